@@ -1,0 +1,39 @@
+// Places in a process's code: modules, frames, stacks.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace uctrace::model {
+
+struct Module {
+  std::string path;
+  std::string build_id;  // Hexadecimal; empty if it has none.
+  uint64_t bias = 0;     // Run-time address minus ELF address.
+  uint64_t start = 0;
+  uint64_t end = 0;
+};
+
+struct SourceLocation {
+  std::string function;  // Demangled. Each field is empty or 0 where unknown.
+  std::string file;
+  uint32_t line = 0;
+};
+
+struct Frame {
+  uint64_t pc = 0;
+  bool is_return_address = true;  // Then the call lies at pc - 1.
+  int32_t module = -1;            // Indexes Process::modules.
+  // Innermost first; all but the last were inlined. Empty if unresolved.
+  std::vector<SourceLocation> locations;
+};
+
+struct Stack {
+  int32_t tid = 0;
+  std::string thread_name;
+  std::vector<Frame> frames;  // Innermost first.
+  std::string cut_short;      // Why it ends before the outermost frame; empty if it does not.
+};
+
+}  // namespace uctrace::model

@@ -1,0 +1,63 @@
+// What only an observer outside the process knows: why it was dumped, and how it ended.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/code.h"
+#include "model/event.h"
+
+namespace uctrace::model {
+
+enum class DumpKind : uint8_t { kSchedule, kStackcore, kExit };
+
+enum class DumpReason : uint8_t {
+  kEnded,  // stackcore and exit.
+  kError,  // An MPI or UCX error.
+  kStall,
+  kRequested,    // uctrace-ctl dump.
+  kShutdown,     // The daemon was told to stop while the process lived.
+  kApplication,  // The program asked.
+};
+
+struct Death {
+  // Neither is set if the status could not be learned.
+  std::optional<int32_t> exit_code;
+  std::optional<int32_t> signal;
+  // When the daemon noticed, before any dumping. 0 if no daemon was watching.
+  TimeNs time = 0;
+  // Its place among the deaths that one daemon saw, from 1, by the order of hang-ups; 0 if unknown.
+  uint64_t order = 0;
+  bool out_of_memory = false;  // Its cgroup's count of OOM kills rose as it died of SIGKILL.
+};
+
+// A fatal kind of signal that the agent saw.
+struct Fault {
+  int32_t signal = 0;
+  int32_t code = 0;
+  int32_t tid = 0;
+  int32_t sender_pid = 0;
+  TimeNs time = 0;
+  uint64_t address = 0;
+  bool handler_returned = false;
+};
+
+struct Dump {
+  DumpKind kind = DumpKind::kSchedule;
+  DumpReason reason = DumpReason::kRequested;
+  TimeNs time = 0;  // When the segment was copied.
+  int32_t pid = 0;  // From the kernel.
+  uint32_t uid = 0;
+  std::string directory;  // Where it was loaded from; not stored.
+  std::optional<Death> death;
+  DurationNs stall_timeout = 0;  // In force for this process; 0 is off.
+  // When the daemon last saw the process get anything done, fruitless polls aside; 0 if unknown.
+  TimeNs last_progress = 0;
+  // A crash: the stack of the thread that faulted. A live process: those of all its threads.
+  std::vector<Stack> stacks;
+  std::vector<std::string> notes;  // What could not be had, and why: "no stacks: ptrace is denied".
+};
+
+}  // namespace uctrace::model

@@ -1,0 +1,33 @@
+// The keys of the facts that a process records about itself. Values are text.
+#pragma once
+
+namespace uctrace::fact {
+
+inline constexpr char kAgentVersion[] = "agent.version";
+inline constexpr char kHost[] = "host";
+inline constexpr char kBootId[] = "boot_id";
+inline constexpr char kProgram[] = "program";      // The executable's path.
+inline constexpr char kCpus[] = "cpus";            // The affinity after start-up: "0-3,8".
+inline constexpr char kMemoryCgroup[] = "cgroup";  // The text of /proc/self/cgroup.
+
+// See recorder/job_identity.h.
+inline constexpr char kLauncher[] = "job.launcher";
+inline constexpr char kJobKey[] = "job.key";
+inline constexpr char kJobName[] = "job.name";
+
+inline constexpr char kMpiAbi[] = "mpi.abi";  // "openmpi", "mpich" or "unknown".
+inline constexpr char kMpiVersion[] = "mpi.version";
+inline constexpr char kUcxVersion[] = "ucx.version";
+
+// kRecorded, or a sentence that says why the layer is not. Absent if the process never started it.
+inline constexpr char kMpiLayer[] = "layer.mpi";
+inline constexpr char kUcpLayer[] = "layer.ucp";
+inline constexpr char kUctLayer[] = "layer.uct";
+inline constexpr char kRecorded[] = "recorded";
+
+// Followed by a variable's name. Only UCX_*, OMPI_MCA_*, MPIR_CVAR_*, UCTRACE_* and SLURM ids.
+inline constexpr char kEnvironmentPrefix[] = "env.";
+// Followed by a topic, such as a variable's name. The value is a sentence for the user.
+inline constexpr char kWarningPrefix[] = "warning.";
+
+}  // namespace uctrace::fact

@@ -1,0 +1,30 @@
+// The processes that one launch started.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "model/process.h"
+
+namespace uctrace::model {
+
+// A dump, or part of one, that could not be read.
+struct Problem {
+  std::string path;
+  std::string message;
+  int32_t rank = -1;  // If known.
+};
+
+struct Job {
+  std::string id;
+  int32_t world_size = 0;  // 0 if it is not an MPI job.
+  // The newest readable dump of each process, by rank, then by host and pid. Ranks may be missing.
+  std::vector<Process> processes;
+  // If asked for, beside each process: its newest earlier dump that has stacks, without events.
+  // A rank that was killed in a stall has its stacks only there.
+  std::vector<std::optional<Process>> earlier;
+  std::vector<Problem> problems;
+};
+
+}  // namespace uctrace::model

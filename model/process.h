@@ -1,0 +1,95 @@
+// One process at one instant.
+//
+// Whoever builds a Process makes every id in it a valid index. Vectors that ids point into begin
+// with a blank element 0, which stands for "none" and for ids that pointed nowhere.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/code.h"
+#include "model/dump.h"
+#include "model/event.h"
+#include "model/mpi_state.h"
+#include "model/ucx_state.h"
+
+namespace uctrace::model {
+
+// A call site of one thread, with its lifetime totals.
+struct Site {
+  OpId op = 0;
+  uint16_t thread = 0;
+  Frame frame;  // pc is 0 if there is no address.
+  uint64_t count = 0;
+  uint64_t fruitless = 0;
+  uint64_t bytes = 0;
+  DurationNs time = 0;
+};
+
+struct Losses {
+  uint64_t overwritten = 0;  // Records that a wrapped ring no longer holds.
+  uint64_t unsettled = 0;    // Rows that were changing when they were read.
+  uint64_t malformed = 0;    // Rows and records that made no sense.
+  std::array<uint64_t, kDropKinds> dropped{};
+
+  uint64_t operator[](Drop cause) const { return dropped[static_cast<size_t>(cause)]; }
+};
+
+struct Process {
+  int32_t own_pid = 0;  // As the process saw it; Dump::pid is the kernel's word.
+  int32_t loader_pid = 0;
+  int32_t loader_pgid = 0;
+  TimeNs loader_time = 0;
+  TimeNs start_time = 0;
+  int32_t rank = -1;
+  int32_t world_size = 0;
+  MpiPhase mpi_phase = MpiPhase::kNotStarted;
+  ThreadLevel thread_level = ThreadLevel::kSingle;
+  std::map<std::string, std::string, std::less<>> facts;  // See model/facts.h.
+
+  std::shared_ptr<const OpTable> ops;  // Shared by the processes of one agent build.
+  std::vector<Module> modules;
+  std::vector<Site> sites{1};
+  std::vector<Thread> threads;
+
+  std::vector<Channel> channels;  // Sorted by comm, peer and tag.
+  std::vector<Request> requests;
+  std::vector<Comm> comms;  // Sorted by comm.
+  std::vector<CollectiveSite> collective_sites;
+  std::vector<HandleSite> handle_sites;
+  std::vector<Failure> failures;  // Oldest first.
+  uint64_t failure_count = 0;
+
+  std::vector<Interface> interfaces{1};
+  std::vector<UctEndpoint> uct_endpoints{1};
+  std::vector<UcpEndpoint> ucp_endpoints{1};
+  std::vector<Handler> handlers;
+  std::vector<Traffic> traffic;
+
+  std::optional<Abort> abort;
+  TimeNs exit_time = 0;  // When exit() ran its handlers.
+  int32_t noted_exit_code = 0;
+  std::optional<Fault> fault;
+
+  // In time order, a call before what it caused. Includes unfinished calls and open poll runs.
+  // Empty if only the tables were loaded.
+  std::vector<Event> events;
+  Losses losses;
+  Dump dump;
+
+  const Op& op(OpId id) const { return (*ops)[id]; }
+
+  std::string_view Fact(std::string_view key) const {
+    const auto found = facts.find(key);
+    return found == facts.end() ? std::string_view() : found->second;
+  }
+};
+
+}  // namespace uctrace::model

@@ -1,0 +1,96 @@
+#include "recorder/job_identity.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cinttypes>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <initializer_list>
+
+#include "recorder/digest.h"
+
+namespace uctrace::recorder {
+namespace {
+
+int32_t FirstNumber(std::initializer_list<const char*> variables, int32_t otherwise) {
+  for (const char* variable : variables) {
+    const char* text = getenv(variable);
+    if (text == nullptr) continue;
+    char* end = nullptr;
+    const int64_t value = strtoll(text, &end, 10);
+    if (end != text && *end == '\0' && value >= 0 && value <= INT32_MAX) {
+      return static_cast<int32_t>(value);
+    }
+  }
+  return otherwise;
+}
+
+// Hydra names a job nowhere but on the command line of the proxy at the other end of PMI_FD.
+bool ReadHydraKey(JobIdentity& job) {
+  ucred proxy{};
+  socklen_t size = sizeof proxy;
+  if (getsockopt(FirstNumber({"PMI_FD"}, -1), SOL_SOCKET, SO_PEERCRED, &proxy, &size) != 0) {
+    return false;
+  }
+  char text[2048];
+  snprintf(text, sizeof text, "/proc/%d/cmdline", proxy.pid);
+  const int fd = open(text, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return false;
+  const ssize_t length = read(fd, text, sizeof text - 1);
+  close(fd);
+  if (length <= 0) return false;
+  text[length] = '\0';
+  const char* port = nullptr;
+  const char* group = "0";  // Above 0 in processes that MPI_Comm_spawn started.
+  const char* previous = "";
+  for (const char* word = text; word < text + length; word += strlen(word) + 1) {
+    if (strcmp(previous, "--control-port") == 0) port = word;
+    if (strcmp(previous, "--pgid") == 0) group = word;
+    previous = word;
+  }
+  if (port == nullptr) return false;
+  snprintf(job.key, sizeof job.key, "hydra:%.128s:%.16s", port, group);
+  return true;
+}
+
+}  // namespace
+
+JobIdentity IdentifyJob() {
+  JobIdentity job;
+  const char* space = getenv("PMIX_NAMESPACE");
+  const char* slurm_job = getenv("SLURM_JOB_ID");
+  const char* slurm_step = getenv("SLURM_STEP_ID");
+  if (slurm_job != nullptr) {
+    snprintf(job.name, sizeof job.name, "%.20s%s%.20s", slurm_job, slurm_step ? "." : "",
+             slurm_step ? slurm_step : "");
+  }
+  // An mpirun inside an allocation comes first: Slurm's variables then describe its helpers.
+  if (space != nullptr && getenv("OMPI_COMM_WORLD_SIZE") != nullptr) {
+    job.launcher = "openmpi";
+    // Open MPI 4's namespace is a small number. This value is random, but it is a secret.
+    const char* secret = getenv("OMPI_MCA_orte_precondition_transports");
+    snprintf(job.key, sizeof job.key, "openmpi:%.128s:%08" PRIx32, space,
+             static_cast<uint32_t>(DigestText(secret ? secret : "")));
+    job.rank = FirstNumber({"OMPI_COMM_WORLD_RANK"}, -1);
+    job.size = FirstNumber({"OMPI_COMM_WORLD_SIZE"}, 0);
+  } else if (ReadHydraKey(job)) {
+    job.launcher = "hydra";
+    job.rank = FirstNumber({"PMI_RANK"}, -1);
+    job.size = FirstNumber({"PMI_SIZE"}, 0);
+  } else if (slurm_job != nullptr && slurm_step != nullptr) {
+    job.launcher = "slurm";
+    snprintf(job.key, sizeof job.key, "slurm:%s", job.name);
+    job.rank = FirstNumber({"SLURM_PROCID"}, -1);
+    job.size = FirstNumber({"SLURM_STEP_NUM_TASKS"}, 0);
+  } else if (space != nullptr) {
+    job.launcher = "pmix";
+    snprintf(job.key, sizeof job.key, "pmix:%.128s", space);
+    job.rank = FirstNumber({"PMIX_RANK"}, -1);
+  }
+  return job;
+}
+
+}  // namespace uctrace::recorder

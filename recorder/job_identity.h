@@ -1,0 +1,22 @@
+// Which job a process belongs to, from what its launcher left in the environment.
+// Uses only libc, so that the agent and `uctrace-ctl run` inside a launcher agree.
+#pragma once
+
+#include <cstdint>
+
+namespace uctrace::recorder {
+
+struct JobIdentity {
+  // "openmpi", "hydra", "slurm" or "pmix"; empty if no launcher started this process.
+  const char* launcher = "";
+  // The same in all processes of a launch, and not secret. A much later launch may have it again.
+  // Empty without a launcher.
+  char key[160] = {};
+  char name[48] = {};  // The scheduler's own id, such as "4711.0"; empty if there is none.
+  int32_t rank = -1;
+  int32_t size = 0;
+};
+
+JobIdentity IdentifyJob();
+
+}  // namespace uctrace::recorder

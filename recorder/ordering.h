@@ -1,0 +1,58 @@
+// The stores with which the writer keeps the promises of recorder/abi.h.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <type_traits>
+
+namespace uctrace::recorder {
+
+// One untorn store.
+template <typename T>
+[[gnu::always_inline]] inline void Store(T& word, std::type_identity_t<T> value) {
+  __atomic_store(&word, &value, __ATOMIC_RELAXED);
+}
+
+// One untorn store that comes after all earlier ones.
+template <typename T>
+[[gnu::always_inline]] inline void Publish(T& word, std::type_identity_t<T> value) {
+  __atomic_store(&word, &value, __ATOMIC_RELEASE);
+}
+
+// For a counter with one writer at a time.
+template <typename T>
+[[gnu::always_inline]] inline void Add(T& counter, std::type_identity_t<T> amount) {
+  Store(counter, counter + amount);
+}
+
+// For a counter with several writers. Returns the new value.
+template <typename T>
+inline T AddShared(T& counter, std::type_identity_t<T> amount) {
+  return __atomic_add_fetch(&counter, amount, __ATOMIC_RELAXED);
+}
+
+// Keeps later stores behind earlier ones.
+[[gnu::always_inline]] inline void OrderStores() {
+#if defined(__x86_64__)
+  std::atomic_signal_fence(std::memory_order_release);
+#else
+  std::atomic_thread_fence(std::memory_order_release);
+#endif
+}
+
+// Keeps a row's sequence odd while the row changes.
+class ScopedChange {
+ public:
+  explicit ScopedChange(uint32_t& sequence) : sequence_(sequence) {
+    Store(sequence_, sequence_ | 1);
+    OrderStores();
+  }
+  ~ScopedChange() { Publish(sequence_, sequence_ + 1); }
+  ScopedChange(const ScopedChange&) = delete;
+  ScopedChange& operator=(const ScopedChange&) = delete;
+
+ private:
+  uint32_t& sequence_;
+};
+
+}  // namespace uctrace::recorder

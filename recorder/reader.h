@@ -1,0 +1,47 @@
+// Turns a segment, whose bytes are not trusted, into the model.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/process.h"
+#include "model/result.h"
+#include "recorder/abi.h"
+
+namespace uctrace::recorder {
+
+enum class Parts : uint8_t { kTables, kTablesAndRings };
+
+struct Chunk {
+  abi::ChunkHeader header;
+  std::vector<std::byte> rows;  // Only those in use. A ring's whole records, oldest first.
+};
+
+// A private, settled copy of a segment. Its contents are still not trusted.
+struct Snapshot {
+  abi::Header header;
+  abi::ClockSample taken;
+  std::vector<Chunk> chunks;
+};
+
+// Copies with pread, from a live or dead writer. Accepts only a file on tmpfs.
+Result<Snapshot> TakeSnapshot(int fd, Parts parts);
+
+// Fills everything but Process::dump and the frames' locations.
+Result<model::Process> Decode(const Snapshot& snapshot);
+
+// What an unwinder needs of Process::fault. It never reaches the disk.
+struct FaultContext {
+  abi::Machine machine = abi::Machine::kUnknown;
+  std::array<uint64_t, 40> registers{};
+  uint64_t stack_address = 0;
+  std::vector<std::byte> stack;
+  std::string maps;
+};
+std::optional<FaultContext> DecodeFaultContext(const Snapshot& snapshot);
+
+}  // namespace uctrace::recorder

@@ -1,0 +1,183 @@
+#include "recorder/segment.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <boost/interprocess/shared_memory_object.hpp>
+#include <cerrno>
+#include <cinttypes>
+#include <cstdio>
+
+#include "recorder/clock.h"
+#include "recorder/scoped_lock.h"
+
+namespace uctrace::recorder {
+namespace {
+
+namespace ipc = boost::interprocess;
+
+constexpr uint64_t kPage = 4096;
+constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, since Linux 5.14.
+
+constexpr std::array<const char*, abi::kTableLimit> kTableNames = {"",
+                                                                   "ring",
+                                                                   "thread",
+                                                                   "strings",
+                                                                   "ops",
+                                                                   "facts",
+                                                                   "modules",
+                                                                   "sites",
+                                                                   "channels",
+                                                                   "requests",
+                                                                   "comms",
+                                                                   "ranges",
+                                                                   "collective_sites",
+                                                                   "handle_sites",
+                                                                   "errors",
+                                                                   "interfaces",
+                                                                   "handlers",
+                                                                   "uct_endpoints",
+                                                                   "ucp_endpoints",
+                                                                   "traffic",
+                                                                   "crash",
+                                                                   "crash_stack",
+                                                                   "crash_maps"};
+
+constexpr uint64_t RoundUp(uint64_t value, uint64_t unit) {
+  return (value + unit - 1) / unit * unit;
+}
+
+// Returns 0 or an errno.
+int Reserve(int fd, uint64_t from, uint64_t end) {
+  // Growing a file past this limit would kill the job with SIGXFSZ.
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur) return EFBIG;
+  // MPI needs the same tmpfs for its transports, so a segment takes only a share of what is free.
+  struct statvfs space {};
+  if (fstatvfs(fd, &space) == 0 && space.f_blocks != 0 &&
+      end > uint64_t{space.f_bavail} * space.f_frsize / 8) {
+    return ENOSPC;
+  }
+  int error = EINTR;
+  for (int attempt = 0; attempt < 16 && error == EINTR; ++attempt) {
+    error = posix_fallocate(fd, static_cast<off_t>(from), static_cast<off_t>(end - from));
+  }
+  return error;
+}
+
+}  // namespace
+
+int Segment::Create(uint64_t max_bytes) {
+  const abi::Clock clock = ChooseClock();
+  const abi::ClockSample start = SampleClocks(clock);
+  snprintf(name_, sizeof name_, "%s%u.%d.%" PRIu64, abi::kSegmentPrefix, geteuid(), getpid(),
+           start.realtime_ns);
+  try {
+    const ipc::shared_memory_object object(ipc::create_only, name_, ipc::read_write,
+                                           ipc::permissions(0600));
+    const int fd = object.get_mapping_handle().handle;
+    struct stat status {};
+    // The mapping keeps the lock after the descriptor is closed, so the program cannot close it.
+    int error = fstat(fd, &status) == 0 && flock(fd, LOCK_EX) == 0 ? Reserve(fd, 0, kPage) : errno;
+    void* base = MAP_FAILED;
+    if (error == 0) {
+      base = mmap(nullptr, max_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+      error = base == MAP_FAILED ? errno : 0;
+    }
+    if (error != 0) {
+      ipc::shared_memory_object::remove(name_);
+      return error;
+    }
+    madvise(base, max_bytes, MADV_DONTDUMP);
+    header_ = static_cast<abi::Header*>(base);
+    inode_ = status.st_ino;
+  } catch (const ipc::interprocess_exception& failure) {
+    return failure.get_native_error() != 0 ? failure.get_native_error() : EIO;
+  } catch (...) {
+    return ENOMEM;
+  }
+  max_bytes_ = max_bytes;
+  reserved_ = kPage;
+  header_->preamble = {0, abi::kFormatMajor, abi::kFormatMinor, sizeof(abi::Header)};
+  header_->used = sizeof(abi::Header);
+  header_->start = start;
+  header_->clock = clock;
+  header_->pid = header_->loader_pid = getpid();
+  header_->loader_pgid = getpgrp();
+  header_->loader_time_ns = start.realtime_ns;
+  header_->rank = -1;
+  Publish(header_->preamble.magic, abi::kSegmentMagic);
+  return 0;
+}
+
+int Segment::Reopen(int access) const {
+  const int fd = shm_open(name_, access, 0);
+  struct stat status {};
+  if (fd < 0 || (fstat(fd, &status) == 0 && status.st_ino == inode_)) return fd;
+  close(fd);
+  return -1;
+}
+
+int Segment::OpenForReader() const { return Reopen(O_RDONLY); }
+
+bool Segment::TryReserve(uint64_t end) {
+  end = RoundUp(end, kPage);
+  if (end <= reserved_) return true;
+  if (end > max_bytes_) return false;
+  const int fd = Reopen(O_RDWR);
+  if (fd < 0) return false;
+  const int error = Reserve(fd, reserved_, end);
+  close(fd);
+  if (error != 0) return false;
+  // Saves a page fault per page on the hot path. Older kernels refuse, at no other cost.
+  madvise(reinterpret_cast<std::byte*>(header_) + reserved_, end - reserved_, kPopulateWrite);
+  reserved_ = end;
+  return true;
+}
+
+abi::ChunkHeader* Segment::TryAppend(abi::Table table, uint32_t row_size, uint32_t capacity,
+                                     uint32_t thread) {
+  const ScopedLock lock(mutex_);
+  const uint64_t size = sizeof(abi::ChunkHeader) + RoundUp(uint64_t{row_size} * capacity, 64);
+  const uint64_t charge = table == abi::Table::kRing ? 0 : size;
+  const uint64_t offset = header_->used;
+  if (offset == 0 || charge > table_budget_ || !TryReserve(offset + size)) return nullptr;
+  table_budget_ -= charge;
+  uint32_t& last_id = last_ids_[static_cast<size_t>(table)];
+  auto* chunk = reinterpret_cast<abi::ChunkHeader*>(reinterpret_cast<std::byte*>(header_) + offset);
+  *chunk = {0, size, table, row_size, capacity, last_id + 1, thread, 0, {}};
+  snprintf(chunk->name, sizeof chunk->name, "%s", kTableNames[static_cast<size_t>(table)]);
+  last_id += capacity;
+  Publish(header_->used, offset + size);
+  return chunk;
+}
+
+void Segment::SetTableBudget(uint64_t bytes) {
+  const ScopedLock lock(mutex_);
+  table_budget_ = bytes;
+}
+
+void Segment::RaiseTableBudget(uint64_t bytes) {
+  const ScopedLock lock(mutex_);
+  table_budget_ += bytes;
+}
+
+void Segment::Disown() {
+  // A failure leaves the parent's mapping, which the child has stopped using anyway.
+  static_cast<void>(mmap(header_, max_bytes_, PROT_READ | PROT_WRITE,
+                         MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  mutex_ = PTHREAD_MUTEX_INITIALIZER;
+}
+
+void Segment::Remove() {
+  shm_unlink(name_);
+  munmap(header_, max_bytes_);
+  header_ = nullptr;
+}
+
+}  // namespace uctrace::recorder

@@ -1,0 +1,62 @@
+// The writer's side of a segment: creating it and appending chunks.
+#pragma once
+
+#include <pthread.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "recorder/abi.h"
+#include "recorder/ordering.h"
+
+namespace uctrace::recorder {
+
+// It has no destructor: a segment outlives its writer, and whoever dumps it removes it.
+class Segment {
+ public:
+  // Maps a new segment that may grow to `max_bytes`. Returns 0 or an errno.
+  int Create(uint64_t max_bytes);
+
+  // Appends a zeroed chunk whose pages are reserved, so that touching them cannot raise SIGBUS.
+  // Null if there is no room. Any thread may call it; it makes system calls.
+  abi::ChunkHeader* TryAppend(abi::Table table, uint32_t row_size, uint32_t capacity,
+                              uint32_t thread);
+
+  // Bytes that tables other than rings may still take. Starts unlimited.
+  void SetTableBudget(uint64_t bytes);
+  void RaiseTableBudget(uint64_t bytes);
+
+  // A new read-only descriptor that does not hold the writer's lock, or -1.
+  int OpenForReader() const;
+
+  // In the child of a fork: replaces the mapping with private zeroes.
+  void Disown();
+
+  // For a segment that turned out to be of no use.
+  void Remove();
+
+  void CountDrop(Drop cause) { AddShared(header_->drops[static_cast<size_t>(cause)], 1); }
+  abi::Header& header() const { return *header_; }
+  const char* name() const { return name_; }
+
+ private:
+  int Reopen(int access) const;
+  bool TryReserve(uint64_t end);
+
+  abi::Header* header_ = nullptr;
+  uint64_t max_bytes_ = 0;
+  uint64_t reserved_ = 0;
+  uint64_t table_budget_ = ~uint64_t{0};
+  uint64_t inode_ = 0;
+  std::array<uint32_t, abi::kTableLimit> last_ids_{};
+  pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
+  char name_[56] = {};
+};
+
+template <typename Row>
+Row* RowsOf(abi::ChunkHeader* chunk) {
+  return reinterpret_cast<Row*>(chunk + 1);
+}
+
+}  // namespace uctrace::recorder

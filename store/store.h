@@ -1,0 +1,73 @@
+// Event directories: publishing, finding and loading them.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/job.h"
+#include "model/result.h"
+#include "recorder/reader.h"
+
+namespace uctrace::store {
+
+// Writes one event directory, whole or not at all, and returns its path. `process` is the decoded
+// `snapshot` with its dump, modules and frames filled in; `maps` is for a stackcore's text.
+Result<std::filesystem::path> Publish(const std::filesystem::path& work_path,
+                                      const recorder::Snapshot& snapshot,
+                                      const model::Process& process, std::string_view maps);
+
+// Creates the work path if need be, and says why a dump could not be written there.
+Status CheckWritable(const std::filesystem::path& work_path);
+
+// What an event directory's manifest says.
+struct DumpEntry {
+  std::filesystem::path directory;
+  model::DumpKind kind = model::DumpKind::kSchedule;
+  model::DumpReason reason = model::DumpReason::kRequested;
+  model::TimeNs time = 0;
+  model::TimeNs start_time = 0;
+  std::string host;
+  std::string program;
+  int32_t pid = 0;
+  int32_t rank = -1;
+  MpiPhase mpi_phase = MpiPhase::kNotStarted;
+  std::optional<model::Death> death;
+  bool has_stacks = false;
+};
+
+struct JobEntry {
+  std::string id;  // Slurm's "4711.0", or a short digest.
+  std::string key;
+  std::string launcher;
+  std::string run_id;  // UCTRACE_RUN_ID, which `uctrace-ctl run` sets.
+  int32_t world_size = 0;
+  model::TimeNs start_time = 0;
+  std::vector<DumpEntry> dumps;  // By rank, host, pid and time.
+};
+
+struct Catalog {
+  std::vector<JobEntry> jobs;            // Oldest first.
+  std::vector<model::Problem> problems;  // Directories whose manifest cannot be read.
+};
+
+// Reads the manifests at and below each path: a work path or any directory below one.
+Result<Catalog> Scan(const std::vector<std::filesystem::path>& paths);
+
+// The job with this id or unique prefix of one; the newest if `id` is empty.
+Result<const JobEntry*> FindJob(const Catalog& catalog, std::string_view id);
+
+Result<model::Process> LoadProcess(const std::filesystem::path& directory, recorder::Parts parts);
+
+struct LoadOptions {
+  recorder::Parts parts = recorder::Parts::kTables;
+  bool earlier = false;  // Fill Job::earlier.
+};
+
+// Unreadable dumps become Job::problems. Fails only if no process can be read.
+Result<model::Job> LoadJob(const JobEntry& entry, const LoadOptions& options);
+
+}  // namespace uctrace::store
