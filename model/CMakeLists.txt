@@ -1,0 +1,1 @@
+add_library(uctrace_model STATIC arguments.cc describe.cc names.cc text.cc)
