@@ -1,0 +1,16 @@
+// The commands of uctrace-ctl. Each is made by the file of its name in cli/commands/.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "cli/command.h"
+
+namespace uctrace::cli {
+
+// std::unique_ptr<Command> MakeRun();
+
+// In the order that --help shows.
+std::vector<std::unique_ptr<Command>> AllCommands();
+
+}  // namespace uctrace::cli
