@@ -1,0 +1,13 @@
+# victim(BUILD FLAGS...): victim.cc as the program victim_BUILD.
+function(victim build)
+  add_executable(victim_${build} victim.cc)
+  target_compile_options(victim_${build} PRIVATE -g2 ${ARGN})
+  target_link_options(victim_${build} PRIVATE -Wl,--build-id ${ARGN})
+  add_dependencies(symbols_test victim_${build})
+endfunction()
+
+uctrace_test(symbols_test SOURCES resolver_test.cc unwinder_test.cc
+             LIBRARIES uctrace_symbols uctrace_test_support)
+victim(plain -O0 -fPIE -pie)
+victim(optimized -O2 -fno-pie -no-pie)
+victim(no_build_id -O1 -gdwarf-4 -Wl,--build-id=none)
