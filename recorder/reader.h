@@ -19,13 +19,25 @@ enum class Parts : uint8_t { kTables, kTablesAndRings };
 struct Chunk {
   abi::ChunkHeader header;
   std::vector<std::byte> rows;  // Only those in use. A ring's whole records, oldest first.
+  // Rings only. The oldest record that was not lost, whether or not `rows` were read.
+  uint64_t first_position = 0;
+  // The position of each record in `rows`. Empty if they follow first_position without a gap.
+  std::vector<uint64_t> positions;
+
+  size_t size() const { return header.row_size == 0 ? 0 : rows.size() / header.row_size; }
+  uint64_t PositionOf(size_t row) const {
+    return row < positions.size() ? positions[row] : first_position + row;
+  }
 };
 
 // A private, settled copy of a segment. Its contents are still not trusted.
+// A row that would not hold still has an odd sequence.
 struct Snapshot {
   abi::Header header;
   abi::ClockSample taken;
   std::vector<Chunk> chunks;
+  Parts parts = Parts::kTablesAndRings;
+  uint64_t malformed_chunks = 0;  // Left out because their headers made no sense.
 };
 
 // Copies with pread, from a live or dead writer. Accepts only a file on tmpfs.

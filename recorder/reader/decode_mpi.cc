@@ -1,0 +1,186 @@
+#include <algorithm>
+#include <tuple>
+
+#include "recorder/reader/decoder.h"
+
+namespace uctrace::recorder {
+namespace {
+
+using abi::Table;
+
+auto KeyOf(const model::Channel& channel) {
+  return std::tuple(channel.comm, channel.peer, channel.tag);
+}
+
+void AddTo(model::Channel& sum, const model::Channel& other) {
+  sum.several_threads = true;
+  sum.uncertain |= other.uncertain;
+  // Which thread sent last is not recorded: the one that sent most speaks for the channel.
+  if (other.sends > sum.sends) {
+    sum.last_send_bytes = other.last_send_bytes;
+    sum.last_send_site = other.last_send_site;
+  }
+  if (sum.sends == 0 || other.largest_send_bytes > sum.largest_send_bytes) {
+    sum.largest_send_bytes = other.largest_send_bytes;
+    sum.largest_send_site = other.largest_send_site;
+  }
+  sum.sends += other.sends;
+  sum.sent_bytes += other.sent_bytes;
+  sum.posted += other.posted;
+  sum.received += other.received;
+  sum.received_bytes += other.received_bytes;
+}
+
+void DecodeChannels(Decoder& decoder) {
+  std::vector<model::Channel>& channels = decoder.process().channels;
+  const TableView table = decoder.View<abi::ChannelRow>(Table::kChannels);
+  channels.reserve(table.size());
+  table.ForEach<abi::ChannelRow>([&](const abi::ChannelRow& row, uint32_t /*thread*/) {
+    channels.push_back({.comm = row.comm,
+                        .peer = decoder.Peer(row.peer),
+                        .tag = row.tag,
+                        .uncertain = (row.flags & abi::kChannelUncertain) != 0,
+                        .sends = row.sends,
+                        .sent_bytes = row.sent_bytes,
+                        .posted = row.posted,
+                        .received = row.received,
+                        .received_bytes = row.received_bytes,
+                        .last_send_bytes = row.last_send_bytes,
+                        .largest_send_bytes = row.largest_send_bytes,
+                        .last_send_site = decoder.Site(row.last_send_site),
+                        .largest_send_site = decoder.Site(row.largest_send_site)});
+  });
+  std::ranges::stable_sort(channels, {}, KeyOf);
+  size_t kept = 0;
+  for (const model::Channel& channel : channels) {
+    if (kept > 0 && KeyOf(channels[kept - 1]) == KeyOf(channel)) {
+      AddTo(channels[kept - 1], channel);
+    } else {
+      channels[kept++] = channel;
+    }
+  }
+  channels.resize(kept);
+}
+
+bool IsPlausible(const abi::RangeRow& range) {
+  if (range.count == 0 || range.count > kMaxRanks) return false;
+  if (range.first == kUnknownPeer) return range.stride == 0;
+  const int64_t last = range.first + int64_t{range.stride} * (range.count - 1);
+  return range.first >= 0 && range.first < kMaxRanks && last >= 0 && last < kMaxRanks;
+}
+
+// Whole or empty: half a list would misplace every later member.
+std::vector<model::RankRange> Members(Decoder& decoder, const TableView& ranges, uint32_t first,
+                                      uint32_t count) {
+  if (first == 0) return {};
+  const std::optional<TableView::Place> place = ranges.Find(first);
+  if (!place || count > place->chunk->size() - place->index) {
+    decoder.CountMalformed();
+    return {};
+  }
+  if (!decoder.TrySpend(uint64_t{count} * sizeof(model::RankRange))) return {};
+  std::vector<model::RankRange> members;
+  members.reserve(count);
+  uint64_t total = 0;
+  for (uint32_t i = 0; i < count; ++i) {
+    const auto range = RowAt<abi::RangeRow>(*place->chunk, place->index + i);
+    total += range.count;
+    if (!IsPlausible(range) || total > kMaxRanks) {
+      decoder.CountMalformed();
+      return {};
+    }
+    members.push_back({range.first, range.stride, range.count});
+  }
+  return members;
+}
+
+model::CollectiveSignature Signature(Decoder& decoder, const abi::CollectiveSignature& row) {
+  return {decoder.Op(row.op), decoder.Checked(row.reduction), decoder.Peer(row.root), row.bytes};
+}
+
+std::vector<model::Collective> Recent(Decoder& decoder, const abi::CommRow& row) {
+  std::vector<model::Collective> recent;
+  const uint64_t count = std::min<uint64_t>(row.collectives, abi::kRecentCollectives);
+  recent.reserve(count);
+  for (uint64_t before = row.collectives - count; before < row.collectives; ++before) {
+    const abi::CollectiveEntry& entry = row.recent[before % abi::kRecentCollectives];
+    recent.push_back({before + 1, Signature(decoder, entry.signature), decoder.Time(entry.time),
+                      decoder.Site(entry.site), entry.hash});
+  }
+  return recent;
+}
+
+void DecodeComms(Decoder& decoder) {
+  std::vector<model::Comm>& comms = decoder.process().comms;
+  const TableView ranges = decoder.View<abi::RangeRow>(Table::kRanges);
+  decoder.View<abi::CommRow>(Table::kComms)
+      .ForEach<abi::CommRow>([&](const abi::CommRow& row, uint32_t /*thread*/) {
+        if (!decoder.IsSettled(row.sequence) || row.comm == kNoComm) return;
+        comms.push_back(
+            {.comm = row.comm,
+             .identity = row.identity,
+             .kind = decoder.Checked(row.kind, HandleKind::kFile),
+             .freed = (row.flags & abi::kCommFreed) != 0,
+             .inter = (row.flags & abi::kCommInter) != 0,
+             .has_identity = (row.flags & abi::kCommNoIdentity) == 0,
+             .site = decoder.Site(row.site),
+             .name = decoder.String(row.name),
+             .parent = row.parent,
+             .members = Members(decoder, ranges, row.members, row.member_ranges),
+             .remote_members = Members(decoder, ranges, row.remote_members, row.remote_ranges),
+             .collectives = row.collectives,
+             .recent = Recent(decoder, row)});
+      });
+  std::ranges::stable_sort(comms, {}, &model::Comm::comm);
+  const auto repeats = std::ranges::unique(comms, {}, &model::Comm::comm);
+  decoder.process().losses.malformed += repeats.size();
+  comms.erase(repeats.begin(), repeats.end());
+}
+
+void DecodeSiteTotals(Decoder& decoder) {
+  model::Process& process = decoder.process();
+  decoder.View<abi::CollectiveSiteRow>(Table::kCollectiveSites)
+      .ForEach<abi::CollectiveSiteRow>([&](const abi::CollectiveSiteRow& row, uint32_t /*thread*/) {
+        process.collective_sites.push_back({Signature(decoder, row.signature), row.comm,
+                                            decoder.Site(row.site), row.first, row.last, row.count,
+                                            decoder.Duration(row.ticks),
+                                            decoder.Duration(row.longest_ticks)});
+      });
+  decoder.View<abi::HandleSiteRow>(Table::kHandleSites)
+      .ForEach<abi::HandleSiteRow>([&](const abi::HandleSiteRow& row, uint32_t /*thread*/) {
+        if (row.kind > HandleKind::kRequest) return decoder.CountMalformed();
+        process.handle_sites.push_back({decoder.Site(row.site), row.kind, row.created, row.freed});
+      });
+}
+
+void DecodeFailures(Decoder& decoder) {
+  std::vector<model::Failure>& failures = decoder.process().failures;
+  decoder.View<abi::ErrorRow>(Table::kErrors)
+      .ForEach<abi::ErrorRow>([&](const abi::ErrorRow& row, uint32_t /*thread*/) {
+        if (!decoder.IsSettled(row.sequence) || row.number == 0) return;
+        std::optional<model::Event> call = decoder.ToEvent(row.call);
+        if (call) call->tid = row.tid;
+        failures.push_back({.number = row.number,
+                            .layer = decoder.Checked(row.layer, Layer::kApplication),
+                            .returned = row.returned != 0,
+                            .code = row.code,
+                            .tid = row.tid,
+                            .time = decoder.Time(row.time),
+                            .call = call,
+                            .name = FixedText(row.name),
+                            .arguments = FixedText(row.arguments),
+                            .text = FixedText(row.text)});
+      });
+  std::ranges::sort(failures, {}, &model::Failure::number);
+}
+
+}  // namespace
+
+void DecodeMpiTables(Decoder& decoder) {
+  DecodeChannels(decoder);
+  DecodeComms(decoder);
+  DecodeSiteTotals(decoder);
+  DecodeFailures(decoder);
+}
+
+}  // namespace uctrace::recorder

@@ -1,0 +1,196 @@
+// Threads, the requests that they wait for, and their rings.
+#include <algorithm>
+#include <map>
+
+#include "recorder/reader/decoder.h"
+
+namespace uctrace::recorder {
+namespace {
+
+using abi::Table;
+using model::Event;
+
+// The requests that carry each RequestRow::waiter.
+using Waiters = std::map<uint64_t, std::vector<uint32_t>>;
+
+Waiters DecodeRequests(Decoder& decoder) {
+  Waiters waiters;
+  std::vector<model::Request>& requests = decoder.process().requests;
+  decoder.View<abi::RequestRow>(Table::kRequests)
+      .ForEach<abi::RequestRow>([&](const abi::RequestRow& row, uint32_t /*thread*/) {
+        if (!decoder.IsSettled(row.sequence)) return;
+        const abi::RequestState state = decoder.Checked(row.state, abi::RequestState::kInactive);
+        if (state == abi::RequestState::kFree) return;
+        if (row.waiter != 0) waiters[row.waiter].push_back(static_cast<uint32_t>(requests.size()));
+        requests.push_back({.op = decoder.Op(row.op),
+                            .active = state == abi::RequestState::kActive,
+                            .cancelled = row.cancelled != 0,
+                            .time = decoder.Time(row.time),
+                            .bytes = row.bytes,
+                            .site = decoder.Site(row.site),
+                            .call = row.call,
+                            .comm = row.comm,
+                            .peer = decoder.Peer(row.peer),
+                            .tag = row.tag,
+                            .number = row.number});
+      });
+  return waiters;
+}
+
+std::optional<Event> EventOf(Decoder& decoder, const model::Thread& thread,
+                             const abi::Record& record, uint16_t flags) {
+  std::optional<Event> event = decoder.ToEvent(record);
+  if (!event) return event;
+  event->tid = thread.tid;
+  event->thread = thread.slot;
+  event->flags |= flags;
+  if ((flags & kFlagUnfinished) != 0) {
+    event->duration = std::max<model::DurationNs>(decoder.now() - event->time, 0);
+  }
+  return event;
+}
+
+void DecodeCall(Decoder& decoder, const abi::ThreadRow& row, model::Thread& thread) {
+  const bool inside = (row.sequence & abi::kThreadInside) != 0;
+  const uint16_t flags = inside ? kFlagUnfinished : 0;
+  thread.call = EventOf(decoder, thread, row.call, flags);
+  if (!thread.call) return;
+  thread.inside = inside;
+  if (decoder.process().op(thread.call->op).kind == OpKind::kSendReceive) {
+    thread.receive = EventOf(decoder, thread, row.receive, flags | kFlagPart);
+  }
+}
+
+void DecodePolls(Decoder& decoder, const abi::ThreadRow& row, model::Thread& thread) {
+  thread.more_polls = row.poll_count > abi::kMaxPolls;
+  for (uint32_t i = 0; i < std::min(row.poll_count, abi::kMaxPolls); ++i) {
+    if (const auto poll = EventOf(decoder, thread, row.polls[i], kFlagPollRun)) {
+      thread.polls.push_back(*poll);
+    }
+  }
+}
+
+// Marks stay on requests after their wait, so they mean something only during one.
+bool WaitsForRequests(const model::Process& process, const model::Thread& thread) {
+  const auto is_wait = [&](const Event& call) { return process.op(call.op).kind == OpKind::kWait; };
+  return (thread.inside && thread.call && is_wait(*thread.call)) ||
+         std::ranges::any_of(thread.polls, is_wait);
+}
+
+model::Thread DecodeThread(Decoder& decoder, const abi::ThreadRow& row, uint16_t slot,
+                           Waiters& waiters) {
+  model::Thread thread{.slot = slot,
+                       .tid = row.tid,
+                       .ended = row.ended != 0,
+                       .helper = row.helper != 0,
+                       .left_time = decoder.Time(row.left_time),
+                       .poll_time = decoder.Time(row.poll_time)};
+  const bool call_settled = (row.sequence & abi::kThreadWriting) == 0;
+  const bool polls_settled = (row.poll_sequence & 1) == 0;
+  thread.busy = !call_settled || !polls_settled;
+  if (call_settled) DecodeCall(decoder, row, thread);
+  if (polls_settled) DecodePolls(decoder, row, thread);
+  if (WaitsForRequests(decoder.process(), thread)) {
+    thread.awaited = std::move(waiters[uint64_t{slot} << 32 | row.wait_mark]);
+    thread.untracked_requests = row.untracked_requests;
+  }
+  return thread;
+}
+
+// `thread` is null if its row is missing.
+void AppendRecords(Decoder& decoder, const Chunk& ring, const model::Thread* thread) {
+  model::Process& process = decoder.process();
+  const size_t first = process.events.size();
+  const uint16_t slot = decoder.Slot(ring.header.thread);
+  int32_t tid = thread != nullptr ? thread->tid : 0;
+  // Backwards, because a change of thread names the writer of the records before it.
+  for (size_t index = ring.size(); index-- > 0;) {
+    const auto record = RowAt<abi::Record>(ring, index);
+    if (record.op == 0) decoder.CountMalformed();
+    std::optional<Event> event = decoder.ToEvent(record);
+    if (!event) continue;
+    if (process.op(event->op).kind == OpKind::kThreadChange) {
+      tid = static_cast<int32_t>(event->extra);
+    } else if (event->layer == Layer::kNone) {
+      decoder.CountMalformed();
+    } else {
+      event->position = ring.PositionOf(index);
+      event->tid = tid;
+      event->thread = slot;
+      process.events.push_back(*event);
+    }
+  }
+  std::reverse(process.events.begin() + static_cast<ptrdiff_t>(first), process.events.end());
+}
+
+bool AreSameCall(const Event& a, const Event& b) {
+  constexpr uint16_t kRole = kFlagCompletion | kFlagPart | kFlagPollRun;
+  return a.call == b.call && a.site == b.site && a.op == b.op &&
+         (a.flags & kRole) == (b.flags & kRole) && (!a.Has(kFlagPollRun) || a.time == b.time);
+}
+
+// The writer moves a call to its ring before it leaves it, so the ring may have it already.
+void AppendOpenCalls(model::Thread& thread, std::vector<Event>& events, size_t first_record) {
+  const size_t records = events.size() - first_record;
+  uint64_t position = thread.records;
+  const auto append = [&](Event& open) {
+    open.position = position++;
+    if (std::ranges::none_of(std::span(events).subspan(first_record, records),
+                             [&](const Event& written) { return AreSameCall(written, open); })) {
+      events.push_back(open);
+    }
+  };
+  std::ranges::for_each(thread.polls, append);
+  if (thread.inside && thread.call) append(*thread.call);
+  if (thread.inside && thread.receive) append(*thread.receive);
+}
+
+}  // namespace
+
+void DecodeThreads(Decoder& decoder) {
+  model::Process& process = decoder.process();
+  Waiters waiters = DecodeRequests(decoder);
+  std::map<uint32_t, model::Thread> threads;
+  decoder.View<abi::ThreadRow>(Table::kThread)
+      .ForEach<abi::ThreadRow>([&](const abi::ThreadRow& row, uint32_t slot) {
+        if (slot == 0 || slot > UINT16_MAX || threads.contains(slot)) {
+          return decoder.CountMalformed();
+        }
+        threads[slot] = DecodeThread(decoder, row, static_cast<uint16_t>(slot), waiters);
+      });
+
+  const bool with_events = decoder.snapshot().parts == Parts::kTablesAndRings;
+  std::vector<const Chunk*> rings;
+  size_t records = 0;
+  for (const Chunk& chunk : decoder.snapshot().chunks) {
+    if (chunk.header.table != Table::kRing) continue;
+    if (HasPlausibleRows(chunk, sizeof(abi::Record))) {
+      rings.push_back(&chunk);
+      records += chunk.size();
+    } else {
+      decoder.CountMalformed();
+    }
+  }
+  if (with_events) process.events.reserve(records + threads.size());
+  for (const Chunk* ring : rings) {
+    process.losses.overwritten += ring->first_position;
+    const auto found = threads.find(ring->header.thread);
+    model::Thread* thread = found != threads.end() ? &found->second : nullptr;
+    const size_t first_record = process.events.size();
+    if (with_events) AppendRecords(decoder, *ring, thread);
+    // A slot's first ring is the one that its calls go to.
+    if (thread == nullptr || thread->ring_capacity != 0) continue;
+    thread->records = ring->header.used;
+    thread->ring_capacity = std::max(ring->header.capacity, 1U);
+    if (with_events) AppendOpenCalls(*thread, process.events, first_record);
+  }
+  for (auto& [slot, thread] : threads) {
+    if (with_events && thread.ring_capacity == 0) {
+      AppendOpenCalls(thread, process.events, process.events.size());
+    }
+    process.threads.push_back(std::move(thread));
+  }
+  SortEvents(process.events);
+}
+
+}  // namespace uctrace::recorder

@@ -1,0 +1,145 @@
+#include "recorder/reader/decoder.h"
+
+#include <algorithm>
+
+namespace uctrace::recorder {
+namespace {
+
+using Wide = unsigned __int128;
+
+// Good to a nanosecond over months, for any counter above 4 MHz.
+constexpr int kRateShift = 56;
+
+uint64_t NsPerTick(const Snapshot& snapshot) {
+  const abi::ClockSample& start = snapshot.header.start;
+  const abi::ClockSample& end = snapshot.taken;
+  if (snapshot.header.clock != abi::Clock::kCycles || end.ticks <= start.ticks ||
+      end.monotonic_ns <= start.monotonic_ns) {
+    return uint64_t{1} << kRateShift;
+  }
+  const uint64_t ticks = end.ticks - start.ticks;
+  const Wide scaled = Wide{end.monotonic_ns - start.monotonic_ns} << kRateShift;
+  // Rounded up, so that a whole number of nanoseconds is not cut down to the one below.
+  return static_cast<uint64_t>(std::min<Wide>((scaled + ticks - 1) / ticks, UINT64_MAX));
+}
+
+uint64_t Allowance(const Snapshot& snapshot) {
+  uint64_t bytes = uint64_t{16} << 20;
+  for (const Chunk& chunk : snapshot.chunks) {
+    if (chunk.header.table != abi::Table::kRing) bytes += 8 * chunk.rows.size();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Decoder::Decoder(const Snapshot& snapshot, model::Process& process)
+    : snapshot_(snapshot),
+      process_(process),
+      ops_(View<abi::OpRow>(abi::Table::kOps)),
+      strings_(View<char>(abi::Table::kStrings)),
+      sites_(View<abi::SiteRow>(abi::Table::kSites)),
+      uct_endpoints_(View<abi::UctEndpointRow>(abi::Table::kUctEndpoints)),
+      ucp_endpoints_(View<abi::UcpEndpointRow>(abi::Table::kUcpEndpoints)),
+      ns_per_tick_(NsPerTick(snapshot)),
+      allowance_(Allowance(snapshot)) {
+  process.ops = SharedOpTable(ops_);
+}
+
+model::DurationNs Decoder::Duration(uint64_t ticks) const {
+  const Wide ns = (Wide{ticks} * ns_per_tick_) >> kRateShift;
+  return BoundedTime(static_cast<uint64_t>(std::min<Wide>(ns, UINT64_MAX)));
+}
+
+// Anchored at the snapshot, so that the newest records, which matter most, agree best with the
+// system's clock however that was set since the process started.
+model::TimeNs Decoder::Time(uint64_t ticks) const {
+  if (ticks == 0) return 0;
+  const uint64_t anchor = snapshot_.taken.ticks;
+  if (ticks > anchor) return BoundedTime(now() + Duration(ticks - anchor));
+  return std::max<model::TimeNs>(now() - Duration(anchor - ticks), 1);
+}
+
+uint32_t Decoder::Index(const TableView& table, uint32_t id) {
+  if (id == 0) return 0;
+  const uint32_t index = table.IndexOf(id);
+  if (index == 0) CountMalformed();
+  return index;
+}
+
+int32_t Decoder::Peer(int32_t peer) {
+  const int32_t limit = process_.world_size > 0 ? process_.world_size : kMaxRanks;
+  if (peer >= kUnknownPeer && peer < limit) return peer;
+  CountMalformed();
+  return kUnknownPeer;
+}
+
+uint16_t Decoder::Slot(uint32_t thread) {
+  return static_cast<uint16_t>(Checked<uint32_t>(thread, UINT16_MAX));
+}
+
+std::string Decoder::String(uint32_t id) {
+  if (id == 0) return {};
+  const std::optional<TableView::Place> place = strings_.Find(id);
+  if (!place) {
+    CountMalformed();
+    return {};
+  }
+  const char* text = reinterpret_cast<const char*>(place->chunk->rows.data()) + place->index;
+  const size_t room = place->chunk->rows.size() - place->index;
+  const size_t length = strnlen(text, std::min(room, allowance_ + 1));
+  if (!TrySpend(length)) return {};
+  if (length == room) CountMalformed();
+  return {text, length};
+}
+
+bool Decoder::IsSettled(uint32_t sequence) {
+  process_.losses.unsettled += sequence & 1;
+  return (sequence & 1) == 0;
+}
+
+bool Decoder::TrySpend(uint64_t bytes) {
+  const bool granted = bytes <= allowance_;
+  allowance_ = granted ? allowance_ - bytes : 0;
+  if (!granted) CountMalformed();
+  return granted;
+}
+
+std::optional<model::Event> Decoder::ToEvent(const abi::Record& record) {
+  model::Event event;
+  event.op = Op(record.op);
+  if (event.op == 0) return std::nullopt;
+  event.layer = process_.op(event.op).layer;
+  event.time = Time(record.time);
+  event.flags = record.flags;
+  event.status = record.status;
+  event.site = Site(record.site);
+  event.call = record.call;
+  event.bytes = record.bytes;
+  if (event.layer == Layer::kUcp || event.layer == Layer::kUct) {
+    const abi::UcxFields& fields = record.ucx;
+    event.ucp = fields.ucp;
+    event.ucp_op = Op(fields.ucp_op);
+    event.endpoint =
+        Index(event.layer == Layer::kUcp ? ucp_endpoints_ : uct_endpoints_, fields.endpoint);
+    event.key = fields.key;
+    event.address = fields.address;
+    event.extra = fields.extra;
+    event.memory = Checked(fields.memory, MemoryKind::kPinnedHost);
+    event.gpu = fields.gpu;
+    return event;
+  }
+  const abi::MpiFields& fields = record.mpi;
+  event.extra = fields.extra;
+  if (event.layer != Layer::kMpi) return event;
+  event.duration = Duration(fields.duration);
+  event.comm = fields.comm;
+  event.peer = Peer(fields.peer);
+  event.tag = fields.tag;
+  event.reduction = Checked(fields.reduction);
+  event.memory = Checked(fields.memory, MemoryKind::kPinnedHost);
+  event.gpu = fields.gpu;
+  return event;
+}
+
+}  // namespace uctrace::recorder

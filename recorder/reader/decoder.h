@@ -1,0 +1,100 @@
+// What all parts of decoding share: turning ids, ticks and enumerations into valid model values.
+// Each counts what made no sense in Losses::malformed and gives a harmless value in its place.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/process.h"
+#include "recorder/reader.h"
+#include "recorder/reader/table_view.h"
+
+namespace uctrace::recorder {
+
+// Tools size their tables by ranks, so a larger claim is taken for garbage.
+inline constexpr int32_t kMaxRanks = 1 << 24;
+
+// Leaves room to add and subtract times.
+inline model::TimeNs BoundedTime(uint64_t ns) {
+  return static_cast<model::TimeNs>(std::min(ns, uint64_t{1} << 61));
+}
+
+template <size_t kSize>
+std::string FixedText(const char (&text)[kSize]) {
+  return {text, strnlen(text, kSize)};
+}
+
+class Decoder {
+ public:
+  // Sets process.ops.
+  Decoder(const Snapshot& snapshot, model::Process& process);
+
+  const Snapshot& snapshot() const { return snapshot_; }
+  model::Process& process() const { return process_; }
+
+  template <typename Row>
+  TableView View(abi::Table table) const {
+    return {snapshot_, table, sizeof(Row), process_.losses.malformed};
+  }
+  const TableView& sites() const { return sites_; }
+  const TableView& uct_endpoints() const { return uct_endpoints_; }
+  const TableView& ucp_endpoints() const { return ucp_endpoints_; }
+
+  model::TimeNs Time(uint64_t ticks) const;  // 0 stays 0.
+  model::DurationNs Duration(uint64_t ticks) const;
+  model::TimeNs now() const { return BoundedTime(snapshot_.taken.realtime_ns); }
+
+  uint32_t Index(const TableView& table, uint32_t id);
+  model::OpId Op(uint16_t id) { return static_cast<model::OpId>(Index(ops_, id)); }
+  model::SiteId Site(uint32_t id) { return Index(sites_, id); }
+  int32_t Peer(int32_t peer);
+  uint16_t Slot(uint32_t thread);
+  std::string String(uint32_t id);
+
+  template <typename Enum>
+  Enum Checked(Enum value, Enum last, Enum otherwise = Enum{}) {
+    if (value <= last) return value;
+    CountMalformed();
+    return otherwise;
+  }
+  Reduction Checked(Reduction op) { return Checked(op, Reduction::kNoOp, Reduction::kUser); }
+
+  // False, and counted, if the row was changing.
+  bool IsSettled(uint32_t sequence);
+
+  // Empty for a blank record and for one that makes no sense.
+  std::optional<model::Event> ToEvent(const abi::Record& record);
+
+  // Rows may share a string or a list, so their copies could take far more memory than the input.
+  bool TrySpend(uint64_t bytes);
+
+  void CountMalformed() { ++process_.losses.malformed; }
+
+ private:
+  const Snapshot& snapshot_;
+  model::Process& process_;
+  TableView ops_;
+  TableView strings_;
+  TableView sites_;
+  TableView uct_endpoints_;
+  TableView ucp_endpoints_;
+  uint64_t ns_per_tick_;  // Fixed point.
+  uint64_t allowance_;
+};
+
+// Processes with the same rows get the same object.
+std::shared_ptr<const model::OpTable> SharedOpTable(const TableView& ops);
+
+void DecodeMpiTables(Decoder& decoder);
+void DecodeUcxTables(Decoder& decoder);
+// Also the requests that they wait for, and their rings.
+void DecodeThreads(Decoder& decoder);
+
+// `events` holds each thread's events together, in the order in which they were written.
+void SortEvents(std::vector<model::Event>& events);
+
+}  // namespace uctrace::recorder
