@@ -21,7 +21,9 @@ class AddressIndex {
     if (!sorted_) Sort();
     auto range = std::upper_bound(ranges_.begin(), ranges_.end(), address,
                                   [](uint64_t a, const Range& r) { return a < r.start; });
-    while (range != ranges_.begin() && (--range)->reach > address) {
+    while (range != ranges_.begin()) {
+      --range;
+      if (range->reach <= address) break;
       if (range->end > address) return &range->value;
     }
     return nullptr;
