@@ -87,7 +87,8 @@ void AddMpi(const Process& process, const Event& event, Line& line) {
   if (event.Has(kFlagPollRun)) {
     line.Add(CountText(event.extra, "fruitless poll"));
   } else if (event.Has(kFlagUnfinished)) {
-    line.Add("not returned after " + DurationText(event.duration));
+    line.Add(event.duration > 0 ? "not returned after " + DurationText(event.duration)
+                                : "not returned");
   } else if ((event.flags & (kFlagUntimed | kFlagCompletion | kFlagPart)) == 0) {
     line.Add("took " + DurationText(event.duration));
   }

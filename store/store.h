@@ -21,6 +21,7 @@ Result<std::filesystem::path> Publish(const std::filesystem::path& work_path,
                                       const model::Process& process, std::string_view maps);
 
 // Creates the work path if need be, and says why a dump could not be written there.
+// Also removes what writers that died long ago left half-written.
 Status CheckWritable(const std::filesystem::path& work_path);
 
 // What an event directory's manifest says.
@@ -37,7 +38,19 @@ struct DumpEntry {
   MpiPhase mpi_phase = MpiPhase::kNotStarted;
   std::optional<model::Death> death;
   bool has_stacks = false;
+  // The process's own account of its job.
+  std::string job_key;
+  std::string job_name;
+  std::string launcher;
+  std::string run_id;
+  int32_t world_size = 0;
 };
+
+// What the manifest of this process's dump would say.
+DumpEntry EntryOf(const model::Process& process);
+
+// Whether both are dumps of one process.
+bool AreOfOneProcess(const DumpEntry& a, const DumpEntry& b);
 
 struct JobEntry {
   std::string id;  // Slurm's "4711.0", or a short digest.
@@ -49,18 +62,27 @@ struct JobEntry {
   std::vector<DumpEntry> dumps;  // By rank, host, pid and time.
 };
 
+// Oldest first. Live processes may be given too, as their EntryOf with `time` set to now. A job
+// gets the same id from any subset of its dumps, except for the suffix that tells it from another
+// job with that id.
+std::vector<JobEntry> GroupIntoJobs(std::vector<DumpEntry> dumps);
+
 struct Catalog {
   std::vector<JobEntry> jobs;            // Oldest first.
   std::vector<model::Problem> problems;  // Directories whose manifest cannot be read.
 };
 
 // Reads the manifests at and below each path: a work path or any directory below one.
+// Fails only if none of the paths can be read.
 Result<Catalog> Scan(const std::vector<std::filesystem::path>& paths);
 
-// The job with this id or unique prefix of one; the newest if `id` is empty.
+// The job with this id, or the newest of its steps ("4711" for "4711.2"), or the one whose digest
+// begins with it. The newest of all if `id` is empty.
 Result<const JobEntry*> FindJob(const Catalog& catalog, std::string_view id);
 
-Result<model::Process> LoadProcess(const std::filesystem::path& directory, recorder::Parts parts);
+// Damage that costs only records is added to `problems`, or without it to the dump's notes.
+Result<model::Process> LoadProcess(const std::filesystem::path& directory, recorder::Parts parts,
+                                   std::vector<model::Problem>* problems = nullptr);
 
 struct LoadOptions {
   recorder::Parts parts = recorder::Parts::kTables;

@@ -18,9 +18,9 @@ void DecodeHeader(Decoder& decoder) {
   process.own_pid = header.pid;
   process.loader_pid = header.loader_pid;
   process.loader_pgid = header.loader_pgid;
-  process.loader_time = BoundedTime(header.loader_time_ns);
+  process.loader_time = BoundedNs(header.loader_time_ns);
   // Not converted from ticks: it identifies the process, so it must be the same in all its dumps.
-  process.start_time = BoundedTime(header.start.realtime_ns);
+  process.start_time = BoundedNs(header.start.realtime_ns);
   process.world_size = static_cast<int32_t>(
       decoder.Checked<uint32_t>(static_cast<uint32_t>(header.world_size), kMaxRanks));
   process.rank = std::max(decoder.Peer(header.rank), -1);

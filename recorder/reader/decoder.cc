@@ -48,7 +48,7 @@ Decoder::Decoder(const Snapshot& snapshot, model::Process& process)
 
 model::DurationNs Decoder::Duration(uint64_t ticks) const {
   const Wide ns = (Wide{ticks} * ns_per_tick_) >> kRateShift;
-  return BoundedTime(static_cast<uint64_t>(std::min<Wide>(ns, UINT64_MAX)));
+  return BoundedNs(static_cast<uint64_t>(std::min<Wide>(ns, UINT64_MAX)));
 }
 
 // Anchored at the snapshot, so that the newest records, which matter most, agree best with the
@@ -56,7 +56,7 @@ model::DurationNs Decoder::Duration(uint64_t ticks) const {
 model::TimeNs Decoder::Time(uint64_t ticks) const {
   if (ticks == 0) return 0;
   const uint64_t anchor = snapshot_.taken.ticks;
-  if (ticks > anchor) return BoundedTime(now() + Duration(ticks - anchor));
+  if (ticks > anchor) return BoundedNs(now() + Duration(ticks - anchor));
   return std::max<model::TimeNs>(now() - Duration(anchor - ticks), 1);
 }
 

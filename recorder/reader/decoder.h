@@ -9,19 +9,12 @@
 #include <string>
 #include <vector>
 
+#include "model/bounds.h"
 #include "model/process.h"
 #include "recorder/reader.h"
 #include "recorder/reader/table_view.h"
 
 namespace uctrace::recorder {
-
-// Tools size their tables by ranks, so a larger claim is taken for garbage.
-inline constexpr int32_t kMaxRanks = 1 << 24;
-
-// Leaves room to add and subtract times.
-inline model::TimeNs BoundedTime(uint64_t ns) {
-  return static_cast<model::TimeNs>(std::min(ns, uint64_t{1} << 61));
-}
 
 template <size_t kSize>
 std::string FixedText(const char (&text)[kSize]) {
@@ -46,7 +39,7 @@ class Decoder {
 
   model::TimeNs Time(uint64_t ticks) const;  // 0 stays 0.
   model::DurationNs Duration(uint64_t ticks) const;
-  model::TimeNs now() const { return BoundedTime(snapshot_.taken.realtime_ns); }
+  model::TimeNs now() const { return BoundedNs(snapshot_.taken.realtime_ns); }
 
   uint32_t Index(const TableView& table, uint32_t id);
   model::OpId Op(uint16_t id) { return static_cast<model::OpId>(Index(ops_, id)); }

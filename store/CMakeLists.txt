@@ -1,0 +1,22 @@
+find_package(Protobuf REQUIRED)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+
+# The stored messages, apart from the service so that reading a dump needs no gRPC.
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(
+  OUTPUT ${generated}/proto/stored.pb.cc ${generated}/proto/stored.pb.h
+  COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR} --cpp_out=${generated}
+          ${PROJECT_SOURCE_DIR}/proto/stored.proto
+  DEPENDS ${PROJECT_SOURCE_DIR}/proto/stored.proto
+  VERBATIM)
+add_library(uctrace_stored_proto STATIC ${generated}/proto/stored.pb.cc)
+target_include_directories(uctrace_stored_proto SYSTEM PUBLIC ${generated})
+target_link_libraries(uctrace_stored_proto PUBLIC protobuf::libprotobuf)
+
+add_library(uctrace_store STATIC
+  annotations.cc file.cc jobs.cc layout.cc load.cc manifest.cc publish.cc record_text.cc scan.cc
+  section_file.cc snapshot_sections.cc stackcore_text.cc staging.cc unfinished_calls.cc)
+target_link_libraries(uctrace_store
+  PUBLIC uctrace_model uctrace_reader
+  PRIVATE uctrace_stored_proto PkgConfig::ZSTD fmt::fmt nlohmann_json::nlohmann_json)

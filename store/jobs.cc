@@ -1,0 +1,176 @@
+// Which dumps belong to one launch, and what it is called.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <span>
+#include <tuple>
+#include <utility>
+
+#include "model/text.h"
+#include "recorder/digest.h"
+#include "store/store.h"
+
+namespace uctrace::store {
+namespace {
+
+// Far more than a launcher needs to start all ranks, or than hosts' clocks differ.
+constexpr model::DurationNs kLongestGap = int64_t{3600} * 1'000'000'000;
+constexpr size_t kSuffixDigits = 4;
+constexpr size_t kMostIdsShown = 8;
+
+auto ProcessOf(const DumpEntry& dump) { return std::tie(dump.start_time, dump.host, dump.pid); }
+
+bool UsesMpi(const DumpEntry& dump) { return dump.mpi_phase != MpiPhase::kNotStarted; }
+
+// Gathers the processes of one key, in the order of their starts. Each is given by its newest dump.
+class Launch {
+ public:
+  bool Admits(const DumpEntry& process) const {
+    if (process.job_key != job_.key || process.start_time > last_seen_ + kLongestGap) return false;
+    // MPI_COMM_WORLD has each rank once. Helpers beside the ranks share their numbers freely.
+    if (uses_mpi_ != UsesMpi(process)) return true;
+    const auto holder = seats_.find(SeatOf(process));
+    if (holder == seats_.end()) return true;
+    return !uses_mpi_ && holder->second > process.start_time;
+  }
+
+  void Add(std::span<DumpEntry> dumps) {
+    const DumpEntry& process = dumps.back();
+    if (job_.dumps.empty()) {
+      job_.key = process.job_key;
+      job_.start_time = process.start_time;
+    }
+    if (UsesMpi(process) && !uses_mpi_) {
+      uses_mpi_ = true;
+      seats_.clear();
+      job_.world_size = 0;  // So far it was only the launcher's claim.
+    }
+    if (UsesMpi(process) == uses_mpi_) {
+      const bool timed = process.death && process.death->time != 0;
+      seats_[SeatOf(process)] =
+          !process.death ? INT64_MAX : (timed ? process.death->time : process.time);
+      job_.world_size = std::max(job_.world_size, process.world_size);
+    }
+    last_seen_ = std::max({last_seen_, process.start_time, process.time});
+    if (job_.id.empty()) job_.id = process.job_name;
+    if (job_.launcher.empty()) job_.launcher = process.launcher;
+    if (job_.run_id.empty()) job_.run_id = process.run_id;
+    std::ranges::move(dumps, std::back_inserter(job_.dumps));
+  }
+
+  // Its id is still the scheduler's name, if any.
+  JobEntry Finish() {
+    std::ranges::sort(job_.dumps, {}, [](const DumpEntry& dump) {
+      return std::tie(dump.rank, dump.host, dump.pid, dump.time);
+    });
+    return std::move(job_);
+  }
+
+ private:
+  // What only one process at a time can be: a rank, or else a pid on a host.
+  using Seat = std::tuple<int32_t, std::string, int32_t>;
+  static Seat SeatOf(const DumpEntry& process) {
+    return process.rank >= 0 ? Seat{process.rank, "", 0} : Seat{-1, process.host, process.pid};
+  }
+
+  JobEntry job_;
+  bool uses_mpi_ = false;
+  model::TimeNs last_seen_ = 0;
+  std::map<Seat, model::TimeNs> seats_;  // When each holder ended.
+};
+
+// Also drops repeats, which come from paths that overlap and from copies.
+void SortByKeyAndProcess(std::vector<DumpEntry>& dumps) {
+  for (DumpEntry& dump : dumps) {
+    if (!dump.job_key.empty()) continue;
+    dump.job_key = fmt::format("process:{}:{}:{}", dump.host, dump.pid, dump.start_time);
+  }
+  const auto identity = [](const DumpEntry& dump) {
+    return std::tuple_cat(std::tie(dump.job_key), ProcessOf(dump),
+                          std::tie(dump.time, dump.kind, dump.reason));
+  };
+  std::ranges::stable_sort(dumps, {}, identity);
+  const auto repeats = std::ranges::unique(dumps, {}, identity);
+  dumps.erase(repeats.begin(), repeats.end());
+}
+
+std::string DigestOf(const JobEntry& job) {
+  return fmt::format("{:08x}", static_cast<uint32_t>(recorder::DigestText(job.key.c_str())));
+}
+
+// An id depends on nothing but the job's key and name, unless another job would have it too.
+void AssignIds(std::vector<JobEntry>& oldest_first) {
+  std::map<std::string, int> names;
+  for (const JobEntry& job : oldest_first) ++names[job.id];
+  std::map<std::string, int> uses;
+  for (JobEntry& job : oldest_first) {
+    if (job.id.empty()) {
+      job.id = DigestOf(job);
+    } else if (names[job.id] > 1) {
+      job.id += "-" + DigestOf(job).substr(0, kSuffixDigits);
+    }
+    if (const int use = ++uses[job.id]; use > 1) job.id += "-" + std::to_string(use);
+  }
+}
+
+std::string NewestIds(const std::vector<const JobEntry*>& newest_first) {
+  std::string text;
+  for (size_t i = 0; i < std::min(newest_first.size(), kMostIdsShown); ++i) {
+    text += (i == 0 ? "" : ", ") + model::Printable(newest_first[i]->id);
+  }
+  return newest_first.size() > kMostIdsShown ? text + ", ..." : text;
+}
+
+}  // namespace
+
+bool AreOfOneProcess(const DumpEntry& a, const DumpEntry& b) {
+  return ProcessOf(a) == ProcessOf(b);
+}
+
+std::vector<JobEntry> GroupIntoJobs(std::vector<DumpEntry> dumps) {
+  SortByKeyAndProcess(dumps);
+  std::vector<JobEntry> jobs;
+  Launch launch;
+  for (auto first = dumps.begin(); first != dumps.end();) {
+    const auto last = std::find_if(first, dumps.end(), [&](const DumpEntry& dump) {
+      return !AreOfOneProcess(dump, *first) || dump.job_key != first->job_key;
+    });
+    if (first != dumps.begin() && !launch.Admits(*std::prev(last))) {
+      jobs.push_back(std::exchange(launch, {}).Finish());
+    }
+    launch.Add({first, last});
+    first = last;
+  }
+  if (!dumps.empty()) jobs.push_back(launch.Finish());
+  std::ranges::stable_sort(jobs, {}, &JobEntry::start_time);
+  AssignIds(jobs);
+  return jobs;
+}
+
+Result<const JobEntry*> FindJob(const Catalog& catalog, std::string_view id) {
+  if (catalog.jobs.empty()) return Error{"no recorded job was found"};
+  if (id.empty()) return &catalog.jobs.back();
+  std::vector<const JobEntry*> all;
+  std::vector<const JobEntry*> steps;
+  std::vector<const JobEntry*> abbreviated;
+  for (auto job = catalog.jobs.rbegin(); job != catalog.jobs.rend(); ++job) {
+    if (job->id == id) return &*job;
+    all.push_back(&*job);
+    if (!job->id.starts_with(id)) continue;
+    const char next = job->id[id.size()];
+    if (next == '.' || next == '-') steps.push_back(&*job);
+    // A scheduler's numbers are never abbreviated: 471 is another job than 4711.
+    if (job->dumps.empty() || job->dumps.front().job_name.empty()) abbreviated.push_back(&*job);
+  }
+  if (!steps.empty()) return steps.front();
+  if (abbreviated.size() == 1) return abbreviated.front();
+  const std::string wanted = model::Printable(id);
+  if (abbreviated.empty()) {
+    return Error{
+        fmt::format("no job '{}'; recorded jobs, newest first: {}", wanted, NewestIds(all))};
+  }
+  return Error{fmt::format("job '{}' is ambiguous: {}", wanted, NewestIds(abbreviated))};
+}
+
+}  // namespace uctrace::store

@@ -1,0 +1,201 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <list>
+#include <map>
+#include <new>
+#include <tuple>
+
+#include "model/text.h"
+#include "store/annotations.h"
+#include "store/layout.h"
+#include "store/parallel.h"
+#include "store/section_file.h"
+#include "store/snapshot_sections.h"
+#include "store/store.h"
+#include "store/unfinished_calls.h"
+
+namespace uctrace::store {
+namespace {
+
+namespace fs = std::filesystem;
+using recorder::Parts;
+
+// Reads the files of one event directory.
+class DumpLoader {
+ public:
+  DumpLoader(const fs::path& directory, Parts parts) : directory_(directory), parts_(parts) {}
+
+  Result<model::Process> Load() try {
+    const Result<SectionFile> file = Open(kStoredLayers.front());
+    if (!file) return file.error();
+    const Result<std::string> annotations = file->Read(SectionKind::kAnnotations);
+    if (!annotations) return annotations.error();
+    const Result<std::string> tables = file->Read(SectionKind::kTables);
+    if (!tables) return tables.error();
+    Result<recorder::Snapshot> snapshot = DecodeTables(*tables);
+    if (!snapshot) return snapshot.error();
+    AddRecords(*file, *snapshot);
+    Result<model::Process> process = recorder::Decode(*snapshot);
+    if (!process) return process;
+    if (const Status applied = ApplyAnnotations(*annotations, *process); !applied) {
+      return applied.error();
+    }
+    process->dump.directory = directory_;
+    EndCallsAtDeath(*process);
+    return process;
+  } catch (const std::bad_alloc&) {
+    return Error{"not enough memory to read it"};
+  }
+
+  // What cost only records.
+  const std::vector<std::string>& damage() const { return damage_; }
+
+ private:
+  Result<SectionFile> Open(Layer layer) const {
+    return SectionFile::Open(directory_ / BinaryFileName(layer));
+  }
+
+  void AddRecords(const SectionFile& first, recorder::Snapshot& snapshot) {
+    for (const Layer layer : kStoredLayers) {
+      const Status read = layer == kStoredLayers.front()
+                              ? ReadRecords(first, snapshot)
+                              : ReadOtherFile(layer, first.dump_id(), snapshot);
+      if (read) continue;
+      damage_.push_back(fmt::format("{}: {}; its {} records are missing", BinaryFileName(layer),
+                                    read.error().message, model::Name(layer)));
+    }
+    if (parts_ == Parts::kTablesAndRings) MergeRecords(runs_, snapshot);
+    runs_.clear();
+    sections_.clear();
+  }
+
+  Status ReadOtherFile(Layer layer, uint64_t dump_id, const recorder::Snapshot& snapshot) {
+    const Result<SectionFile> file = Open(layer);
+    if (!file) return file.error();
+    if (file->dump_id() != dump_id) return Error{"it belongs to another dump"};
+    return ReadRecords(*file, snapshot);
+  }
+
+  // Without rings it still looks at the length, which tells of a copy that was cut off.
+  Status ReadRecords(const SectionFile& file, const recorder::Snapshot& snapshot) {
+    if (parts_ == Parts::kTables) return file.CheckLength();
+    Result<std::string> section = file.Read(SectionKind::kRecords);
+    if (!section) return section.error();
+    sections_.push_back(std::move(*section));
+    const Result<std::vector<RecordRun>> runs = DecodeRecords(sections_.back(), snapshot);
+    if (!runs) return runs.error();
+    runs_.insert(runs_.end(), runs->begin(), runs->end());
+    return Ok{};
+  }
+
+  const fs::path& directory_;
+  Parts parts_;
+  std::list<std::string> sections_;  // What runs_ points into.
+  std::vector<RecordRun> runs_;
+  std::vector<std::string> damage_;
+};
+
+// A process's dumps, the best first: that of its death, then the newest.
+using History = std::vector<const DumpEntry*>;
+
+std::vector<History> HistoriesOf(const JobEntry& job) {
+  std::map<std::tuple<std::string_view, int32_t, model::TimeNs>, History> by_process;
+  for (const DumpEntry& dump : job.dumps) {
+    by_process[{dump.host, dump.pid, dump.start_time}].push_back(&dump);
+  }
+  std::vector<History> histories;
+  histories.reserve(by_process.size());
+  for (auto& [process, history] : by_process) {
+    std::ranges::sort(history, std::greater(), [](const DumpEntry* dump) {
+      return std::pair(dump->kind != model::DumpKind::kSchedule, dump->time);
+    });
+    histories.push_back(std::move(history));
+  }
+  std::ranges::stable_sort(histories, {}, [](const History& history) { return history[0]->rank; });
+  return histories;
+}
+
+struct Loaded {
+  bool readable = false;
+  std::vector<model::Problem> problems;
+};
+
+Loaded LoadHistory(const History& history, Parts parts, model::Process& process,
+                   std::optional<model::Process>* earlier) {
+  Loaded loaded;
+  for (const DumpEntry* dump : history) {
+    if (loaded.readable && (earlier == nullptr || earlier->has_value())) break;
+    if (loaded.readable && !dump->has_stacks) continue;
+    const size_t failures = loaded.problems.size();
+    Result<model::Process> read =
+        LoadProcess(dump->directory, loaded.readable ? Parts::kTables : parts, &loaded.problems);
+    if (!read) {
+      loaded.problems.push_back({dump->directory, read.error().message, dump->rank});
+    } else if (loaded.readable) {
+      *earlier = std::move(*read);
+    } else {
+      process = std::move(*read);
+      loaded.readable = true;
+      if (failures == 0) continue;
+      loaded.problems.front().message +=
+          "; using the earlier dump of " + model::TimeText(dump->time) + " instead";
+    }
+  }
+  return loaded;
+}
+
+Error NothingReadable(const model::Job& job) {
+  std::string message = "no dump of job " + model::Printable(job.id) + " can be read";
+  if (job.problems.empty()) return {message};
+  const model::Problem& first = job.problems.front();
+  message += fmt::format(": {}: {}", model::Printable(first.path), first.message);
+  if (job.problems.size() > 1) message += fmt::format(" (and {} more)", job.problems.size() - 1);
+  return {message};
+}
+
+}  // namespace
+
+Result<model::Process> LoadProcess(const fs::path& directory, Parts parts,
+                                   std::vector<model::Problem>* problems) {
+  DumpLoader loader(directory, parts);
+  Result<model::Process> process = loader.Load();
+  if (!process) return Within(BinaryFileName(kStoredLayers.front()), process.error());
+  for (const std::string& damage : loader.damage()) {
+    if (problems != nullptr) {
+      problems->push_back({directory, damage, process->rank});
+    } else {
+      process->dump.notes.push_back(damage);
+    }
+  }
+  return process;
+}
+
+Result<model::Job> LoadJob(const JobEntry& entry, const LoadOptions& options) {
+  const std::vector<History> histories = HistoriesOf(entry);
+  model::Job job{.id = entry.id, .world_size = entry.world_size};
+  job.processes.resize(histories.size());
+  job.earlier.resize(options.earlier ? histories.size() : 0);
+  std::vector<Loaded> loaded(histories.size());
+  ForEachInParallel(histories.size(), [&](size_t index) {
+    loaded[index] = LoadHistory(histories[index], options.parts, job.processes[index],
+                                options.earlier ? &job.earlier[index] : nullptr);
+  });
+
+  size_t kept = 0;
+  for (size_t index = 0; index < loaded.size(); ++index) {
+    std::ranges::move(loaded[index].problems, std::back_inserter(job.problems));
+    if (!loaded[index].readable) continue;
+    if (kept != index) {
+      job.processes[kept] = std::move(job.processes[index]);
+      if (options.earlier) job.earlier[kept] = std::move(job.earlier[index]);
+    }
+    ++kept;
+  }
+  job.processes.resize(kept);
+  job.earlier.resize(options.earlier ? kept : 0);
+  if (kept == 0) return NothingReadable(job);
+  return job;
+}
+
+}  // namespace uctrace::store

@@ -1,0 +1,104 @@
+#include <new>
+
+#include "model/text.h"
+#include "recorder/digest.h"
+#include "store/annotations.h"
+#include "store/layout.h"
+#include "store/manifest.h"
+#include "store/section_file.h"
+#include "store/snapshot_sections.h"
+#include "store/staging.h"
+#include "store/store.h"
+#include "store/texts.h"
+
+namespace uctrace::store {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kNameAttempts = 1000;
+constexpr model::DurationNs kMicrosecond = 1000;
+
+Error Unwritable(const fs::path& work_path, const Error& cause) {
+  return Within("cannot write to the work path " + model::Printable(work_path.native()), cause);
+}
+
+Result<Staging> StageIn(const fs::path& work_path) {
+  if (work_path.empty()) return Error{"its name is empty"};
+  return Staging::Create(work_path / kTracesFolder);
+}
+
+Status AddLayer(const recorder::Snapshot& snapshot, const model::Process& process, Layer layer,
+                Staging& staging) {
+  std::vector<Section> sections;
+  if (layer == kStoredLayers.front()) {
+    sections.push_back({SectionKind::kAnnotations, EncodeAnnotations(process)});
+    sections.push_back({SectionKind::kTables, EncodeTables(snapshot)});
+  }
+  sections.push_back({SectionKind::kRecords, EncodeRecords(snapshot, *process.ops, layer)});
+  const uint64_t dump_id = recorder::DigestBytes(&snapshot.taken, sizeof snapshot.taken,
+                                                 snapshot.header.start.realtime_ns);
+  const Result<std::string> bytes = EncodeSectionFile(dump_id, sections);
+  if (!bytes) return bytes.error();
+  if (Status added = staging.Add(BinaryFileName(layer), *bytes); !added) return added;
+  return staging.Add(TextFileName(layer), RecordText(process, layer));
+}
+
+Status AddFiles(const recorder::Snapshot& snapshot, const model::Process& process,
+                std::string_view maps, Staging& staging) {
+  for (const Layer layer : kStoredLayers) {
+    if (Status added = AddLayer(snapshot, process, layer, staging); !added) return added;
+  }
+  if (process.dump.kind == model::DumpKind::kStackcore) {
+    Status added = staging.Add(StackcoreFileName(process), StackcoreText(process, maps));
+    if (!added) return added;
+  }
+  return staging.Add(kManifestFile, ManifestText(process));
+}
+
+Result<fs::path> TryPublish(const fs::path& work_path, const recorder::Snapshot& snapshot,
+                            const model::Process& process, std::string_view maps) try {
+  Result<Staging> staging = StageIn(work_path);
+  if (!staging) return staging.error();
+  if (const Status added = AddFiles(snapshot, process, maps, *staging); !added) {
+    return added.error();
+  }
+  if (const Status synced = staging->Sync(); !synced) return synced.error();
+  const fs::path trace = work_path / kTracesFolder / TraceDirectoryName(process);
+  for (int attempt = 0; attempt < kNameAttempts; ++attempt) {
+    fs::path target =
+        trace / EventDirectoryName(process, process.dump.time + attempt * kMicrosecond);
+    const Result<bool> moved = staging->TryMoveTo(target);
+    if (!moved) return moved.error();
+    if (*moved) return target;
+  }
+  return SystemError(EEXIST);
+} catch (const std::bad_alloc&) {
+  return SystemError(ENOMEM);
+}
+
+Status TryWrite(const fs::path& work_path) {
+  Result<Staging> staging = StageIn(work_path);
+  if (!staging) return staging.error();
+  RemoveStaleStagings(work_path / kTracesFolder);
+  // A full disk still takes an empty directory.
+  return staging->Add(kManifestFile, std::string(4096, ' '));
+}
+
+}  // namespace
+
+Result<fs::path> Publish(const fs::path& work_path, const recorder::Snapshot& snapshot,
+                         const model::Process& process, std::string_view maps) {
+  Result<fs::path> directory = TryPublish(work_path, snapshot, process, maps);
+  if (!directory) return Unwritable(work_path, directory.error());
+  return directory;
+}
+
+Status CheckWritable(const fs::path& work_path) {
+  if (const Status written = TryWrite(work_path); !written) {
+    return Unwritable(work_path, written.error());
+  }
+  return Ok{};
+}
+
+}  // namespace uctrace::store
