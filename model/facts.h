@@ -7,6 +7,7 @@ inline constexpr char kAgentVersion[] = "agent.version";
 inline constexpr char kHost[] = "host";
 inline constexpr char kBootId[] = "boot_id";
 inline constexpr char kProgram[] = "program";      // The executable's path.
+inline constexpr char kCwd[] = "cwd";              // The working directory at start-up.
 inline constexpr char kCpus[] = "cpus";            // The affinity after start-up: "0-3,8".
 inline constexpr char kMemoryCgroup[] = "cgroup";  // The text of /proc/self/cgroup.
 

@@ -20,6 +20,7 @@ struct Thread {
   bool inside = false;           // Inside `call`.
   std::optional<Event> call;     // The current call, or else the last one.
   std::optional<Event> receive;  // The receive of an MPI_Sendrecv in `call`.
+  SendProgress send_progress = SendProgress::kUnknown;
   TimeNs left_time = 0;
   std::vector<Event> polls;  // The open run of fruitless polls, one per distinct poll.
   bool more_polls = false;   // The run has polls that found no room.
@@ -61,6 +62,7 @@ struct Request {
   int32_t peer = kNoPeer;
   int32_t tag = kNoTag;
   uint64_t number = 0;
+  SendProgress send_progress = SendProgress::kUnknown;
 };
 
 struct RankRange {

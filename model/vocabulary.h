@@ -116,6 +116,9 @@ enum class Reduction : uint8_t {
 
 enum class MemoryKind : uint8_t { kHost = 0, kDevice = 1, kManaged = 2, kPinnedHost = 3 };
 
+// What UCP says of a send that MPI has not yet reported finished.
+enum class SendProgress : uint32_t { kUnknown = 0, kPending = 1, kDone = 2 };
+
 enum class MpiPhase : uint32_t {
   kNotStarted = 0,
   kStarting = 1,
@@ -137,7 +140,7 @@ enum class Drop : uint32_t {
   kCommunicators = 6,    // Communicators without a row, and calls on one that was never seen made.
   kCollectiveSites = 7,  // Collectives missing from the table of collective sites.
   kEndpoints = 8,        // Endpoints whose traffic is counted without its peer.
-  kTraffic = 9,          // UCT operations not counted.
+  kTraffic = 9,          // Endpoints with a kind of operation that is not counted.
   kOtherRows = 10,       // Strings, facts, modules, handle sites, interfaces.
   kCompletions = 11,     // UCX operations whose completion cannot be followed.
 };

@@ -185,10 +185,11 @@ struct ThreadRow {
   uint32_t untracked_requests;  // Word: how many more it is about, which have no row.
   // A poll run is open while poll_count is above 0. Any other call, or a poll that finds
   // something, ends it and moves `polls` to the ring.
-  uint32_t poll_sequence;  // Guards poll_count and all of `polls` but `duration` and `extra`.
-  uint32_t poll_count;     // Distinct polls in the run; above kMaxPolls if some found no room.
-  uint64_t poll_time;      // Word: a recent poll's time. At most 256 polls or 50 us old.
-  uint64_t reserved[2];
+  uint32_t poll_sequence;      // Guards poll_count and all of `polls` but `duration` and `extra`.
+  uint32_t poll_count;         // Distinct polls in the run; above kMaxPolls if some found no room.
+  uint64_t poll_time;          // Word: a recent poll's time. At most 256 polls old.
+  SendProgress send_progress;  // Word: of the send in `call`, if it has one.
+  uint32_t reserved[3];
   Record call;     // The current call with its arguments, or else the last one.
   Record receive;  // The receive of `call`, if that is a kSendReceive.
   // `time` is the first such poll; `extra` (counter) how many; `duration` (counter) the time inside
@@ -277,7 +278,7 @@ struct RequestRow {
   uint32_t comm;
   int32_t peer;
   int32_t tag;
-  uint32_t reserved;
+  SendProgress send_progress;  // Word.
   // A collective: its number on the communicator. A send or receive: ChannelRow::sends or ::posted
   // of the starting thread, this one included.
   uint64_t number;

@@ -7,6 +7,14 @@
 
 namespace uctrace::recorder {
 
+// One untorn load of a word that another thread may store.
+template <typename T>
+[[gnu::always_inline]] inline T Load(const T& word) {
+  T value;
+  __atomic_load(&word, &value, __ATOMIC_RELAXED);
+  return value;
+}
+
 // One untorn store.
 template <typename T>
 [[gnu::always_inline]] inline void Store(T& word, std::type_identity_t<T> value) {

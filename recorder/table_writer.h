@@ -21,7 +21,7 @@ template <typename Row>
 class TableWriter {
  public:
   // `thread` is the slot that owns the rows, or 0.
-  TableWriter(Segment& segment, abi::Table table, uint32_t thread = 0)
+  constexpr TableWriter(Segment& segment, abi::Table table, uint32_t thread = 0)
       : segment_(segment), table_(table), thread_(thread) {}
 
   // The row is null if there is no room.

@@ -22,17 +22,19 @@ Waiters DecodeRequests(Decoder& decoder) {
         const abi::RequestState state = decoder.Checked(row.state, abi::RequestState::kInactive);
         if (state == abi::RequestState::kFree) return;
         if (row.waiter != 0) waiters[row.waiter].push_back(static_cast<uint32_t>(requests.size()));
-        requests.push_back({.op = decoder.Op(row.op),
-                            .active = state == abi::RequestState::kActive,
-                            .cancelled = row.cancelled != 0,
-                            .time = decoder.Time(row.time),
-                            .bytes = row.bytes,
-                            .site = decoder.Site(row.site),
-                            .call = row.call,
-                            .comm = row.comm,
-                            .peer = decoder.Peer(row.peer),
-                            .tag = row.tag,
-                            .number = row.number});
+        requests.push_back(
+            {.op = decoder.Op(row.op),
+             .active = state == abi::RequestState::kActive,
+             .cancelled = row.cancelled != 0,
+             .time = decoder.Time(row.time),
+             .bytes = row.bytes,
+             .site = decoder.Site(row.site),
+             .call = row.call,
+             .comm = row.comm,
+             .peer = decoder.Peer(row.peer),
+             .tag = row.tag,
+             .number = row.number,
+             .send_progress = decoder.Checked(row.send_progress, SendProgress::kDone)});
       });
   return waiters;
 }
@@ -56,6 +58,7 @@ void DecodeCall(Decoder& decoder, const abi::ThreadRow& row, model::Thread& thre
   thread.call = EventOf(decoder, thread, row.call, flags);
   if (!thread.call) return;
   thread.inside = inside;
+  thread.send_progress = decoder.Checked(row.send_progress, SendProgress::kDone);
   if (decoder.process().op(thread.call->op).kind == OpKind::kSendReceive) {
     thread.receive = EventOf(decoder, thread, row.receive, flags | kFlagPart);
   }

@@ -1,0 +1,52 @@
+# Only UCX's headers are used. The agent must load into programs that have neither UCX nor MPI.
+find_path(UCX_INCLUDE_DIR uct/api/uct.h REQUIRED)
+
+add_library(
+  uctrace SHARED
+  core/call.cc
+  core/daemon_link.cc
+  core/failures.cc
+  core/modules.cc
+  core/ops.cc
+  core/process_facts.cc
+  core/recording.cc
+  core/symbols.cc
+  core/thread.cc
+  core/ucx_library.cc
+  crash/alternate_stack.cc
+  crash/handlers.cc
+  crash/note.cc
+  mpi/channels.cc
+  mpi/collectives.cc
+  mpi/comms.cc
+  mpi/completion.cc
+  mpi/errors.cc
+  mpi/handles.cc
+  mpi/library.cc
+  mpi/lifecycle.cc
+  mpi/members.cc
+  mpi/point_to_point.cc
+  mpi/requests.cc
+  mpi/wrappers.cc
+  ucp/completions.cc
+  ucp/lifecycle.cc
+  ucp/memory.cc
+  ucp/messages.cc
+  ucp/operation.cc
+  ucp/pending.cc
+  uct/completion_proxy.cc
+  uct/endpoint.cc
+  uct/interface.cc
+  uct/operations.cc
+  uct/transfer.cc)
+target_include_directories(uctrace SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
+target_compile_options(uctrace PRIVATE -fno-plt -fno-semantic-interposition)
+set_target_properties(uctrace PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+                                         LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_libraries(uctrace PRIVATE uctrace_writer ${CMAKE_DL_LIBS})
+# libgcc_s stays shared: with a private copy, an exception that the application's error handler
+# throws through a wrapper would abort the process.
+target_link_options(
+  uctrace PRIVATE -static-libstdc++ -shared-libgcc
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  LINKER:--no-undefined,--as-needed,--gc-sections,--build-id,-z,nodelete)

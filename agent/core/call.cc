@@ -1,0 +1,95 @@
+#include "agent/core/call.h"
+
+#include <algorithm>
+
+namespace uctrace::agent {
+namespace {
+
+// The stride grows while timed polls come closer together than this, about 30 microseconds.
+constexpr uint64_t kSampleTicks = 1 << 16;
+constexpr uint32_t kLongestStride = 251;  // A prime, so that a loop over several polls hits each.
+
+void EndPollRun(Thread& thread) {
+  abi::ThreadRow& row = *thread.row;
+  const uint32_t count = std::min(row.poll_count, abi::kMaxPolls);
+  if (count == 0) return;
+  const recorder::ScopedChange change(row.poll_sequence);
+  for (uint32_t i = 0; i < count; ++i) thread.ring.Append(row.polls[i]);
+  row.poll_count = 0;
+  thread.poll_stride = 1;
+  thread.untimed_polls = 0;
+}
+
+// The run's entry for the current poll. Those that find no room are counted on the last one.
+abi::Record& EntryForPoll(Thread& thread) {
+  abi::ThreadRow& row = *thread.row;
+  const abi::Record& poll = row.call;
+  const uint32_t count = std::min(row.poll_count, abi::kMaxPolls);
+  for (abi::Record& entry : std::span(row.polls, count)) {
+    if (entry.site == poll.site && entry.mpi.comm == poll.mpi.comm &&
+        entry.mpi.peer == poll.mpi.peer && entry.mpi.tag == poll.mpi.tag) {
+      return entry;
+    }
+  }
+  if (row.poll_count > abi::kMaxPolls) return row.polls[abi::kMaxPolls - 1];
+  const recorder::ScopedChange change(row.poll_sequence);
+  ++row.poll_count;
+  if (count == abi::kMaxPolls) return row.polls[abi::kMaxPolls - 1];
+  abi::Record& entry = row.polls[count];
+  entry = poll;
+  if ((poll.flags & kFlagUntimed) != 0) entry.time = thread.Now();
+  entry.flags = (poll.flags & ~kFlagUntimed) | kFlagPollRun;
+  entry.mpi.extra = 0;
+  return entry;
+}
+
+}  // namespace
+
+void SettleThread(Thread& thread) {
+  abi::ThreadRow& row = *thread.row;
+  EndPollRun(thread);
+  if ((row.sequence & abi::kThreadInside) != 0) {
+    const uint64_t now = thread.Now();
+    abi::Record left = row.call;
+    left.flags |= kFlagUnfinished;
+    if (kOps[left.op].layer == Layer::kMpi) left.mpi.duration = now - left.time;
+    thread.ring.Append(left);
+    recorder::Store(row.left_time, now);
+    recorder::Publish(row.sequence, ++thread.calls * abi::kThreadStateStep);
+    thread.scope = {};
+  }
+  thread.frame = 0;
+  thread.reusable_time = 0;
+}
+
+void Call::LeaveFruitless() {
+  if (thread_.calls != number_) return;
+  const uint64_t now = timed_ ? thread_.Now() : 0;
+  const bool first = row_.poll_count == 0;
+  abi::Record& entry = EntryForPoll(thread_);
+  recorder::Add(entry.mpi.extra, 1);
+  recorder::Add(site_.row->fruitless, 1);
+  if (timed_) {
+    // The sample stands for the untimed polls before it, but not for more time than has passed.
+    const uint64_t passed = now - (first ? row_.call.time : row_.poll_time);
+    const uint64_t polls = std::max(std::exchange(thread_.untimed_polls, 0), 1U);
+    const uint64_t estimate = std::min((now - row_.call.time) * polls, passed);
+    recorder::Add(entry.mpi.duration, estimate);
+    recorder::Add(site_.row->ticks, estimate);
+    recorder::Store(row_.poll_time, now);
+    const uint32_t stride = thread_.poll_stride;
+    thread_.poll_stride = first || passed > 4 * kSampleTicks ? 1
+                          : passed > kSampleTicks            ? stride
+                                                  : std::min(2 * stride + 1, kLongestStride);
+  }
+  MarkOutside();
+}
+
+bool Call::ReturnFromPoll() {
+  if (!Return()) return false;
+  if (!timed_) recorder::Store(row_.call.time, end_);
+  EndPollRun(thread_);
+  return true;
+}
+
+}  // namespace uctrace::agent

@@ -1,0 +1,14 @@
+// The connection to the node's daemon. Nothing here ever waits for it.
+#pragma once
+
+namespace uctrace::agent {
+
+void RegisterWithDaemon();
+
+// Asks for a `schedule` dump after an error.
+void RequestDump();
+
+// For the child of a fork: its copy of the socket would hide the parent's death.
+void CloseDaemonLink();
+
+}  // namespace uctrace::agent

@@ -1,0 +1,110 @@
+#include "agent/core/process_facts.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cinttypes>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+
+#include "agent/core/recording.h"
+#include "model/facts.h"
+#include "recorder/job_identity.h"
+
+namespace uctrace::agent {
+namespace {
+
+constexpr std::array<std::string_view, 9> kListedVariables = {"UCX_",
+                                                              "OMPI_MCA_",
+                                                              "MPIR_CVAR_",
+                                                              "UCTRACE_",
+                                                              "SLURM_JOB_ID=",
+                                                              "SLURM_STEP_ID=",
+                                                              "SLURM_ARRAY_JOB_ID=",
+                                                              "SLURM_ARRAY_TASK_ID=",
+                                                              "CUDA_VISIBLE_DEVICES="};
+constexpr std::string_view kSecretVariable = "OMPI_MCA_orte_precondition_transports=";
+
+void RecordFile(const char* key, const char* path) {
+  char text[2048];
+  const int fd = open(path, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return;
+  const ssize_t length = read(fd, text, sizeof text);
+  close(fd);
+  if (length <= 0) return;
+  text[length - 1] = '\0';  // Its final newline.
+  SetFact(key, text);
+}
+
+void RecordEnvironment() {
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view setting = *entry;
+    const size_t equals = setting.find('=');
+    const auto matches = [&](std::string_view listed) { return setting.starts_with(listed); };
+    if (equals == std::string_view::npos || matches(kSecretVariable) ||
+        std::ranges::none_of(kListedVariables, matches)) {
+      continue;
+    }
+    char key[256];
+    snprintf(key, sizeof key, "%s%.*s", fact::kEnvironmentPrefix, static_cast<int>(equals), *entry);
+    SetFact(key, *entry + equals + 1);
+  }
+}
+
+void RecordJob(const char* host) {
+  recorder::JobIdentity job = recorder::IdentifyJob();
+  abi::Header& header = segment.header();
+  // Without a launcher, the processes of one `uctrace-ctl run` are a job, and others stand alone.
+  const char* run = getenv("UCTRACE_RUN_ID");
+  if (job.key[0] == '\0' && run != nullptr && *run != '\0') {
+    snprintf(job.key, sizeof job.key, "run:%.128s", run);
+  } else if (job.key[0] == '\0') {
+    snprintf(job.key, sizeof job.key, "process:%.64s:%d:%" PRIu64, host, header.loader_pid,
+             header.loader_time_ns);
+  }
+  recorder::Store(header.rank, job.rank);
+  recorder::Store(header.world_size, job.size);
+  SetFact(fact::kJobKey, job.key);
+  if (job.launcher[0] != '\0') SetFact(fact::kLauncher, job.launcher);
+  if (job.name[0] != '\0') SetFact(fact::kJobName, job.name);
+}
+
+}  // namespace
+
+void RecordProcessFacts() {
+  char host[HOST_NAME_MAX + 1] = {};
+  gethostname(host, sizeof host - 1);
+  SetFact(fact::kAgentVersion, UCTRACE_VERSION);
+  SetFact(fact::kHost, host);
+  RecordJob(host);
+  char path[PATH_MAX];
+  if (realpath("/proc/self/exe", path) != nullptr) SetFact(fact::kProgram, path);
+  if (getcwd(path, sizeof path) != nullptr) SetFact(fact::kCwd, path);
+  RecordFile(fact::kBootId, "/proc/sys/kernel/random/boot_id");
+  RecordFile(fact::kMemoryCgroup, "/proc/self/cgroup");
+  RecordEnvironment();
+}
+
+void RecordAffinity() {
+  constexpr int kMostCpus = 8192;
+  cpu_set_t cpus[kMostCpus / CPU_SETSIZE];
+  if (sched_getaffinity(0, sizeof cpus, cpus) != 0) return;
+  const auto has = [&](int cpu) { return cpu < kMostCpus && CPU_ISSET_S(cpu, sizeof cpus, cpus); };
+  char text[2048] = {};
+  size_t length = 0;
+  for (int cpu = 0; cpu < kMostCpus && length + 16 < sizeof text; ++cpu) {
+    if (!has(cpu)) continue;
+    const int first = cpu;
+    while (has(cpu + 1)) ++cpu;
+    length += snprintf(text + length, 8, length == 0 ? "%d" : ",%d", first);
+    if (cpu > first) length += snprintf(text + length, 8, "-%d", cpu);
+  }
+  SetFact(fact::kCpus, text);
+}
+
+}  // namespace uctrace::agent

@@ -1,0 +1,12 @@
+// Who and where the process is.
+#pragma once
+
+namespace uctrace::agent {
+
+// Host, program, job and the listed part of the environment.
+void RecordProcessFacts();
+
+// The CPUs that the calling thread may run on. MPI may bind it during start-up.
+void RecordAffinity();
+
+}  // namespace uctrace::agent

@@ -1,0 +1,199 @@
+#include "agent/core/recording.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "agent/core/daemon_link.h"
+#include "agent/core/failures.h"
+#include "agent/core/modules.h"
+#include "agent/core/ops.h"
+#include "agent/core/process_facts.h"
+#include "agent/core/thread.h"
+#include "agent/crash/crash.h"
+#include "model/facts.h"
+#include "recorder/clock.h"
+#include "recorder/scoped_lock.h"
+#include "recorder/units.h"
+
+namespace uctrace::agent {
+
+constinit recorder::Segment segment;
+
+namespace {
+
+// Left over for the small rings of UCX's own threads, so that the two settings bound the segment.
+constexpr uint64_t kHelperAllowance = 256 << 10;
+// Address space for threads' rings; untouched, it costs nothing.
+constexpr uint64_t kRingsMapped = 96;
+
+enum class State : uint8_t { kNotStarted, kRecording, kOff };
+
+struct Loader {
+  pid_t pid;
+  pid_t pgid;
+  uint64_t time_ns;
+} loader;
+
+std::atomic<State> state{State::kNotStarted};
+pthread_mutex_t start_mutex = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t text_mutex = PTHREAD_MUTEX_INITIALIZER;
+constinit recorder::TableWriter<char> strings(segment, abi::Table::kStrings);
+constinit recorder::TableWriter<abi::FactRow> facts(segment, abi::Table::kFacts);
+uint64_t ring_bytes = 0;
+uint64_t table_bytes = 0;
+pid_t recorded_pid = 0;
+
+// The only work in a process that starts neither MPI nor UCX.
+[[gnu::constructor]] void NoteLoader() {
+  loader = {getpid(), getpgrp(), recorder::ReadNs(CLOCK_REALTIME)};
+}
+
+bool IsSwitchedOn(const char* variable) {
+  const char* text = getenv(variable);
+  return text != nullptr && recorder::ParseSwitch(text).value_or(false);
+}
+
+// Null if it is set and not valid.
+std::optional<uint64_t> TryRead(const recorder::SizeSetting& setting) {
+  const char* text = getenv(setting.variable);
+  if (text == nullptr || *text == '\0') return setting.otherwise;
+  const std::optional<uint64_t> size = recorder::ParseSize(text);
+  return size && *size >= setting.least && *size <= setting.most ? size : std::nullopt;
+}
+
+void WarnIfInvalid(const recorder::SizeSetting& setting) {
+  if (TryRead(setting)) return;
+  char key[64];
+  char text[256];
+  snprintf(key, sizeof key, "%s%s", fact::kWarningPrefix, setting.variable);
+  snprintf(text, sizeof text, "%s='%.64s' is not a size from %s; the default was used",
+           setting.variable, getenv(setting.variable), setting.range);
+  SetFact(key, text);
+  Log("%s", text);
+}
+
+void NoteExit(int code, void* /*argument*/) {
+  if (!IsRecordedProcess()) return;
+  abi::Header& header = segment.header();
+  recorder::Store(header.exit_code, code & 0xff);
+  recorder::Publish(header.exit_time, recorder::ReadTicks(header.clock));
+}
+
+// The child shares the parent's segment and socket, and must use neither.
+void StopInChild() {
+  if (state.exchange(State::kOff) != State::kRecording) return;
+  ForgetThread();
+  segment.Disown();
+  CloseDaemonLink();
+}
+
+// Returns 0 or an errno.
+int CreateSegment() {
+  const uint64_t least = table_bytes + ring_bytes;
+  int error = segment.Create(std::min(least + kRingsMapped * ring_bytes, abi::kMaxSegmentBytes));
+  if (error == ENOMEM) error = segment.Create(least);  // Under `ulimit -v`.
+  if (error != 0) return error;
+  segment.SetTableBudget(table_bytes - kHelperAllowance);
+  if (TryRecordOps() && strings.TryMakeRoom(16 << 10) && facts.TryMakeRoom(128) &&
+      TryReserveFailures()) {
+    return 0;
+  }
+  segment.Remove();
+  return ENOSPC;
+}
+
+bool TryStart() {
+  if (IsSwitchedOn("UCTRACE_DISABLE")) {
+    Log("not recording: UCTRACE_DISABLE is set");
+    return false;
+  }
+  ring_bytes =
+      std::bit_floor(TryRead(recorder::kBufferSize).value_or(recorder::kBufferSize.otherwise));
+  table_bytes = TryRead(recorder::kTableSize).value_or(recorder::kTableSize.otherwise);
+  if (const int error = CreateSegment()) {
+    Log("not recording: cannot create a segment in /dev/shm: %s", strerror(error));
+    return false;
+  }
+  if (loader.pid == 0) NoteLoader();  // Another library's constructor has started MPI.
+  recorded_pid = getpid();
+  abi::Header& header = segment.header();
+  header.loader_pid = loader.pid;
+  header.loader_pgid = loader.pgid;
+  header.loader_time_ns = loader.time_ns;
+  RecordProcessFacts();
+  WarnIfInvalid(recorder::kBufferSize);
+  WarnIfInvalid(recorder::kTableSize);
+  RecordModules();
+  crash::Reserve();
+  pthread_atfork(nullptr, nullptr, StopInChild);
+  on_exit(NoteExit, nullptr);
+  Log("recording into /dev/shm/%s", segment.name());
+  RegisterWithDaemon();
+  return true;
+}
+
+}  // namespace
+
+bool StartRecording() {
+  if (state.load() == State::kNotStarted) {
+    const recorder::ScopedLock lock(start_mutex);
+    if (state.load() == State::kNotStarted) state = TryStart() ? State::kRecording : State::kOff;
+  }
+  return IsRecording();
+}
+
+bool IsRecording() { return state.load(std::memory_order_acquire) == State::kRecording; }
+
+bool IsRecordedProcess() { return IsRecording() && getpid() == recorded_pid; }
+
+uint32_t RingCapacity() { return static_cast<uint32_t>(ring_bytes / sizeof(abi::Record)); }
+
+uint32_t ScaledCap(uint32_t rows) {
+  return static_cast<uint32_t>(rows * table_bytes / recorder::kTableSize.otherwise);
+}
+
+uint32_t AddString(const char* text) {
+  char cut[4096];
+  const size_t length = strnlen(text, sizeof cut - 1);
+  memcpy(cut, text, length);
+  cut[length] = '\0';
+  const recorder::ScopedLock lock(text_mutex);
+  const bool room = strings.size() < ScaledCap(128 << 10);
+  const uint32_t id = room ? strings.TryAddAll({cut, length + 1}).id : 0;
+  if (id == 0) segment.CountDrop(Drop::kOtherRows);
+  return id;
+}
+
+void SetFact(const char* key, const char* value) {
+  const abi::FactRow row{AddString(key), AddString(value)};
+  if (row.key == 0 || row.value == 0) return;
+  const recorder::ScopedLock lock(text_mutex);
+  if (facts.TryAdd(row).row == nullptr) segment.CountDrop(Drop::kOtherRows);
+}
+
+void SetLayerFact(const char* key, const char* why_not) {
+  const char* value = why_not == nullptr ? fact::kRecorded : why_not;
+  SetFact(key, value);
+  Log("%s: %s", key, value);
+}
+
+void Log(const char* format, ...) {
+  if (!IsSwitchedOn("UCTRACE_LOG")) return;
+  const int saved = errno;
+  char text[512];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(text, sizeof text, format, arguments);
+  va_end(arguments);
+  dprintf(STDERR_FILENO, "uctrace[%d]: %s\n", getpid(), text);
+  errno = saved;
+}
+
+}  // namespace uctrace::agent

@@ -1,0 +1,201 @@
+// Calls on a whole communicator, window or file.
+#include <algorithm>
+#include <numeric>
+
+#include "agent/mpi/comms.h"
+#include "agent/mpi/handlers.h"
+#include "agent/mpi/handles.h"
+#include "agent/mpi/requests.h"
+#include "recorder/digest.h"
+
+namespace uctrace::agent::mpi {
+namespace {
+
+using recorder::Mix;
+using enum Parameter;
+
+constexpr uint32_t kCollectiveSiteCap = 1024;
+
+// Ranks may carry different builds of the agent, so an op counts by its name.
+constexpr auto kOpDigests = [] {
+  std::array<uint32_t, kOps.size()> digests{};
+  for (size_t i = 0; i < kOps.size(); ++i) {
+    digests[i] = static_cast<uint32_t>(recorder::DigestText(kOps[i].name));
+  }
+  return digests;
+}();
+
+uint64_t ArgumentBytes(const Invocation& invocation, Parameter elements, Parameter type) {
+  const int32_t number = invocation.Has(elements) ? invocation.Int(elements) : 1;
+  return number == 0 ? 0 : BytesOf(number, TypeSize(invocation[type]));
+}
+
+// The size that all members must agree on: that of one member's block, or of all blocks where each
+// member names them all. It reads only arguments that are significant in this member, which leaves
+// out those that MPI_IN_PLACE voids.
+uint64_t AgreedBytes(const Invocation& invocation, const Comm& on, bool is_root) {
+  if (on.is_inter() || invocation.Is(kTraitNeighbour) || invocation.Has(sendcounts)) {
+    return kUnknownBytes;
+  }
+  if (invocation.Has(recvcounts)) {
+    const auto* counts = PointerOf<const int32_t>(invocation[recvcounts]);
+    if (invocation.Has(root) || counts == nullptr || on.members->size == 0) return kUnknownBytes;
+    const int64_t total = std::accumulate(counts, counts + on.members->size, int64_t{0});
+    return total == 0
+               ? 0
+               : BytesOf(total, TypeSize(invocation[invocation.Has(op) ? datatype : recvtype]));
+  }
+  if (invocation.Has(count)) return ArgumentBytes(invocation, count, datatype);
+  if (!invocation.Has(recvcount)) return kUnknownBytes;
+  const bool sends = invocation.Has(root) && is_root == invocation.Is(kTraitFromRoot);
+  return sends ? ArgumentBytes(invocation, sendcount, sendtype)
+               : ArgumentBytes(invocation, recvcount, recvtype);
+}
+
+abi::CollectiveSignature Describe(const Invocation& invocation, const Comm& on,
+                                  abi::Record& record) {
+  abi::CollectiveSignature signature{IdOf(invocation.op), Reduction::kNone, 0, kNoPeer,
+                                     kUnknownBytes};
+  const int32_t own_rank = segment.header().rank;
+  if (invocation.Has(root)) {
+    const int32_t given = invocation.Int(root);
+    // On an intercommunicator, the root calls itself MPI_ROOT and its group passes MPI_PROC_NULL.
+    const bool is_mpi_root = on.is_inter() && given < 0 && given != library.proc_null;
+    record.mpi.peer = is_mpi_root ? own_rank : PeerOf(&on, given);
+    if (!on.is_inter()) signature.root = record.mpi.peer;
+  }
+  if (invocation.Has(op) && record.mpi.peer != kNullPeer) {
+    record.mpi.reduction = library.ReductionOf(invocation[op]);
+    if (!on.is_inter()) signature.reduction = record.mpi.reduction;
+  }
+  if (invocation.Has(fh)) {  // Each member accesses as much as it likes.
+    if (invocation.Has(count)) record.bytes = ArgumentBytes(invocation, count, datatype);
+  } else if (invocation.Has(count) || invocation.Has(recvcount) || invocation.Has(recvcounts)) {
+    record.bytes = signature.bytes = AgreedBytes(invocation, on, signature.root == own_rank);
+  }
+  return signature;
+}
+
+uint64_t DigestOf(const abi::CollectiveSignature& signature) {
+  const uint64_t kind =
+      uint64_t{kOpDigests[signature.op]} << 32 | static_cast<uint32_t>(signature.root);
+  return Mix(Mix(Mix(0, kind), signature.bytes), static_cast<uint8_t>(signature.reduction));
+}
+
+// Returns the collective's number.
+uint64_t Count(abi::CommRow& row, const abi::CollectiveEntry& entry, uint64_t digest) {
+  const uint64_t before = row.collectives;
+  const uint32_t hash = before == 0 ? 0 : row.recent[(before - 1) % abi::kRecentCollectives].hash;
+  const recorder::ScopedChange change(row.sequence);
+  abi::CollectiveEntry& newest = row.recent[before % abi::kRecentCollectives];
+  newest = entry;
+  newest.hash = static_cast<uint32_t>(Mix(Mix(0, hash), digest));
+  return row.collectives = before + 1;
+}
+
+abi::CollectiveSiteRow* CountAtSite(ThreadState& state, const abi::CollectiveSignature& signature,
+                                    uint64_t digest, const abi::Record& record) {
+  const uint64_t place = uint64_t{record.mpi.comm} << 32 | record.site;
+  abi::CollectiveSiteRow* row = state.collective_sites.Find(place, digest);
+  if (row == nullptr) {
+    if (state.collective_rows.size() < ScaledCap(kCollectiveSiteCap) &&
+        state.collective_sites.TryMakeRoom()) {
+      const uint64_t number = record.mpi.extra;
+      row = state.collective_rows.TryAdd({signature, record.mpi.comm, record.site, number, number})
+                .row;
+    }
+    if (row == nullptr) {
+      segment.CountDrop(Drop::kCollectiveSites);
+      return nullptr;
+    }
+    state.collective_sites.Add(place, digest, row);
+  }
+  recorder::Store(row->last, record.mpi.extra);
+  recorder::Add(row->count, 1);
+  return row;
+}
+
+// Names the communicator, window or file in the record.
+Comm* NoteComm(Call& call, const Invocation& invocation) {
+  Comm* on = CommOf(invocation);
+  if (on != nullptr) call.record().mpi.comm = on->row->comm;
+  return on;
+}
+
+void TrackIfNonblocking(Call& call, const Invocation& invocation) {
+  if (invocation.Is(kTraitNonblocking)) {
+    TrackRequest(call, library.HandleAt(invocation[request]), call.record().mpi.extra, nullptr);
+  }
+}
+
+}  // namespace
+
+int Collective(Thread& thread, const Invocation& invocation) {
+  Call call(thread, invocation.op, invocation.return_address);
+  abi::Record& record = call.record();
+  Comm* on = NoteComm(call, invocation);
+  abi::CollectiveSiteRow* totals = nullptr;
+  if (on != nullptr) {
+    const abi::CollectiveSignature signature = Describe(invocation, *on, record);
+    const uint64_t digest = DigestOf(signature);
+    record.time = thread.Now();
+    record.mpi.extra = Count(*on->row, {signature, record.time, record.site}, digest);
+    totals = CountAtSite(*thread.mpi, signature, digest, record);
+    call.EnterAt(invocation.arguments, record.time);
+  } else {
+    segment.CountDrop(Drop::kCommunicators);
+    call.Enter(invocation.arguments);
+  }
+  const uint32_t number = record.mpi.comm;
+  ForgetFreed(invocation);
+  const int result = invocation.Forward();
+  if (!call.Return()) return result;
+  if (totals != nullptr) {
+    recorder::Add(totals->ticks, call.Duration());
+    recorder::Store(totals->longest_ticks, std::max(totals->longest_ticks, call.Duration()));
+  }
+  if (result == 0) {
+    AdoptResult(invocation, on, record.site);
+    TrackIfNonblocking(call, invocation);
+  } else if (on != nullptr && on->row->comm == number && invocation.op != Op::MPI_File_open) {
+    // Whether it took place is unknown, so later numbers may no longer be the other members'.
+    recorder::Store(on->row->flags, on->row->flags | abi::kCommNoIdentity);
+  }
+  Leave(call, result);
+  return result;
+}
+
+int MakeComm(Thread& thread, const Invocation& invocation) {
+  Call call(thread, invocation.op, invocation.return_address);
+  Comm* parent = NoteComm(call, invocation);
+  return Run(call, invocation, [&] { AdoptResult(invocation, parent, call.site().id); });
+}
+
+int NameComm(Thread& thread, const Invocation& invocation) {
+  Call call(thread, invocation.op, invocation.return_address);
+  Comm* on = NoteComm(call, invocation);
+  return Run(call, invocation, [&] {
+    if (on != nullptr) SetName(*on, PointerOf<const char>(invocation[name]));
+  });
+}
+
+// Formally it is collective, but neither MPI waits in it, and programs free in any order.
+int FreeComm(Thread& thread, const Invocation& invocation) {
+  Call call(thread, invocation.op, invocation.return_address);
+  NoteComm(call, invocation);
+  ForgetFreed(invocation);
+  return Run(call, invocation, [] {});
+}
+
+// One process's access to a window or file.
+int Access(Thread& thread, const Invocation& invocation) {
+  Call call(thread, invocation.op, invocation.return_address);
+  abi::Record& record = call.record();
+  const Comm* on = NoteComm(call, invocation);
+  if (invocation.Has(target)) record.mpi.peer = PeerOf(on, invocation.Int(target));
+  if (invocation.Has(datatype)) record.bytes = ArgumentBytes(invocation, count, datatype);
+  if (invocation.Has(op)) record.mpi.reduction = library.ReductionOf(invocation[op]);
+  return Run(call, invocation, [&] { TrackIfNonblocking(call, invocation); });
+}
+
+}  // namespace uctrace::agent::mpi

@@ -1,0 +1,205 @@
+#include "agent/mpi/comms.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+
+#include "agent/core/handle_map.h"
+#include "agent/mpi/handles.h"
+#include "recorder/digest.h"
+#include "recorder/scoped_lock.h"
+
+namespace uctrace::agent::mpi {
+namespace {
+
+using recorder::Mix;
+using enum Parameter;
+
+constexpr uint32_t kCommCap = 1280;
+constexpr uint32_t kFreedKept = 32;  // Requests outlive their communicator, and so does evidence.
+
+pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+constinit HandleMap<Comm> by_handle;
+constinit recorder::TableWriter<abi::CommRow> table(segment, abi::Table::kComms);
+constinit LocalMap<uint64_t> repeats;
+constinit LocalMap<uint32_t> names;
+uint32_t last_number = kNoComm;
+Comm* oldest_freed = nullptr;
+Comm* newest_freed = nullptr;
+uint32_t freed_count = 0;
+
+// For communicators that are not made by all members of a parent: how many like it came before.
+uint64_t CountRepeat(uint64_t key) {
+  const recorder::ScopedLock lock(mutex);
+  uint64_t* count = repeats.Find(key, 0);
+  if (count == nullptr && repeats.TryMakeRoom() && (count = TryNew<uint64_t>())) {
+    repeats.Add(key, 0, count);
+  }
+  return Mix(key, count == nullptr ? 0 : ++*count);
+}
+
+void Retire(Comm& comm) {
+  CountRelease(comm.site);
+  const recorder::ScopedLock lock(mutex);
+  recorder::Store(comm.row->flags, comm.row->flags | abi::kCommFreed);
+  comm.next_freed = nullptr;
+  (freed_count++ == 0 ? oldest_freed : newest_freed->next_freed) = &comm;
+  newest_freed = &comm;
+}
+
+Comm* TryStore(abi::CommRow row) {
+  const recorder::ScopedLock lock(mutex);
+  row.comm = ++last_number;
+  const bool room = table.size() < ScaledCap(kCommCap) && table.TryMakeRoom(1);
+  if (freed_count > (room ? kFreedKept : 0)) {
+    --freed_count;
+    Comm* comm = std::exchange(oldest_freed, oldest_freed->next_freed);
+    const recorder::ScopedChange change(comm->row->sequence);
+    row.sequence = comm->row->sequence;
+    *comm->row = row;
+    return comm;
+  }
+  Comm* comm = TryNew<Comm>();
+  if (comm != nullptr) comm->row = room ? table.TryAdd(row).row : TryNew<abi::CommRow>(row);
+  if (!room) segment.CountDrop(Drop::kCommunicators);
+  if (comm != nullptr && comm->row != nullptr) return comm;
+  free(comm);
+  return nullptr;
+}
+
+Comm* Add(Word handle, abi::CommRow row, const Members& members, const Members* remote) {
+  const Members& peers = remote == nullptr ? members : *remote;
+  if (remote != nullptr) {
+    row.flags |= abi::kCommInter;
+    row.remote_members = remote->first_id;
+    row.remote_ranges = remote->range_count;
+  }
+  if (members.size == 0 || peers.size == 0 || members.has_outsiders || peers.has_outsiders) {
+    row.flags |= abi::kCommNoIdentity;
+  }
+  row.members = members.first_id;
+  row.member_ranges = members.range_count;
+  Comm* comm = TryStore(row);
+  if (comm == nullptr) return nullptr;
+  *comm = {comm->row, &members, &peers};
+  if (row.site != 0) comm->site = CountCreation(row.site, row.kind);
+  const auto [stored, stale] = by_handle.Insert(handle, comm);
+  if (stale != nullptr) Retire(*stale);
+  if (stale != nullptr || !stored) ++handle_epoch;
+  return comm;
+}
+
+// The same on both sides of an intercommunicator.
+uint64_t DigestOf(const Members& members, const Members* remote) {
+  if (remote == nullptr) return members.digest;
+  const auto [low, high] = std::minmax(members.digest, remote->digest);
+  return Mix(Mix(0, low), high);
+}
+
+// A file's handle is a pointer in both ABIs.
+Word FreedHandle(const Invocation& invocation) {
+  for (const Parameter parameter : {freed_comm, freed_win, freed_fh}) {
+    if (!invocation.Has(parameter) || invocation[parameter] == 0) continue;
+    return parameter == freed_fh ? *PointerOf<Word>(invocation[parameter])
+                                 : library.HandleAt(invocation[parameter]);
+  }
+  return 0;
+}
+
+// A window, a file or a duplicate has its parent's members.
+void AdoptCopy(const Invocation& invocation, const Comm& parent, abi::CommRow row) {
+  const bool is_file = invocation.Has(newfh);
+  if (invocation.Has(newwin)) row.kind = HandleKind::kWindow;
+  if (is_file) row.kind = HandleKind::kFile;
+  const Word handle = is_file ? *PointerOf<Word>(invocation[newfh])
+                              : library.HandleAt(invocation[invocation.Has(copy) ? copy : newwin]);
+  Comm* comm = Add(handle, row, *parent.members, parent.is_inter() ? parent.peers : nullptr);
+  if (comm != nullptr && is_file) SetName(*comm, PointerOf<const char>(invocation[name]));
+}
+
+}  // namespace
+
+int32_t PeerOf(const Comm* comm, int32_t rank) {
+  if (rank == library.any_source) return kAnyPeer;
+  if (rank == library.proc_null) return kNullPeer;
+  return comm == nullptr ? kUnknownPeer : comm->peers->WorldRank(rank);
+}
+
+Comm* FindComm(Word handle) { return by_handle.Find(handle); }
+
+Comm* CommOf(const Invocation& invocation) {
+  if (invocation.Has(comm)) return FindComm(library.Handle(invocation[comm]));
+  if (invocation.Has(win)) return FindComm(library.Handle(invocation[win]));
+  return FindComm(invocation.Has(fh) ? invocation[fh] : FreedHandle(invocation));
+}
+
+void AddPredefinedComms(int32_t world_size) {
+  Add(library.comm_world, {.identity = 1}, WorldMembers(world_size), nullptr);
+  const Members& self = QueryMembers(library.comm_self, false);
+  Add(library.comm_self, {.identity = Mix(2, self.digest)}, self, nullptr);
+}
+
+void AdoptResult(const Invocation& invocation, Comm* parent, uint32_t site) {
+  const bool is_copy = invocation.Has(copy) || invocation.Has(newwin) || invocation.Has(newfh);
+  const Parameter result = invocation.Has(newcomm)     ? newcomm
+                           : invocation.Has(intercomm) ? intercomm
+                                                       : foreign;
+  if (!is_copy && !invocation.Has(result)) return;
+  abi::CommRow row{.site = site};
+  const bool by_all = InfoOf(invocation.op).kind == OpKind::kCollective && result != intercomm;
+  if (parent != nullptr) {
+    row.parent = parent->row->comm;
+    row.flags = parent->row->flags & abi::kCommNoIdentity;
+    // Members that get MPI_COMM_NULL count the creation too.
+    row.identity = Mix(parent->row->identity, by_all ? ++parent->creations : 0);
+  } else {
+    row.flags = abi::kCommNoIdentity;
+  }
+  if (is_copy) {
+    if (parent != nullptr) AdoptCopy(invocation, *parent, row);
+    return;
+  }
+  const Word handle = library.HandleAt(invocation[result]);
+  int inter = 0;
+  if (handle == library.comm_null || (result == foreign && FindComm(handle) != nullptr) ||
+      library.comm_test_inter(handle, &inter) != 0) {
+    return;
+  }
+  const Members& members = QueryMembers(handle, false);
+  const Members* remote = inter != 0 ? &QueryMembers(handle, true) : nullptr;
+  const uint64_t digest = DigestOf(members, remote);
+  if (result == foreign) {
+    row.flags |= abi::kCommNoIdentity;
+    if (!invocation.Has(comm)) row.site = 0;  // MPI_Comm_get_parent's need not be freed.
+  } else if (result == intercomm) {
+    row.flags = 0;
+    row.identity = CountRepeat(digest);  // The two sides have different parents.
+  } else if (by_all) {
+    row.identity = Mix(row.identity, digest);
+  } else {
+    row.identity = CountRepeat(Mix(Mix(row.identity, digest), invocation.Int(tag)));
+  }
+  Add(handle, row, members, remote);
+}
+
+void ForgetFreed(const Invocation& invocation) {
+  const Word handle = FreedHandle(invocation);
+  if (handle == 0 || handle == library.comm_world || handle == library.comm_self) return;
+  ++handle_epoch;
+  if (Comm* comm = by_handle.Erase(handle)) Retire(*comm);
+}
+
+void SetName(Comm& comm, const char* name) {
+  // A program that opens one file in every step must not fill the strings with its name.
+  const uint64_t digest = recorder::DigestText(name);
+  const recorder::ScopedLock lock(mutex);
+  uint32_t* id = names.Find(digest, 0);
+  if (id == nullptr) {
+    const uint32_t added = names.TryMakeRoom() ? AddString(name) : 0;
+    if (added == 0 || (id = TryNew<uint32_t>(added)) == nullptr) return;
+    names.Add(digest, 0, id);
+  }
+  recorder::Store(comm.row->name, *id);
+}
+
+}  // namespace uctrace::agent::mpi

@@ -1,0 +1,46 @@
+// Communicators, windows and files, each with an identity that all its members agree on without
+// exchanging a message.
+#pragma once
+
+#include <cstdint>
+
+#include "agent/mpi/invocation.h"
+#include "agent/mpi/members.h"
+#include "recorder/abi.h"
+
+namespace uctrace::agent::mpi {
+
+// MPI has its collectives called one at a time, so the row has one writer. The object is never
+// freed, but some time after its handle was, it serves another.
+struct Comm {
+  abi::CommRow* row = nullptr;  // In private memory if the table had no room.
+  const Members* members = &kUnknownMembers;
+  const Members* peers = &kUnknownMembers;  // Whom ranks name: the remote group, if it has one.
+  uint64_t creations = 0;
+  abi::HandleSiteRow* site = nullptr;
+  Comm* next_freed = nullptr;
+
+  bool is_inter() const { return (row->flags & abi::kCommInter) != 0; }
+};
+
+// From an MPI rank to a peer of the format. `comm` may be null.
+int32_t PeerOf(const Comm* comm, int32_t rank);
+
+// Null if the handle is not one that the agent saw made.
+Comm* FindComm(Word handle);
+
+// The communicator, window or file that the call is on; null if none or unknown.
+Comm* CommOf(const Invocation& invocation);
+
+// MPI_COMM_WORLD and MPI_COMM_SELF.
+void AddPredefinedComms(int32_t world_size);
+
+// After a successful call: notes the communicator, window or file that it made, if any.
+void AdoptResult(const Invocation& invocation, Comm* parent, uint32_t site);
+
+// Before a call: forgets the one that it frees, if any.
+void ForgetFreed(const Invocation& invocation);
+
+void SetName(Comm& comm, const char* name);
+
+}  // namespace uctrace::agent::mpi

@@ -1,0 +1,177 @@
+// Under the default error handler a failing call never returns, and a handler of the agent's own
+// would change MPICH's output. So the functions with which each library invokes a handler are
+// wrapped: they note the error, then forward.
+#include "agent/mpi/errors.h"
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdarg>
+#include <cstdio>
+#include <span>
+
+#include "agent/core/daemon_link.h"
+#include "agent/core/failures.h"
+#include "agent/core/symbols.h"
+#include "agent/mpi/comms.h"
+#include "agent/mpi/handles.h"
+#include "agent/mpi/requests.h"
+
+namespace uctrace::agent::mpi {
+namespace {
+
+// Appends to a fixed buffer, and cuts off what does not fit.
+class Text {
+ public:
+  explicit Text(std::span<char> buffer) : buffer_(buffer) {}
+
+  [[gnu::format(printf, 2, 3)]] void Add(const char* format, ...) {
+    const size_t used = strlen(buffer_.data());
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(buffer_.data() + used, buffer_.size() - used, format, arguments);
+    va_end(arguments);
+  }
+
+ private:
+  std::span<char> buffer_;
+};
+
+bool IsOneOf(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+void AddComm(Text& text, Word handle) {
+  if (handle == library.comm_world) return text.Add("MPI_COMM_WORLD");
+  if (handle == library.comm_self) return text.Add("MPI_COMM_SELF");
+  if (handle == library.comm_null) return text.Add("MPI_COMM_NULL");
+  if (const Comm* comm = FindComm(handle)) return text.Add("#%u", comm->row->comm);
+  text.Add("0x%" PRIxPTR " (freed or invalid)", handle);
+}
+
+void AddDatatype(Text& text, Word handle) {
+  if (handle == library.datatype_null) return text.Add("MPI_DATATYPE_NULL");
+  if (const char* name = KnownTypeName(handle); *name != '\0') return text.Add("%s", name);
+  text.Add("0x%" PRIxPTR, handle);
+}
+
+// Pointers are left out, but for null buffers. This must not call MPI, which holds its locks.
+void DescribeArguments(Text text, Op op, const Word* arguments) {
+  const char* separator = "";
+  ForEachParameter(InfoOf(op).parameters, [&](std::string_view name, int8_t position) {
+    const Word word = arguments[position];
+    const bool is_type =
+        name.ends_with("type") && !IsOneOf(name, {"newtype", "lock_type", "split_type"});
+    const bool is_null_buffer = name.ends_with("buf") && word == 0;
+    const bool is_int = IsOneOf(
+        name, {"count",  "sendcount", "recvcount", "origin_count", "target_count", "dest",
+               "source", "root",      "target",    "tag",          "sendtag",      "recvtag",
+               "color",  "key",       "n",         "ndims",        "blocklength",  "stride",
+               "amode",  "assert",    "errorcode"});
+    if (!is_type && !is_null_buffer && !is_int && name != "comm" && name != "name") return;
+    text.Add("%s%.*s=", std::exchange(separator, ", "), static_cast<int>(name.size()), name.data());
+    if (is_type) return AddDatatype(text, library.Handle(word));
+    if (name == "comm") return AddComm(text, library.Handle(word));
+    if (!is_int) return text.Add("%s", word == 0 ? "NULL" : PointerOf<const char>(word));
+    if (name == "source" && IntOf(word) == library.any_source) return text.Add("MPI_ANY_SOURCE");
+    if (name.ends_with("tag") && IntOf(word) == kMpiAnyTag) return text.Add("MPI_ANY_TAG");
+    text.Add("%d", IntOf(word));
+  });
+}
+
+// A wait fails because one of its requests did. Finds that one and its own error, where possible.
+const Request* FindFailedRequest(const Awaited& awaited, int& code) {
+  const bool in_status = library.ErrorClassOf(code) == library.error_in_status;
+  const Request* only = nullptr;
+  size_t candidates = 0;
+  for (size_t i = 0; i < awaited.count; ++i) {
+    const Request* request = awaited.requests[i];
+    if (request == nullptr) continue;
+    only = request;
+    ++candidates;
+    if (awaited.statuses == 0) continue;
+    const int32_t error = library.StatusAt(awaited.statuses, i).error;
+    const char* name = library.ErrorName(error);
+    if (in_status ? name != nullptr && strcmp(name, "PENDING") != 0 : error == code) {
+      code = error;
+      return request;
+    }
+  }
+  return candidates == 1 ? only : nullptr;
+}
+
+// `arguments` is null for an error outside the recorded calls; `function` may then name the call.
+uint64_t Note(Thread& thread, const Word* arguments, const char* function, int code) {
+  abi::ErrorRow failure{};
+  failure.layer = Layer::kMpi;
+  if (arguments != nullptr) {
+    failure.call = thread.row->call;
+    thread.mpi->failed_call = failure.call.call;
+    DescribeArguments(Text(failure.arguments), static_cast<Op>(failure.call.op), arguments);
+    if (const Request* request = FindFailedRequest(thread.mpi->awaited, code)) {
+      const abi::Record message = RecordOf(*request);
+      failure.call.bytes = message.bytes;
+      failure.call.mpi = message.mpi;
+    }
+  } else if (function != nullptr) {
+    Text(failure.arguments).Add("in %s", function);
+  }
+  failure.code = code;
+  if (const char* name = library.ErrorName(code)) {
+    Text(failure.name).Add("MPI_ERR_%s", name);
+    char text[4096] = {};
+    int length = 0;
+    if (segment.header().mpi_phase == MpiPhase::kRunning) library.error_string(code, text, &length);
+    Text(failure.text).Add("%s", text);
+  } else {
+    Text(failure.name).Add("MPI error %d", code);
+  }
+  return NoteFailure(failure);
+}
+
+template <typename Forward>
+int AroundHandler(const char* function, int code, Forward forward) {
+  Thread* thread = current_thread;
+  if (thread == nullptr || thread->mpi == nullptr || code == 0) return forward();
+  const bool in_call = thread->frame != 0 && IsNested(*thread, &code) &&
+                       kOps[thread->row->call.op].layer == Layer::kMpi;
+  const uint64_t number =
+      Note(*thread, in_call ? PointerOf<const Word>(thread->frame) : nullptr, function, code);
+  // The handler is the application's code: it may make calls of its own, throw or jump.
+  const uint32_t calls = thread->calls;
+  const uintptr_t frame = std::exchange(thread->frame, 0);
+  const int result = forward();
+  if (thread->calls == calls) thread->frame = frame;
+  NoteFailureReturned(number);
+  if (!in_call) RequestDump();
+  return result;
+}
+
+}  // namespace
+
+void NoteErrorReturn(Thread& thread, Op op, const Word* arguments, int code) {
+  const abi::Record& last = thread.row->call;
+  // Another call is the last one if the error went through a handler that made it.
+  if (last.op == IdOf(op) && last.call == thread.calls && thread.mpi->failed_call != last.call) {
+    NoteFailureReturned(Note(thread, arguments, nullptr, code));
+  }
+  RequestDump();
+}
+
+UCTRACE_EXPORT int ompi_errhandler_invoke(void* handler, void* object, int type, int code,
+                                          const char* function) {
+  static constinit Next<decltype(ompi_errhandler_invoke)> next("ompi_errhandler_invoke");
+  if (next.Get() == nullptr) return code;
+  return AroundHandler(function, code,
+                       [&] { return next.Get()(handler, object, type, code, function); });
+}
+
+#define UCTRACE_MPICH_ERROR_RETURN(name)                                                      \
+  UCTRACE_EXPORT int name(void* object, const char* function, int code) {                     \
+    static constinit Next<decltype(name)> next(#name);                                        \
+    if (next.Get() == nullptr) return code;                                                   \
+    return AroundHandler(function, code, [&] { return next.Get()(object, function, code); }); \
+  }
+UCTRACE_MPICH_ERROR_RETURN(MPIR_Err_return_comm)
+UCTRACE_MPICH_ERROR_RETURN(MPIR_Err_return_win)
+
+}  // namespace uctrace::agent::mpi

@@ -1,0 +1,33 @@
+// Datatypes, groups and operations: their sizes and names, and how many are alive.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "agent/mpi/library.h"
+#include "recorder/abi.h"
+
+namespace uctrace::agent::mpi {
+
+// Rises whenever a communicator or datatype is freed, since its handle may then be used again.
+extern constinit std::atomic<uint64_t> handle_epoch;
+
+// kUnknownBytes if it is not a datatype. It may ask MPI, so not from inside an MPI call.
+uint64_t TypeSize(Word datatype);
+
+constexpr uint64_t BytesOf(int64_t count, uint64_t type_size) {
+  if (count == 0) return 0;
+  return count < 0 || type_size == kUnknownBytes ? kUnknownBytes : count * type_size;
+}
+
+// Empty unless TypeSize has met it and it has a name.
+const char* KnownTypeName(Word datatype);
+
+// Counts a new handle. The row may be null.
+abi::HandleSiteRow* CountCreation(uint32_t site, HandleKind kind);
+void CountRelease(abi::HandleSiteRow* row);
+
+// Before the call that frees it.
+void ForgetHandle(Word handle);
+
+}  // namespace uctrace::agent::mpi

@@ -1,0 +1,151 @@
+#include "agent/mpi/point_to_point.h"
+
+#include "agent/mpi/handlers.h"
+
+namespace uctrace::agent::mpi {
+namespace {
+
+using enum Parameter;
+
+const Comm* WildcardComm(const abi::Record& record, Word handle) {
+  return record.mpi.peer == kAnyPeer ? FindComm(library.Handle(handle)) : nullptr;
+}
+
+void LeaveWithRequest(Call& call, int result, bool in_progress) {
+  call.Leave(result, [&](abi::Record& record) {
+    record.mpi.duration = call.Duration();
+    if (in_progress) record.flags |= kFlagInProgress;
+  });
+}
+
+}  // namespace
+
+void LeaveNonblocking(Call& call, Word comm_handle, Word request_at, abi::ChannelRow& channel,
+                      int result) {
+  const abi::Record& record = call.record();
+  const bool sends = kOps[record.op].kind == OpKind::kSend;
+  const bool in_progress = result == 0 && TrackRequest(call, library.HandleAt(request_at),
+                                                       sends ? channel.sends : channel.posted,
+                                                       WildcardComm(record, comm_handle));
+  LeaveWithRequest(call, result, in_progress);
+}
+
+int MakePersistent(Thread& thread, const Invocation& invocation) {
+  Call call(thread, invocation.op, invocation.return_address);
+  Address(*thread.mpi, call.site().route,
+          {invocation[comm], invocation[datatype],
+           invocation.Int(invocation.Has(dest) ? dest : source), invocation.Int(tag)},
+          invocation.Int(count), call.record());
+  return Run(call, invocation, [&] {
+    TrackRequest(call, library.HandleAt(invocation[request]), 0,
+                 WildcardComm(call.record(), invocation[comm]));
+  });
+}
+
+int SendReceive(Thread& thread, const Invocation& invocation) {
+  Call call(thread, invocation.op, invocation.return_address);
+  ThreadState& state = *thread.mpi;
+  const bool one_buffer = invocation.Has(count);
+  abi::Record& receive = thread.row->receive;
+  receive = call.record();
+  Address(state, call.site().route,
+          {invocation[comm], invocation[one_buffer ? datatype : sendtype], invocation.Int(dest),
+           invocation.Int(sendtag)},
+          invocation.Int(one_buffer ? count : sendcount), call.record());
+  Address(state, state.receive_route,
+          {invocation[comm], invocation[one_buffer ? datatype : recvtype], invocation.Int(source),
+           invocation.Int(recvtag)},
+          invocation.Int(one_buffer ? count : recvcount), receive);
+  abi::ChannelRow& out = *call.site().route.channel;
+  abi::ChannelRow& in = *state.receive_route.channel;
+  CountSend(out, call.record().bytes, call.site().id);
+  recorder::Add(in.posted, 1);
+  recorder::Store(thread.row->send_progress, SendProgress::kUnknown);
+  StatusBuffer own;
+  const Word status_at = invocation.UseStatus(own);
+  receive.time = thread.Now();
+  call.EnterAt(invocation.arguments, receive.time);
+  const int result = invocation.Forward();
+  if (!call.Return()) return result;
+  abi::Record part = receive;
+  FinishReceive(state, in, invocation[comm], status_at, result, part);
+  part.flags |= kFlagPart;
+  part.status = result;
+  part.mpi.duration = call.Duration();
+  // After an error, only UCP can say that the send went out.
+  if (result != 0 && thread.row->send_progress == SendProgress::kUnknown) {
+    TakeBackSend(out, call.record().bytes);
+  }
+  thread.ring.Append(part);
+  Leave(call, result);
+  return result;
+}
+
+int Probe(Thread& thread, const Invocation& invocation) {
+  Call call(thread, invocation.op, invocation.return_address);
+  ThreadState& state = *thread.mpi;
+  Address(state, call.site().route,
+          {invocation[comm], 0, invocation.Int(source), invocation.Int(tag)}, 0, call.record());
+  StatusBuffer own;
+  const Word status_at = invocation.UseStatus(own);
+  const bool polls = invocation.Is(kTraitPoll);
+  if (polls) {
+    call.EnterPoll(invocation.arguments);
+  } else {
+    call.Enter(invocation.arguments);
+  }
+  const int result = invocation.Forward();
+  if (polls && result == 0 && *PointerOf<int>(invocation[flag]) == 0) {
+    call.LeaveFruitless();
+    return result;
+  }
+  if (!(polls ? call.ReturnFromPoll() : call.Return())) return result;
+  call.Leave(result, [&](abi::Record& record) {
+    record.mpi.duration = call.Duration();
+    if (result != 0) return;
+    const Status found = library.StatusAt(status_at);
+    ResolveWildcards(invocation[comm], found, record);
+    record.bytes = found.bytes;
+    if (!invocation.Is(kTraitMatched)) return;
+    // No other receive can have the message now.
+    abi::ChannelRow& channel = ChannelFor(state, record.mpi.comm, record.mpi.peer, record.mpi.tag);
+    recorder::Add(channel.posted, 1);
+    recorder::Add(channel.received, 1);
+    recorder::Add(channel.received_bytes, found.bytes);
+    state.matched_message = library.HandleAt(invocation[message]);
+    state.matched = record.mpi;
+  });
+  return result;
+}
+
+int ReceiveMatched(Thread& thread, const Invocation& invocation) {
+  Call call(thread, invocation.op, invocation.return_address);
+  ThreadState& state = *thread.mpi;
+  abi::Record& posted = call.record();
+  posted.bytes = BytesOf(invocation.Int(count), TypeSize(invocation[datatype]));
+  posted.mpi.peer = kUnknownPeer;
+  if (invocation[message] != 0 &&
+      library.HandleAt(invocation[message]) == std::exchange(state.matched_message, 0)) {
+    posted.mpi = {0, state.matched.comm, state.matched.peer, state.matched.tag};
+  }
+  const bool blocks = !invocation.Is(kTraitNonblocking);
+  StatusBuffer own;
+  const Word status_at = blocks ? invocation.UseStatus(own) : 0;
+  call.Enter(invocation.arguments);
+  const int result = invocation.Forward();
+  if (!call.Return()) return result;
+  if (!blocks) {
+    LeaveWithRequest(
+        call, result,
+        result == 0 && TrackRequest(call, library.HandleAt(invocation[request]), 0, nullptr));
+    return result;
+  }
+  call.Leave(result, [&](abi::Record& record) {
+    record.mpi.duration = call.Duration();
+    record.mpi.extra = record.bytes;
+    record.bytes = result == 0 ? library.StatusAt(status_at).bytes : kUnknownBytes;
+  });
+  return result;
+}
+
+}  // namespace uctrace::agent::mpi

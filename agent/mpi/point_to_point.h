@@ -1,0 +1,80 @@
+// Sends and receives. They are the calls that programs make most, so each wrapper has its own copy.
+#pragma once
+
+#include "agent/mpi/channels.h"
+#include "agent/mpi/invocation.h"
+#include "agent/mpi/requests.h"
+
+namespace uctrace::agent::mpi {
+
+// Ends a blocking receive. `record` is the ring's copy of it.
+[[gnu::always_inline]] inline void FinishReceive(ThreadState& state, abi::ChannelRow& channel,
+                                                 Word comm, Word status_at, int result,
+                                                 abi::Record& record) {
+  if (result != 0) [[unlikely]] {
+    TakeBackReceive(channel, true);
+    record.mpi.extra = std::exchange(record.bytes, kUnknownBytes);
+    return;
+  }
+  const Status status = library.StatusAt(status_at);
+  if (record.flags != 0) [[unlikely]]
+    ResolveWildcards(comm, Status(status), record);
+  CountReceived(state, channel, status.bytes, record);
+}
+
+// Ends MPI_Isend, MPI_Irecv and their kin.
+void LeaveNonblocking(Call& call, Word comm, Word request_at, abi::ChannelRow& channel, int result);
+
+[[gnu::always_inline]] inline int Send(Thread& thread, const Invocation& invocation) {
+  using enum Parameter;
+  Call call(thread, invocation.op, invocation.return_address);
+  Route& route = call.site().route;
+  Address(*thread.mpi, route,
+          {invocation[comm], invocation[datatype], invocation.Int(dest), invocation.Int(tag)},
+          invocation.Int(count), call.record());
+  abi::ChannelRow& channel = *route.channel;
+  CountSend(channel, call.record().bytes, call.site().id);
+  recorder::Store(thread.row->send_progress, SendProgress::kUnknown);
+  call.Enter(invocation.arguments);
+  const int result = invocation.Forward();
+  if (!call.Return()) [[unlikely]]
+    return result;
+  if (result != 0) [[unlikely]]
+    TakeBackSend(channel, call.record().bytes);
+  if (invocation.Is(kTraitNonblocking)) {
+    LeaveNonblocking(call, invocation[comm], invocation[request], channel, result);
+  } else {
+    Leave(call, result);
+  }
+  return result;
+}
+
+[[gnu::always_inline]] inline int Receive(Thread& thread, const Invocation& invocation) {
+  using enum Parameter;
+  Call call(thread, invocation.op, invocation.return_address);
+  Route& route = call.site().route;
+  Address(*thread.mpi, route,
+          {invocation[comm], invocation[datatype], invocation.Int(source), invocation.Int(tag)},
+          invocation.Int(count), call.record());
+  abi::ChannelRow& channel = *route.channel;
+  recorder::Add(channel.posted, 1);
+  StatusBuffer own;
+  if (!invocation.Is(kTraitNonblocking)) invocation.UseStatus(own);
+  call.Enter(invocation.arguments);
+  const int result = invocation.Forward();
+  if (!call.Return()) [[unlikely]]
+    return result;
+  if (invocation.Is(kTraitNonblocking)) {
+    if (result != 0) TakeBackReceive(channel, false);
+    LeaveNonblocking(call, invocation[comm], invocation[request], channel, result);
+    return result;
+  }
+  call.Leave(
+      result, [&](abi::Record & record) __attribute__((always_inline)) {
+        record.mpi.duration = call.Duration();
+        FinishReceive(*thread.mpi, channel, invocation[comm], invocation[status], result, record);
+      });
+  return result;
+}
+
+}  // namespace uctrace::agent::mpi

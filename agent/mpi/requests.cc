@@ -1,0 +1,209 @@
+#include "agent/mpi/requests.h"
+
+#include <atomic>
+
+#include "agent/core/handle_map.h"
+#include "agent/core/symbols.h"
+#include "agent/mpi/channels.h"
+#include "agent/ucp/pending.h"
+
+namespace uctrace::agent::mpi {
+namespace {
+
+constexpr uint32_t kRowCap = 10240;
+constexpr uint32_t kMostRequests = 1 << 19;
+
+constinit HandleMap<Request> by_handle;
+std::atomic<uint32_t> allocated{0};
+std::atomic<Word> complete_send{0};
+std::atomic<bool> looked_for_complete_send{false};
+
+// Open MPI's UCX component returns one static request for all sends that were complete at once.
+void LearnCompleteSend(Word handle) {
+  if (!library.is_open_mpi || looked_for_complete_send.load(std::memory_order_relaxed)) return;
+  looked_for_complete_send = true;
+  if (ExtentOf(PointerOf<void>(handle)).end != 0) complete_send = handle;
+}
+
+Request* TryMake(ThreadState& state) {
+  if (Request* spare = state.requests.TryTake()) [[likely]]
+    return spare;
+  Request* request = allocated < kMostRequests ? TryNew<Request>() : nullptr;
+  if (request == nullptr) return nullptr;
+  if (++allocated <= ScaledCap(kRowCap)) request->row = state.request_rows.TryAdd({}).row;
+  request->has_row = request->row != nullptr;
+  if (!request->has_row) request->row = TryNew<abi::RequestRow>();
+  request->pool = &state.requests;
+  if (request->row != nullptr) return request;
+  free(request);
+  return nullptr;
+}
+
+void SetState(abi::RequestRow& row, abi::RequestState state) {
+  const recorder::ScopedChange change(row.sequence);
+  row.state = state;
+  row.cancelled = 0;
+  row.waiter = 0;
+}
+
+void Recycle(Thread& thread, Request& request) {
+  SetState(*request.row, abi::RequestState::kFree);
+  Pool<Request>::GiveBack(request, &thread.mpi->requests);
+}
+
+void Release(Thread& thread, Request& request) {
+  by_handle.Erase(request.handle, &request);
+  Recycle(thread, request);
+}
+
+bool IsChannelReceive(const Request& request) {
+  return request.op().kind == OpKind::kReceive && !request.op().Has(kTraitMatched);
+}
+
+abi::ChannelRow& ChannelOf(Thread& thread, const abi::RequestRow& row) {
+  return ChannelFor(*thread.mpi, row.comm, row.peer, row.tag);
+}
+
+// Whether it takes a message will never be known.
+void GiveUpReceive(Thread& thread, const Request& request) {
+  if (request.active() && IsChannelReceive(request)) {
+    TakeBackReceive(ChannelOf(thread, *request.row), true);
+  }
+}
+
+void CountCompletion(Thread& thread, const Request& request, const Status* status, int32_t error,
+                     abi::Record& record) {
+  const abi::RequestRow& row = *request.row;
+  const bool cancelled = row.cancelled != 0 && status != nullptr && status->cancelled;
+  if (cancelled) record.flags |= kFlagCancelled;
+  if (request.op().kind == OpKind::kSend) {
+    if (cancelled) TakeBackSend(ChannelOf(thread, row), row.bytes);
+  } else if (request.op().kind != OpKind::kReceive) {
+    return;
+  } else if (status == nullptr || error != 0 || cancelled) {
+    if (IsChannelReceive(request)) TakeBackReceive(ChannelOf(thread, row), !cancelled);
+    record.mpi.extra = std::exchange(record.bytes, cancelled ? 0 : kUnknownBytes);
+  } else if (row.peer == kNullPeer || !IsChannelReceive(request)) {
+    record.mpi.extra = std::exchange(record.bytes, row.peer == kNullPeer ? 0 : status->bytes);
+  } else {
+    if (row.peer == kAnyPeer) {
+      const bool same = request.comm != nullptr && request.comm->row->comm == row.comm;
+      record.mpi.peer = PeerOf(same ? request.comm : nullptr, status->source);
+    }
+    record.mpi.tag = status->tag;
+    const bool wild = row.peer == kAnyPeer || row.tag == kAnyTag;
+    CountReceived(*thread.mpi, wild ? thread.mpi->no_channel : ChannelOf(thread, row),
+                  status->bytes, record);
+  }
+}
+
+}  // namespace
+
+bool IsCompleteHandle(Word handle) {
+  if (!library.is_open_mpi) return handle >> 30 == 1;  // MPICH's built-in objects.
+  return handle == library.request_empty || handle == complete_send.load(std::memory_order_relaxed);
+}
+
+Request* FindRequest(Word handle) { return by_handle.Find(handle); }
+
+bool TrackRequest(Call& call, Word handle, uint64_t number, const Comm* wildcard_comm) {
+  Thread& thread = call.thread();
+  const abi::Record& record = call.record();
+  const OpInfo& op = kOps[record.op];
+  const bool sends = op.kind == OpKind::kSend && !op.Has(kTraitPersistent);
+  if (handle == library.request_null || IsCompleteHandle(handle)) return false;
+  if (sends && thread.row->send_progress == SendProgress::kDone) {
+    LearnCompleteSend(handle);
+    if (IsCompleteHandle(handle)) return false;
+  }
+  Request* request = TryMake(*thread.mpi);
+  if (request == nullptr || !request->has_row) segment.CountDrop(Drop::kRequests);
+  if (request == nullptr) return true;
+  request->claimed = false;
+  request->handle = handle;
+  request->comm = wildcard_comm;
+  abi::RequestRow& row = *request->row;
+  {
+    const recorder::ScopedChange change(row.sequence);
+    const auto state =
+        op.Has(kTraitPersistent) ? abi::RequestState::kInactive : abi::RequestState::kActive;
+    row = {row.sequence,
+           record.op,
+           state,
+           0,
+           0,
+           record.time,
+           record.bytes,
+           record.site,
+           record.call,
+           record.mpi.comm,
+           record.mpi.peer,
+           record.mpi.tag,
+           SendProgress::kUnknown,
+           number};
+  }
+  if (sends) WatchSend(thread, row);
+  // An earlier request with this handle is over. If another thread's wait ended it, that thread has
+  // yet to hear of it; else it was a shared handle, or ended in a call that was not recorded.
+  const auto [stored, earlier] = by_handle.Insert(handle, request);
+  if (earlier != nullptr && !earlier->claimed) {
+    GiveUpReceive(thread, *earlier);
+    Recycle(thread, *earlier);
+  }
+  if (!stored) {
+    segment.CountDrop(Drop::kRequests);
+    Recycle(thread, *request);
+  }
+  return true;
+}
+
+void MoveRequest(Request& request, Word handle) {
+  if (handle == request.handle) return;
+  by_handle.Erase(std::exchange(request.handle, handle), &request);
+  by_handle.Insert(handle, &request);
+}
+
+void WatchSend(Thread& thread, abi::RequestRow& row) {
+  if (thread.row->send_progress == SendProgress::kPending && thread.last_send != nullptr) {
+    recorder::Store(row.send_progress, SendProgress::kPending);
+    thread.last_send->watcher_call = &row.call;
+    thread.last_send->watcher = &row.send_progress;
+  }
+  // Read again: another thread's progress may have completed it meanwhile.
+  if (recorder::Load(thread.row->send_progress) == SendProgress::kDone) {
+    recorder::Store(row.send_progress, SendProgress::kDone);
+  }
+}
+
+abi::Record RecordOf(const Request& request) {
+  const abi::RequestRow& row = *request.row;
+  abi::Record record{row.time, row.op, 0, 0, row.site, row.call, row.bytes};
+  record.flags =
+      (row.peer == kAnyPeer ? kFlagAnySource : 0) | (row.tag == kAnyTag ? kFlagAnyTag : 0);
+  record.mpi = {0, row.comm, row.peer, row.tag};
+  if (request.op().kind == OpKind::kCollective) record.mpi.extra = row.number;
+  return record;
+}
+
+void CompleteRequest(Call& call, Request& request, const Status* status, int32_t error) {
+  Thread& thread = call.thread();
+  abi::Record record = RecordOf(request);
+  record.time = call.end();
+  record.flags |= kFlagCompletion;
+  record.status = error;
+  CountCompletion(thread, request, status, error, record);
+  thread.ring.Append(record);
+  if (request.op().Has(kTraitPersistent)) {
+    SetState(*request.row, abi::RequestState::kInactive);
+    request.claimed = false;
+  } else {
+    Release(thread, request);
+  }
+}
+
+void AbandonRequest(Thread& thread, Request& request) {
+  GiveUpReceive(thread, request);
+  Release(thread, request);
+}
+
+}  // namespace uctrace::agent::mpi

@@ -1,0 +1,50 @@
+// The requests that the application holds.
+#pragma once
+
+#include <cstdint>
+
+#include "agent/core/call.h"
+#include "agent/mpi/comms.h"
+#include "agent/mpi/thread_state.h"
+
+namespace uctrace::agent::mpi {
+
+struct Request {
+  abi::RequestRow* row = nullptr;
+  bool has_row = false;  // Else `row` is private memory: the totals stay exact without the table.
+  bool claimed = false;  // A wait or test has it, and will release it if it ends.
+  Word handle = 0;
+  const Comm* comm = nullptr;  // Of a wildcard receive, to translate its source.
+  Pool<Request>* pool = nullptr;
+  Request* next_spare = nullptr;
+
+  const OpInfo& op() const { return kOps[row->op]; }
+  bool active() const { return row->state == abi::RequestState::kActive; }
+};
+
+// Whether it is a handle that the library gives to every operation that was complete at once.
+bool IsCompleteHandle(Word handle);
+
+Request* FindRequest(Word handle);
+
+// After the call that made the request, whose record describes it. `number` is RequestRow's.
+// Returns whether the operation is still to be waited for.
+bool TrackRequest(Call& call, Word handle, uint64_t number, const Comm* wildcard_comm);
+
+// The library has changed the request's handle, or perhaps not.
+void MoveRequest(Request& request, Word handle);
+
+// Has the request's row show what UCP says of the send that the current call has just started.
+void WatchSend(Thread& thread, abi::RequestRow& row);
+
+// The message that a request stands for, as a record with the op, site and call that started it.
+abi::Record RecordOf(const Request& request);
+
+// Records its end, which `call` has seen, and releases it unless it is persistent. Without a
+// status, the outcome is unknown.
+void CompleteRequest(Call& call, Request& request, const Status* status, int32_t error);
+
+// For MPI_Request_free.
+void AbandonRequest(Thread& thread, Request& request);
+
+}  // namespace uctrace::agent::mpi

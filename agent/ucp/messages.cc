@@ -1,0 +1,168 @@
+// The wrappers of UCP's tag, active-message and stream calls.
+#include <span>
+
+#include "agent/ucp/wrap.h"
+
+namespace uctrace::agent::ucp {
+namespace {
+
+uint64_t BytesOfOther(const void* buffer, size_t count, ucp_datatype_t datatype) {
+  if ((datatype & UCP_DATATYPE_CLASS_MASK) != UCP_DATATYPE_IOV || buffer == nullptr) {
+    return count == 0 ? 0 : kUnknownBytes;  // Only the program's own callbacks know.
+  }
+  uint64_t bytes = 0;
+  for (const auto& part : std::span(static_cast<const ucp_dt_iov_t*>(buffer), count)) {
+    bytes += part.length;
+  }
+  return bytes;
+}
+
+[[gnu::always_inline]] inline uint64_t BytesOf(const void* buffer, size_t count,
+                                               ucp_datatype_t datatype) {
+  if ((datatype & UCP_DATATYPE_CLASS_MASK) == UCP_DATATYPE_CONTIG) [[likely]] {
+    return count * (datatype >> UCP_DATATYPE_SHIFT);
+  }
+  return BytesOfOther(buffer, count, datatype);
+}
+
+[[gnu::always_inline]] inline uint64_t BytesOf(const void* buffer, size_t count,
+                                               const ucp_request_param_t* param) {
+  const bool typed = param != nullptr && (param->op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE) != 0;
+  return typed ? BytesOf(buffer, count, param->datatype) : count;
+}
+
+}  // namespace
+
+#define UCTRACE_TAG_SENDS(form)                                                                    \
+  UCTRACE_EXPORT void* form##_nb(ucp_ep_h ep, const void* buffer, size_t count,                    \
+                                 ucp_datatype_t datatype, ucp_tag_t tag, ucp_send_callback_t cb) { \
+    return WrapOld<Op::form##_nb, decltype(::form##_nb)>(                                          \
+        {ep, buffer, BytesOf(buffer, count, datatype), tag}, cb,                                   \
+        [=](auto next, auto used) { return next(ep, buffer, count, datatype, tag, used); });       \
+  }                                                                                                \
+  UCTRACE_EXPORT void* form##_nbx(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,    \
+                                  const ucp_request_param_t* param) {                              \
+    return WrapNbx<Op::form##_nbx>({ep, buffer, BytesOf(buffer, count, param), tag}, param, ep,    \
+                                   buffer, count, tag);                                            \
+  }
+UCTRACE_TAG_SENDS(ucp_tag_send)
+UCTRACE_TAG_SENDS(ucp_tag_send_sync)
+
+UCTRACE_EXPORT ucs_status_t ucp_tag_send_nbr(ucp_ep_h ep, const void* buffer, size_t count,
+                                             ucp_datatype_t datatype, ucp_tag_t tag, void* req) {
+  return WrapPlain<Op::ucp_tag_send_nbr, ucs_status_t>(
+      {ep, buffer, BytesOf(buffer, count, datatype), tag, 0, 0, req}, ep, buffer, count, datatype,
+      tag, req);
+}
+
+UCTRACE_EXPORT void* ucp_tag_recv_nb(ucp_worker_h worker, void* buffer, size_t count,
+                                     ucp_datatype_t datatype, ucp_tag_t tag, ucp_tag_t tag_mask,
+                                     ucp_tag_recv_callback_t cb) {
+  return WrapOld<Op::ucp_tag_recv_nb, decltype(::ucp_tag_recv_nb)>(
+      {nullptr, buffer, BytesOf(buffer, count, datatype), tag, 0, tag_mask}, cb,
+      [=](auto next, auto used) {
+        return next(worker, buffer, count, datatype, tag, tag_mask, used);
+      });
+}
+
+UCTRACE_EXPORT ucs_status_t ucp_tag_recv_nbr(ucp_worker_h worker, void* buffer, size_t count,
+                                             ucp_datatype_t datatype, ucp_tag_t tag,
+                                             ucp_tag_t tag_mask, void* req) {
+  auto* next = next_of<Op::ucp_tag_recv_nbr, decltype(::ucp_tag_recv_nbr)>.Get();
+  if (next == nullptr) return UCS_ERR_UNSUPPORTED;
+  Thread* thread = ThreadFor(__builtin_return_address(0));
+  ucs_status_t status = UCS_OK;
+  // Here UCS_OK means only that the receive is posted.
+  const auto forward = [&] {
+    status = next(worker, buffer, count, datatype, tag, tag_mask, req);
+    return status == UCS_OK ? req : UCS_STATUS_PTR(status);
+  };
+  if (thread == nullptr) {
+    forward();
+  } else {
+    Record<Op::ucp_tag_recv_nbr>(
+        *thread, __builtin_return_address(0),
+        {nullptr, buffer, BytesOf(buffer, count, datatype), tag, 0, tag_mask}, forward);
+  }
+  return status;
+}
+
+UCTRACE_EXPORT void* ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, size_t count,
+                                      ucp_tag_t tag, ucp_tag_t tag_mask,
+                                      const ucp_request_param_t* param) {
+  return WrapNbx<Op::ucp_tag_recv_nbx>(
+      {nullptr, buffer, BytesOf(buffer, count, param), tag, 0, tag_mask}, param, worker, buffer,
+      count, tag, tag_mask);
+}
+
+UCTRACE_EXPORT void* ucp_tag_msg_recv_nb(ucp_worker_h worker, void* buffer, size_t count,
+                                         ucp_datatype_t datatype, ucp_tag_message_h message,
+                                         ucp_tag_recv_callback_t cb) {
+  return WrapOld<Op::ucp_tag_msg_recv_nb, decltype(::ucp_tag_msg_recv_nb)>(
+      {nullptr, buffer, BytesOf(buffer, count, datatype)}, cb,
+      [=](auto next, auto used) { return next(worker, buffer, count, datatype, message, used); });
+}
+
+UCTRACE_EXPORT void* ucp_tag_msg_recv_nbx(ucp_worker_h worker, void* buffer, size_t count,
+                                          ucp_tag_message_h message,
+                                          const ucp_request_param_t* param) {
+  return WrapNbx<Op::ucp_tag_msg_recv_nbx>({nullptr, buffer, BytesOf(buffer, count, param)}, param,
+                                           worker, buffer, count, message);
+}
+
+// Programs spin on it, so only a probe that finds a message is recorded, after the fact.
+UCTRACE_EXPORT ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag,
+                                                  ucp_tag_t tag_mask, int remove,
+                                                  ucp_tag_recv_info_t* info) {
+  auto* next = next_of<Op::ucp_tag_probe_nb, decltype(::ucp_tag_probe_nb)>.Get();
+  if (next == nullptr) return nullptr;
+  ucp_tag_message_h message = next(worker, tag, tag_mask, remove, info);
+  if (message == nullptr) [[likely]]
+    return message;
+  if (Thread* thread = ThreadFor(__builtin_return_address(0))) {
+    thread->reusable_time = 0;
+    Record<Op::ucp_tag_probe_nb>(*thread, __builtin_return_address(0),
+                                 {nullptr, nullptr, info->length, info->sender_tag, 0, tag_mask},
+                                 []() -> void* { return nullptr; });
+  }
+  return message;
+}
+
+UCTRACE_EXPORT void* ucp_am_send_nb(ucp_ep_h ep, uint16_t id, const void* buffer, size_t count,
+                                    ucp_datatype_t datatype, ucp_send_callback_t cb,
+                                    unsigned flags) {
+  return WrapOld<Op::ucp_am_send_nb, decltype(::ucp_am_send_nb)>(
+      {ep, buffer, BytesOf(buffer, count, datatype), 0, id}, cb,
+      [=](auto next, auto used) { return next(ep, id, buffer, count, datatype, used, flags); });
+}
+
+UCTRACE_EXPORT void* ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* header,
+                                     size_t header_length, const void* buffer, size_t count,
+                                     const ucp_request_param_t* param) {
+  const uint64_t bytes = BytesOf(buffer, count, param);
+  return WrapNbx<Op::ucp_am_send_nbx>(
+      {ep, buffer, bytes == kUnknownBytes ? bytes : bytes + header_length, 0, id}, param, ep, id,
+      header, header_length, buffer, count);
+}
+
+UCTRACE_EXPORT void* ucp_am_recv_data_nbx(ucp_worker_h worker, void* data_desc, void* buffer,
+                                          size_t count, const ucp_request_param_t* param) {
+  return WrapNbx<Op::ucp_am_recv_data_nbx>({nullptr, buffer, BytesOf(buffer, count, param)}, param,
+                                           worker, data_desc, buffer, count);
+}
+
+UCTRACE_EXPORT void* ucp_stream_send_nb(ucp_ep_h ep, const void* buffer, size_t count,
+                                        ucp_datatype_t datatype, ucp_send_callback_t cb,
+                                        unsigned flags) {
+  return WrapOld<Op::ucp_stream_send_nb, decltype(::ucp_stream_send_nb)>(
+      {ep, buffer, BytesOf(buffer, count, datatype)}, cb,
+      [=](auto next, auto used) { return next(ep, buffer, count, datatype, used, flags); });
+}
+
+UCTRACE_EXPORT void* ucp_stream_send_nbx(ucp_ep_h ep, const void* buffer, size_t count,
+                                         const ucp_request_param_t* param) {
+  return WrapNbx<Op::ucp_stream_send_nbx>({ep, buffer, BytesOf(buffer, count, param)}, param, ep,
+                                          buffer, count);
+}
+
+}  // namespace uctrace::agent::ucp

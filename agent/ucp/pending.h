@@ -1,0 +1,63 @@
+// UCP operations that are in flight, and finding the one that a later UCT operation belongs to.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "agent/core/thread.h"
+
+namespace uctrace::agent::ucp {
+
+struct PendingOp {
+  abi::Record record{};
+  void* request = nullptr;  // Null once it is over.
+  uintptr_t buffer = 0;
+  uintptr_t cursor = 0;  // A receive: where its next fragment will land, if that is known.
+  const abi::UcpEndpointRow* endpoint = nullptr;
+  bool issued = false;        // A transport has taken some of it.
+  bool overlaps = false;      // A receive into a buffer that another one has as well.
+  bool has_callback = false;  // The agent will hear of its completion.
+  // A send: where MPI's row shows its progress, for as long as `*watcher_call` is record.call.
+  SendProgress* watcher = nullptr;
+  const uint32_t* watcher_call = nullptr;
+  Pool<PendingOp>* pool = nullptr;
+  PendingOp* next_spare = nullptr;
+};
+
+// The bytes of UCP's own part of a request, which lies just below the pointer that users get.
+void SetRequestSize(size_t bytes);
+
+// Null if there is no room. `issued` says whether a transport has taken any of it.
+PendingOp* Track(Thread& thread, void* request, const abi::Record& record, const void* buffer,
+                 const abi::UcpEndpointRow* endpoint, bool issued);
+
+PendingOp* FindPending(void* request);
+
+struct Outcome {
+  int32_t status = 0;
+  uint16_t flags = 0;
+  bool has_bytes = false;
+  bool has_tag = false;
+  uint64_t bytes = 0;
+  uint64_t tag = 0;
+};
+
+// Records the completion. False if the request is not tracked.
+bool Complete(void* request, const Outcome& outcome);
+
+// Each of these answers only if the evidence admits one operation, and else returns null.
+
+// From a pointer into its request, which is where UCP keeps a uct_completion_t.
+PendingOp* FindByInnerPointer(const void* pointer);
+
+// From the argument of a pack callback: the request, or a struct on the stack that starts with it.
+PendingOp* FindByPackArgument(const void* argument);
+
+// The receive whose next fragment lands at this address. UCP fetches it with a request of its own.
+PendingOp* FindReceiveAt(uintptr_t address);
+void AdvanceReceive(PendingOp& receive, uint64_t bytes);
+
+// The queued send that a short operation carries. It names only the payload and the tag.
+PendingOp* FindUnsent(Thread& thread, const void* payload, uint64_t tag, uint32_t uct_endpoint);
+
+}  // namespace uctrace::agent::ucp
