@@ -21,7 +21,9 @@ constinit Next<void(void*)> next_free("ucp_request_free");
 constinit Next<void(void*)> next_release("ucp_request_release");
 
 // For a request that the program has seen end, or is about to give up.
-void Settle(void* request, const PendingOp& op) {
+void Settle(void* request, PendingOp& op) {
+  // UCP's test of a receive calls its plain check through the PLT, and so comes back here.
+  if (std::exchange(op.settling, true)) return;
   ucp_tag_recv_info_t info{};
   const bool tagged =
       kOps[op.record.op].kind == OpKind::kReceive && op.record.op != IdOf(Op::ucp_am_recv_data_nbx);
@@ -32,7 +34,7 @@ void Settle(void* request, const PendingOp& op) {
 }
 
 void SettleIfTracked(void* request) {
-  if (const PendingOp* op = FindPending(request)) Settle(request, *op);
+  if (PendingOp* op = FindPending(request)) Settle(request, *op);
 }
 
 template <typename... Arguments>
@@ -102,7 +104,7 @@ UCTRACE_EXPORT void ucp_request_free(void* request) {
 
 // Unlike ucp_request_free, this leaves the callback in force.
 UCTRACE_EXPORT void ucp_request_release(void* request) {
-  const PendingOp* op = FindPending(request);
+  PendingOp* op = FindPending(request);
   if (op != nullptr && (!op->has_callback || next_check.Get()(request) != UCS_INPROGRESS)) {
     Settle(request, *op);
   }

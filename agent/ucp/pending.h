@@ -17,6 +17,7 @@ struct PendingOp {
   bool issued = false;        // A transport has taken some of it.
   bool overlaps = false;      // A receive into a buffer that another one has as well.
   bool has_callback = false;  // The agent will hear of its completion.
+  bool settling = false;      // The agent is asking UCP how it ended.
   // A send: where MPI's row shows its progress, for as long as `*watcher_call` is record.call.
   SendProgress* watcher = nullptr;
   const uint32_t* watcher_call = nullptr;
