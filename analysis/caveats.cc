@@ -1,0 +1,86 @@
+#include "analysis/caveats.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "model/facts.h"
+#include "model/text.h"
+
+namespace uctrace::analysis {
+namespace {
+
+std::vector<std::string> LayerGaps(const model::Process& process) {
+  std::vector<std::string> gaps;
+  for (const auto& [key, name] :
+       {std::pair(fact::kMpiLayer, "MPI"), {fact::kUcpLayer, "UCP"}, {fact::kUctLayer, "UCT"}}) {
+    const std::string_view state = process.Fact(key);
+    if (state.empty() || state == fact::kRecorded) continue;
+    gaps.push_back(std::string(name) + " was not recorded: " + std::string(state));
+  }
+  // Before MPI_Init has returned, UCX may simply not have been started yet.
+  if (process.mpi_phase >= MpiPhase::kRunning && process.Fact(fact::kUcpLayer).empty()) {
+    gaps.emplace_back(
+        "no UCX layer was recorded: this MPI did not run over UCX, or has it linked statically");
+  }
+  return gaps;
+}
+
+// Summed, so that thousands of ranks with slightly different counts make one caveat.
+void AddLosses(const model::Job& job, std::vector<Caveat>& caveats) {
+  model::Losses sum;
+  Caveat caveat = {.kind = "loss"};
+  for (ProcessIndex index = 0; index < job.processes.size(); ++index) {
+    model::Losses losses = job.processes[index].losses;
+    losses.overwritten = 0;
+    if (model::LossTexts(losses).empty()) continue;
+    caveat.processes.push_back(index);
+    sum.unsettled += losses.unsettled;
+    sum.malformed += losses.malformed;
+    for (uint32_t cause = 0; cause < kDropKinds; ++cause)
+      sum.dropped[cause] += losses.dropped[cause];
+  }
+  for (const std::string& text : model::LossTexts(sum)) {
+    caveat.message += (caveat.message.empty() ? "the record has gaps: " : "; ") + text;
+  }
+  if (!caveat.processes.empty()) caveats.push_back(std::move(caveat));
+}
+
+}  // namespace
+
+std::vector<model::RankRange> MissingRanks(const model::Job& job) {
+  std::vector<int32_t> present = {job.world_size};
+  for (const model::Process& process : job.processes) {
+    if (process.rank >= 0 && process.rank < job.world_size) present.push_back(process.rank);
+  }
+  std::ranges::sort(present);
+  std::vector<model::RankRange> missing;
+  int64_t next = 0;
+  for (const int64_t rank : present) {
+    if (rank > next) {
+      missing.push_back({static_cast<int32_t>(next), 1, static_cast<uint32_t>(rank - next)});
+    }
+    next = rank + 1;
+  }
+  return missing;
+}
+
+std::vector<Caveat> FindCaveats(const model::Job& job) {
+  std::map<std::pair<std::string_view, std::string>, std::vector<ProcessIndex>> groups;
+  for (ProcessIndex index = 0; index < job.processes.size(); ++index) {
+    const model::Process& process = job.processes[index];
+    for (const std::string& gap : LayerGaps(process)) groups[{"layer", gap}].push_back(index);
+    for (const auto& [key, value] : process.facts) {
+      if (key.starts_with(fact::kWarningPrefix)) groups[{"warning", value}].push_back(index);
+    }
+  }
+  std::vector<Caveat> caveats;
+  caveats.reserve(groups.size());
+  for (auto& [key, processes] : groups) {
+    caveats.push_back({key.first, key.second, std::move(processes)});
+  }
+  AddLosses(job, caveats);
+  return caveats;
+}
+
+}  // namespace uctrace::analysis

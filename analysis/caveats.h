@@ -1,0 +1,27 @@
+// What a job's record lacks. Every answer about the job should state it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/links.h"
+#include "model/job.h"
+
+namespace uctrace::analysis {
+
+// Runs of ranks, each with stride 1, that have no readable dump.
+std::vector<model::RankRange> MissingRanks(const model::Job& job);
+
+// One thing that holds for a group of processes.
+struct Caveat {
+  std::string_view kind;  // "layer", "warning" or "loss".
+  std::string message;
+  std::vector<ProcessIndex> processes;
+};
+
+// Overwritten records are not among them: they are normal, and matter only to a timeline.
+std::vector<Caveat> FindCaveats(const model::Job& job);
+
+}  // namespace uctrace::analysis

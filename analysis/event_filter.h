@@ -1,0 +1,45 @@
+// Chooses processes and events.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "analysis/links.h"
+#include "model/job.h"
+
+namespace uctrace::analysis {
+
+// In every filter, an empty list lets all through and any entry of a list is enough.
+
+// Ranks or process ids.
+struct NumberSet {
+  std::vector<std::pair<int32_t, int32_t>> ranges;  // First and last.
+
+  bool Admits(std::optional<int32_t> number) const;
+};
+
+struct ProcessFilter {
+  NumberSet ranks;
+  NumberSet pids;
+};
+
+std::vector<ProcessIndex> SelectProcesses(const model::Job& job, const ProcessFilter& filter);
+
+struct EventFilter {
+  std::vector<Layer> layers;
+  // Shell patterns, without regard to case.
+  std::vector<std::string> names;
+  std::vector<std::string> calls;  // Of the application's call that the event is, or belongs to.
+  std::vector<std::string> transports;
+  NumberSet peers;
+  model::TimeNs since = std::numeric_limits<model::TimeNs>::min();
+  model::TimeNs until = std::numeric_limits<model::TimeNs>::max();
+
+  bool Admits(const LinkedEvent& linked) const;
+};
+
+}  // namespace uctrace::analysis
