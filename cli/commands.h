@@ -8,7 +8,10 @@
 
 namespace uctrace::cli {
 
-// std::unique_ptr<Command> MakeRun();
+std::unique_ptr<Command> MakeList();
+std::unique_ptr<Command> MakeEvents();
+std::unique_ptr<Command> MakeStack();
+std::unique_ptr<Command> MakeStats();
 
 // In the order that --help shows.
 std::vector<std::unique_ptr<Command>> AllCommands();

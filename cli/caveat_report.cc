@@ -1,0 +1,94 @@
+#include "cli/caveat_report.h"
+
+#include <algorithm>
+
+#include "analysis/caveats.h"
+#include "analysis/names.h"
+#include "cli/command.h"
+#include "model/facts.h"
+#include "model/text.h"
+
+namespace uctrace::cli {
+namespace {
+
+constexpr size_t kMostNotes = 8;
+
+template <typename Item, typename Text>
+void NoteFirstFew(const std::vector<Item>& items, const Text& text) {
+  for (size_t i = 0; i < std::min(items.size(), kMostNotes); ++i) Note(text(items[i]));
+  if (items.size() > kMostNotes) {
+    Note(fmt::format("and {} more; --format json lists all", items.size() - kMostNotes));
+  }
+}
+
+int32_t LastOf(const model::RankRange& range) {
+  return range.first + static_cast<int32_t>(range.count - 1);
+}
+
+void NoteMissingRanks(const model::Job& job) {
+  std::string ranges;
+  uint64_t count = 0;
+  for (const model::RankRange& range : analysis::MissingRanks(job)) {
+    ranges += fmt::format("{}{}", count == 0 ? "" : ",", range.first);
+    if (range.count > 1) ranges += fmt::format("-{}", LastOf(range));
+    count += range.count;
+  }
+  if (count == 0) return;
+  Note(fmt::format("no readable dump here of {} {} ({} of {})", count == 1 ? "rank" : "ranks",
+                   ranges, count, job.world_size));
+}
+
+}  // namespace
+
+std::optional<int32_t> RankOrNull(int32_t rank) {
+  return rank >= 0 ? std::optional(rank) : std::nullopt;
+}
+
+void NoteProblems(const std::vector<model::Problem>& problems) {
+  NoteFirstFew(problems, [](const model::Problem& problem) {
+    const std::string who = problem.rank >= 0 ? fmt::format("rank {}: ", problem.rank) : "";
+    if (problem.message.find(problem.path) != std::string::npos) return who + problem.message;
+    return fmt::format("{}{}: {}", who, problem.path, problem.message);
+  });
+}
+
+void WriteProblems(const std::vector<model::Problem>& problems, JsonWriter& json) {
+  json.Key("problems").Objects(problems, [&](const model::Problem& problem) {
+    json.Member("rank", RankOrNull(problem.rank));
+    json.Member("path", problem.path);
+    json.Member("message", problem.message);
+  });
+}
+
+void NoteCaveats(const model::Job& job) {
+  NoteProblems(job.problems);
+  NoteMissingRanks(job);
+  NoteFirstFew(analysis::FindCaveats(job), [&](const analysis::Caveat& caveat) {
+    return analysis::GroupName(job, caveat.processes) + ": " + caveat.message;
+  });
+}
+
+void WriteJobAndCaveats(const model::Job& job, JsonWriter& json) {
+  json.Member("job", job.id);
+  json.Member("world_size", job.world_size);
+  WriteProblems(job.problems, json);
+  json.Key("missing_ranks").Objects(analysis::MissingRanks(job), [&](const auto& range) {
+    json.Member("first", range.first);
+    json.Member("last", LastOf(range));
+  });
+  json.Key("warnings").Objects(analysis::FindCaveats(job), [&](const analysis::Caveat& caveat) {
+    json.Member("kind", caveat.kind);
+    json.Member("message", caveat.message);
+    json.Key("processes").Objects(caveat.processes, [&](analysis::ProcessIndex index) {
+      WriteProcess(job.processes[index], json);
+    });
+  });
+}
+
+void WriteProcess(const model::Process& process, JsonWriter& json) {
+  json.Member("rank", RankOrNull(process.rank));
+  json.Member("host", process.Fact(fact::kHost));
+  json.Member("pid", process.dump.pid);
+}
+
+}  // namespace uctrace::cli

@@ -1,0 +1,26 @@
+// States what a job's record lacks: on stderr for people, and as keys for scripts.
+#pragma once
+
+#include <vector>
+
+#include "analysis/links.h"
+#include "cli/json_writer.h"
+#include "model/job.h"
+
+namespace uctrace::cli {
+
+void NoteProblems(const std::vector<model::Problem>& problems);
+void WriteProblems(const std::vector<model::Problem>& problems, JsonWriter& json);
+
+// Unreadable dumps, missing ranks, layers that were not recorded, warnings and losses.
+void NoteCaveats(const model::Job& job);
+
+// Writes the members "job", "world_size", "problems", "missing_ranks" and "warnings".
+void WriteJobAndCaveats(const model::Job& job, JsonWriter& json);
+
+// Writes the members "rank" (null if it has none), "host" and "pid".
+void WriteProcess(const model::Process& process, JsonWriter& json);
+
+std::optional<int32_t> RankOrNull(int32_t rank);
+
+}  // namespace uctrace::cli

@@ -1,0 +1,120 @@
+#include "cli/caveat_report.h"
+#include "cli/commands.h"
+#include "cli/job_selection.h"
+#include "cli/job_summary.h"
+#include "cli/table.h"
+#include "model/text.h"
+
+namespace uctrace::cli {
+namespace {
+
+void PrintJobs(const std::vector<store::JobEntry>& jobs, Output& out) {
+  if (jobs.empty()) {
+    out.Write("No jobs. Record one with: uctrace-ctl run -- mpirun -np 4 ./app\n");
+    return;
+  }
+  Table table({{"JOB"}, {"STARTED"}, {"PROGRAM"}, {"RECORDED"}, {"END"}});
+  for (const store::JobEntry& job : jobs) {
+    const JobSummary summary = Summarize(job);
+    table.Add(
+        {job.id, model::TimeText(job.start_time), summary.program, summary.size, summary.ending});
+  }
+  table.Print(out);
+}
+
+void PrintDumps(const store::JobEntry& job, Output& out) {
+  PrintHeading({.entry = job}, out);
+  out.Write("\n");
+  Table table({{"RANK", Align::kRight}, {"PROCESS"}, {"TIME"}, {"KIND"}, {"WHY"}, {"DIRECTORY"}});
+  for (const store::DumpEntry& dump : job.dumps) {
+    table.Add({dump.rank >= 0 ? std::to_string(dump.rank) : "",
+               fmt::format("{}:{}", dump.host, dump.pid), model::TimeText(dump.time),
+               std::string(model::Name(dump.kind)),
+               dump.death ? model::DeathText(*dump.death) : std::string(model::Name(dump.reason)),
+               dump.directory});
+  }
+  table.Print(out);
+}
+
+void WriteDump(const store::DumpEntry& dump, JsonWriter& json) {
+  const model::Death death = dump.death.value_or(model::Death{});
+  json.Member("rank", RankOrNull(dump.rank));
+  json.Member("host", dump.host);
+  json.Member("pid", dump.pid);
+  json.Member("program", dump.program);
+  json.Member("kind", model::Name(dump.kind));
+  json.Member("reason", model::Name(dump.reason));
+  json.Member("time_ns", dump.time);
+  json.Member("exit_code", death.exit_code);
+  json.Member("signal", death.signal);
+  json.Member("has_stacks", dump.has_stacks);
+  json.Member("directory", dump.directory.native());
+}
+
+void WriteCatalog(const store::Catalog& catalog, Output& out) {
+  JsonWriter json(out);
+  json.Object([&] {
+    json.Key("jobs").Objects(catalog.jobs, [&](const store::JobEntry& job) {
+      const JobSummary summary = Summarize(job);
+      json.Member("id", job.id);
+      json.Member("start_time_ns", job.start_time);
+      json.Member("program", summary.program);
+      json.Member("launcher", job.launcher);
+      json.Member("world_size", job.world_size);
+      json.Member("ranks_recorded", summary.ranks);
+      json.Member("processes", summary.processes);
+      json.Member("hosts", summary.hosts);
+      json.Member("end", summary.ending);
+      json.Key("dumps").Objects(job.dumps, [&](const auto& dump) { WriteDump(dump, json); });
+    });
+    WriteProblems(catalog.problems, json);
+  });
+}
+
+class List : public Command {
+ public:
+  Help Describe() const override {
+    return {
+        .name = "list",
+        .summary = "Show the recorded jobs, or one job's dumps",
+        .examples = {{"list", "Every job in your work path, oldest first"},
+                     {"list --job 4711.0", "The dumps of one job, with their directories"},
+                     {"list /scratch/traces --format json", "Another work path, for a script"}}};
+  }
+
+  void Declare(Options& options) override {
+    selection_.Declare(options, "Show this job's dumps");
+    DeclareFormat(options, format_);
+  }
+
+  int Run(Output& out) override {
+    auto catalog = selection_.Scan();
+    if (!catalog) return Fail(catalog.error());
+    NoteProblems(catalog->problems);
+    if (catalog->jobs.empty() && !catalog->problems.empty()) return Fail({"no dump is readable"});
+    const bool one_job = !selection_.id().empty();
+    if (one_job) {
+      const auto job = store::FindJob(*catalog, selection_.id());
+      if (!job) return Fail(job.error());
+      catalog->jobs = {**job};
+    }
+    if (format_ == Format::kJson) {
+      WriteCatalog(*catalog, out);
+    } else if (one_job) {
+      PrintDumps(catalog->jobs[0], out);
+    } else {
+      PrintJobs(catalog->jobs, out);
+    }
+    return kAnswered;
+  }
+
+ private:
+  JobSelection selection_;
+  Format format_ = Format::kText;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeList() { return std::make_unique<List>(); }
+
+}  // namespace uctrace::cli

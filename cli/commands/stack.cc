@@ -1,0 +1,88 @@
+#include "cli/views/stack.h"
+
+#include <set>
+
+#include "analysis/stack_groups.h"
+#include "cli/caveat_report.h"
+#include "cli/commands.h"
+#include "cli/filter_options.h"
+#include "cli/job_selection.h"
+#include "cli/job_summary.h"
+#include "symbols/resolver.h"
+
+namespace uctrace::cli {
+namespace {
+
+class Stack : public Command {
+ public:
+  Help Describe() const override {
+    return {.name = "stack",
+            .summary = "Show where each rank was when it died or was dumped",
+            .details =
+                "Ranks with the same stack are shown once, and crashes first. A rank without a\n"
+                "stack (after SIGKILL) is shown with the call that it was in or had made last.",
+            .examples = {{"stack", "Where the newest job crashed"},
+                         {"stack --job 4711.0 --rank 17", "One rank of another job"},
+                         {"stack --symbol-path ~/build", "Find lines for a stripped program"}}};
+  }
+
+  void Declare(Options& options) override {
+    selection_.Declare(options);
+    DeclareProcessFilter(options, filter_);
+    const auto add_path = [this](const std::string& value) -> Status {
+      std::error_code error;
+      if (!exists(std::filesystem::status(value, error))) {
+        return Error{"'" + value + "': " + error.message()};
+      }
+      symbol_paths_.emplace_back(value);
+      return Ok{};
+    };
+    options.Repeated("--symbol-path", "DIR", add_path,
+                     "Also look here for binaries and debug files; repeatable");
+    DeclareFormat(options, format_);
+  }
+
+  int Run(Output& out) override {
+    auto selected = selection_.Load({.earlier = true});
+    if (!selected) return Fail(selected.error());
+    model::Job& job = selected->job;
+    NoteCaveats(job);
+    const auto processes = ChooseProcesses(job, filter_);
+    if (!processes) return Fail(processes.error());
+    const StackGroups groups = analysis::GroupByStack(job, *processes);
+    const std::vector<std::string> symbol_notes = ResolveShown(job, groups);
+    for (const std::string& note : symbol_notes) Note(note);
+    if (format_ == Format::kJson) {
+      WriteStacks(job, groups, symbol_notes, out);
+    } else {
+      PrintHeading(*selected, out);
+      PrintStacks(job, groups, out);
+    }
+    return kAnswered;
+  }
+
+ private:
+  std::vector<std::string> ResolveShown(model::Job& job, const StackGroups& groups) const {
+    symbols::Resolver resolver(symbol_paths_);
+    std::set<std::string> notes;
+    const auto resolve = [&](model::Process& process) {
+      for (std::string& note : resolver.Resolve(process)) notes.insert(std::move(note));
+    };
+    for (const auto& group : groups) {
+      resolve(job.processes[group[0]]);
+      if (auto& earlier = job.earlier.at(group[0])) resolve(*earlier);
+    }
+    return {notes.begin(), notes.end()};
+  }
+
+  JobSelection selection_;
+  analysis::ProcessFilter filter_;
+  std::vector<std::filesystem::path> symbol_paths_;
+  Format format_ = Format::kText;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeStack() { return std::make_unique<Stack>(); }
+
+}  // namespace uctrace::cli

@@ -1,0 +1,113 @@
+#include "cli/job_summary.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "model/text.h"
+
+namespace uctrace::cli {
+namespace {
+
+using store::DumpEntry;
+
+constexpr size_t kMostPhrases = 2;
+constexpr size_t kLongestRankList = 24;
+
+std::vector<const DumpEntry*> NewestOfEachProcess(const store::JobEntry& job) {
+  std::map<std::tuple<std::string_view, int32_t, model::TimeNs>, const DumpEntry*> newest;
+  for (const DumpEntry& dump : job.dumps) {
+    const DumpEntry*& held = newest[{dump.host, dump.pid, dump.start_time}];
+    const auto age = [](const DumpEntry& d) { return std::pair(d.death.has_value(), d.time); };
+    if (held == nullptr || age(*held) < age(dump)) held = &dump;
+  }
+  std::vector<const DumpEntry*> dumps;
+  dumps.reserve(newest.size());
+  for (const auto& [process, dump] : newest) dumps.push_back(dump);
+  return dumps;
+}
+
+bool LeftMpiOpen(const DumpEntry& dump) {
+  return dump.mpi_phase == MpiPhase::kStarting || dump.mpi_phase == MpiPhase::kRunning;
+}
+
+std::string EndText(const DumpEntry& dump) {
+  if (!dump.death) return "no end recorded";
+  const bool early = dump.death->exit_code == 0 && LeftMpiOpen(dump);
+  return model::DeathText(*dump.death) + (early ? " before MPI_Finalize" : "");
+}
+
+// Lower comes first: crashes, other abnormal ends, the living, normal ends.
+std::pair<int, model::TimeNs> Urgency(const DumpEntry& dump) {
+  if (!dump.death) return {2, 0};
+  if (dump.death->exit_code == 0 && !LeftMpiOpen(dump)) return {3, 0};
+  return {dump.has_stacks ? 0 : 1, dump.death->time};
+}
+
+std::string Who(const std::vector<int32_t>& ranks) {
+  if (std::ranges::min(ranks) < 0) return model::CountText(ranks.size(), "process");
+  const std::string list = model::RanksText(ranks);
+  return list.size() <= kLongestRankList ? list : model::CountText(ranks.size(), "rank");
+}
+
+std::string Ending(std::vector<const DumpEntry*> dumps) {
+  std::ranges::stable_sort(dumps, {}, [](const DumpEntry* dump) { return Urgency(*dump); });
+  std::vector<std::string> order;
+  std::map<std::string, std::vector<int32_t>> ranks;
+  for (const DumpEntry* dump : dumps) {
+    const auto [entry, fresh] = ranks.try_emplace(EndText(*dump));
+    if (fresh) order.push_back(entry->first);
+    entry->second.push_back(dump->rank);
+  }
+  if (order.size() == 1) return order[0];
+  std::string text;
+  for (size_t i = 0; i < std::min(order.size(), kMostPhrases); ++i) {
+    text += fmt::format("{}{} {}", i == 0 ? "" : "; ", Who(ranks[order[i]]), order[i]);
+  }
+  return order.size() > kMostPhrases ? text + "; ..." : text;
+}
+
+std::string ProgramNames(const std::vector<const DumpEntry*>& dumps) {
+  std::set<std::string> names;
+  for (const DumpEntry* dump : dumps) names.insert(std::filesystem::path(dump->program).filename());
+  std::string text;
+  size_t shown = 0;
+  for (const std::string& name : names) {
+    if (shown == kMostPhrases) return text + ", ...";
+    text += (shown++ == 0 ? "" : ", ") + name;
+  }
+  return text;
+}
+
+}  // namespace
+
+JobSummary Summarize(const store::JobEntry& job) {
+  const std::vector<const DumpEntry*> dumps = NewestOfEachProcess(job);
+  std::set<int32_t> ranks;
+  std::set<std::string_view> hosts;
+  for (const DumpEntry* dump : dumps) {
+    if (dump->rank >= 0) ranks.insert(dump->rank);
+    hosts.insert(dump->host);
+  }
+  std::string size = model::CountText(dumps.size(), "process");
+  if (job.world_size > 0) {
+    size = model::CountText(job.world_size, "rank");
+    if (std::ssize(ranks) != job.world_size) size = fmt::format("{} of {}", ranks.size(), size);
+  }
+  return {ProgramNames(dumps), dumps.size(), ranks.size(), hosts.size(), size, Ending(dumps)};
+}
+
+void PrintHeading(const SelectedJob& selected, Output& out) {
+  const JobSummary summary = Summarize(selected.entry);
+  const std::string choice =
+      selected.jobs_passed_over == 0
+          ? ""
+          : fmt::format(" (the newest of {})", selected.jobs_passed_over + 1);
+  const std::string hosts = summary.hosts > 1 ? fmt::format(" on {} hosts", summary.hosts) : "";
+  out.Print("Job {}{}: {}, {}{}, started {}, {}\n", model::Printable(selected.entry.id), choice,
+            model::Printable(summary.program), summary.size, hosts,
+            model::TimeText(selected.entry.start_time), summary.ending);
+}
+
+}  // namespace uctrace::cli

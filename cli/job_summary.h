@@ -1,0 +1,28 @@
+// A job in a few words, from its manifests alone.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "cli/job_selection.h"
+#include "cli/output.h"
+#include "store/store.h"
+
+namespace uctrace::cli {
+
+struct JobSummary {
+  std::string program;  // File names: "lmp", or "ocean, ice".
+  size_t processes = 0;
+  size_t ranks = 0;  // Those with a dump.
+  size_t hosts = 0;
+  std::string size;  // "4 ranks", "3 of 4 ranks", "2 processes".
+  // What happened, not whose fault it was: "rank 1 killed by SIGSEGV; ranks 0,2-3 killed by ...".
+  std::string ending;
+};
+
+JobSummary Summarize(const store::JobEntry& job);
+
+// The line that names the job above a command's tables.
+void PrintHeading(const SelectedJob& selected, Output& out);
+
+}  // namespace uctrace::cli

@@ -1,0 +1,116 @@
+#include "analysis/names.h"
+#include "cli/table.h"
+#include "cli/views/events.h"
+#include "model/text.h"
+
+namespace uctrace::cli {
+namespace {
+
+using analysis::LinkedEvent;
+using analysis::Origin;
+
+constexpr size_t kBatchRows = 16384;
+constexpr size_t kDateLength = sizeof("2026-12-25");
+
+// The arrow points the way that the data moves.
+std::string Route(const LinkedEvent& linked) {
+  std::string route = analysis::HostAndPid(*linked.process);
+  if (!linked.has_peer) return route;
+  const OpKind kind = linked.op->kind;
+  const bool second_half = linked.event->Has(kFlagPart) || linked.event->Has(kFlagCompletion);
+  const bool inbound = kind == OpKind::kReceive || kind == OpKind::kProbe || kind == OpKind::kGet ||
+                       (kind == OpKind::kSendReceive && second_half);
+  route += inbound ? " <- " : " -> ";
+  return route + (linked.peer != nullptr ? analysis::HostAndPid(*linked.peer) : "?");
+}
+
+std::string Operation(const LinkedEvent& linked) {
+  const Layer layer = linked.event->layer;
+  const char* indent = layer == Layer::kUct ? "  " : (layer == Layer::kUcp ? " " : "");
+  const char* suffix = linked.event->Has(kFlagPart) ? " (part)" : "";
+  return indent + linked.op->name + (linked.event->Has(kFlagCompletion) ? " (end)" : suffix);
+}
+
+std::string Size(const LinkedEvent& linked) {
+  const model::Event& event = *linked.event;
+  if (event.bytes == kUnknownBytes || event.Has(kFlagPollRun)) return "";
+  switch (linked.op->kind) {
+    case OpKind::kSend:
+    case OpKind::kReceive:
+    case OpKind::kSendReceive:
+    case OpKind::kActiveMessage:
+    case OpKind::kPut:
+    case OpKind::kGet:
+      return model::SizeText(event.bytes);
+    default:
+      return event.bytes == 0 ? "" : model::SizeText(event.bytes);
+  }
+}
+
+std::string Cause(const LinkedEvent& linked) {
+  if (linked.origin == Origin::kUnknown) {
+    return linked.call == nullptr ? "unknown" : "unknown, during " + linked.call->name;
+  }
+  std::string cause;
+  if (linked.call != nullptr && linked.call != linked.op) cause = linked.call->name;
+  if (linked.ucp_op != nullptr && linked.ucp_op != linked.call) {
+    cause += (cause.empty() ? "" : " > ") + linked.ucp_op->name;
+  }
+  return linked.origin == Origin::kLater && !cause.empty() ? cause + ", later" : cause;
+}
+
+// What the other columns leave unsaid.
+std::string Details(const LinkedEvent& linked) {
+  model::Event rest = *linked.event;
+  rest.bytes = kUnknownBytes;
+  rest.endpoint = 0;
+  rest.flags &= ~(kFlagLater | kFlagOriginUnknown);
+  if (!linked.am_id) return model::ArgumentsText(*linked.process, rest);
+
+  rest.op = 0;  // The link knows the receiver's handler; the sender's own may be another.
+  const std::string outcome = model::ArgumentsText(*linked.process, rest);
+  const std::string id = fmt::format("id {}", *linked.am_id);
+  return (linked.handler.empty() ? id : fmt::format("{} ({})", linked.handler, id)) +
+         (outcome.empty() ? "" : ", " + outcome);
+}
+
+Table::Row MakeRow(const LinkedEvent& linked, std::string time) {
+  const model::Process& process = *linked.process;
+  const model::Interface* path = linked.interface;
+  return {std::move(time), process.rank >= 0 ? std::to_string(process.rank) : "",
+          Route(linked),   Operation(linked),
+          Size(linked),    path != nullptr ? path->transport + "/" + path->device : "",
+          Cause(linked),   model::SiteText(process, linked.event->site),
+          Details(linked)};
+}
+
+}  // namespace
+
+void PrintEvents(const analysis::Links& links, analysis::Timeline& timeline, Output& out) {
+  if (timeline.remaining() == 0) out.Write("\nNo events match.\n");
+  Table table({{"TIME"},
+               {"RANK", Align::kRight},
+               {"PROCESS AND PEER"},
+               {"OPERATION"},
+               {"SIZE", Align::kRight},
+               {"TRANSPORT"},
+               {"CAUSED BY"},
+               {"SITE"},
+               {"DETAILS"}});
+  std::string day;
+  size_t rows = 0;
+  while (const auto entry = timeline.Next()) {
+    const std::string time = model::PreciseTimeText(entry->event->time);
+    if (day.empty() || !time.starts_with(day)) {
+      table.Print(out);
+      day = time.substr(0, kDateLength - 1);
+      out.Print("\nEvents of {}\n", day);
+    }
+    table.Add(MakeRow(links.Link(entry->process, *entry->event), time.substr(kDateLength)));
+    if (++rows % kBatchRows == 0) table.Print(out);
+    if (out.error() != 0) return;
+  }
+  table.Print(out);
+}
+
+}  // namespace uctrace::cli

@@ -1,0 +1,16 @@
+// A job's totals, for people and for scripts.
+#pragma once
+
+#include "analysis/statistics.h"
+#include "cli/output.h"
+#include "model/job.h"
+
+namespace uctrace::cli {
+
+// Unless `all`, sums over ranks and shows only the largest rows.
+void PrintStatistics(const model::Job& job, const analysis::Statistics& statistics, bool all,
+                     Output& out);
+
+void WriteStatistics(const model::Job& job, const analysis::Statistics& statistics, Output& out);
+
+}  // namespace uctrace::cli

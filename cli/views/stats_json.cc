@@ -1,0 +1,81 @@
+#include "cli/caveat_report.h"
+#include "cli/json_writer.h"
+#include "cli/views/stats.h"
+#include "model/facts.h"
+#include "model/text.h"
+
+namespace uctrace::cli {
+namespace {
+
+// `key` is the rank. A process without one is told by its host and pid instead.
+void WriteEnd(const std::string& key, const model::Process& process, JsonWriter& json) {
+  json.Member(key, RankOrNull(process.rank));
+  if (process.rank >= 0) return;
+  const std::string prefix = key == "rank" ? "" : key + "_";
+  json.Member(prefix + "host", process.Fact(fact::kHost));
+  json.Member(prefix + "pid", process.dump.pid);
+}
+
+void WriteCall(const model::Job& job, const analysis::CallTotal& call, JsonWriter& json) {
+  WriteEnd("rank", job.processes[call.process], json);
+  json.Member("name", call.name);
+  json.Member("count", call.count);
+  json.Member("seconds", static_cast<double>(call.time) / 1e9);
+  json.Member("fruitless", call.fruitless);
+  json.Member("bytes", call.bytes);
+}
+
+void WriteTransport(const model::Job& job, const analysis::TransportTotal& row, JsonWriter& json) {
+  WriteEnd("src", job.processes[row.src], json);
+  if (row.dst) {
+    WriteEnd("dst", job.processes[*row.dst], json);
+  } else {
+    json.Member("dst", nullptr);
+  }
+  json.Member("transport", row.transport);
+  json.Member("device", row.device);
+  json.Member("memory_domain", row.domain);
+  json.Member("op", row.op);
+  json.Member("count", row.count);
+  json.Member("bytes", row.bytes);
+  json.Member("retries", row.retries);
+  json.Member("errors", row.errors);
+}
+
+void WriteLosses(const model::Process& process, JsonWriter& json) {
+  const model::Losses& losses = process.losses;
+  WriteProcess(process, json);
+  json.Member("overwritten", losses.overwritten);
+  json.Member("unsettled", losses.unsettled);
+  json.Member("malformed", losses.malformed);
+  json.Key("dropped").Object([&] {
+    for (uint32_t cause = 0; cause < kDropKinds; ++cause) {
+      if (losses.dropped[cause] == 0) continue;
+      json.Member(model::Name(static_cast<Drop>(cause)), losses.dropped[cause]);
+    }
+  });
+}
+
+}  // namespace
+
+void WriteStatistics(const model::Job& job, const analysis::Statistics& statistics, Output& out) {
+  JsonWriter json(out);
+  const auto write_call = [&](const analysis::CallTotal& call) { WriteCall(job, call, json); };
+  json.Object([&] {
+    WriteJobAndCaveats(job, json);
+    json.Key("calls").Objects(statistics.mpi_calls, write_call);
+    json.Key("pairs").Objects(statistics.pairs, [&](const analysis::PairTotal& pair) {
+      WriteEnd("src", job.processes[pair.src], json);
+      json.Member("dst", pair.dst_rank);
+      json.Member("messages", pair.messages);
+      json.Member("bytes", pair.bytes);
+    });
+    json.Key("transports").Objects(statistics.transports, [&](const auto& row) {
+      WriteTransport(job, row, json);
+    });
+    json.Key("ucp_calls").Objects(statistics.ucp_calls, write_call);
+    json.Key("losses").Objects(job.processes, [&](const auto& each) { WriteLosses(each, json); });
+  });
+}
+
+}  // namespace uctrace::cli

@@ -1,0 +1,141 @@
+#include <algorithm>
+#include <functional>
+
+#include "analysis/names.h"
+#include "cli/table.h"
+#include "cli/views/stats.h"
+#include "model/text.h"
+
+namespace uctrace::cli {
+namespace {
+
+using analysis::RankOrPlace;
+using model::SizeText;
+using std::to_string;
+
+constexpr size_t kTopRows = 16;
+constexpr Align kRight = Align::kRight;
+
+std::string UnlessZero(uint64_t count) { return count == 0 ? "" : to_string(count); }
+std::string SizeUnlessZero(uint64_t bytes) { return bytes == 0 ? "" : SizeText(bytes); }
+std::string TimeUnlessZero(model::DurationNs time) {
+  return time == 0 ? "" : model::DurationText(time);
+}
+
+class Sections {
+ public:
+  Sections(const model::Job& job, bool all, Output& out) : job_(job), all_(all), out_(out) {}
+
+  void Calls(std::string_view title, const std::vector<analysis::CallTotal>& calls) {
+    std::vector<analysis::CallSummary> rows;
+    if (all_) {
+      for (const analysis::CallTotal& call : calls) rows.push_back({call, {call.process}});
+    } else {
+      rows = analysis::SummarizeCalls(calls);
+    }
+    Print(title, rows,
+          {{"CALL"},
+           {"RANKS"},
+           {"COUNT", kRight},
+           {"FRUITLESS", kRight},
+           {"BYTES", kRight},
+           {"TIME", kRight},
+           {"MOST IN ONE RANK"}},
+          [&](const analysis::CallSummary& row) -> Table::Row {
+            const bool spread = row.processes.size() > 1 && row.longest > 0;
+            return {std::string(row.sum.name),
+                    analysis::ShortGroupName(job_, row.processes),
+                    to_string(row.sum.count),
+                    UnlessZero(row.sum.fruitless),
+                    SizeUnlessZero(row.sum.bytes),
+                    TimeUnlessZero(row.sum.time),
+                    spread ? fmt::format("{} ({})", model::DurationText(row.longest),
+                                         analysis::GroupName(job_, {row.sum.process}))
+                           : ""};
+          });
+  }
+
+  void Pairs(std::vector<analysis::PairTotal> pairs) {
+    if (!all_) std::ranges::stable_sort(pairs, std::greater(), &analysis::PairTotal::bytes);
+    Print("Point-to-point messages", pairs,
+          {{"FROM", kRight},
+           {"TO", kRight},
+           {"MESSAGES", kRight},
+           {"BYTES", kRight},
+           {"MEAN", kRight}},
+          [&](const analysis::PairTotal& pair) -> Table::Row {
+            return {RankOrPlace(job_.processes[pair.src]), to_string(pair.dst_rank),
+                    to_string(pair.messages), SizeText(pair.bytes),
+                    SizeText(pair.bytes / std::max<uint64_t>(pair.messages, 1))};
+          });
+  }
+
+  void Transports(const std::vector<analysis::TransportTotal>& transports) {
+    std::vector<analysis::TransportSummary> rows;
+    if (all_) {
+      for (const analysis::TransportTotal& row : transports) rows.push_back({row, {row.src}});
+    } else {
+      rows = analysis::SummarizeTransports(transports);
+    }
+    Print("Transports (UCT)", rows,
+          {{"TRANSPORT"},
+           {"DEVICE"},
+           {"OPERATION"},
+           {"ISSUED BY"},
+           {"PEER"},
+           {"COUNT", kRight},
+           {"BYTES", kRight},
+           {"RETRIES", kRight},
+           {"ERRORS", kRight}},
+          [&](const analysis::TransportSummary& row) -> Table::Row {
+            const analysis::TransportTotal& sum = row.sum;
+            const std::string peer = sum.dst ? RankOrPlace(job_.processes[*sum.dst]) : "?";
+            return {sum.transport.empty() ? "?" : std::string(sum.transport),
+                    std::string(sum.device),
+                    std::string(sum.op),
+                    analysis::ShortGroupName(job_, row.processes),
+                    all_ ? peer : "",
+                    to_string(sum.count),
+                    SizeText(sum.bytes),
+                    UnlessZero(sum.retries),
+                    UnlessZero(sum.errors)};
+          });
+  }
+
+  void Finish() {
+    if (!printed_) out_.Write("\nNo calls were recorded.\n");
+  }
+
+ private:
+  template <typename Item, typename MakeRow>
+  void Print(std::string_view title, const std::vector<Item>& items, std::vector<Column> columns,
+             const MakeRow& make_row) {
+    if (items.empty()) return;
+    printed_ = true;
+    const size_t shown = all_ ? items.size() : std::min(items.size(), kTopRows);
+    Table table(std::move(columns), /*indent=*/2);
+    for (size_t i = 0; i < shown; ++i) table.Add(make_row(items[i]));
+    out_.Print("\n{}\n", title);
+    table.Print(out_);
+    if (shown < items.size()) out_.Print("  ... and {} more; see --all\n", items.size() - shown);
+  }
+
+  const model::Job& job_;
+  bool all_;
+  Output& out_;
+  bool printed_ = false;
+};
+
+}  // namespace
+
+void PrintStatistics(const model::Job& job, const analysis::Statistics& statistics, bool all,
+                     Output& out) {
+  Sections sections(job, all, out);
+  sections.Calls("MPI calls", statistics.mpi_calls);
+  sections.Pairs(statistics.pairs);
+  sections.Calls("UCP calls", statistics.ucp_calls);
+  sections.Transports(statistics.transports);
+  sections.Finish();
+}
+
+}  // namespace uctrace::cli
