@@ -13,10 +13,13 @@ target_link_libraries(uctrace_cli_reading PUBLIC uctrace_cli uctrace_analysis uc
 add_executable(uctrace-ctl
   main.cc
   commands.cc
+  commands/diagnose.cc
   commands/events.cc
   commands/list.cc
   commands/stack.cc
   commands/stats.cc
+  views/diagnosis_json.cc
+  views/diagnosis_text.cc
   views/events_json.cc
   views/events_text.cc
   views/stack_json.cc

@@ -8,6 +8,7 @@
 
 namespace uctrace::cli {
 
+std::unique_ptr<Command> MakeDiagnose();
 std::unique_ptr<Command> MakeList();
 std::unique_ptr<Command> MakeEvents();
 std::unique_ptr<Command> MakeStack();

@@ -11,7 +11,7 @@ function(uctrace_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 180)
 endfunction()
 
-foreach(folder support model recorder agent store symbols analysis daemon cli e2e bench)
+foreach(folder support model recorder agent store symbols analysis daemon cli diagnose e2e bench)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -1,0 +1,37 @@
+#include "analysis/diagnosis.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "analysis/findings/rules.h"
+
+namespace uctrace::analysis {
+namespace {
+
+using Rule = std::vector<Finding> (*)(const Situation&);
+
+// The first finding of these is the verdict.
+const std::vector<Rule> kFailures = {};
+
+// These never change the verdict.
+const std::vector<Rule> kObservations = {};
+
+std::vector<Finding> Apply(const std::vector<Rule>& rules, const Situation& situation) {
+  std::vector<Finding> findings;
+  for (const Rule rule : rules) std::ranges::move(rule(situation), std::back_inserter(findings));
+  return findings;
+}
+
+}  // namespace
+
+Diagnosis Diagnose(const model::Job& job) {
+  const Situation situation(job);
+  std::vector<Finding> findings = Apply(kFailures, situation);
+  if (findings.empty()) findings.push_back({.summary = "no rule explains how this job ended."});
+  std::ranges::move(Apply(kObservations, situation), std::back_inserter(findings));
+  Diagnosis diagnosis{std::move(findings.front())};
+  std::move(findings.begin() + 1, findings.end(), std::back_inserter(diagnosis.others));
+  return diagnosis;
+}
+
+}  // namespace uctrace::analysis

@@ -1,0 +1,19 @@
+// From a job's tables to its verdict and findings.
+#pragma once
+
+#include <vector>
+
+#include "analysis/finding.h"
+#include "model/job.h"
+
+namespace uctrace::analysis {
+
+struct Diagnosis {
+  Finding verdict;              // The root cause, or one of kind kHealthy or kInconclusive.
+  std::vector<Finding> others;  // Further failures first.
+};
+
+// Needs no rings. With Job::earlier it can also say where a killed rank was outside MPI.
+Diagnosis Diagnose(const model::Job& job);
+
+}  // namespace uctrace::analysis

@@ -1,0 +1,54 @@
+#include "analysis/diagnosis.h"
+#include "cli/caveat_report.h"
+#include "cli/commands.h"
+#include "cli/job_selection.h"
+#include "cli/job_summary.h"
+#include "cli/views/diagnosis.h"
+
+namespace uctrace::cli {
+namespace {
+
+class Diagnose : public Command {
+ public:
+  Help Describe() const override {
+    return {.name = "diagnose",
+            .summary = "Say why a job failed or hangs: which rank, at which source line",
+            .details =
+                "The verdict is one of mpi-error, crash, early-exit, collective-mismatch,\n"
+                "deadlock, absent-rank, killed, healthy and inconclusive. Other findings follow\n"
+                "it. The exit status is 0 whatever the verdict.",
+            .examples = {{"diagnose", "What happened to the newest job"},
+                         {"diagnose --job 4711.0 --format json", "Another job, for a script"}}};
+  }
+
+  void Declare(Options& options) override {
+    selection_.Declare(options);
+    DeclareFormat(options, format_);
+  }
+
+  int Run(Output& out) override {
+    const auto selected = selection_.Load({.earlier = true});
+    if (!selected) return Fail(selected.error());
+    const model::Job& job = selected->job;
+    NoteCaveats(job);
+    const analysis::Diagnosis diagnosis = analysis::Diagnose(job);
+    if (format_ == Format::kJson) {
+      WriteDiagnosis(job, diagnosis, out);
+    } else {
+      PrintHeading(*selected, out);
+      out.Write("\n");
+      PrintDiagnosis(job, diagnosis, out);
+    }
+    return kAnswered;
+  }
+
+ private:
+  JobSelection selection_;
+  Format format_ = Format::kText;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeDiagnose() { return std::make_unique<Diagnose>(); }
+
+}  // namespace uctrace::cli

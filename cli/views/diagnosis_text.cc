@@ -1,0 +1,99 @@
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "analysis/names.h"
+#include "cli/table.h"
+#include "cli/views/diagnosis.h"
+#include "model/text.h"
+
+namespace uctrace::cli {
+namespace {
+
+using analysis::Evidence;
+using analysis::Finding;
+using analysis::ProcessIndex;
+
+struct Limits {
+  size_t rows;
+  size_t variants;  // Rows of one call and site.
+};
+constexpr Limits kFull = {24, 6};
+constexpr Limits kBrief = {8, 3};
+
+struct Row {
+  Evidence text;
+  std::vector<ProcessIndex> processes;
+};
+
+// Equal facts share a row. So do those of one call and site once it has had enough rows: in a ring
+// of thousands, every rank names another peer.
+std::vector<Row> GroupAlike(const std::vector<Evidence>& facts, size_t most_variants) {
+  using Texts = std::pair<std::string_view, std::string_view>;
+  struct Place {
+    std::map<Texts, size_t> variants;
+    size_t rest = 0;
+  };
+  std::map<Texts, Place> places;
+  std::vector<Row> rows;
+  for (const Evidence& fact : facts) {
+    Place& place = places[{fact.call, fact.site}];
+    const Texts variant = {fact.detail, fact.note};
+    if (const auto found = place.variants.find(variant); found != place.variants.end()) {
+      rows[found->second].processes.push_back(fact.process);
+    } else if (place.rest == 0) {
+      const bool room = place.variants.size() < most_variants;
+      (room ? place.variants[variant] : place.rest) = rows.size();
+      rows.push_back({fact, {fact.process}});
+    } else {
+      Row& rest = rows[place.rest];
+      if (rest.text.detail != fact.detail) rest.text.detail = "...";
+      if (rest.text.note != fact.note) rest.text.note = "...";
+      rest.processes.push_back(fact.process);
+    }
+  }
+  return rows;
+}
+
+std::string Who(const model::Job& job, std::vector<ProcessIndex> processes) {
+  std::ranges::sort(processes);
+  processes.erase(std::ranges::unique(processes).begin(), processes.end());
+  constexpr size_t kLongest = 30;
+  const std::string name = analysis::GroupName(job, processes);
+  return name.size() <= kLongest || processes.size() == 1
+             ? name
+             : analysis::ShortGroupName(job, processes);
+}
+
+void PrintFinding(const model::Job& job, const Finding& finding, Limits limits, Output& out) {
+  out.Print("{}: {}\n", Title(finding.kind), model::Printable(finding.summary));
+  const std::vector<Row> rows = GroupAlike(finding.evidence, limits.variants);
+  Table table({{}, {}, {}, {}, {}}, 2);
+  for (size_t i = 0; i < std::min(rows.size(), limits.rows); ++i) {
+    const Evidence& text = rows[i].text;
+    table.Add({Who(job, rows[i].processes), text.call, text.detail, text.site, text.note});
+  }
+  table.Print(out);
+  if (rows.size() > limits.rows) {
+    out.Print("  and {}; diagnose --format json lists all\n",
+              model::CountText(rows.size() - limits.rows, "more row"));
+  }
+  for (const std::string& note : finding.notes) out.Print("{}\n", model::Printable(note));
+  if (!finding.advice.empty()) out.Print("{}\n", model::Printable(finding.advice));
+}
+
+}  // namespace
+
+void PrintDiagnosis(const model::Job& job, const analysis::Diagnosis& diagnosis, Output& out) {
+  PrintFinding(job, diagnosis.verdict, kFull, out);
+  for (const Finding& finding : diagnosis.others) {
+    out.Write("\n");
+    PrintFinding(job, finding, kFull, out);
+  }
+}
+
+void PrintVerdictBriefly(const model::Job& job, const analysis::Diagnosis& diagnosis, Output& out) {
+  PrintFinding(job, diagnosis.verdict, kBrief, out);
+}
+
+}  // namespace uctrace::cli
