@@ -63,10 +63,7 @@ JobIdentity IdentifyJob() {
   const char* space = getenv("PMIX_NAMESPACE");
   const char* slurm_job = getenv("SLURM_JOB_ID");
   const char* slurm_step = getenv("SLURM_STEP_ID");
-  if (slurm_job != nullptr) {
-    snprintf(job.name, sizeof job.name, "%.20s%s%.20s", slurm_job, slurm_step ? "." : "",
-             slurm_step ? slurm_step : "");
-  }
+  if (slurm_job != nullptr) snprintf(job.name, sizeof job.name, "%.20s", slurm_job);
   // An mpirun inside an allocation comes first: Slurm's variables then describe its helpers.
   if (space != nullptr && getenv("OMPI_COMM_WORLD_SIZE") != nullptr) {
     job.launcher = "openmpi";
@@ -82,6 +79,7 @@ JobIdentity IdentifyJob() {
     job.size = FirstNumber({"PMI_SIZE"}, 0);
   } else if (slurm_job != nullptr && slurm_step != nullptr) {
     job.launcher = "slurm";
+    snprintf(job.name, sizeof job.name, "%.20s.%.20s", slurm_job, slurm_step);
     snprintf(job.key, sizeof job.key, "slurm:%s", job.name);
     job.rank = FirstNumber({"SLURM_PROCID"}, -1);
     job.size = FirstNumber({"SLURM_STEP_NUM_TASKS"}, 0);
