@@ -36,8 +36,9 @@ Status AddLayer(const recorder::Snapshot& snapshot, const model::Process& proces
     sections.push_back({SectionKind::kTables, EncodeTables(snapshot)});
   }
   sections.push_back({SectionKind::kRecords, EncodeRecords(snapshot, *process.ops, layer)});
-  const uint64_t dump_id = recorder::DigestBytes(&snapshot.taken, sizeof snapshot.taken,
-                                                 snapshot.header.start.realtime_ns);
+  const uint64_t dump_id =
+      recorder::DigestBytes(&snapshot.taken, sizeof snapshot.taken,
+                            snapshot.header.start.realtime_ns + snapshot.header.pid);
   const Result<std::string> bytes = EncodeSectionFile(dump_id, sections);
   if (!bytes) return bytes.error();
   if (Status added = staging.Add(BinaryFileName(layer), *bytes); !added) return added;

@@ -1,0 +1,1 @@
+uctrace_test(model_test SOURCES text_test.cc LIBRARIES uctrace_segment_builder)
