@@ -19,9 +19,12 @@ std::vector<std::string> LayerGaps(const model::Process& process) {
     gaps.push_back(std::string(name) + " was not recorded: " + std::string(state));
   }
   // Before MPI_Init has returned, UCX may simply not have been started yet.
-  if (process.mpi_phase >= MpiPhase::kRunning && process.Fact(fact::kUcpLayer).empty()) {
+  if (process.mpi_phase < MpiPhase::kRunning) return gaps;
+  if (process.Fact(fact::kUcpLayer).empty()) {
     gaps.emplace_back(
         "no UCX layer was recorded: this MPI did not run over UCX, or has it linked statically");
+  } else if (process.Fact(fact::kUctLayer).empty()) {
+    gaps.emplace_back("UCT was not recorded: no transport was opened through a shared libuct");
   }
   return gaps;
 }
@@ -49,9 +52,12 @@ void AddLosses(const model::Job& job, std::vector<Caveat>& caveats) {
 }  // namespace
 
 std::vector<model::RankRange> MissingRanks(const model::Job& job) {
+  // Without MPI, as in a UCX program under srun, the launcher's word for a rank is all there is.
+  const bool uses_mpi = std::ranges::any_of(job.processes, IsMpiRank);
   std::vector<int32_t> present = {job.world_size};
   for (const model::Process& process : job.processes) {
-    if (process.rank >= 0 && process.rank < job.world_size) present.push_back(process.rank);
+    const bool counts = uses_mpi ? IsMpiRank(process) : process.rank >= 0;
+    if (counts && process.rank < job.world_size) present.push_back(process.rank);
   }
   std::ranges::sort(present);
   std::vector<model::RankRange> missing;

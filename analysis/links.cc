@@ -75,10 +75,7 @@ Links::Links(const model::Job& job) : job_(job), uct_peers_(job.processes.size()
   const AddressBook addresses(job);
   for (ProcessIndex index = 0; index < job.processes.size(); ++index) {
     const Process& process = job.processes[index];
-    // A helper that a rank starts inherits the launcher's word for its rank, but is not that rank.
-    if (process.rank >= 0 && process.mpi_phase != MpiPhase::kNotStarted) {
-      Claim(ranks_, process.rank, index);
-    }
+    if (IsMpiRank(process)) Claim(ranks_, process.rank, index);
     const std::string_view host = process.Fact(fact::kHost);
     for (const model::UctEndpoint& endpoint : process.uct_endpoints) {
       const std::string& transport = process.interfaces[endpoint.interface].transport;

@@ -14,6 +14,11 @@ namespace uctrace::analysis {
 
 using ProcessIndex = size_t;  // Indexes Job::processes.
 
+// A helper that a rank starts inherits the launcher's word for its rank, but is not that rank.
+inline bool IsMpiRank(const model::Process& process) {
+  return process.rank >= 0 && process.mpi_phase != MpiPhase::kNotStarted;
+}
+
 enum class Origin : uint8_t {
   kNone,     // An MPI event, or one that no call of the application is near.
   kDirect,   // Issued by `call` while it ran.

@@ -52,7 +52,7 @@ void CountCalls(const model::Process& process, ProcessIndex index, Layer layer,
 void CountPairs(const model::Process& process, ProcessIndex index, std::vector<PairTotal>& rows) {
   std::map<int32_t, PairTotal> totals;
   for (const model::Channel& channel : process.channels) {
-    if (channel.peer < 0 || channel.sends == 0) continue;
+    if (channel.sends == 0) continue;
     PairTotal& total =
         totals.try_emplace(channel.peer, PairTotal{index, channel.peer}).first->second;
     total.messages += channel.sends;

@@ -24,7 +24,7 @@ struct CallTotal {
 // Point-to-point sends from one process to one rank.
 struct PairTotal {
   ProcessIndex src = 0;
-  int32_t dst_rank = 0;
+  int32_t dst_rank = 0;  // kUnknownPeer outside MPI_COMM_WORLD.
   uint64_t messages = 0;
   uint64_t bytes = 0;
 };

@@ -45,7 +45,9 @@ Result<SelectedJob> JobSelection::Load(const store::LoadOptions& options) const 
   const auto entry = store::FindJob(*catalog, id_);
   if (!entry) {
     NoteProblems(catalog->problems);
-    return entry.error();
+    if (!catalog->jobs.empty()) return entry.error();
+    const auto looked_in = path_ ? *path_ : DefaultWorkPath();
+    return Error{fmt::format("no readable job in {}", looked_in->native())};
   }
   auto job = store::LoadJob(**entry, options);
   if (!job) return job.error();

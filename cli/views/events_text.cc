@@ -27,8 +27,9 @@ std::string Route(const LinkedEvent& linked) {
 std::string Operation(const LinkedEvent& linked) {
   const Layer layer = linked.event->layer;
   const char* indent = layer == Layer::kUct ? "  " : (layer == Layer::kUcp ? " " : "");
-  const char* suffix = linked.event->Has(kFlagPart) ? " (part)" : "";
-  return indent + linked.op->name + (linked.event->Has(kFlagCompletion) ? " (end)" : suffix);
+  const char* prefix = linked.event->Has(kFlagPart) ? "part of " : "";
+  if (linked.event->Has(kFlagCompletion)) prefix = "end of ";
+  return fmt::format("{}{}{}", indent, prefix, linked.op->name);
 }
 
 std::string Size(const LinkedEvent& linked) {

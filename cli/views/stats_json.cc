@@ -66,7 +66,7 @@ void WriteStatistics(const model::Job& job, const analysis::Statistics& statisti
     json.Key("calls").Objects(statistics.mpi_calls, write_call);
     json.Key("pairs").Objects(statistics.pairs, [&](const analysis::PairTotal& pair) {
       WriteEnd("src", job.processes[pair.src], json);
-      json.Member("dst", pair.dst_rank);
+      json.Member("dst", RankOrNull(pair.dst_rank));
       json.Member("messages", pair.messages);
       json.Member("bytes", pair.bytes);
     });

@@ -64,8 +64,9 @@ class Sections {
            {"BYTES", kRight},
            {"MEAN", kRight}},
           [&](const analysis::PairTotal& pair) -> Table::Row {
-            return {RankOrPlace(job_.processes[pair.src]), to_string(pair.dst_rank),
-                    to_string(pair.messages), SizeText(pair.bytes),
+            return {RankOrPlace(job_.processes[pair.src]),
+                    pair.dst_rank >= 0 ? to_string(pair.dst_rank) : "?", to_string(pair.messages),
+                    SizeText(pair.bytes),
                     SizeText(pair.bytes / std::max<uint64_t>(pair.messages, 1))};
           });
   }
