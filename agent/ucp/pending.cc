@@ -137,8 +137,8 @@ void AdvanceReceive(PendingOp& receive, uint64_t bytes) {
   if (size != kUnknownBytes && next - receive.buffer < size) PlaceCursor(receive, next);
 }
 
-PendingOp* FindUnsent(Thread& thread, const void* payload, uint64_t tag, uint32_t uct_endpoint) {
-  return thread.unsent == nullptr ? nullptr : thread.unsent->Find(payload, tag, uct_endpoint);
+PendingOp* FindUnsent(Thread& thread, const Unsent& wanted) {
+  return thread.unsent == nullptr ? nullptr : thread.unsent->Find(wanted);
 }
 
 }  // namespace uctrace::agent::ucp

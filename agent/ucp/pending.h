@@ -58,7 +58,18 @@ PendingOp* FindByPackArgument(const void* argument);
 PendingOp* FindReceiveAt(uintptr_t address);
 void AdvanceReceive(PendingOp& receive, uint64_t bytes);
 
-// The queued send that a short operation carries. It names only the payload and the tag.
-PendingOp* FindUnsent(Thread& thread, const void* payload, uint64_t tag, uint32_t uct_endpoint);
+// What a short operation tells of the queued send that it carries or announces.
+struct Unsent {
+  uint64_t tag = 0;
+  uint32_t uct_endpoint = 0;
+  uintptr_t buffer = 0;
+  uint64_t bytes = kUnknownBytes;  // If it is known, the buffer is not.
+
+  bool Fits(const PendingOp& send) const {
+    return send.record.ucx.address == tag &&
+           (bytes == kUnknownBytes ? send.buffer == buffer : send.record.bytes == bytes);
+  }
+};
+PendingOp* FindUnsent(Thread& thread, const Unsent& wanted);
 
 }  // namespace uctrace::agent::ucp

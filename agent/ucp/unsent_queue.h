@@ -22,17 +22,15 @@ class UnsentQueue {
 
   // An endpoint sends in order, so the oldest match on the same endpoint is the one. A match whose
   // endpoint is not known to be the same counts only if there is no other.
-  PendingOp* Find(const void* payload, uint64_t tag, uint32_t uct_endpoint) {
+  PendingOp* Find(const Unsent& wanted) {
     DropStale();
     PendingOp* only = nullptr;
     uint32_t matches = 0;
     for (uint32_t i = 0; i < size_ && i < kMostSteps && !lost_; ++i) {
       PendingOp* send = At(i).Get();
-      if (send == nullptr || send->buffer != reinterpret_cast<uintptr_t>(payload) ||
-          send->record.ucx.address != tag) {
-        continue;
-      }
-      if (send->endpoint != nullptr && send->endpoint->uct_endpoint == uct_endpoint) return send;
+      if (send == nullptr || !wanted.Fits(*send)) continue;
+      if (send->endpoint != nullptr && send->endpoint->uct_endpoint == wanted.uct_endpoint)
+        return send;
       only = send;
       ++matches;
     }

@@ -13,6 +13,7 @@
 #include "agent/core/thread.h"
 #include "agent/core/ucx_library.h"
 #include "agent/crash/crash.h"
+#include "agent/ucp/wire.h"
 #include "model/facts.h"
 #include "recorder/digest.h"
 #include "recorder/scoped_lock.h"
@@ -135,8 +136,13 @@ void NoteHandler(uint8_t id, uct_am_callback_t handler) {
   RecordModules();
   auto* function = reinterpret_cast<void*>(handler);
   Dl_info symbol{};
-  const bool named = dladdr(function, &symbol) != 0 && symbol.dli_saddr == function;
-  const abi::HandlerRow row{id, named ? AddString(symbol.dli_sname) : 0,
+  const char* name = nullptr;
+  if (dladdr(function, &symbol) != 0 && symbol.dli_saddr == function) {
+    name = symbol.dli_sname;
+  } else if (ExtentOf(function).Contains(FindNext("ucp_init_version"))) {
+    name = ucp::wire::HiddenHandlerName(id);
+  }
+  const abi::HandlerRow row{id, name != nullptr ? AddString(name) : 0,
                             reinterpret_cast<uintptr_t>(function)};
   const recorder::ScopedLock lock(mutex);
   if (handler_rows.TryAdd(row).row == nullptr) segment.CountDrop(Drop::kOtherRows);

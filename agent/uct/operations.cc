@@ -1,19 +1,14 @@
 // The replacements for an interface's data operations.
-#include <cstring>
 #include <span>
 
 #include "agent/core/key_digest.h"
+#include "agent/ucp/wire.h"
 #include "agent/uct/transfer.h"
 
 namespace uctrace::agent::uct {
 namespace {
 
 using Ops = uct_iface_ops_t;
-
-// From UCP's wire protocol, which is the same in all supported releases: a receiver's "ready to
-// receive" has this id, and names its buffer after two request ids.
-constexpr uint8_t kReadyToReceive = 11;
-constexpr size_t kReadyBufferOffset = 16;
 
 uint64_t BytesOf(const uct_iov_t* iov, size_t count) {
   uint64_t bytes = 0;
@@ -87,8 +82,8 @@ ucs_status_t AmShort(uct_ep_h ep, uint8_t id, uint64_t header, const void* paylo
   }
   return Plain<Op::uct_ep_am_short, &Ops::ep_am_short>(
       {sizeof header + length, 0, id},
-      {.is_short_send = true, .payload = payload, .header = header}, ep, id, header, payload,
-      length);
+      {.is_short_send = true, .id = id, .length = length, .payload = payload, .header = header}, ep,
+      id, header, payload, length);
 }
 
 // Some transports implement it by calling their own am_short through the table.
@@ -113,10 +108,7 @@ struct ReadyToReceive {
 size_t PackAndAttribute(void* packet, void* context) {
   const auto& ready = *static_cast<const ReadyToReceive*>(context);
   const size_t size = ready.pack(packet, ready.argument);
-  uintptr_t buffer = 0;
-  if (static_cast<ssize_t>(size) >= static_cast<ssize_t>(kReadyBufferOffset + sizeof buffer)) {
-    memcpy(&buffer, static_cast<const char*>(packet) + kReadyBufferOffset, sizeof buffer);
-  }
+  const uintptr_t buffer = ucp::wire::WordAt(packet, size, ucp::wire::kReceiveBufferOffset);
   if (const ucp::PendingOp* receive = ucp::FindReceiveAt(buffer))
     SetOrigin(*receive, *ready.record);
   return size;
@@ -126,7 +118,7 @@ ssize_t AmBcopy(uct_ep_h ep, uint8_t id, uct_pack_callback_t pack, void* argumen
   return Issue<Op::uct_ep_am_bcopy>(
       EndpointOf(ep), {0, 0, id}, {.pack_argument = argument},
       [=](const Ops& ops, uct_completion_t* /*none*/, abi::Record& record) {
-        if (id != kReadyToReceive || current_thread == nullptr ||
+        if (id != ucp::wire::kReadyToReceive || current_thread == nullptr ||
             (record.flags & kFlagOriginUnknown) == 0) [[likely]] {
           return ops.ep_am_bcopy(ep, id, pack, argument, flags);
         }

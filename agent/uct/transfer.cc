@@ -1,6 +1,26 @@
 #include "agent/uct/transfer.h"
 
 namespace uctrace::agent::uct {
+namespace {
+
+// The first word of a short message travels as its header.
+ucp::PendingOp* OwnerOfShort(Thread& thread, const Clues& clues, uint32_t endpoint) {
+  const auto word = [&](size_t offset) {
+    return ucp::wire::WordAt(clues.payload, clues.length, offset - sizeof clues.header);
+  };
+  if (clues.id == ucp::wire::kReadyToReceive) {
+    return ucp::FindReceiveAt(word(ucp::wire::kReceiveBufferOffset));
+  }
+  ucp::Unsent wanted{.tag = clues.header, .uct_endpoint = endpoint};
+  if (clues.id == ucp::wire::kReadyToSend) {
+    wanted.bytes = word(ucp::wire::kSendSizeOffset);
+  } else {
+    wanted.buffer = reinterpret_cast<uintptr_t>(clues.payload);
+  }
+  return ucp::FindUnsent(thread, wanted);
+}
+
+}  // namespace
 
 void SetOrigin(const ucp::PendingOp& op, abi::Record& record) {
   record.flags = (record.flags & ~kFlagOriginUnknown) | kFlagLater;
@@ -17,7 +37,7 @@ Attribution Attribute(Thread& thread, const Clues& clues, abi::Record& record) {
     found = {ucp::FindReceiveAt(reinterpret_cast<uintptr_t>(clues.landing)), true};
   }
   if (found.op == nullptr && clues.is_short_send) {
-    found = {ucp::FindUnsent(thread, clues.payload, clues.header, record.ucx.endpoint)};
+    found = {OwnerOfShort(thread, clues, record.ucx.endpoint)};
   }
   if (found.op != nullptr) {
     SetOrigin(*found.op, record);

@@ -7,6 +7,7 @@
 
 #include "agent/core/thread.h"
 #include "agent/ucp/pending.h"
+#include "agent/ucp/wire.h"
 #include "agent/uct/completion_proxy.h"
 #include "agent/uct/interface.h"
 
@@ -24,6 +25,8 @@ struct Clues {
   const void* pack_argument = nullptr;
   const void* landing = nullptr;  // The local buffer of a get.
   bool is_short_send = false;
+  uint8_t id = 0;  // Of a short active message.
+  uint32_t length = 0;
   const void* payload = nullptr;
   uint64_t header = 0;
 };
@@ -104,7 +107,10 @@ template <Op kOp, typename Forward>
     if constexpr (std::is_same_v<decltype(result), const ssize_t>) record.bytes = result;
     if (status == UCS_INPROGRESS) record.flags |= kFlagInProgress;
     if (attribution.op != nullptr) Consume(attribution, record.bytes);
-    ++thread.uct_operations;
+    // A send that has only begun to connect its endpoint is still queued.
+    if (InfoOf(kOp).kind != OpKind::kActiveMessage || transfer.key != ucp::wire::kWireup) {
+      ++thread.uct_operations;
+    }
     recorder::Add(traffic.count, 1);
     recorder::Add(traffic.bytes, record.bytes);
   }
