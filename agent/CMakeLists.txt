@@ -1,9 +1,21 @@
 # Only UCX's headers are used. The agent must load into programs that have neither UCX nor MPI.
 find_path(UCX_INCLUDE_DIR uct/api/uct.h REQUIRED)
 
+# Fortran's symbols are in lower case, which the preprocessor cannot make.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS mpi/calls.def)
+file(STRINGS mpi/calls.def calls REGEX "^MPI_(CALL|COUNTED)\\(")
+foreach(call ${calls})
+  string(REGEX MATCH "^MPI_([A-Z]+)\\(([A-Za-z_]+)" call "${call}")
+  string(TOLOWER ${CMAKE_MATCH_2} lower)
+  string(APPEND fortran_calls "FORTRAN_${CMAKE_MATCH_1}(${CMAKE_MATCH_2}, ${lower})\n")
+endforeach()
+file(CONFIGURE OUTPUT fortran_calls.def CONTENT "${fortran_calls}")
+
 add_library(
   uctrace SHARED
+  core/absent_symbols.cc
   core/call.cc
+  core/call_stacks.cc
   core/daemon_link.cc
   core/failures.cc
   core/modules.cc
@@ -12,21 +24,26 @@ add_library(
   core/recording.cc
   core/symbols.cc
   core/thread.cc
+  core/thread_start.cc
   core/ucx_library.cc
   crash/alternate_stack.cc
   crash/handlers.cc
   crash/note.cc
+  mpi/callers.cc
   mpi/channels.cc
   mpi/collectives.cc
   mpi/comms.cc
   mpi/completion.cc
   mpi/errors.cc
+  mpi/fortran.cc
   mpi/handles.cc
   mpi/library.cc
   mpi/lifecycle.cc
   mpi/members.cc
   mpi/point_to_point.cc
+  mpi/python.cc
   mpi/requests.cc
+  mpi/world.cc
   mpi/wrappers.cc
   ucp/completions.cc
   ucp/lifecycle.cc
@@ -39,6 +56,7 @@ add_library(
   uct/interface.cc
   uct/operations.cc
   uct/transfer.cc)
+target_include_directories(uctrace PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(uctrace SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
 target_compile_options(uctrace PRIVATE -fno-plt -fno-semantic-interposition)
 set_target_properties(uctrace PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
@@ -49,4 +67,4 @@ target_link_libraries(uctrace PRIVATE uctrace_writer ${CMAKE_DL_LIBS})
 target_link_options(
   uctrace PRIVATE -static-libstdc++ -shared-libgcc
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-  LINKER:--no-undefined,--as-needed,--gc-sections,--build-id,-z,nodelete)
+  LINKER:--no-undefined,--as-needed,--gc-sections,--build-id,--hash-style=both,-z,nodelete)

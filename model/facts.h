@@ -6,9 +6,10 @@ namespace uctrace::fact {
 inline constexpr char kAgentVersion[] = "agent.version";
 inline constexpr char kHost[] = "host";
 inline constexpr char kBootId[] = "boot_id";
-inline constexpr char kProgram[] = "program";      // The executable's path.
-inline constexpr char kCwd[] = "cwd";              // The working directory at start-up.
-inline constexpr char kCpus[] = "cpus";            // The affinity after start-up: "0-3,8".
+inline constexpr char kProgram[] = "program";  // The executable's path.
+inline constexpr char kCwd[] = "cwd";          // The working directory at start-up.
+inline constexpr char kCpus[] =
+    "cpus";  // The affinity after MPI_Init, then at MPI_Finalize: "0-3,8".
 inline constexpr char kMemoryCgroup[] = "cgroup";  // The text of /proc/self/cgroup.
 
 // See recorder/job_identity.h.
@@ -19,6 +20,8 @@ inline constexpr char kJobName[] = "job.name";
 inline constexpr char kMpiAbi[] = "mpi.abi";  // "openmpi", "mpich" or "unknown".
 inline constexpr char kMpiVersion[] = "mpi.version";
 inline constexpr char kUcxVersion[] = "ucx.version";
+// The memory domains that UCX opened, whether or not it then used them: "self tcp mlx5_0".
+inline constexpr char kUcxDomains[] = "ucx.domains";
 
 // kRecorded, or a sentence that says why the layer is not. Absent if the process never started it.
 inline constexpr char kMpiLayer[] = "layer.mpi";

@@ -26,11 +26,13 @@ namespace uctrace::model {
 struct Site {
   OpId op = 0;
   uint16_t thread = 0;
-  Frame frame;  // pc is 0 if there is no address.
+  Frame frame;  // pc is 0 if there is no address. A site in a script has a location all the same.
   uint64_t count = 0;
   uint64_t fruitless = 0;
   uint64_t bytes = 0;
   DurationNs time = 0;
+  std::vector<Frame>
+      callers;  // Above `frame`, innermost first, if UCTRACE_BACKTRACE asked for them.
 };
 
 struct Losses {
@@ -52,6 +54,7 @@ struct Process {
   int32_t world_size = 0;
   MpiPhase mpi_phase = MpiPhase::kNotStarted;
   ThreadLevel thread_level = ThreadLevel::kSingle;
+  uint32_t application_threads = 0;  // An upper bound on those alive; 0 if unknown.
   std::map<std::string, std::string, std::less<>> facts;  // See model/facts.h.
 
   std::shared_ptr<const OpTable> ops;  // Shared by the processes of one agent build.
@@ -76,6 +79,7 @@ struct Process {
   std::optional<Abort> abort;
   TimeNs exit_time = 0;  // When exit() ran its handlers.
   int32_t noted_exit_code = 0;
+  SiteId exit_site = 0;  // With its callers, the stack of an exit() while MPI was open.
   std::optional<Fault> fault;
 
   // In time order, a call before what it caused. Includes unfinished calls and open poll runs.

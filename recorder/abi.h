@@ -73,7 +73,12 @@ struct Header {
   uint32_t dump_requests;  // Counter: how often the process has asked for a `schedule` dump.
   uint64_t error_count;    // Counter: all errors, also those that the error table no longer holds.
   uint64_t drops[kDropKinds];  // Counters, by Drop.
-  uint64_t reserved[24];
+  // Word: a site without an op, whose address and callers are the stack on which exit() ran while
+  // MPI was open. It starts inside libc. Precedes exit_time.
+  uint32_t exit_site;
+  // Counter: at least as many as the live threads that MPI and UCX did not start. 0 if unknown.
+  uint32_t application_threads;
+  uint64_t reserved[23];
 };
 static_assert(sizeof(Header) == 512);
 
@@ -100,8 +105,10 @@ enum class Table : uint32_t {
   kCrash = 20,       // One CrashRow.
   kCrashStack = 21,  // Bytes; `used` is the capacity. Never stored on disk.
   kCrashMaps = 22,   // Bytes of /proc/self/maps; `used` is the capacity.
+  kCallers = 23,     // Return addresses, 64 bits each. A list has consecutive ids, and 0 ends it.
+  kScriptSites = 24,
 };
-inline constexpr uint32_t kTableLimit = 23;
+inline constexpr uint32_t kTableLimit = 25;
 
 struct ChunkHeader {
   // Counter, stored with release: the rows in use. In a ring it counts all records ever published;
@@ -225,18 +232,28 @@ struct ModuleRow {
 };
 static_assert(sizeof(ModuleRow) == 64);
 
-// Per thread: one row per call site and op, with lifetime totals.
+inline constexpr uint32_t kMaxCallers = 64;
+
+// Per thread: one row per call site, op and list of callers, with lifetime totals.
 struct SiteRow {
   uint64_t return_address;  // 0 for UCP calls made by MPI, and for sites that found no room.
   uint16_t op;
   uint16_t reserved;
-  uint32_t stack;      // For a deeper call stack; 0 if none was taken.
+  uint32_t callers;    // A list in kCallers, innermost first; 0 if no stack was taken.
   uint64_t count;      // Counter, raised on entry.
   uint64_t ticks;      // Counter, raised on return.
   uint64_t bytes;      // Counter.
   uint64_t fruitless;  // Counter: the polls among `count` that found nothing.
 };
 static_assert(sizeof(SiteRow) == 48);
+
+// Where a site without an address lies in a script.
+struct ScriptSiteRow {
+  uint32_t site;
+  uint32_t file;      // String.
+  uint32_t function;  // String.
+  uint32_t line;
+};
 
 // ---- MPI state ----
 
@@ -264,7 +281,7 @@ static_assert(sizeof(ChannelRow) == 80);
 enum class RequestState : uint8_t { kFree = 0, kActive = 1, kInactive = 2 };
 
 // Requests that the application has not yet seen finish. A send that was complete when its call
-// returned may have no row. Rows are used again.
+// returned may have no row. That of a kSendReceive describes its receive. Rows are used again.
 struct RequestRow {
   uint32_t sequence;
   uint16_t op;  // The call that made it.
@@ -316,7 +333,8 @@ inline constexpr uint8_t kCommFreed = 1;
 inline constexpr uint8_t kCommInter = 2;
 inline constexpr uint8_t kCommNoIdentity = 4;  // Reaches beyond the job (spawn, connect).
 
-// A communicator, window or file. The row of a freed one may be used again.
+// A communicator, window or file. The row of a freed one may be used again. A persistent collective
+// has a row of its own, named after it, whose collectives are its starts.
 struct CommRow {
   uint32_t sequence;
   uint32_t comm;

@@ -46,7 +46,9 @@ constexpr std::array<const char*, abi::kTableLimit> kTableNames = {"",
                                                                    "traffic",
                                                                    "crash",
                                                                    "crash_stack",
-                                                                   "crash_maps"};
+                                                                   "crash_maps",
+                                                                   "callers",
+                                                                   "script_sites"};
 
 constexpr uint64_t RoundUp(uint64_t value, uint64_t unit) {
   return (value + unit - 1) / unit * unit;

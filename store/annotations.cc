@@ -91,13 +91,17 @@ model::Dump DecodeDump(const stored::Annotations& in) {
 void ApplySites(const stored::Annotations& in, std::vector<model::Site>& sites) {
   std::vector<const stored::Frame*> frames(in.sites().pointer_begin(), in.sites().pointer_end());
   std::ranges::sort(frames, {}, &stored::Frame::pc);
-  for (model::Site& site : sites) {
-    const auto found = std::ranges::lower_bound(frames, site.frame.pc, {}, &stored::Frame::pc);
-    if (site.frame.pc != 0 && found != frames.end() && (*found)->pc() == site.frame.pc) {
-      site.frame = Decode(**found, in.modules_size());
+  const auto apply = [&](model::Frame& frame) {
+    const auto found = std::ranges::lower_bound(frames, frame.pc, {}, &stored::Frame::pc);
+    if (frame.pc != 0 && found != frames.end() && (*found)->pc() == frame.pc) {
+      frame = Decode(**found, in.modules_size());
     } else {
-      site.frame.module = -1;
+      frame.module = -1;
     }
+  };
+  for (model::Site& site : sites) {
+    apply(site.frame);
+    std::ranges::for_each(site.callers, apply);
   }
 }
 
@@ -118,8 +122,12 @@ std::string EncodeAnnotations(const model::Process& process) {
   for (const std::string& note : dump.notes) out.add_notes(note);
   for (const model::Module& module : process.modules) Encode(module, *out.add_modules());
   std::set<uint64_t> seen = {0};
+  const auto add = [&](const model::Frame& frame) {
+    if (seen.insert(frame.pc).second) Encode(frame, *out.add_sites());
+  };
   for (const model::Site& site : process.sites) {
-    if (seen.insert(site.frame.pc).second) Encode(site.frame, *out.add_sites());
+    add(site.frame);
+    std::ranges::for_each(site.callers, add);
   }
   return out.SerializeAsString();
 }

@@ -67,7 +67,10 @@ std::map<int32_t, std::vector<model::Frame*>> UnresolvedFrames(model::Process& p
     frame.module = FindModule(process.modules, InstructionOf(frame));
     if (frame.module >= 0) frames[frame.module].push_back(&frame);
   };
-  for (model::Site& site : process.sites) add(site.frame);
+  for (model::Site& site : process.sites) {
+    add(site.frame);
+    for (model::Frame& caller : site.callers) add(caller);
+  }
   for (model::Stack& stack : process.dump.stacks) {
     for (model::Frame& frame : stack.frames) add(frame);
   }

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "model/vocabulary.h"
 
@@ -31,6 +32,7 @@ struct OpInfo {
   OpKind kind;
   uint16_t traits;
   const char* parameters;  // Of an MPI call: "buf, count, ...".
+  bool large;              // A large-count form: its counts have 64 bits.
 
   constexpr bool Has(OpTrait trait) const { return (traits & trait) != 0; }
 };
@@ -45,13 +47,17 @@ inline constexpr std::array<OpInfo, static_cast<size_t>(Op::kCount)> kOps = {{
 #include "agent/ucp/ops.def"
 #undef UCP_OP
 #define MPI_CALL(name, handler, kind, traits, ...) \
-  {"MPI_" #name, Layer::kMpi, OpKind::kind, traits, #__VA_ARGS__},
+  {"MPI_" #name, Layer::kMpi,  OpKind::kind,       \
+   traits,       #__VA_ARGS__, std::string_view(#name).ends_with("_c")},
 #include "agent/mpi/calls.def"
 #undef MPI_CALL
 }};
 
 constexpr uint16_t IdOf(Op op) { return static_cast<uint16_t>(op); }
 constexpr const OpInfo& InfoOf(Op op) { return kOps[IdOf(op)]; }
+
+// A large-count form matches the plain one in another rank.
+constexpr Op PlainFormOf(Op op) { return InfoOf(op).large ? static_cast<Op>(IdOf(op) - 1) : op; }
 
 // The lowest id above those of all ops up to this layer's. UCT's come first, then UCP's.
 constexpr uint16_t EndOf(Layer layer) {

@@ -10,12 +10,14 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "agent/core/call_stacks.h"
 #include "agent/core/daemon_link.h"
 #include "agent/core/failures.h"
 #include "agent/core/modules.h"
 #include "agent/core/ops.h"
 #include "agent/core/process_facts.h"
 #include "agent/core/thread.h"
+#include "agent/core/thread_start.h"
 #include "agent/crash/crash.h"
 #include "model/facts.h"
 #include "recorder/clock.h"
@@ -50,7 +52,6 @@ uint64_t ring_bytes = 0;
 uint64_t table_bytes = 0;
 pid_t recorded_pid = 0;
 
-// The only work in a process that starts neither MPI nor UCX.
 [[gnu::constructor]] void NoteLoader() {
   loader = {getpid(), getpgrp(), recorder::ReadNs(CLOCK_REALTIME)};
 }
@@ -79,9 +80,22 @@ void WarnIfInvalid(const recorder::SizeSetting& setting) {
   Log("%s", text);
 }
 
+void NoteExitSite(const void* return_address) {
+  constexpr uint32_t kDepth = 32;
+  Thread* thread = current_thread;
+  if (thread == nullptr || segment.header().mpi_phase != MpiPhase::kRunning) return;
+  // From a signal handler, exit() may have interrupted the agent inside a lock, or malloc.
+  if ((thread->row->sequence & (abi::kThreadInside | abi::kThreadWriting)) != 0 ||
+      IsInSignalHandler())
+    return;
+  const uintptr_t key = SiteWithCallers(*thread, Op::kNone, return_address, kDepth);
+  if (key != 0) recorder::Store(segment.header().exit_site, thread->sites.Find(key, 0)->id);
+}
+
 void NoteExit(int code, void* /*argument*/) {
   if (!IsRecordedProcess()) return;
   abi::Header& header = segment.header();
+  NoteExitSite(__builtin_return_address(0));
   recorder::Store(header.exit_code, code & 0xff);
   recorder::Publish(header.exit_time, recorder::ReadTicks(header.clock));
 }
@@ -131,6 +145,7 @@ bool TryStart() {
   WarnIfInvalid(recorder::kBufferSize);
   WarnIfInvalid(recorder::kTableSize);
   RecordModules();
+  StartCountingThreads();
   crash::Reserve();
   pthread_atfork(nullptr, nullptr, StopInChild);
   on_exit(NoteExit, nullptr);

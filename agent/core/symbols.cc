@@ -12,18 +12,6 @@
 namespace uctrace::agent {
 namespace {
 
-// A failed look-up must not show in the program's errno or dlerror().
-class ScopedQuiet {
- public:
-  ~ScopedQuiet() {
-    dlerror();
-    errno = errno_;
-  }
-
- private:
-  int errno_ = errno;
-};
-
 // Copies the path of the n-th loaded file. dlopen must not be called while the list is locked.
 bool CopyLoadedPath(int n, char (&path)[PATH_MAX]) {
   return ForEachModule([&](const dl_phdr_info& module) {

@@ -1,12 +1,27 @@
 // Finding the definitions that the wrappers stand in front of.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <atomic>
+#include <cerrno>
 #include <cstdint>
 
 #define UCTRACE_EXPORT extern "C" [[gnu::visibility("default")]]
 
 namespace uctrace::agent {
+
+// A failed look-up must not show in the program's errno or dlerror().
+class ScopedQuiet {
+ public:
+  ~ScopedQuiet() {
+    dlerror();
+    errno = errno_;
+  }
+
+ private:
+  int errno_ = errno;
+};
 
 // The next definition after the agent's own, also in a library that was loaded late and with
 // RTLD_LOCAL. That library then stays loaded, so the address can be kept. Null if there is none.

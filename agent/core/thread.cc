@@ -108,20 +108,23 @@ Thread* AttachUcxThread() {
 
 void ForgetThread() { current_thread = nullptr; }
 
+Site* Thread::TryAddSite(uintptr_t key, const abi::SiteRow& fresh) {
+  // Past the cap, calls are still counted, on their op's site without an address.
+  const bool room = (key == 0 || site_rows.size() < ScaledCap(kSiteCap)) && sites.TryMakeRoom() &&
+                    site_rows.TryMakeRoom(1);
+  Site* site = room ? TryNew<Site>() : nullptr;
+  if (site == nullptr) return nullptr;
+  if (fresh.return_address != 0) RecordModules();
+  const auto added = site_rows.TryAdd(fresh);
+  site->row = added.row;
+  site->id = added.id;
+  sites.Add(key, fresh.op, site);
+  return site;
+}
+
 Site& Thread::AddSite(Op op, const void* return_address) {
   const auto address = reinterpret_cast<uintptr_t>(return_address);
-  // Past the cap, calls are still counted, on their op's site without an address.
-  if ((address == 0 || site_rows.size() < ScaledCap(kSiteCap)) && sites.TryMakeRoom() &&
-      site_rows.TryMakeRoom(1)) {
-    if (auto* site = TryNew<Site>()) {
-      if (address != 0) RecordModules();
-      const auto added = site_rows.TryAdd({address, IdOf(op)});
-      site->row = added.row;
-      site->id = added.id;
-      sites.Add(address, IdOf(op), site);
-      return *site;
-    }
-  }
+  if (Site* site = TryAddSite(address, {address, IdOf(op)})) return *site;
   if (address == 0) return uncounted;
   segment.CountDrop(Drop::kSites);
   return SiteFor(op, nullptr);

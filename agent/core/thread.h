@@ -82,6 +82,9 @@ struct Thread {
     return AddSite(op, return_address);
   }
 
+  // A site that SiteFor finds by `key`, which need not be its address. Null if there is no room.
+  Site* TryAddSite(uintptr_t key, const abi::SiteRow& fresh);
+
   abi::ThreadRow* row = nullptr;
   recorder::RingWriter ring;
   uintptr_t frame = 0;  // A stack address in the wrapper of the current call; 0 outside calls.

@@ -5,9 +5,6 @@
 #include <cerrno>
 #include <csignal>
 
-#include "agent/core/allocate.h"
-#include "agent/core/recording.h"
-#include "agent/core/symbols.h"
 #include "agent/crash/crash.h"
 
 namespace uctrace::agent::crash {
@@ -45,39 +42,12 @@ void AddAlternateStack() {
   }
 }
 
-struct ThreadStart {
-  void* (*function)(void*);
-  void* argument;
-};
-
-void* RunThread(void* allocated) {
-  const ThreadStart start = *static_cast<ThreadStart*>(allocated);
-  free(allocated);
-  EnsureAlternateStack();
-  return start.function(start.argument);
-}
-
-constinit Next<int(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*)> next_create(
-    "pthread_create");
-
 }  // namespace
 
 void EnsureAlternateStack() {
   const int saved = errno;
   AddAlternateStack();
   errno = saved;
-}
-
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
-UCTRACE_EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
-                                  void* (*function)(void*), void* argument) noexcept {
-  auto* create = next_create.Get();
-  if (create == nullptr) return EAGAIN;
-  ThreadStart* start = IsRecording() ? TryNew<ThreadStart>(function, argument) : nullptr;
-  if (start == nullptr) return create(thread, attributes, function, argument);
-  const int error = create(thread, attributes, RunThread, start);
-  if (error != 0) free(start);
-  return error;
 }
 
 }  // namespace uctrace::agent::crash

@@ -27,7 +27,7 @@ void ResolveRoute(ThreadState& state, Route& route, const Envelope& envelope);
 
 // Brings the route up to date, and describes the message in the record.
 [[gnu::always_inline]] inline void Address(ThreadState& state, Route& route,
-                                           const Envelope& envelope, int32_t count,
+                                           const Envelope& envelope, int64_t count,
                                            abi::Record& record) {
   if (route.comm_handle != envelope.comm || route.type_handle != envelope.datatype ||
       route.peer_and_tag != PeerAndTag(envelope) ||

@@ -26,8 +26,14 @@ constexpr auto kOpDigests = [] {
 }();
 
 uint64_t ArgumentBytes(const Invocation& invocation, Parameter elements, Parameter type) {
-  const int32_t number = invocation.Has(elements) ? invocation.Int(elements) : 1;
+  const int64_t number = invocation.Has(elements) ? invocation.Count(elements) : 1;
   return number == 0 ? 0 : BytesOf(number, TypeSize(invocation[type]));
+}
+
+template <typename Integer>
+int64_t Sum(Word array, int32_t size) {
+  const auto* first = PointerOf<const Integer>(array);
+  return std::accumulate(first, first + size, int64_t{0});
 }
 
 // The size that all members must agree on: that of one member's block, or of all blocks where each
@@ -38,9 +44,10 @@ uint64_t AgreedBytes(const Invocation& invocation, const Comm& on, bool is_root)
     return kUnknownBytes;
   }
   if (invocation.Has(recvcounts)) {
-    const auto* counts = PointerOf<const int32_t>(invocation[recvcounts]);
-    if (invocation.Has(root) || counts == nullptr || on.members->size == 0) return kUnknownBytes;
-    const int64_t total = std::accumulate(counts, counts + on.members->size, int64_t{0});
+    const Word counts = invocation[recvcounts];
+    if (invocation.Has(root) || counts == 0 || on.members->size == 0) return kUnknownBytes;
+    const int64_t total = InfoOf(invocation.op).large ? Sum<int64_t>(counts, on.members->size)
+                                                      : Sum<int32_t>(counts, on.members->size);
     return total == 0
                ? 0
                : BytesOf(total, TypeSize(invocation[invocation.Has(op) ? datatype : recvtype]));
@@ -54,7 +61,7 @@ uint64_t AgreedBytes(const Invocation& invocation, const Comm& on, bool is_root)
 
 abi::CollectiveSignature Describe(const Invocation& invocation, const Comm& on,
                                   abi::Record& record) {
-  abi::CollectiveSignature signature{IdOf(invocation.op), Reduction::kNone, 0, kNoPeer,
+  abi::CollectiveSignature signature{IdOf(PlainFormOf(invocation.op)), Reduction::kNone, 0, kNoPeer,
                                      kUnknownBytes};
   const int32_t own_rank = segment.header().rank;
   if (invocation.Has(root)) {
@@ -82,10 +89,14 @@ uint64_t DigestOf(const abi::CollectiveSignature& signature) {
   return Mix(Mix(Mix(0, kind), signature.bytes), static_cast<uint8_t>(signature.reduction));
 }
 
+const abi::CollectiveEntry& NewestOf(const abi::CommRow& row) {
+  return row.recent[(row.collectives - 1) % abi::kRecentCollectives];
+}
+
 // Returns the collective's number.
 uint64_t Count(abi::CommRow& row, const abi::CollectiveEntry& entry, uint64_t digest) {
   const uint64_t before = row.collectives;
-  const uint32_t hash = before == 0 ? 0 : row.recent[(before - 1) % abi::kRecentCollectives].hash;
+  const uint32_t hash = before == 0 ? 0 : NewestOf(row).hash;
   const recorder::ScopedChange change(row.sequence);
   abi::CollectiveEntry& newest = row.recent[before % abi::kRecentCollectives];
   newest = entry;
@@ -128,7 +139,23 @@ void TrackIfNonblocking(Call& call, const Invocation& invocation) {
   }
 }
 
+// Members may start their persistent collectives in any order, so each one has a series of its own,
+// which is stored like a communicator.
+void TrackPersistent(Call& call, const Invocation& invocation, Comm& on) {
+  const abi::CollectiveEntry& made = NewestOf(*on.row);
+  Comm* series = AddSeries(on, InfoOf(PlainFormOf(invocation.op)).name);
+  if (series == nullptr) return;
+  series->repeated = made.signature;
+  abi::Record record = call.record();
+  record.mpi.comm = series->row->comm;
+  TrackMessage(call.thread(), record, library.HandleAt(invocation[request]), 0, series);
+}
+
 }  // namespace
+
+uint64_t CountRepetition(Comm& series, const abi::Record& start) {
+  return Count(*series.row, {series.repeated, start.time, start.site}, DigestOf(series.repeated));
+}
 
 int Collective(Thread& thread, const Invocation& invocation) {
   Call call(thread, invocation.op, invocation.return_address);
@@ -157,6 +184,7 @@ int Collective(Thread& thread, const Invocation& invocation) {
   if (result == 0) {
     AdoptResult(invocation, on, record.site);
     TrackIfNonblocking(call, invocation);
+    if (on != nullptr && invocation.Is(kTraitPersistent)) TrackPersistent(call, invocation, *on);
   } else if (on != nullptr && on->row->comm == number && invocation.op != Op::MPI_File_open) {
     // Whether it took place is unknown, so later numbers may no longer be the other members'.
     recorder::Store(on->row->flags, on->row->flags | abi::kCommNoIdentity);
@@ -196,6 +224,19 @@ int Access(Thread& thread, const Invocation& invocation) {
   if (invocation.Has(datatype)) record.bytes = ArgumentBytes(invocation, count, datatype);
   if (invocation.Has(op)) record.mpi.reduction = library.ReductionOf(invocation[op]);
   return Run(call, invocation, [&] { TrackIfNonblocking(call, invocation); });
+}
+
+int TestEpoch(Thread& thread, const Invocation& invocation) {
+  Call call(thread, invocation.op, invocation.return_address);
+  NoteComm(call, invocation);
+  call.EnterPoll(invocation.arguments);
+  const int result = invocation.Forward();
+  if (result == 0 && *PointerOf<int>(invocation[flag]) == 0) {
+    call.LeaveFruitless();
+  } else if (call.ReturnFromPoll()) {
+    Leave(call, result);
+  }
+  return result;
 }
 
 }  // namespace uctrace::agent::mpi

@@ -23,7 +23,7 @@ constinit HandleMap<Comm> by_handle;
 constinit recorder::TableWriter<abi::CommRow> table(segment, abi::Table::kComms);
 constinit LocalMap<uint64_t> repeats;
 constinit LocalMap<uint32_t> names;
-uint32_t last_number = kNoComm;
+uint32_t last_number = kSelfComm;
 Comm* oldest_freed = nullptr;
 Comm* newest_freed = nullptr;
 uint32_t freed_count = 0;
@@ -38,18 +38,9 @@ uint64_t CountRepeat(uint64_t key) {
   return Mix(key, count == nullptr ? 0 : ++*count);
 }
 
-void Retire(Comm& comm) {
-  CountRelease(comm.site);
-  const recorder::ScopedLock lock(mutex);
-  recorder::Store(comm.row->flags, comm.row->flags | abi::kCommFreed);
-  comm.next_freed = nullptr;
-  (freed_count++ == 0 ? oldest_freed : newest_freed->next_freed) = &comm;
-  newest_freed = &comm;
-}
-
 Comm* TryStore(abi::CommRow row) {
   const recorder::ScopedLock lock(mutex);
-  row.comm = ++last_number;
+  if (row.comm == kNoComm) row.comm = ++last_number;
   const bool room = table.size() < ScaledCap(kCommCap) && table.TryMakeRoom(1);
   if (freed_count > (room ? kFreedKept : 0)) {
     --freed_count;
@@ -83,6 +74,7 @@ Comm* Add(Word handle, abi::CommRow row, const Members& members, const Members* 
   if (comm == nullptr) return nullptr;
   *comm = {comm->row, &members, &peers};
   if (row.site != 0) comm->site = CountCreation(row.site, row.kind);
+  if (handle == 0) return comm;
   const auto [stored, stale] = by_handle.Insert(handle, comm);
   if (stale != nullptr) Retire(*stale);
   if (stale != nullptr || !stored) ++handle_epoch;
@@ -134,9 +126,9 @@ Comm* CommOf(const Invocation& invocation) {
 }
 
 void AddPredefinedComms(int32_t world_size) {
-  Add(library.comm_world, {.identity = 1}, WorldMembers(world_size), nullptr);
+  Add(library.comm_world, {.comm = kWorldComm, .identity = 1}, WorldMembers(world_size), nullptr);
   const Members& self = QueryMembers(library.comm_self, false);
-  Add(library.comm_self, {.identity = Mix(2, self.digest)}, self, nullptr);
+  Add(library.comm_self, {.comm = kSelfComm, .identity = Mix(2, self.digest)}, self, nullptr);
 }
 
 void AdoptResult(const Invocation& invocation, Comm* parent, uint32_t site) {
@@ -152,6 +144,8 @@ void AdoptResult(const Invocation& invocation, Comm* parent, uint32_t site) {
     row.flags = parent->row->flags & abi::kCommNoIdentity;
     // Members that get MPI_COMM_NULL count the creation too.
     row.identity = Mix(parent->row->identity, by_all ? ++parent->creations : 0);
+  } else if (invocation.Has(stringtag)) {
+    row.identity = recorder::DigestText(PointerOf<const char>(invocation[stringtag]));
   } else {
     row.flags = abi::kCommNoIdentity;
   }
@@ -177,9 +171,28 @@ void AdoptResult(const Invocation& invocation, Comm* parent, uint32_t site) {
   } else if (by_all) {
     row.identity = Mix(row.identity, digest);
   } else {
-    row.identity = CountRepeat(Mix(Mix(row.identity, digest), invocation.Int(tag)));
+    const int32_t given = invocation.Has(tag) ? invocation.Int(tag) : 0;
+    row.identity = CountRepeat(Mix(Mix(row.identity, digest), given));
   }
   Add(handle, row, members, remote);
+}
+
+void Retire(Comm& comm) {
+  CountRelease(comm.site);
+  const recorder::ScopedLock lock(mutex);
+  recorder::Store(comm.row->flags, comm.row->flags | abi::kCommFreed);
+  comm.next_freed = nullptr;
+  (freed_count++ == 0 ? oldest_freed : newest_freed->next_freed) = &comm;
+  newest_freed = &comm;
+}
+
+Comm* AddSeries(Comm& parent, const char* name) {
+  const abi::CommRow row{.identity = Mix(parent.row->identity, ++parent.creations),
+                         .flags = static_cast<uint8_t>(parent.row->flags & abi::kCommNoIdentity),
+                         .parent = parent.row->comm};
+  Comm* series = Add(0, row, *parent.members, parent.is_inter() ? parent.peers : nullptr);
+  if (series != nullptr) SetName(*series, name);
+  return series;
 }
 
 void ForgetFreed(const Invocation& invocation) {

@@ -19,6 +19,7 @@ struct Comm {
   uint64_t creations = 0;
   abi::HandleSiteRow* site = nullptr;
   Comm* next_freed = nullptr;
+  abi::CollectiveSignature repeated{};  // Of a series.
 
   bool is_inter() const { return (row->flags & abi::kCommInter) != 0; }
 };
@@ -40,6 +41,15 @@ void AdoptResult(const Invocation& invocation, Comm* parent, uint32_t site);
 
 // Before a call: forgets the one that it frees, if any.
 void ForgetFreed(const Invocation& invocation);
+
+// The starts of one persistent collective. It has no handle. Null if there is no room.
+Comm* AddSeries(Comm& parent, const char* name);
+
+// Counts a start, and returns its number in the series.
+uint64_t CountRepetition(Comm& series, const abi::Record& start);
+
+// Marks it as freed.
+void Retire(Comm& comm);
 
 void SetName(Comm& comm, const char* name);
 

@@ -107,16 +107,28 @@ void CompleteAll(Call& call, const Invocation& invocation, const Awaited& awaite
   }
 }
 
+// Returns RequestRow::number.
+uint64_t CountStart(Call& call, const Request& request) {
+  const abi::RequestRow& row = *request.row;
+  const OpKind kind = request.op().kind;
+  if (kind == OpKind::kCollective && request.comm != nullptr) {
+    return CountRepetition(*request.comm, call.record());
+  }
+  if (kind != OpKind::kSend && kind != OpKind::kReceive) return 0;
+  abi::ChannelRow& channel = ChannelFor(*call.thread().mpi, row.comm, row.peer, row.tag);
+  if (kind == OpKind::kSend) {
+    CountSend(channel, row.bytes, call.site().id);
+    return channel.sends;
+  }
+  recorder::Add(channel.posted, 1);
+  return channel.posted;
+}
+
 void Activate(Call& call, Request& request, bool is_only) {
   Thread& thread = call.thread();
   abi::RequestRow& row = *request.row;
-  abi::ChannelRow& channel = ChannelFor(*thread.mpi, row.comm, row.peer, row.tag);
   const bool sends = request.op().kind == OpKind::kSend;
-  if (sends) {
-    CountSend(channel, row.bytes, call.site().id);
-  } else {
-    recorder::Add(channel.posted, 1);
-  }
+  const uint64_t number = CountStart(call, request);
   {
     const recorder::ScopedChange change(row.sequence);
     row.state = abi::RequestState::kActive;
@@ -124,7 +136,7 @@ void Activate(Call& call, Request& request, bool is_only) {
     row.site = call.site().id;
     row.call = call.record().call;
     row.send_progress = SendProgress::kUnknown;
-    row.number = sends ? channel.sends : channel.posted;
+    row.number = number;
   }
   if (sends && is_only) WatchSend(thread, row);
   abi::Record part = RecordOf(request);
@@ -168,12 +180,16 @@ int Wait(Thread& thread, const Invocation& invocation) {
   return result;
 }
 
-// MPI_Request_get_status leaves the request to a later wait.
+// MPI_Request_get_status and its kin leave the request to a later wait.
 int Inspect(Thread& thread, const Invocation& invocation) {
   Call call(thread, invocation.op, invocation.return_address);
   Marking marking(thread, true);
-  marking.Mark(library.Handle(invocation[request]));
-  call.record().mpi.extra = 1;
+  const size_t number = invocation.Has(request) ? 1 : CountOf(invocation);
+  for (size_t i = 0; i < number; ++i) {
+    marking.Mark(invocation.Has(request) ? library.Handle(invocation[request])
+                                         : library.HandleAt(invocation[requests], i));
+  }
+  call.record().mpi.extra = number;
   call.EnterPoll(invocation.arguments);
   const int result = invocation.Forward();
   if (result == 0 && (!marking.any() || FoundNothing(invocation))) {

@@ -74,7 +74,9 @@ void DescribeArguments(Text text, Op op, const Word* arguments) {
     if (!is_int) return text.Add("%s", word == 0 ? "NULL" : PointerOf<const char>(word));
     if (name == "source" && IntOf(word) == library.any_source) return text.Add("MPI_ANY_SOURCE");
     if (name.ends_with("tag") && IntOf(word) == kMpiAnyTag) return text.Add("MPI_ANY_TAG");
-    text.Add("%d", IntOf(word));
+    const bool is_large =
+        InfoOf(op).large && (name.ends_with("count") || name == "blocklength" || name == "stride");
+    text.Add("%" PRId64, is_large ? static_cast<int64_t>(word) : IntOf(word));
   });
 }
 

@@ -8,6 +8,7 @@
 
 #include "agent/core/call.h"
 #include "agent/mpi/library.h"
+#include "recorder/digest.h"
 
 namespace uctrace::agent::mpi {
 
@@ -17,7 +18,8 @@ namespace uctrace::agent::mpi {
   X(comm) X(win) X(fh) X(count) X(datatype) X(dest) X(source) X(target) X(root) X(tag) X(op)      \
   X(sendcount) X(sendtype) X(sendtag) X(recvcount) X(recvcounts) X(recvtype) X(recvtag)           \
   X(sendcounts) X(request) X(requests) X(status) X(statuses) X(flag) X(index) X(outcount)         \
-  X(indices) X(message) X(name) X(errorcode)                                                      \
+  X(indices) X(message) X(name) X(errorcode) X(session) X(stringtag) X(partitions)               \
+  X(partition_count)                                                                              \
   /* Results: a communicator with the parent's members, with others, between two groups, and */  \
   /* with processes of another job. */                                                           \
   X(copy) X(newcomm) X(intercomm) X(foreign) X(newwin) X(newfh) X(newgroup) X(newtype) X(newop)   \
@@ -31,8 +33,14 @@ enum class Parameter : uint8_t {
 #undef X
 };
 
-inline constexpr std::array kParameterNames = {
-#define X(name) std::string_view(#name),
+constexpr uint64_t DigestOfName(std::string_view name) {
+  uint64_t digest = 0;
+  for (const char letter : name) digest = recorder::Mix(digest, static_cast<uint8_t>(letter));
+  return digest;
+}
+
+inline constexpr std::array kParameterDigests = {
+#define X(name) DigestOfName(#name),
     UCTRACE_MPI_PARAMETERS(X)
 #undef X
 };
@@ -48,14 +56,16 @@ constexpr void ForEachParameter(std::string_view list, Visit visit) {
 }
 
 // Each parameter's position, or -1.
-using Positions = std::array<int8_t, kParameterNames.size()>;
+using Positions = std::array<int8_t, kParameterDigests.size()>;
 
 constexpr Positions PositionsOf(Op op) {
   Positions positions{};
   positions.fill(-1);
   ForEachParameter(InfoOf(op).parameters, [&](std::string_view name, int8_t position) {
-    for (size_t i = 0; i < kParameterNames.size(); ++i) {
-      if (kParameterNames[i] == name) positions[i] = position;
+    // By digest, because comparing strings at compile time is slow.
+    const uint64_t digest = DigestOfName(name);
+    for (size_t i = 0; i < kParameterDigests.size(); ++i) {
+      if (kParameterDigests[i] == digest) positions[i] = position;
     }
   });
   return positions;
@@ -78,6 +88,9 @@ struct Invocation {
   }
   [[gnu::always_inline]] int32_t Int(Parameter parameter) const {
     return IntOf((*this)[parameter]);
+  }
+  [[gnu::always_inline]] int64_t Count(Parameter parameter) const {
+    return InfoOf(op).large ? static_cast<int64_t>((*this)[parameter]) : Int(parameter);
   }
   [[gnu::always_inline]] bool Is(OpTrait trait) const { return InfoOf(op).Has(trait); }
   [[gnu::always_inline]] int Forward() const { return forward(next, arguments); }

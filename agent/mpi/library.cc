@@ -93,7 +93,7 @@ bool TryFindFunctions() {
     function = Next<Function>(name).Get();
     return function != nullptr;
   };
-  return find(library.comm_rank, "PMPI_Comm_rank") && find(library.comm_size, "PMPI_Comm_size") &&
+  return find(library.group_rank, "PMPI_Group_rank") &&
          find(library.comm_test_inter, "PMPI_Comm_test_inter") &&
          find(library.comm_group, "PMPI_Comm_group") &&
          find(library.comm_remote_group, "PMPI_Comm_remote_group") &&

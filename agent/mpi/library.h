@@ -55,11 +55,10 @@ struct Library {
   std::array<Word, 14> reductions{};  // From Reduction::kMax on.
 
   // For the agent's own questions. They bypass the wrappers.
-  int (*comm_rank)(Word, int*) = nullptr;
-  int (*comm_size)(Word, int*) = nullptr;
   int (*comm_test_inter)(Word, int*) = nullptr;
   int (*comm_group)(Word, Word*) = nullptr;
   int (*comm_remote_group)(Word, Word*) = nullptr;
+  int (*group_rank)(Word, int*) = nullptr;
   int (*group_size)(Word, int*) = nullptr;
   int (*group_translate_ranks)(Word, int, const int*, Word, int*) = nullptr;
   int (*group_free)(Word*) = nullptr;

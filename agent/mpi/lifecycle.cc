@@ -1,13 +1,16 @@
 // MPI's start and end.
 #include <pthread.h>
 
+#include "agent/core/absent_symbols.h"
 #include "agent/core/modules.h"
 #include "agent/core/process_facts.h"
 #include "agent/crash/crash.h"
+#include "agent/mpi/callers.h"
 #include "agent/mpi/comms.h"
 #include "agent/mpi/handlers.h"
 #include "agent/mpi/handles.h"
 #include "agent/mpi/thread_state.h"
+#include "agent/mpi/world.h"
 
 namespace uctrace::agent::mpi {
 namespace {
@@ -15,24 +18,50 @@ namespace {
 pthread_once_t detect_once = PTHREAD_ONCE_INIT;
 std::atomic<bool> known_library{false};
 
+void StartLayer() {
+  HideAbsentMpiSymbols();
+  if (!StartRecording() || !DetectLibrary()) return;
+  PrepareCallers();
+  known_library = true;
+}
+
 void SetPhase(MpiPhase phase) { recorder::Publish(segment.header().mpi_phase, phase); }
 
-void NoteStarted() {
-  abi::Header& header = segment.header();
+void NoteRank() {
+  Word group = 0;
   int rank = 0;
   int size = 0;
-  int level = 0;
-  library.comm_rank(library.comm_world, &rank);
-  library.comm_size(library.comm_world, &size);
-  library.query_thread(&level);
-  recorder::Store(header.rank, rank);
-  recorder::Store(header.world_size, size);
-  recorder::Store(header.thread_level, static_cast<ThreadLevel>(level));
-  AddPredefinedComms(size);
+  if (!TryGetWorldGroup(group)) return;
+  if (library.group_rank(group, &rank) == 0 && library.group_size(group, &size) == 0) {
+    recorder::Store(segment.header().rank, rank);
+    recorder::Store(segment.header().world_size, size);
+  }
+  library.group_free(&group);
+}
+
+void NoteStarted(Word session) {
+  abi::Header& header = segment.header();
+  NoteOpened(session);
+  NoteRank();
+  // A session's level is not asked for: the highest claims least.
+  int level = static_cast<int>(ThreadLevel::kMultiple);
+  if (session == kWorldModel) {
+    library.query_thread(&level);
+    AddPredefinedComms(header.world_size);
+  }
+  recorder::Store(header.thread_level,
+                  std::max(header.thread_level, static_cast<ThreadLevel>(level)));
+  if (header.mpi_phase == MpiPhase::kRunning) return;
   RecordAffinity();
   RecordModules();
   SetPhase(MpiPhase::kRunning);
   crash::InstallHandlers();
+}
+
+Word SessionOf(const Invocation& invocation) {
+  if (!invocation.Has(Parameter::session)) return kWorldModel;
+  const Word handle_at = invocation[Parameter::session];
+  return handle_at == 0 ? 0 : library.HandleAt(handle_at);
 }
 
 void NoteAbort(const Invocation& invocation, uint32_t site) {
@@ -46,9 +75,7 @@ void NoteAbort(const Invocation& invocation, uint32_t site) {
 }  // namespace
 
 Thread* AttachMpiThread(Op op) {
-  if (InfoOf(op).kind == OpKind::kInit && StartRecording()) {
-    pthread_once(&detect_once, [] { known_library = DetectLibrary(); });
-  }
+  if (InfoOf(op).kind == OpKind::kInit) pthread_once(&detect_once, StartLayer);
   Thread* thread = known_library ? AttachThread(Role::kApplication) : nullptr;
   if (thread == nullptr) return nullptr;
   if (thread->mpi == nullptr) thread->mpi = TryNew<ThreadState>(thread->slot);
@@ -65,20 +92,21 @@ void NoteUnrecorded(const Invocation& invocation) {
 }
 
 int Init(Thread& thread, const Invocation& invocation) {
-  const bool first = segment.header().mpi_phase == MpiPhase::kNotStarted;
-  if (first) SetPhase(MpiPhase::kStarting);
+  if (segment.header().mpi_phase == MpiPhase::kNotStarted) SetPhase(MpiPhase::kStarting);
   Call call(thread, invocation.op, invocation.return_address);
-  return Run(call, invocation, [&] {
-    if (first) NoteStarted();
-  });
+  return Run(call, invocation, [&] { NoteStarted(SessionOf(invocation)); });
 }
 
 int Finalize(Thread& thread, const Invocation& invocation) {
-  const bool first = segment.header().mpi_phase == MpiPhase::kRunning;
-  if (first) SetPhase(MpiPhase::kFinalizing);
+  const bool last =
+      NoteClosing(SessionOf(invocation)) && segment.header().mpi_phase == MpiPhase::kRunning;
+  if (last) {
+    RecordAffinity();  // The program may have pinned itself since it started.
+    SetPhase(MpiPhase::kFinalizing);
+  }
   Call call(thread, invocation.op, invocation.return_address);
   return Run(call, invocation, [&] {
-    if (first) SetPhase(MpiPhase::kFinalized);
+    if (last) SetPhase(MpiPhase::kFinalized);
   });
 }
 

@@ -8,6 +8,7 @@
 
 #include "agent/core/local_map.h"
 #include "agent/core/recording.h"
+#include "agent/mpi/world.h"
 #include "recorder/digest.h"
 #include "recorder/scoped_lock.h"
 
@@ -101,7 +102,7 @@ const Members& QueryMembers(Word comm, bool remote) {
     return kUnknownMembers;
   }
   const Members* members = &kUnknownMembers;
-  if (library.comm_group(library.comm_world, &world) == 0) {
+  if (TryGetWorldGroup(world)) {
     members = &Translate(group, world);
     library.group_free(&world);
   }

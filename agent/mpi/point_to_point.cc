@@ -7,7 +7,7 @@ namespace {
 
 using enum Parameter;
 
-const Comm* WildcardComm(const abi::Record& record, Word handle) {
+Comm* WildcardComm(const abi::Record& record, Word handle) {
   return record.mpi.peer == kAnyPeer ? FindComm(library.Handle(handle)) : nullptr;
 }
 
@@ -35,11 +35,26 @@ int MakePersistent(Thread& thread, const Invocation& invocation) {
   Address(*thread.mpi, call.site().route,
           {invocation[comm], invocation[datatype],
            invocation.Int(invocation.Has(dest) ? dest : source), invocation.Int(tag)},
-          invocation.Int(count), call.record());
+          invocation.Count(count), call.record());
   return Run(call, invocation, [&] {
     TrackRequest(call, library.HandleAt(invocation[request]), 0,
                  WildcardComm(call.record(), invocation[comm]));
   });
+}
+
+// Partitioned transfers match only each other, so they are counted on no channel.
+int MakePartitioned(Thread& thread, const Invocation& invocation) {
+  Call call(thread, invocation.op, invocation.return_address);
+  abi::Record& record = call.record();
+  Address(*thread.mpi, call.site().route,
+          {invocation[comm], 0, invocation.Int(invocation.Has(dest) ? dest : source),
+           invocation.Int(tag)},
+          0, record);
+  record.bytes =
+      BytesOf(invocation.Int(partitions) * static_cast<int64_t>(invocation[partition_count]),
+              TypeSize(invocation[datatype]));
+  return Run(call, invocation,
+             [&] { TrackRequest(call, library.HandleAt(invocation[request]), 0, nullptr); });
 }
 
 int SendReceive(Thread& thread, const Invocation& invocation) {
@@ -51,24 +66,33 @@ int SendReceive(Thread& thread, const Invocation& invocation) {
   Address(state, call.site().route,
           {invocation[comm], invocation[one_buffer ? datatype : sendtype], invocation.Int(dest),
            invocation.Int(sendtag)},
-          invocation.Int(one_buffer ? count : sendcount), call.record());
+          invocation.Count(one_buffer ? count : sendcount), call.record());
   Address(state, state.receive_route,
           {invocation[comm], invocation[one_buffer ? datatype : recvtype], invocation.Int(source),
            invocation.Int(recvtag)},
-          invocation.Int(one_buffer ? count : recvcount), receive);
+          invocation.Count(one_buffer ? count : recvcount), receive);
   abi::ChannelRow& out = *call.site().route.channel;
   abi::ChannelRow& in = *state.receive_route.channel;
   CountSend(out, call.record().bytes, call.site().id);
   recorder::Add(in.posted, 1);
   recorder::Store(thread.row->send_progress, SendProgress::kUnknown);
   StatusBuffer own;
-  const Word status_at = invocation.UseStatus(own);
+  const bool blocks = !invocation.Is(kTraitNonblocking);
+  const Word status_at = blocks ? invocation.UseStatus(own) : 0;
   receive.time = thread.Now();
   call.EnterAt(invocation.arguments, receive.time);
   const int result = invocation.Forward();
   if (!call.Return()) return result;
   abi::Record part = receive;
-  FinishReceive(state, in, invocation[comm], status_at, result, part);
+  bool in_progress = false;
+  if (blocks || result != 0) {
+    FinishReceive(state, in, invocation[comm], status_at, result, part);
+  } else {
+    // The one request stands for the receive.
+    in_progress = TrackMessage(thread, receive, library.HandleAt(invocation[request]), in.posted,
+                               WildcardComm(receive, invocation[comm]));
+    if (in_progress) part.flags |= kFlagInProgress;
+  }
   part.flags |= kFlagPart;
   part.status = result;
   part.mpi.duration = call.Duration();
@@ -77,7 +101,7 @@ int SendReceive(Thread& thread, const Invocation& invocation) {
     TakeBackSend(out, call.record().bytes);
   }
   thread.ring.Append(part);
-  Leave(call, result);
+  LeaveWithRequest(call, result, in_progress);
   return result;
 }
 
@@ -122,7 +146,7 @@ int ReceiveMatched(Thread& thread, const Invocation& invocation) {
   Call call(thread, invocation.op, invocation.return_address);
   ThreadState& state = *thread.mpi;
   abi::Record& posted = call.record();
-  posted.bytes = BytesOf(invocation.Int(count), TypeSize(invocation[datatype]));
+  posted.bytes = BytesOf(invocation.Count(count), TypeSize(invocation[datatype]));
   posted.mpi.peer = kUnknownPeer;
   if (invocation[message] != 0 &&
       library.HandleAt(invocation[message]) == std::exchange(state.matched_message, 0)) {

@@ -31,7 +31,7 @@ void LeaveNonblocking(Call& call, Word comm, Word request_at, abi::ChannelRow& c
   Route& route = call.site().route;
   Address(*thread.mpi, route,
           {invocation[comm], invocation[datatype], invocation.Int(dest), invocation.Int(tag)},
-          invocation.Int(count), call.record());
+          invocation.Count(count), call.record());
   abi::ChannelRow& channel = *route.channel;
   CountSend(channel, call.record().bytes, call.site().id);
   recorder::Store(thread.row->send_progress, SendProgress::kUnknown);
@@ -55,7 +55,7 @@ void LeaveNonblocking(Call& call, Word comm, Word request_at, abi::ChannelRow& c
   Route& route = call.site().route;
   Address(*thread.mpi, route,
           {invocation[comm], invocation[datatype], invocation.Int(source), invocation.Int(tag)},
-          invocation.Int(count), call.record());
+          invocation.Count(count), call.record());
   abi::ChannelRow& channel = *route.channel;
   recorder::Add(channel.posted, 1);
   StatusBuffer own;

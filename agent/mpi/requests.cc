@@ -47,6 +47,7 @@ void SetState(abi::RequestRow& row, abi::RequestState state) {
 }
 
 void Recycle(Thread& thread, Request& request) {
+  if (request.comm != nullptr && request.op().kind == OpKind::kCollective) Retire(*request.comm);
   SetState(*request.row, abi::RequestState::kFree);
   Pool<Request>::GiveBack(request, &thread.mpi->requests);
 }
@@ -56,8 +57,12 @@ void Release(Thread& thread, Request& request) {
   Recycle(thread, request);
 }
 
+bool IsReceive(const Request& request) {
+  return request.op().kind == OpKind::kReceive || request.op().kind == OpKind::kSendReceive;
+}
+
 bool IsChannelReceive(const Request& request) {
-  return request.op().kind == OpKind::kReceive && !request.op().Has(kTraitMatched);
+  return IsReceive(request) && !request.op().Has(kTraitMatched);
 }
 
 abi::ChannelRow& ChannelOf(Thread& thread, const abi::RequestRow& row) {
@@ -78,8 +83,18 @@ void CountCompletion(Thread& thread, const Request& request, const Status* statu
   if (cancelled) record.flags |= kFlagCancelled;
   if (request.op().kind == OpKind::kSend) {
     if (cancelled) TakeBackSend(ChannelOf(thread, row), row.bytes);
-  } else if (request.op().kind != OpKind::kReceive) {
+  } else if (!IsReceive(request)) {
     return;
+  } else if (request.op().kind == OpKind::kSendReceive && error == 0 && !library.is_open_mpi &&
+             row.peer != kNullPeer) {
+    // MPICH leaves the status of MPI_Isendrecv empty.
+    abi::ChannelRow& channel = ChannelOf(thread, row);
+    if (row.peer == kAnyPeer || row.tag == kAnyTag) {
+      TakeBackReceive(channel, true);
+    } else {
+      recorder::Add(channel.received, 1);
+    }
+    record.mpi.extra = std::exchange(record.bytes, kUnknownBytes);
   } else if (status == nullptr || error != 0 || cancelled) {
     if (IsChannelReceive(request)) TakeBackReceive(ChannelOf(thread, row), !cancelled);
     record.mpi.extra = std::exchange(record.bytes, cancelled ? 0 : kUnknownBytes);
@@ -106,9 +121,8 @@ bool IsCompleteHandle(Word handle) {
 
 Request* FindRequest(Word handle) { return by_handle.Find(handle); }
 
-bool TrackRequest(Call& call, Word handle, uint64_t number, const Comm* wildcard_comm) {
-  Thread& thread = call.thread();
-  const abi::Record& record = call.record();
+bool TrackMessage(Thread& thread, const abi::Record& record, Word handle, uint64_t number,
+                  Comm* comm) {
   const OpInfo& op = kOps[record.op];
   const bool sends = op.kind == OpKind::kSend && !op.Has(kTraitPersistent);
   if (handle == library.request_null || IsCompleteHandle(handle)) return false;
@@ -121,7 +135,7 @@ bool TrackRequest(Call& call, Word handle, uint64_t number, const Comm* wildcard
   if (request == nullptr) return true;
   request->claimed = false;
   request->handle = handle;
-  request->comm = wildcard_comm;
+  request->comm = comm;
   abi::RequestRow& row = *request->row;
   {
     const recorder::ScopedChange change(row.sequence);

@@ -14,7 +14,8 @@ struct Request {
   bool has_row = false;  // Else `row` is private memory: the totals stay exact without the table.
   bool claimed = false;  // A wait or test has it, and will release it if it ends.
   Word handle = 0;
-  const Comm* comm = nullptr;  // Of a wildcard receive, to translate its source.
+  // A wildcard receive's, to translate its source; or the series that a persistent collective owns.
+  Comm* comm = nullptr;
   Pool<Request>* pool = nullptr;
   Request* next_spare = nullptr;
 
@@ -27,9 +28,14 @@ bool IsCompleteHandle(Word handle);
 
 Request* FindRequest(Word handle);
 
-// After the call that made the request, whose record describes it. `number` is RequestRow's.
-// Returns whether the operation is still to be waited for.
-bool TrackRequest(Call& call, Word handle, uint64_t number, const Comm* wildcard_comm);
+// After the call that made the request, whose record describes it. `number` is RequestRow's, and
+// `comm` is Request's. Returns whether the operation is still to be waited for.
+bool TrackMessage(Thread& thread, const abi::Record& record, Word handle, uint64_t number,
+                  Comm* comm);
+
+inline bool TrackRequest(Call& call, Word handle, uint64_t number, Comm* comm) {
+  return TrackMessage(call.thread(), call.record(), handle, number, comm);
+}
 
 // The library has changed the request's handle, or perhaps not.
 void MoveRequest(Request& request, Word handle);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "agent/core/symbols.h"
+#include "agent/mpi/callers.h"
 #include "agent/mpi/errors.h"
 #include "agent/mpi/handlers.h"
 #include "agent/mpi/point_to_point.h"
@@ -42,13 +43,18 @@ template <Op kOp, Handler* kHandler, typename... Words>
   if (next == nullptr) [[unlikely]]
     return kNoLibrary;
   Word arguments[sizeof...(words) + 1] = {words...};
-  const Invocation invocation{
+  Invocation invocation{
       kOp,      kPositions<kOp>, kForward<sizeof...(words)>, next, __builtin_return_address(0),
       arguments};
   Thread* thread = current_thread;
   if (thread == nullptr || thread->mpi == nullptr) [[unlikely]]
     thread = AttachMpiThread(kOp);
-  if (thread == nullptr || IsNested(*thread, arguments)) [[unlikely]] {
+  bool recorded = thread != nullptr && !IsNested(*thread, arguments);
+  if (indirect_callers.load(std::memory_order_relaxed) && recorded) [[unlikely]] {
+    invocation.return_address = FindCaller(*thread, kOp, invocation.return_address, arguments);
+    recorded = invocation.return_address != nullptr;
+  }
+  if (!recorded) [[unlikely]] {
     if constexpr (MattersUnrecorded(kOp)) NoteUnrecorded(invocation);
     return invocation.Forward();
   }

@@ -126,6 +126,18 @@ bool TryReplaceErrorHandler(const uct_iface_params_t& params, uct_iface_params_t
   return true;
 }
 
+void NoteDomain(const char* name) {
+  static char names[512] = " ";
+  char word[UCT_MD_NAME_MAX + 3];
+  snprintf(word, sizeof word, " %s ", name);
+  const recorder::ScopedLock lock(mutex);
+  const size_t used = strlen(names);
+  if (strstr(names, word) != nullptr || used + strlen(word) > sizeof names) return;
+  snprintf(names + used, sizeof names - used, "%s", name);
+  SetFact(fact::kUcxDomains, names + 1);
+  names[strlen(names)] = ' ';
+}
+
 // An id has one handler in all of a process's interfaces, until it is removed.
 void NoteHandler(uint8_t id, uct_am_callback_t handler) {
   {
@@ -157,6 +169,7 @@ UCTRACE_EXPORT ucs_status_t uct_md_open(uct_component_h component, const char* m
   const ucs_status_t status = next(component, md_name, config, md_p);
   if (Domain* domain = status == UCS_OK ? TryNew<Domain>() : nullptr) {
     snprintf(domain->name, sizeof domain->name, "%s", md_name);
+    if (IsRecording()) NoteDomain(domain->name);
     const auto [stored, stale] = domains.Insert(reinterpret_cast<uintptr_t>(*md_p), domain);
     free(stored ? stale : domain);
   }

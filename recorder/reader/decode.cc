@@ -29,6 +29,8 @@ void DecodeHeader(Decoder& decoder) {
   process.failure_count = header.error_count;
   process.exit_time = decoder.Time(header.exit_time);
   process.noted_exit_code = header.exit_code;
+  process.exit_site = decoder.Site(header.exit_site);
+  process.application_threads = header.application_threads;
   if (header.abort_time != 0) {
     process.abort = {decoder.Time(header.abort_time), header.abort_code,
                      decoder.Site(header.abort_site)};
@@ -70,6 +72,7 @@ void PlaceSitesInModules(model::Process& process) {
   std::multimap<uint64_t, model::Frame*> unplaced;
   for (model::Site& site : process.sites) {
     if (site.frame.pc != 0) unplaced.emplace(site.frame.pc - 1, &site.frame);
+    for (model::Frame& caller : site.callers) unplaced.emplace(caller.pc - 1, &caller);
   }
   for (auto index = static_cast<int32_t>(process.modules.size()) - 1; index >= 0; --index) {
     const model::Module& module = process.modules[index];
@@ -80,8 +83,31 @@ void PlaceSitesInModules(model::Process& process) {
   }
 }
 
+std::vector<model::Frame> CallersAt(Decoder& decoder, const TableView& table, uint32_t first) {
+  std::vector<model::Frame> callers;
+  for (uint32_t i = 0; first != 0 && i < abi::kMaxCallers; ++i) {
+    const auto place = table.Find(first + i);
+    const uint64_t pc = place ? RowAt<uint64_t>(*place->chunk, place->index) : 0;
+    if (pc == 0 || !decoder.TrySpend(sizeof(model::Frame))) break;
+    callers.push_back({.pc = pc});
+  }
+  return callers;
+}
+
+void DecodeScriptSites(Decoder& decoder) {
+  decoder.View<abi::ScriptSiteRow>(Table::kScriptSites)
+      .ForEach<abi::ScriptSiteRow>([&](const abi::ScriptSiteRow& row, uint32_t /*thread*/) {
+        // It may be newer than the copy of the sites.
+        if (const model::SiteId site = decoder.sites().IndexOf(row.site)) {
+          decoder.process().sites[site].frame.locations = {
+              {decoder.String(row.function), decoder.String(row.file), row.line}};
+        }
+      });
+}
+
 void DecodeSites(Decoder& decoder) {
   std::vector<model::Site>& sites = decoder.process().sites;
+  const TableView callers = decoder.View<uint64_t>(Table::kCallers);
   sites.reserve(decoder.sites().size() + 1);
   decoder.sites().ForEach<abi::SiteRow>([&](const abi::SiteRow& row, uint32_t thread) {
     sites.push_back({.op = decoder.Op(row.op),
@@ -90,8 +116,10 @@ void DecodeSites(Decoder& decoder) {
                      .count = row.count,
                      .fruitless = row.fruitless,
                      .bytes = row.bytes,
-                     .time = decoder.Duration(row.ticks)});
+                     .time = decoder.Duration(row.ticks),
+                     .callers = CallersAt(decoder, callers, row.callers)});
   });
+  DecodeScriptSites(decoder);
   PlaceSitesInModules(decoder.process());
 }
 

@@ -1,0 +1,73 @@
+#include "agent/core/thread_start.h"
+
+#include <pthread.h>
+#include <sys/stat.h>
+
+#include "agent/core/symbols.h"
+#include "agent/core/thread.h"
+#include "agent/crash/crash.h"
+
+namespace uctrace::agent {
+namespace {
+
+bool counting = false;
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool started_by_library = false;
+
+struct ThreadStart {
+  void* (*function)(void*);
+  void* argument;
+  bool by_library;
+};
+
+void Count(const ThreadStart& start, int32_t change) {
+  if (counting && !start.by_library && IsRecording()) {
+    recorder::AddShared(segment.header().application_threads, static_cast<uint32_t>(change));
+  }
+}
+
+// pthread_exit and cancellation unwind, and so run the destructor too.
+struct RunningThread {
+  ThreadStart start;
+
+  ~RunningThread() { Count(start, -1); }
+};
+
+void* RunThread(void* allocated) {
+  const RunningThread running{*static_cast<ThreadStart*>(allocated)};
+  free(allocated);
+  started_by_library = running.start.by_library;
+  crash::EnsureAlternateStack();
+  return running.start.function(running.start.argument);
+}
+
+constinit Next<int(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*)> next_create(
+    "pthread_create");
+
+}  // namespace
+
+void StartCountingThreads() {
+  struct stat tasks {};
+  counting = stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink > 2;  // "." and "..".
+  if (counting) segment.header().application_threads = static_cast<uint32_t>(tasks.st_nlink - 2);
+}
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+UCTRACE_EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
+                                  void* (*function)(void*), void* argument) noexcept {
+  auto* create = next_create.Get();
+  if (create == nullptr) return EAGAIN;
+  if (!IsRecording()) return create(thread, attributes, function, argument);
+  const bool in_call = current_thread != nullptr && current_thread->frame != 0;
+  const ThreadStart start{function, argument, started_by_library || in_call};
+  Count(start, 1);
+  auto* passed = TryNew<ThreadStart>(start);
+  const int error = passed == nullptr ? create(thread, attributes, function, argument)
+                                      : create(thread, attributes, RunThread, passed);
+  if (error != 0) {
+    Count(start, -1);
+    free(passed);
+  }
+  return error;
+}
+
+}  // namespace uctrace::agent
