@@ -14,7 +14,10 @@ using Rule = std::vector<Finding> (*)(const Situation&);
 const std::vector<Rule> kFailures = {};
 
 // These never change the verdict.
-const std::vector<Rule> kObservations = {};
+const std::vector<Rule> kObservations = {
+    FindLateRanks,         FindSerialization, FindSlowTransports,    FindSharedCores, FindBacklogs,
+    FindUnmatchedMessages, FindHandleLeaks,   FindDifferentSettings, FindUnusedUcx,
+};
 
 std::vector<Finding> Apply(const std::vector<Rule>& rules, const Situation& situation) {
   std::vector<Finding> findings;

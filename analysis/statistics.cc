@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <map>
 #include <tuple>
 
@@ -61,8 +62,11 @@ void CountPairs(const model::Process& process, ProcessIndex index, std::vector<P
   AppendValues(totals, rows);
 }
 
-void CountTransports(const model::Process& process, ProcessIndex index, const Links& links,
-                     std::vector<TransportTotal>& rows) {
+}  // namespace
+
+std::vector<TransportTotal> CountTransports(const model::Job& job, const Links& links,
+                                            ProcessIndex index) {
+  const model::Process& process = job.processes[index];
   using Name = std::string_view;
   std::map<std::tuple<std::optional<ProcessIndex>, Name, Name, Name>, TransportTotal> totals;
   for (const model::Traffic& traffic : process.traffic) {
@@ -77,10 +81,10 @@ void CountTransports(const model::Process& process, ProcessIndex index, const Li
     AddTraffic(traffic,
                totals.try_emplace({row.dst, row.transport, row.device, row.op}, row).first->second);
   }
+  std::vector<TransportTotal> rows;
   AppendValues(totals, rows);
+  return rows;
 }
-
-}  // namespace
 
 Statistics CountTotals(const model::Job& job, const Links& links,
                        const std::vector<ProcessIndex>& processes) {
@@ -90,7 +94,8 @@ Statistics CountTotals(const model::Job& job, const Links& links,
     CountCalls(process, index, Layer::kMpi, statistics.mpi_calls);
     CountCalls(process, index, Layer::kUcp, statistics.ucp_calls);
     CountPairs(process, index, statistics.pairs);
-    CountTransports(process, index, links, statistics.transports);
+    std::ranges::copy(CountTransports(job, links, index),
+                      std::back_inserter(statistics.transports));
   }
   return statistics;
 }

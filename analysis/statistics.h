@@ -54,6 +54,9 @@ struct Statistics {
 Statistics CountTotals(const model::Job& job, const Links& links,
                        const std::vector<ProcessIndex>& processes);
 
+std::vector<TransportTotal> CountTransports(const model::Job& job, const Links& links,
+                                            ProcessIndex index);
+
 // The calls of one name, over all the processes that made any.
 struct CallSummary {
   CallTotal sum;  // Its `process` is the one that spent longest.

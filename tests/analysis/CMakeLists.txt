@@ -1,4 +1,5 @@
 add_library(uctrace_made_up_job STATIC made_up_job.cc)
 target_link_libraries(uctrace_made_up_job PUBLIC uctrace_analysis uctrace_segment_builder)
 
-uctrace_test(analysis_test SOURCES reading_test.cc LIBRARIES uctrace_made_up_job)
+uctrace_test(analysis_test SOURCES reading_test.cc state_findings_test.cc time_findings_test.cc
+             LIBRARIES uctrace_made_up_job)

@@ -1,6 +1,7 @@
 #include "tests/analysis/made_up_job.h"
 
 #include <csignal>
+#include <stdexcept>
 
 #include "model/facts.h"
 #include "tests/support/segment_builder.h"
@@ -23,6 +24,7 @@ uint32_t Open(model::Process& process, const std::string& transport, const std::
 model::Job FinishedJob(int32_t ranks, model::DurationNs length) {
   SegmentBuilder builder(0, ranks);
   builder.AddWorld();
+  builder.AddThread({.left_time = static_cast<uint64_t>(length)});
   model::Process process =
       builder.Decode({.kind = model::DumpKind::kExit,
                       .reason = model::DumpReason::kEnded,
@@ -63,6 +65,15 @@ uint32_t Connect(model::Process& from, model::Process& to, const std::string& tr
   from.uct_endpoints.push_back(
       {.interface = Open(from, transport, device), .remote_address = address});
   return from.uct_endpoints.size() - 1;
+}
+
+analysis::Finding Apply(Rule rule, const model::Job& job) {
+  const std::vector<analysis::Finding> findings = rule(analysis::Situation(job));
+  if (findings.empty()) return {};
+  if (findings.size() > 1 || findings[0].culprits.empty() || findings[0].evidence.empty()) {
+    throw std::runtime_error("not one finding with culprits and evidence");
+  }
+  return findings[0];
 }
 
 }  // namespace uctrace::test

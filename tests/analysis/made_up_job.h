@@ -4,7 +4,10 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "analysis/finding.h"
+#include "analysis/situation.h"
 #include "model/job.h"
 
 namespace uctrace::test {
@@ -28,5 +31,10 @@ model::SiteId AddSite(model::Process& process, std::string_view op, uint32_t lin
 // Opens a transport in both processes, and returns the endpoint from the first to the second.
 uint32_t Connect(model::Process& from, model::Process& to, const std::string& transport,
                  const std::string& device = "memory");
+
+using Rule = std::vector<analysis::Finding> (*)(const analysis::Situation&);
+
+// The rule's only finding. It has no culprits and no evidence if there is none.
+analysis::Finding Apply(Rule rule, const model::Job& job);
 
 }  // namespace uctrace::test

@@ -1,0 +1,41 @@
+// Messages to a rank that has entered MPI_Finalize, and so will never receive them.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/findings/rules.h"
+#include "analysis/measures/unreceived.h"
+#include "analysis/measures/wording.h"
+#include "model/text.h"
+
+namespace uctrace::analysis {
+
+std::vector<Finding> FindUnmatchedMessages(const Situation& situation) {
+  const model::Job& job = situation.job;
+  std::vector<Unreceived> lost = FindUnreceived(situation);
+  std::erase_if(lost, [&](const Unreceived& messages) {
+    return job.processes[messages.receiver].mpi_phase < MpiPhase::kFinalizing;
+  });
+  if (lost.empty()) return {};
+  std::ranges::stable_sort(lost, std::greater(), &Unreceived::count);
+
+  Finding finding = {.kind = FindingKind::kUnmatchedMessage};
+  std::vector<ProcessIndex> receivers;
+  uint64_t count = 0;
+  for (const Unreceived& messages : lost) {
+    finding.culprits.push_back(messages.sender);
+    finding.evidence.push_back(CiteSender(job, messages));
+    receivers.push_back(messages.receiver);
+    count += messages.count;
+  }
+  finding.culprits = Distinct(finding.culprits);
+  finding.summary = fmt::format("{} sent {} that {} had not received by MPI_Finalize.",
+                                Who(job, finding.culprits), model::CountText(count, "message"),
+                                Who(job, receivers));
+  finding.advice =
+      "Check the destination, tag and number of these sends. The same code hangs once a message is "
+      "too large to be buffered.";
+  return {finding};
+}
+
+}  // namespace uctrace::analysis

@@ -1,0 +1,43 @@
+// Where a rank's time went, from the totals of its call sites.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "model/process.h"
+
+namespace uctrace::analysis {
+
+// Less waiting than this may be the scheduler's doing, and is not worth a user's attention.
+inline constexpr double kNotableNs = 150e6;
+
+// Of the thread that spent longest in MPI. In nanoseconds, as doubles, so that sums over a damaged
+// dump cannot overflow. A call that has not returned counts nowhere, so a hang distorts nothing.
+struct TimeUse {
+  uint16_t thread = 0;
+  double run = 0;   // From the end of MPI_Init to MPI_Finalize, or else to its last call.
+  double work = 0;  // The part of `run` that it did not wait: outside MPI, or in file access.
+  double in_messages = 0;  // In sends, receives and probes.
+  double in_requests = 0;  // In waits and tests.
+  uint64_t fruitless_polls = 0;
+  bool starts_messages = false;     // It makes requests other than for collectives.
+  bool starts_collectives = false;  // It makes non-blocking collectives.
+};
+
+TimeUse TimeUseOf(const model::Process& process);
+
+// When the thread last entered or left a call. Polls in vain do not count.
+model::TimeNs LastCallTime(const model::Thread& thread);
+
+std::string TimeSpentText(double ns);              // "1.5 s"
+std::string ShareText(double part, double whole);  // "42%"
+
+// Of an even number, the lower of the two in the middle. `values` must not be empty.
+inline double LowerMedian(std::vector<double> values) {
+  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+}  // namespace uctrace::analysis
