@@ -27,7 +27,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
 add_custom_target(product)  # Everything but the tests.
-foreach(folder model recorder agent proto store symbols analysis daemon cli)
+foreach(folder model os recorder agent proto store symbols analysis daemon cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
     get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)

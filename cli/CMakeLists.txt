@@ -5,19 +5,32 @@ add_library(uctrace_cli STATIC command.cc json_writer.cc output.cc table.cc)
 target_link_libraries(uctrace_cli PUBLIC uctrace_model fmt::fmt
                                   PRIVATE nlohmann_json::nlohmann_json)
 
+# What the commands that talk to daemons share.
+add_library(uctrace_cli_live STATIC live/daemon_client.cc live/daemons.cc live/live_jobs.cc
+                                    live/next_command.cc)
+target_link_libraries(uctrace_cli_live PUBLIC uctrace_cli uctrace_os uctrace_proto uctrace_store)
+target_compile_options(uctrace_cli_live PRIVATE -Og)  # It only waits for others.
+
 # What the commands that read event directories share.
 add_library(uctrace_cli_reading STATIC caveat_report.cc filter_options.cc job_selection.cc
                                        job_summary.cc)
-target_link_libraries(uctrace_cli_reading PUBLIC uctrace_cli uctrace_analysis uctrace_store)
+target_link_libraries(uctrace_cli_reading PUBLIC uctrace_cli_live uctrace_analysis uctrace_store)
 
 add_executable(uctrace-ctl
   main.cc
   commands.cc
   commands/diagnose.cc
+  commands/dump.cc
   commands/events.cc
   commands/list.cc
+  commands/ps.cc
+  commands/run.cc
   commands/stack.cc
   commands/stats.cc
+  run/child.cc
+  run/environment.cc
+  run/session.cc
+  run/summary.cc
   views/diagnosis_json.cc
   views/diagnosis_text.cc
   views/events_json.cc
@@ -28,5 +41,10 @@ add_executable(uctrace-ctl
   views/stats_text.cc
 )
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_reading uctrace_symbols CLI11::CLI11)
+add_dependencies(uctrace-ctl uctrace uctraced)  # `run` starts them.
+set_property(SOURCE run/environment.cc PROPERTY COMPILE_DEFINITIONS
+             UCTRACE_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")
+set_property(SOURCE commands/dump.cc commands/ps.cc commands/run.cc run/session.cc run/summary.cc
+             PROPERTY COMPILE_OPTIONS -Og)
 # Parsing a command line takes no time, but optimising CLI11 does.
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -26,6 +26,15 @@ inline ValueParser Into(std::string& target) {
   };
 }
 
+// For a name or a path: an unset shell variable must not quietly select something else.
+inline ValueParser IntoNonEmpty(std::string& target) {
+  return [&target](const std::string& value) -> Status {
+    if (value.empty()) return Error{"it is empty"};
+    target = value;
+    return Ok{};
+  };
+}
+
 // Collects a command's options. It keeps the parser library, which is slow to compile, in one file.
 // `names` is "--job" or "-o,--output"; `value` is what --help calls the value: "ID".
 class Options {

@@ -4,11 +4,14 @@ namespace uctrace::cli {
 
 std::vector<std::unique_ptr<Command>> AllCommands() {
   std::vector<std::unique_ptr<Command>> commands;
+  commands.push_back(MakeRun());
   commands.push_back(MakeDiagnose());
   commands.push_back(MakeList());
   commands.push_back(MakeEvents());
   commands.push_back(MakeStack());
   commands.push_back(MakeStats());
+  commands.push_back(MakePs());
+  commands.push_back(MakeDump());
   return commands;
 }
 

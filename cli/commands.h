@@ -8,11 +8,14 @@
 
 namespace uctrace::cli {
 
+std::unique_ptr<Command> MakeRun();
 std::unique_ptr<Command> MakeDiagnose();
 std::unique_ptr<Command> MakeList();
 std::unique_ptr<Command> MakeEvents();
 std::unique_ptr<Command> MakeStack();
 std::unique_ptr<Command> MakeStats();
+std::unique_ptr<Command> MakePs();
+std::unique_ptr<Command> MakeDump();
 
 // In the order that --help shows.
 std::vector<std::unique_ptr<Command>> AllCommands();

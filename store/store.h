@@ -20,6 +20,10 @@ Result<std::filesystem::path> Publish(const std::filesystem::path& work_path,
                                       const recorder::Snapshot& snapshot,
                                       const model::Process& process, std::string_view maps);
 
+// Removes the oldest `schedule` directories of a trace directory until at most `limit` are left.
+// Each process's first and newest one stay, even beyond the limit.
+Status AgeSchedules(const std::filesystem::path& trace_directory, size_t limit);
+
 // Creates the work path if need be, and says why a dump could not be written there.
 // Also removes what writers that died long ago left half-written.
 Status CheckWritable(const std::filesystem::path& work_path);

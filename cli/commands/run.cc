@@ -1,0 +1,120 @@
+#include <sys/wait.h>
+
+#include <cstring>
+
+#include "cli/commands.h"
+#include "cli/run/child.h"
+#include "cli/run/environment.h"
+#include "cli/run/session.h"
+#include "recorder/settings.h"
+#include "recorder/units.h"
+#include "store/store.h"
+
+namespace uctrace::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// As from a shell.
+constexpr int kCannotExecute = 126;
+constexpr int kNotFound = 127;
+
+class RunCommand : public Command {
+ public:
+  Help Describe() const override {
+    return {
+        .name = "run",
+        .summary = "Record a command: a launcher, or each rank inside one",
+        .details =
+            "It needs no root and no set-up: if the node has no daemon, it starts a private one.\n"
+            "It prints only to stderr, and ends as the command ended once the dumps are on disk.\n"
+            "Around a launcher it records the ranks on this node; for a job on several nodes,\n"
+            "put it inside the launcher.",
+        .examples = {{"run -- mpirun -np 4 ./app", "Around the launcher"},
+                     {"run --stall-timeout 30 -- mpirun -np 4 ./app",
+                      "Say who waits for whom after 30 s without progress"},
+                     {"run --work-path /scratch/traces -- ./app",
+                      "After `srun` or `mpirun`, once per rank"}}};
+  }
+
+  void Declare(Options& options) override {
+    const auto into_timeout = [this](const std::string& value) -> Status {
+      stall_timeout_ = value;
+      return Ok{};
+    };
+    options.Value("--work-path", "DIR", Into(work_path_),
+                  "Where the dumps go (default: $UCTRACE_WORK_PATH, else ~/uctrace)");
+    options.Value("--stall-timeout", "SECONDS", into_timeout,
+                  "Dump the job when a rank has waited this long: 0.5, 90, 5m; 0 is off\n"
+                  "(default: $UCTRACE_STALL_TIMEOUT, else 300)");
+    options.TrailingCommand(command_);
+  }
+
+  int Run(Output& /*out*/) override {
+    Child child;
+    Session session(WorkPath());
+    const Environment environment = Prepare(session);
+    if (const int error = child.Start(command_, environment.entries())) {
+      Note(fmt::format("cannot run {}: {}", command_.front(), std::strerror(error)));
+      child.EndLikewise(W_EXITCODE(error == ENOENT ? kNotFound : kCannotExecute, 0));
+    }
+    session.WatchForStalls();
+    const int status = child.Wait();
+    session.End(child.pid(), status, child.interrupted());
+    child.EndLikewise(status);
+  }
+
+ private:
+  // Absolute, since ranks and the daemon have working directories of their own.
+  fs::path WorkPath() const {
+    const Result<fs::path> chosen =
+        work_path_.empty() ? recorder::OwnWorkPath() : fs::path(work_path_);
+    const fs::path path = chosen ? *chosen : "uctrace";
+    std::error_code error;
+    const fs::path absolute = fs::absolute(path, error);
+    return error ? path : absolute;
+  }
+
+  // A job that has queued for hours must not fail for a slip in a setting of ours.
+  void ApplySettings(Session& session, Environment& environment) const {
+    for (const std::string& warning : recorder::OwnSettings().warnings) session.Warn(warning);
+    for (const char* name : {"UCTRACE_DISABLE", "UCTRACE_LOG"}) {
+      const std::string_view text = recorder::OwnVariable(name);
+      if (recorder::ParseSwitch(text)) continue;
+      session.Warn(fmt::format("{}='{}' is not 1 or 0; it counts as 0", name, text));
+    }
+    if (!stall_timeout_) return;
+    if (const auto timeout = recorder::ParseStallTimeout(*stall_timeout_); !timeout) {
+      return session.Warn("--stall-timeout " + timeout.error().message + "; it is ignored");
+    }
+    environment.Set(recorder::kStallTimeoutVariable, *stall_timeout_);
+  }
+
+  Environment Prepare(Session& session) const {
+    Environment environment;
+    if (const Status preloaded = environment.PreloadAgent(); !preloaded) {
+      session.Warn(preloaded.error().message + "; the command runs unrecorded");
+      return environment;
+    }
+    ApplySettings(session, environment);
+    const RunContext& run = session.context();
+    if (const Status writable = session.speaks() ? store::CheckWritable(run.work_path) : Ok{};
+        !writable) {
+      session.Warn(writable.error().message + "; the command runs all the same");
+    }
+    environment.Set(recorder::kWorkPathVariable, run.work_path.native());
+    environment.Set(recorder::kRunIdVariable, run.id);
+    if (const auto address = session.Begin()) environment.Set(recorder::kSocketVariable, *address);
+    return environment;
+  }
+
+  std::string work_path_;
+  std::optional<std::string> stall_timeout_;
+  std::vector<std::string> command_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeRun() { return std::make_unique<RunCommand>(); }
+
+}  // namespace uctrace::cli

@@ -1,0 +1,190 @@
+#include "cli/live/live_jobs.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "cli/command.h"
+#include "cli/live/daemons.h"
+#include "model/text.h"
+#include "proto/convert.h"
+#include "recorder/clock.h"
+#include "recorder/settings.h"
+
+namespace uctrace::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr DaemonClient::Seconds kPatience{5};
+
+bool HasOtherSegments(const std::vector<LiveProcess>& known) {
+  std::set<std::string> names;
+  for (const LiveProcess& process : known) names.insert(process.report.segment());
+  const std::string prefix =
+      abi::kSegmentPrefix + (geteuid() == 0 ? "" : std::to_string(geteuid()) + ".");
+  std::error_code error;
+  for (fs::directory_iterator entry("/dev/shm", error), end; entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (name.starts_with(prefix) && !names.contains(name)) return true;
+  }
+  return false;
+}
+
+std::string NameOfAll(const std::vector<const proto::Report*>& reports) {
+  if (reports.size() == 1) return NameOf(*reports.front());
+  std::vector<int32_t> ranks;
+  for (const proto::Report* report : reports) {
+    if (!report->process().has_rank()) return model::CountText(reports.size(), "process");
+    ranks.push_back(report->process().rank());
+  }
+  return model::RanksText(ranks);
+}
+
+}  // namespace
+
+store::DumpEntry EntryOf(const proto::Report& report) {
+  const proto::Process& process = report.process();
+  return {
+      .time = static_cast<model::TimeNs>(recorder::ReadNs(CLOCK_REALTIME)),
+      .start_time = process.start_time_ns(),
+      .host = process.host(),
+      .program = process.program(),
+      .pid = report.pid(),
+      .rank = process.has_rank() ? process.rank() : -1,
+      .mpi_phase = static_cast<MpiPhase>(process.mpi_phase()),
+      .death = report.has_death() ? std::optional(proto::ToModel(report.death())) : std::nullopt,
+      .job_key = process.job_key(),
+      .job_name = process.job_name(),
+      .run_id = process.run_id(),
+      .world_size = process.world_size()};
+}
+
+std::string NameOf(const proto::Report& report) {
+  if (report.process().has_rank()) return fmt::format("rank {}", report.process().rank());
+  return report.pid() != 0 ? fmt::format("pid {}", report.pid()) : "/dev/shm/" + report.segment();
+}
+
+size_t NoteTrouble(const std::vector<proto::Report>& reports) {
+  std::map<std::string, std::vector<const proto::Report*>> troubles;
+  size_t failed = 0;
+  bool kept = false;
+  for (const proto::Report& report : reports) {
+    for (const std::string& warning : report.warnings()) troubles[warning].push_back(&report);
+    if (report.error().empty()) continue;
+    troubles["not dumped: " + report.error()].push_back(&report);
+    ++failed;
+    kept |= report.has_death() && report.process().start_time_ns() != 0;
+  }
+  for (const auto& [text, concerned] : troubles) Note(NameOfAll(concerned) + ": " + text);
+  if (kept) {
+    Note(
+        "their records are kept in /dev/shm; save them with: uctrace-ctl dump --all --work-path "
+        "DIR");
+  }
+  return failed;
+}
+
+LiveJobs LiveJobs::Find() {
+  LiveJobs live;
+  for (const std::string& address : DaemonAddresses()) {
+    DaemonClient daemon(address);
+    live.Ask(daemon, proto::WATCHED, kPatience);
+  }
+  if (HasOtherSegments(live.processes_)) live.AskAboutUnwatched();
+  live.GroupIntoJobs();
+  return live;
+}
+
+void LiveJobs::Ask(DaemonClient& daemon, proto::Scope scope, DaemonClient::Seconds patience) {
+  const Result<proto::Info> info = daemon.GetInfo(patience);
+  const Result<proto::Reports> reports = info ? daemon.List(scope) : info.error();
+  if (!reports) {
+    if (daemon.absent()) return;
+    Note(reports.error().message);
+    complete_ = false;
+    return;
+  }
+  const auto add_path = [&](const fs::path& path) {
+    if (std::ranges::count(work_paths_, path) == 0) work_paths_.push_back(path);
+  };
+  if (!info->is_private()) add_path(info->work_path());
+  for (const proto::Report& report : reports->reports()) {
+    const auto name = [](const LiveProcess& known) { return known.report.segment(); };
+    if (std::ranges::count(processes_, report.segment(), name) > 0) continue;
+    processes_.push_back({report, "", daemon.address(), scope == proto::WATCHED});
+    if (!report.work_path().empty()) add_path(report.work_path());
+  }
+}
+
+void LiveJobs::AskAboutUnwatched() {
+  proto::Run run;
+  run.set_id(RandomName());
+  const Result<fs::path> own = recorder::OwnWorkPath();
+  Result<DaemonClient> daemon =
+      JoinPrivateDaemon(run.id(), fs::absolute(own ? *own : "uctrace"), run);
+  if (daemon) return Ask(*daemon, proto::UNWATCHED, kPatience);
+  Note("cannot read the segments that no daemon watches: " + daemon.error().message);
+  complete_ = false;
+}
+
+void LiveJobs::GroupIntoJobs() {
+  std::vector<store::DumpEntry> entries;
+  for (const LiveProcess& process : processes_) {
+    if (process.report.has_process()) entries.push_back(EntryOf(process.report));
+  }
+  catalog_.jobs = store::GroupIntoJobs(std::move(entries));
+  std::vector<LiveProcess> ordered;
+  for (const store::JobEntry& job : catalog_.jobs) {
+    std::ranges::move(ProcessesOf(job), std::back_inserter(ordered));
+  }
+  std::ranges::copy_if(processes_, std::back_inserter(ordered),
+                       [](const LiveProcess& process) { return !process.report.has_process(); });
+  processes_ = std::move(ordered);
+}
+
+std::vector<LiveProcess> LiveJobs::ProcessesOf(const store::JobEntry& job) const {
+  std::map<std::pair<int32_t, model::TimeNs>, const LiveProcess*> left;
+  for (const LiveProcess& process : processes_) {
+    left[{process.report.pid(), process.report.process().start_time_ns()}] = &process;
+  }
+  std::vector<LiveProcess> found;
+  for (const store::DumpEntry& dump : job.dumps) {
+    if (const auto process = left.extract({dump.pid, dump.start_time})) {
+      found.emplace_back(*process.mapped()).job_id = job.id;
+    }
+  }
+  return found;
+}
+
+std::vector<proto::Report> DumpProcesses(const std::vector<LiveProcess>& processes, bool singly,
+                                         const fs::path& work_path) {
+  std::map<std::tuple<std::string, std::string, int32_t>, std::vector<const LiveProcess*>> groups;
+  for (const LiveProcess& process : processes) {
+    const proto::Report& report = process.report;
+    groups[{process.daemon, report.process().job_key(), singly ? report.pid() : 0}].push_back(
+        &process);
+  }
+  std::vector<proto::Report> reports;
+  for (const auto& [key, members] : groups) {
+    const auto& [address, job_key, pid] = key;
+    proto::DumpRequest request;
+    request.set_scope(members.front()->watched ? proto::WATCHED : proto::UNWATCHED);
+    singly ? request.set_pid(pid) : request.set_job_key(job_key);
+    request.set_work_path(work_path);
+    DaemonClient daemon(address);
+    const Result<proto::Reports> dumped = daemon.Dump(request);
+    if (dumped) reports.insert(reports.end(), dumped->reports().begin(), dumped->reports().end());
+    if (dumped || daemon.absent()) continue;  // A private daemon leaves with its last process.
+    for (const LiveProcess* member : members) {
+      reports.emplace_back(member->report).set_error(dumped.error().message);
+    }
+  }
+  return reports;
+}
+
+}  // namespace uctrace::cli

@@ -1,0 +1,59 @@
+// The recorded processes on this node that have no last dump yet, whichever daemon has them.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/live/daemon_client.h"
+#include "store/store.h"
+
+namespace uctrace::cli {
+
+// What a dump of this process would say in its manifest, if it were written now.
+store::DumpEntry EntryOf(const proto::Report& report);
+
+// "rank 3", or "pid 4711" for a process that has no rank.
+std::string NameOf(const proto::Report& report);
+
+// Says on stderr what went wrong in these reports, each thing once. Returns how many have an error.
+size_t NoteTrouble(const std::vector<proto::Report>& reports);
+
+struct LiveProcess {
+  proto::Report report;
+  std::string job_id;  // Empty if its segment cannot be read.
+  std::string daemon;  // The address of the one to ask about it.
+  bool watched = true;
+};
+
+class LiveJobs {
+ public:
+  // Asks every daemon. If /dev/shm has segments that none of them watches, it starts a private one
+  // to read those. Daemons that do not answer are named on stderr.
+  static LiveJobs Find();
+
+  bool complete() const { return complete_; }  // Every daemon has answered.
+  const std::vector<LiveProcess>& processes() const { return processes_; }  // By job and rank.
+  const store::Catalog& catalog() const { return catalog_; }
+  // Where the daemons put this user's dumps, and where the processes want theirs.
+  const std::vector<std::filesystem::path>& work_paths() const { return work_paths_; }
+
+  std::vector<LiveProcess> ProcessesOf(const store::JobEntry& job) const;
+
+ private:
+  void Ask(DaemonClient& daemon, proto::Scope scope, DaemonClient::Seconds patience);
+  void AskAboutUnwatched();
+  void GroupIntoJobs();
+
+  bool complete_ = true;
+  std::vector<LiveProcess> processes_;
+  store::Catalog catalog_;
+  std::vector<std::filesystem::path> work_paths_;
+};
+
+// Has whole jobs dumped, or with `singly` just these processes. `work_path` may be empty.
+std::vector<proto::Report> DumpProcesses(const std::vector<LiveProcess>& processes, bool singly,
+                                         const std::filesystem::path& work_path);
+
+}  // namespace uctrace::cli

@@ -1,0 +1,42 @@
+// One `run`'s dealings with its daemon. Nothing here can stop the command: trouble is only
+// reported.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "cli/live/daemon_client.h"
+#include "cli/run/summary.h"
+
+namespace uctrace::cli {
+
+class Session {
+ public:
+  explicit Session(std::filesystem::path work_path);
+
+  const RunContext& context() const { return context_; }
+  // Inside a launcher only rank 0 says what all ranks would say.
+  bool speaks() const { return run_.rank() == 0; }
+  void Warn(const std::string& warning);
+
+  // Returns the address of the daemon that the command's processes are to register with.
+  std::optional<std::string> Begin();
+
+  // From now on, reports stalls from another thread.
+  void WatchForStalls();
+
+  // Returns when the command's dumps are on disk and the summary is printed.
+  void End(int32_t child_pid, int wait_status, bool interrupted);
+
+ private:
+  Status JoinPrivate();
+  Result<proto::EndRunReply> TryEnd(const proto::EndRunRequest& request);
+
+  RunContext context_;
+  proto::Run run_;
+  std::optional<DaemonClient> daemon_;
+  std::jthread stall_watcher_;
+};
+
+}  // namespace uctrace::cli

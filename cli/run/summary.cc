@@ -1,0 +1,238 @@
+#include "cli/run/summary.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <csignal>
+#include <functional>
+#include <map>
+#include <set>
+
+#include "analysis/diagnosis.h"
+#include "cli/command.h"
+#include "cli/job_summary.h"
+#include "cli/live/live_jobs.h"
+#include "cli/live/next_command.h"
+#include "cli/views/diagnosis.h"
+#include "model/text.h"
+#include "os/spawn.h"
+#include "recorder/settings.h"
+#include "recorder/units.h"
+#include "symbols/resolver.h"
+
+namespace uctrace::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Reports = std::vector<proto::Report>;
+
+constexpr std::chrono::seconds kLongestSummary{30};
+constexpr size_t kMostJobsShown = 3;
+
+void InChildProcess(const std::function<void()>& work) {
+  const pid_t child = fork();
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_DUMPABLE, 0);
+    try {
+      work();
+    } catch (const std::exception&) {
+      _exit(EXIT_FAILURE);
+    }
+    _exit(EXIT_SUCCESS);
+  }
+  if (child < 0 || os::Reap(child, os::Clock::now() + kLongestSummary) != 0) {
+    Note("no summary could be made; try: uctrace-ctl diagnose");
+  }
+}
+
+// Those with neither a dump nor a place among `living`.
+std::vector<int32_t> UnrecordedRanks(const store::JobEntry& job, const Reports& others) {
+  std::vector<bool> seen(job.world_size);
+  const auto see = [&](int32_t rank) {
+    if (rank >= 0 && rank < job.world_size) seen[rank] = true;
+  };
+  for (const store::DumpEntry& dump : job.dumps) see(dump.rank);
+  for (const proto::Report& report : others) {
+    if (report.process().job_key() == job.key && report.process().has_rank()) {
+      see(report.process().rank());
+    }
+  }
+  std::vector<int32_t> ranks;
+  for (int32_t rank = 0; rank < job.world_size; ++rank) {
+    if (!seen[rank]) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+// Oldest first. A work path may be large, so all of it is read only if the reports are not enough.
+std::vector<store::JobEntry> JobsOf(const RunContext& run, const Reports& reports, bool complete) {
+  std::set<fs::path> traces;
+  for (const proto::Report& report : reports) {
+    if (!report.directory().empty()) traces.insert(fs::path(report.directory()).parent_path());
+  }
+  const auto scan = [&] {
+    Result<store::Catalog> catalog = store::Scan({traces.begin(), traces.end()});
+    if (!catalog) return std::vector<store::JobEntry>();
+    std::erase_if(catalog->jobs, [&](const store::JobEntry& job) {
+      return !job.run_id.starts_with(run.id) ||
+             std::ranges::max(job.dumps, {}, &store::DumpEntry::time).time < run.start_time;
+    });
+    return std::move(catalog->jobs);
+  };
+  std::vector<store::JobEntry> jobs = scan();
+  const auto lacks_ranks = [&](const auto& job) { return !UnrecordedRanks(job, reports).empty(); };
+  if (complete && std::ranges::none_of(jobs, lacks_ranks)) return jobs;
+  traces.insert(run.work_path);
+  return scan();
+}
+
+bool HasFailed(const store::JobEntry& job) {
+  return std::ranges::any_of(job.dumps, [](const store::DumpEntry& dump) {
+    return dump.death && (dump.death->exit_code != 0 || (dump.mpi_phase != MpiPhase::kNotStarted &&
+                                                         dump.mpi_phase != MpiPhase::kFinalized));
+  });
+}
+
+fs::path WorkPathOf(const store::JobEntry& job) {
+  return job.dumps.back().directory.parent_path().parent_path().parent_path();
+}
+
+Result<model::Process> ReadLiving(const proto::Report& report) {
+  const std::string path = "/dev/shm/" + report.segment();
+  const os::ScopedFd segment(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  const auto snapshot = recorder::TakeSnapshot(segment.get(), recorder::Parts::kTables);
+  Result<model::Process> process = snapshot ? recorder::Decode(*snapshot) : snapshot.error();
+  if (process) {
+    process->dump = {.time = static_cast<model::TimeNs>(snapshot->taken.realtime_ns),
+                     .pid = report.pid(),
+                     .uid = report.uid(),
+                     .stall_timeout = recorder::SettingsOf(*process, {}).stall_timeout};
+  }
+  return process;
+}
+
+// Inside a launcher, the other ranks live until the one that failed has ended. Their tables are
+// read here without a dump, for which the launcher's clean-up would have to wait.
+void AddLiving(const store::JobEntry& entry, const Reports& living, model::Job& job) {
+  symbols::Resolver resolver;
+  std::map<std::tuple<int32_t, model::TimeNs, int32_t>, model::Process> by_rank;
+  for (const proto::Report& report : living) {
+    if (report.process().job_key() != entry.key) continue;
+    Result<model::Process> process = ReadLiving(report);
+    if (!process) continue;
+    resolver.Resolve(*process);
+    by_rank[{process->rank, process->start_time, report.pid()}] = std::move(*process);
+  }
+  if (by_rank.empty()) return;
+  for (model::Process& dumped : job.processes) {
+    const std::tuple key(dumped.rank, dumped.start_time, dumped.dump.pid);
+    if (dumped.dump.death || !by_rank.contains(key)) by_rank[key] = std::move(dumped);
+  }
+  job.processes.clear();
+  for (auto& [key, process] : by_rank) job.processes.push_back(std::move(process));
+  job.earlier.assign(job.processes.size(), std::nullopt);
+}
+
+void PrintVerdict(const store::JobEntry& entry, const Reports& living) {
+  Result<model::Job> job = store::LoadJob(entry, {.earlier = true});
+  if (!job) return Note(job.error().message);
+  AddLiving(entry, living, *job);
+  const analysis::Diagnosis diagnosis = analysis::Diagnose(*job);
+  if (diagnosis.verdict.kind == analysis::FindingKind::kHealthy) return;
+  Output err(STDERR_FILENO);
+  PrintVerdictBriefly(*job, diagnosis, err);
+}
+
+// Each layer that is not recorded and each bad setting, once.
+void NoteWarnings(const RunContext& run, Reports reports) {
+  for (proto::Report& report : reports) {
+    for (const std::string& warning : report.process().warnings()) {
+      if (std::ranges::count(run.warned, warning) == 0) report.add_warnings(warning);
+    }
+  }
+  NoteTrouble(reports);
+}
+
+void NoteUnrecorded(const RunContext& run, const store::JobEntry& job, const Reports& reports) {
+  const std::vector<int32_t> ranks = UnrecordedRanks(job, reports);
+  if (ranks.empty()) return;
+  Note(fmt::format(
+      "{} of {} {} not recorded here: {}", model::RanksText(ranks), job.world_size,
+      ranks.size() == 1 ? "was" : "were",
+      run.inside_launcher
+          ? "ranks on other nodes may still be writing their dumps, and others did not load the "
+            "agent"
+          : "ranks on other nodes need `uctrace-ctl run` inside the launcher, and others did not "
+            "load the agent"));
+}
+
+void NoteNothingRecorded() {
+  const bool disabled =
+      recorder::ParseSwitch(recorder::OwnVariable("UCTRACE_DISABLE")).value_or(false);
+  Note(disabled ? "nothing was recorded: UCTRACE_DISABLE is set"
+                : "nothing was recorded: no process on this node started MPI or UCX with the agent "
+                  "loaded and room in /dev/shm (UCTRACE_LOG=1 makes the agent explain)");
+}
+
+// The first few that failed, or else the last.
+std::vector<store::JobEntry> WorthShowing(std::vector<store::JobEntry> jobs) {
+  if (std::ranges::none_of(jobs, HasFailed)) return {std::move(jobs.back())};
+  std::erase_if(jobs, std::not_fn(HasFailed));
+  jobs.resize(std::min(jobs.size(), kMostJobsShown));
+  return jobs;
+}
+
+void NoteJob(const RunContext& run, const store::JobEntry& job, const Reports& all,
+             const Reports& living) {
+  store::JobEntry with_living = job;
+  for (const proto::Report& report : living) {
+    if (report.process().job_key() == job.key) with_living.dumps.push_back(EntryOf(report));
+  }
+  Note(fmt::format("recorded job {}: {}, {}, {}", job.id, Summarize(job).program,
+                   Summarize(with_living).size,
+                   Summarize(run.inside_launcher ? with_living : job).ending));
+  NoteUnrecorded(run, job, all);
+  if (HasFailed(job)) PrintVerdict(job, living);
+  Note("next: " + NextCommand(HasFailed(job) ? "diagnose" : "stats", WorkPathOf(job), job.id));
+}
+
+}  // namespace
+
+void NoteSummary(const RunContext& run, const proto::EndRunReply& reply, bool complete) {
+  InChildProcess([&] {
+    const Reports living(reply.living().begin(), reply.living().end());
+    Reports all(reply.ended().begin(), reply.ended().end());
+    all.insert(all.end(), living.begin(), living.end());
+    NoteWarnings(run, all);
+    if (!living.empty() && reply.callers_running() == 0 && !run.inside_launcher) {
+      Note(fmt::format("{} still running, and will be dumped at the end; see: uctrace-ctl ps",
+                       model::CountText(living.size(), "recorded process") +
+                           (living.size() == 1 ? " is" : " are")));
+    }
+    const std::vector<store::JobEntry> jobs = JobsOf(run, all, complete);
+    if (jobs.empty() && all.empty()) NoteNothingRecorded();
+    if (jobs.empty()) return;
+    if (jobs.size() > 1) {
+      Note(fmt::format("recorded {} jobs, of which {} failed; `uctrace-ctl list` shows them all",
+                       jobs.size(), std::ranges::count_if(jobs, HasFailed)));
+    }
+    for (const store::JobEntry& job : WorthShowing(jobs)) NoteJob(run, job, all, living);
+  });
+}
+
+void NoteStall(const RunContext& run, const proto::Stall& stall) {
+  InChildProcess([&] {
+    const Reports reports(stall.reports().begin(), stall.reports().end());
+    NoteTrouble(reports);
+    for (const store::JobEntry& job : JobsOf(run, reports, /*complete=*/true)) {
+      if (job.key != reports.front().process().job_key()) continue;
+      Note(fmt::format("job {} has stalled so far; it was dumped, and is left running", job.id));
+      PrintVerdict(job, {});
+      Note("next: " + NextCommand("diagnose", WorkPathOf(job), job.id));
+    }
+  });
+}
+
+}  // namespace uctrace::cli

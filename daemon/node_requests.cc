@@ -1,0 +1,250 @@
+// What clients ask of a Node.
+#include <algorithm>
+#include <future>
+
+#include "daemon/describe.h"
+#include "daemon/node.h"
+#include "proto/convert.h"
+
+namespace uctrace::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+using model::DumpReason;
+
+// A launcher may end before the ranks that it has just killed.
+constexpr auto kStragglerGrace = 2s;
+constexpr auto kStragglerInterval = 5ms;
+constexpr auto kCancelInterval = 200ms;
+
+// Orders, and the wait for their reports.
+class Batch {
+ public:
+  void Submit(DumpQueue& queue, DumpOrder order) {
+    const auto promise = std::make_shared<std::promise<proto::Report>>();
+    reports_.push_back(promise->get_future());
+    order.done = [promise](const proto::Report& report) { promise->set_value(report); };
+    queue.Submit(std::move(order));
+  }
+
+  proto::Reports Await() {
+    proto::Reports all;
+    for (std::future<proto::Report>& report : reports_) *all.add_reports() = report.get();
+    return all;
+  }
+
+ private:
+  std::vector<std::future<proto::Report>> reports_;
+};
+
+bool Selects(const proto::DumpRequest& request, int32_t pid, const std::string& job_key) {
+  return (!request.has_pid() || request.pid() == pid) &&
+         (!request.has_job_key() || request.job_key() == job_key);
+}
+
+// None if it has ended and another daemon is seeing to it.
+std::optional<DumpOrder> OrderForUnwatched(const SharedSegment& segment,
+                                           const proto::Report& read) {
+  DumpOrder order{.segment = segment, .job_key = read.process().job_key()};
+  if (segment->WriterLives()) return order;
+  if (!segment->TryAdopt()) return std::nullopt;
+  order.reason = DumpReason::kEnded;
+  order.death.emplace();
+  return order;
+}
+
+}  // namespace
+
+proto::Reports Node::List(uint32_t uid, proto::Scope scope) {
+  proto::Reports reports;
+  if (scope == proto::UNWATCHED) {
+    for (const SharedSegment& segment : UnclaimedSegments(uid)) {
+      proto::Report& report = *reports.add_reports() = ReadReport(*segment, config_);
+      if (!segment->WriterLives()) report.mutable_death();
+    }
+    return reports;
+  }
+  struct Seen {
+    SharedSegment segment;
+    bool dying;
+    bool stalled;
+  };
+  std::vector<Seen> visible;
+  Lock lock(mutex_);
+  for (const auto& [id, process] : processes_) {
+    if (!process->segment->IsVisibleTo(uid)) continue;
+    visible.push_back({process->segment, process->death.dying(), process->progress.captured()});
+  }
+  lock.unlock();
+  for (const Seen& seen : visible) {
+    proto::Report& report = *reports.add_reports() = ReadReport(*seen.segment, config_);
+    if (seen.dying) report.mutable_death();
+    report.set_stalled(seen.stalled && !seen.dying);
+  }
+  return reports;
+}
+
+proto::Reports Node::Dump(uint32_t uid, const proto::DumpRequest& request) {
+  Batch batch;
+  const auto submit = [&](DumpOrder order) {
+    // Root's choice of a place is not for other users' workers, which could not write there.
+    if (order.segment->owner.uid == uid) order.work_path = request.work_path();
+    batch.Submit(queue_, std::move(order));
+  };
+  if (request.scope() == proto::UNWATCHED) {
+    for (const SharedSegment& segment : UnclaimedSegments(uid)) {
+      const proto::Report read = ReadReport(*segment, config_);
+      if (!Selects(request, read.pid(), read.process().job_key())) continue;
+      if (auto order = OrderForUnwatched(segment, read)) submit(std::move(*order));
+    }
+    return batch.Await();
+  }
+  std::vector<SharedWatched> dying;
+  Lock lock(mutex_);
+  for (const auto& [id, process] : processes_) {
+    const Segment& segment = *process->segment;
+    if (!segment.IsVisibleTo(uid) || !Selects(request, segment.pid, process->job_key)) continue;
+    if (process->death.dying()) {
+      dying.push_back(process);
+    } else {
+      Sample(*process);
+      submit(OrderFor(*process, DumpReason::kRequested));
+    }
+  }
+  lock.unlock();
+  proto::Reports reports = batch.Await();
+  lock.lock();
+  for (const SharedWatched& process : dying) {
+    while (!process->last_report && process->death.dying()) {
+      SettleIfDead(process);
+      dumped_.wait_for(lock, kCancelInterval);
+    }
+    if (process->last_report) *reports.add_reports() = *process->last_report;
+  }
+  return reports;
+}
+
+bool Node::BeginRun(const os::Peer& caller, const proto::Run& run) {
+  const Lock lock(mutex_);
+  if (leaving_ || shutdown_) return false;
+  runs_.Begin(caller, run);
+  ever_used_ = true;
+  return true;
+}
+
+std::vector<Node::SharedWatched> Node::ProcessesOf(const Run& run) const {
+  std::vector<SharedWatched> found;
+  for (const auto& [id, process] : processes_) {
+    if (run.Covers(process->segment->owner.uid, process->run_id)) found.push_back(process);
+  }
+  return found;
+}
+
+void Node::AwaitLastDumps(Lock& lock, const Run& run, const Cancelled& cancelled) {
+  std::vector<SharedWatched> dying = ProcessesOf(run);
+  std::erase_if(dying, [](const SharedWatched& process) { return !process->death.dying(); });
+  for (const SharedWatched& process : dying) {
+    while (!process->last_report && process->death.dying() && !cancelled()) {
+      SettleIfDead(process);
+      dumped_.wait_for(lock, kCancelInterval);
+    }
+  }
+}
+
+void Node::AwaitStragglers(Lock& lock, const Run& run) {
+  const auto lives = [](const SharedWatched& process) {
+    process->death.Check();
+    return !process->death.dying();
+  };
+  const os::Clock::time_point deadline = os::Clock::now() + kStragglerGrace;
+  while (std::ranges::any_of(ProcessesOf(run), lives) && os::Clock::now() < deadline) {
+    dumped_.wait_for(lock, kStragglerInterval);
+  }
+}
+
+// They could not reach this daemon, or were watched by one that has died.
+void Node::DumpOrphansOf(const Run& run, const proto::EndRunRequest& request) {
+  Batch batch;
+  for (const SharedSegment& segment : UnclaimedSegments(run.uid)) {
+    const proto::Report read = ReadReport(*segment, config_);
+    if (!run.Covers(read.uid(), read.process().run_id())) continue;
+    const bool is_child = read.pid() == request.child_pid();
+    // Inside a launcher each caller knows how its own child ended, and a failed dump stays failed.
+    Lock lock(mutex_);
+    if ((!is_child && !run.callers.empty()) ||
+        std::ranges::count(run.ended, segment->name, &proto::Report::segment) > 0) {
+      continue;
+    }
+    lock.unlock();
+    std::optional<DumpOrder> order = OrderForUnwatched(segment, read);
+    if (!order || !order->death) continue;
+    if (is_child) SetStatus(*order->death, request.wait_status());
+    batch.Submit(queue_, std::move(*order));
+  }
+  const proto::Reports reports = batch.Await();
+  const Lock lock(mutex_);
+  for (const proto::Report& report : reports.reports()) runs_.NoteEnded(report);
+}
+
+std::optional<proto::EndRunReply> Node::EndRun(const os::Peer& caller,
+                                               const proto::EndRunRequest& request,
+                                               const Cancelled& cancelled) {
+  Lock lock(mutex_);
+  const std::shared_ptr<Run> run = runs_.Find(caller.user.uid, request.run().id());
+  if (!run) return std::nullopt;
+  if (const auto own = run->callers.find(caller.pid); own != run->callers.end()) {
+    run->callers.erase(own);
+  }
+  run->DropDeadCallers();
+  ++run->ending;
+  const bool last = run->callers.empty();
+  for (const SharedWatched& process : ProcessesOf(*run)) {
+    if (caller.pid != 0 && process->segment->pid == request.child_pid()) {
+      process->death.NoteStatus(request.wait_status());
+    }
+  }
+  if (last) AwaitStragglers(lock, *run);
+  AwaitLastDumps(lock, *run, cancelled);
+  const auto find_child = [&] {
+    return std::ranges::find(run->ended, request.child_pid(), &proto::Report::pid);
+  };
+  if (last || find_child() == run->ended.end()) {
+    lock.unlock();
+    DumpOrphansOf(*run, request);
+    lock.lock();
+  }
+  --run->ending;
+
+  const auto child = find_child();
+  const bool has_child = child != run->ended.end();
+  const bool failed = request.wait_status() != 0 || (has_child && proto::EndedBadly(*child));
+  proto::EndRunReply reply;
+  reply.set_callers_running(static_cast<int32_t>(run->callers.size()));
+  reply.set_summarize(!run->summarized &&
+                      ((failed && !request.interrupted()) || (last && run->has_first_rank)));
+  if (!reply.summarize()) {
+    if (has_child) *reply.add_ended() = *child;
+    return reply;
+  }
+  run->summarized = true;
+  reply.mutable_ended()->Add(run->ended.begin(), run->ended.end());
+  const std::vector<SharedWatched> living = ProcessesOf(*run);
+  lock.unlock();
+  for (const SharedWatched& process : living)
+    *reply.add_living() = ReadReport(*process->segment, config_);
+  return reply;
+}
+
+std::optional<proto::Stall> Node::AwaitStall(uint32_t uid, const proto::AwaitStallRequest& request,
+                                             const Cancelled& cancelled) {
+  Lock lock(mutex_);
+  while (!cancelled()) {
+    const std::shared_ptr<Run> run = runs_.Find(uid, request.run_id());
+    if (!run) break;
+    if (run->stall.number() > request.after()) return run->stall;
+    stalled_.wait_for(lock, kCancelInterval);
+  }
+  return std::nullopt;
+}
+
+}  // namespace uctrace::daemon

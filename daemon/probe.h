@@ -1,0 +1,31 @@
+// The daemon's own looks at a segment. They are bounded, whatever the segment claims: the rest is
+// read only by a worker.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "daemon/stall.h"
+#include "model/process.h"
+#include "recorder/reader/segment_file.h"
+
+namespace uctrace::daemon {
+
+// The header, the facts and each thread's call.
+Result<model::Process> ReadOutline(int fd);
+
+// Takes samples for three system calls and two per thread.
+class ActivityProbe {
+ public:
+  explicit ActivityProbe(int fd) : file_(recorder::SegmentFile::Open(fd)) {}
+
+  std::optional<Activity> Sample();  // None if the segment has become unreadable.
+
+ private:
+  Result<recorder::SegmentFile> file_;
+  uint64_t used_ = 0;  // The segment's size when the lists below were made.
+  std::vector<recorder::ChunkPlace> rings_;
+  std::vector<recorder::ChunkPlace> threads_;
+};
+
+}  // namespace uctrace::daemon

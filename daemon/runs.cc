@@ -1,0 +1,54 @@
+#include "daemon/runs.h"
+
+#include <algorithm>
+
+namespace uctrace::daemon {
+
+bool Run::Covers(uint32_t process_uid, const std::string& run_id) const {
+  return (uid == 0 || uid == process_uid) && (run_id == id || run_id.starts_with(id + "/"));
+}
+
+void Run::DropDeadCallers() {
+  std::erase_if(callers, [](const auto& caller) { return caller.second.Ended(); });
+}
+
+void Runs::Begin(const os::Peer& caller, const proto::Run& request) {
+  std::shared_ptr<Run> run = Find(caller.user.uid, request.id());
+  if (!run) run = runs_.emplace_back(std::make_shared<Run>(Run{caller.user.uid, request.id()}));
+  run->callers.emplace(caller.pid, os::ProcessHandle(caller.pid));
+  run->has_first_rank |= request.rank() == 0;
+}
+
+std::shared_ptr<Run> Runs::Find(uint32_t uid, const std::string& id) const {
+  const auto found = std::ranges::find_if(
+      runs_, [&](const auto& run) { return run->uid == uid && run->id == id; });
+  return found != runs_.end() ? *found : nullptr;
+}
+
+void Runs::NoteEnded(const proto::Report& report) {
+  for (const auto& run : runs_) {
+    if (run->Covers(report.uid(), report.process().run_id())) run->ended.push_back(report);
+  }
+}
+
+void Runs::NoteStall(const std::vector<proto::Report>& reports) {
+  for (const auto& run : runs_) {
+    proto::Stall stall;
+    for (const proto::Report& report : reports) {
+      if (run->Covers(report.uid(), report.process().run_id())) *stall.add_reports() = report;
+    }
+    stall.set_number(run->stall.number() + 1);
+    if (!stall.reports().empty()) run->stall = std::move(stall);
+  }
+}
+
+void Runs::Prune() {
+  runs_.remove_if([](const auto& run) {
+    // One living caller is enough, so a node's worth of them costs no more than one.
+    auto& callers = run->callers;
+    while (!callers.empty() && callers.begin()->second.Ended()) callers.erase(callers.begin());
+    return callers.empty() && run->ending == 0;
+  });
+}
+
+}  // namespace uctrace::daemon

@@ -1,0 +1,125 @@
+#include "daemon/service.h"
+
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/server_posix.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "daemon/node.h"
+#include "proto/daemon.grpc.pb.h"
+
+namespace uctrace::daemon {
+namespace {
+
+using grpc::ServerContext;
+
+constexpr int kLongestRequest = 16 << 10;
+constexpr std::chrono::seconds kShutdownGrace{2};
+
+grpc::Status UnknownRun() { return {grpc::StatusCode::NOT_FOUND, "no such run"}; }
+
+// A call keeps its connection open, so the descriptor that gRPC names is still the caller's.
+template <typename Handler>
+grpc::Status AsCaller(ServerContext* context, const Handler& handler) {
+  const std::string peer = context->peer();
+  const int fd =
+      peer.starts_with("fd:") ? static_cast<int>(std::strtol(&peer[3], nullptr, 10)) : -1;
+  const Result<os::Peer> caller = os::PeerOf(fd);
+  if (!caller) return {grpc::StatusCode::UNAUTHENTICATED, caller.error().message};
+  return handler(*caller);
+}
+
+}  // namespace
+
+class Service::Impl : public proto::Daemon::Service {
+ public:
+  explicit Impl(Node& node) : node_(node) {
+    grpc::ServerBuilder builder;
+    builder.SetMaxReceiveMessageSize(kLongestRequest);
+    builder.RegisterService(this);
+    server_ = builder.BuildAndStart();
+  }
+
+  ~Impl() override {
+    stopping_ = true;
+    server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+  }
+
+  void Adopt(int fd) { grpc::AddInsecureChannelFromFd(server_.get(), fd); }
+
+  grpc::Status GetInfo(ServerContext* context, const proto::InfoRequest* /*request*/,
+                       proto::Info* reply) override {
+    return AsCaller(context, [&](const os::Peer& caller) {
+      reply->set_version(UCTRACE_VERSION);
+      reply->set_pid(getpid());
+      reply->set_work_path(node_.config().WorkPathOf(caller.user.uid));
+      reply->set_is_private(node_.config().is_private);
+      return grpc::Status::OK;
+    });
+  }
+
+  grpc::Status ListProcesses(ServerContext* context, const proto::ListRequest* request,
+                             proto::Reports* reply) override {
+    return AsCaller(context, [&](const os::Peer& caller) {
+      *reply = node_.List(caller.user.uid, request->scope());
+      return grpc::Status::OK;
+    });
+  }
+
+  grpc::Status Dump(ServerContext* context, const proto::DumpRequest* request,
+                    proto::Reports* reply) override {
+    if (!request->work_path().empty() && !request->work_path().starts_with('/')) {
+      return {grpc::StatusCode::INVALID_ARGUMENT, "work_path is not an absolute path"};
+    }
+    return AsCaller(context, [&](const os::Peer& caller) {
+      *reply = node_.Dump(caller.user.uid, *request);
+      return grpc::Status::OK;
+    });
+  }
+
+  grpc::Status BeginRun(ServerContext* context, const proto::Run* request,
+                        proto::BeginRunReply* /*reply*/) override {
+    if (request->id().empty()) return {grpc::StatusCode::INVALID_ARGUMENT, "the run has no id"};
+    return AsCaller(context, [&](const os::Peer& caller) -> grpc::Status {
+      if (!node_.BeginRun(caller, *request)) {
+        return {grpc::StatusCode::UNAVAILABLE, "the daemon is stopping"};
+      }
+      return grpc::Status::OK;
+    });
+  }
+
+  grpc::Status EndRun(ServerContext* context, const proto::EndRunRequest* request,
+                      proto::EndRunReply* reply) override {
+    return AsCaller(context, [&](const os::Peer& caller) {
+      auto answer = node_.EndRun(caller, *request, [&] { return context->IsCancelled(); });
+      if (!answer) return UnknownRun();
+      *reply = std::move(*answer);
+      return grpc::Status::OK;
+    });
+  }
+
+  grpc::Status AwaitStall(ServerContext* context, const proto::AwaitStallRequest* request,
+                          proto::Stall* reply) override {
+    return AsCaller(context, [&](const os::Peer& caller) {
+      auto stall = node_.AwaitStall(caller.user.uid, *request,
+                                    [&] { return stopping_ || context->IsCancelled(); });
+      if (!stall) return UnknownRun();
+      *reply = std::move(*stall);
+      return grpc::Status::OK;
+    });
+  }
+
+ private:
+  Node& node_;
+  std::atomic<bool> stopping_{false};
+  std::unique_ptr<grpc::Server> server_;
+};
+
+Service::Service(Node& node) : impl_(std::make_unique<Impl>(node)) {}
+Service::~Service() = default;
+
+void Service::Adopt(os::ScopedFd connection) { impl_->Adopt(connection.Release()); }
+
+}  // namespace uctrace::daemon

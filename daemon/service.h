@@ -1,0 +1,25 @@
+// The gRPC service of proto/daemon.proto. The only part of the daemon that knows gRPC.
+#pragma once
+
+#include <memory>
+
+#include "os/fd.h"
+
+namespace uctrace::daemon {
+
+class Node;
+
+class Service {
+ public:
+  explicit Service(Node& node);
+  ~Service();  // Gives the calls in progress a moment to finish.
+
+  // Takes over a connection that was accepted on the daemon's socket.
+  void Adopt(os::ScopedFd connection);
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace uctrace::daemon

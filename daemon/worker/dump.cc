@@ -1,0 +1,170 @@
+#include "daemon/worker/dump.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "daemon/describe.h"
+#include "daemon/worker/live_stacks.h"
+#include "model/text.h"
+#include "proto/convert.h"
+#include "recorder/settings.h"
+#include "store/layout.h"
+#include "store/store.h"
+#include "symbols/unwinder.h"
+
+namespace uctrace::daemon {
+namespace {
+
+namespace fs = std::filesystem;
+using model::DumpKind;
+using model::DumpReason;
+
+// From a fault to the death that it causes: handlers print backtraces, and the kernel writes a
+// core.
+constexpr model::DurationNs kLongestCrash = 60'000'000'000;
+
+// A handler that returns or jumps away has dealt with its signal, as a JVM's does.
+bool LooksFatal(const model::Process& process, const model::Fault& fault,
+                const model::Death& death) {
+  const auto went_on = [&](const model::Thread& thread) {
+    return thread.tid == fault.tid && (std::max(thread.left_time, thread.poll_time) > fault.time ||
+                                       (thread.call && thread.call->time > fault.time));
+  };
+  return !fault.handler_returned && fault.time > process.exit_time &&
+         death.time < fault.time + kLongestCrash && std::ranges::none_of(process.threads, went_on);
+}
+
+// Where the kernel's word on the end could not be had, the agent's notes stand in.
+void CompleteDeath(model::Process& process) {
+  model::Death& death = *process.dump.death;
+  if (death.exit_code || death.signal) return;
+  if (process.fault && LooksFatal(process, *process.fault, death)) {
+    death.signal = process.fault->signal;
+    process.dump.notes.emplace_back("no exit status: the signal is the last one that it received");
+  } else if (process.exit_time != 0) {
+    death.exit_code = process.noted_exit_code;
+  } else if (death.out_of_memory) {
+    death.signal = SIGKILL;
+  }
+  death.out_of_memory &= death.signal == SIGKILL;
+}
+
+void FillDump(const proto::Task& task, const recorder::Snapshot& snapshot,
+              model::Process& process) {
+  model::Dump& dump = process.dump;
+  dump.reason = static_cast<DumpReason>(task.reason());
+  dump.time = static_cast<model::TimeNs>(snapshot.taken.realtime_ns);
+  dump.pid = task.pid() != 0 ? task.pid() : process.own_pid;
+  dump.uid = task.uid();
+  dump.last_progress = task.last_progress_ns();
+  if (!task.has_death()) return;
+  dump.death = proto::ToModel(task.death());
+  CompleteDeath(process);
+  dump.kind = dump.death->exit_code ? DumpKind::kExit : DumpKind::kStackcore;
+}
+
+// Returns the maps at the time of the crash.
+std::string AddCrashStack(const recorder::Snapshot& snapshot, model::Process& process) {
+  const model::Fault* fault = store::FatalFault(process);
+  const auto context = recorder::DecodeFaultContext(snapshot);
+  if (fault == nullptr || !context) return {};
+  symbols::AddMappedModules(context->maps, process.modules);
+  process.dump.stacks.push_back(
+      symbols::Unwind({.tid = fault->tid,
+                       .registers = context->registers,
+                       .read = ReaderOfWindow(context->stack_address, context->stack)},
+                      process.modules));
+  return context->maps;
+}
+
+// Returns the maps of a crash.
+std::string AddSymbols(const proto::Task& task, int segment_fd, const recorder::Snapshot& snapshot,
+                       symbols::Resolver& resolver, model::Process& process) {
+  model::Dump& dump = process.dump;
+  if (task.without_symbols()) {
+    dump.notes.emplace_back("no stacks or source lines: the first attempt to write them failed");
+    return {};
+  }
+  // A program that meets an error goes on running, and must not be stopped for it.
+  if (dump.reason == DumpReason::kStall || dump.reason == DumpReason::kRequested) {
+    AddLiveStacks(segment_fd, process);
+  }
+  std::string maps = AddCrashStack(snapshot, process);
+  std::ranges::move(resolver.Resolve(process), std::back_inserter(dump.notes));
+  return maps;
+}
+
+std::vector<fs::path> WorkPaths(const proto::Task& task, const model::Process& process) {
+  if (!task.requested_work_path().empty()) return {task.requested_work_path()};
+  const fs::path own = recorder::WorkPathOf(process).value_or(task.work_path());
+  if (own == task.work_path()) return {own};
+  return {own, task.work_path()};
+}
+
+Status PublishAnywhere(const proto::Task& task, const recorder::Snapshot& snapshot,
+                       const model::Process& process, std::string_view maps,
+                       proto::Report& report) {
+  std::optional<Error> first_error;
+  for (const fs::path& work_path : WorkPaths(task, process)) {
+    const Result<fs::path> directory = store::Publish(work_path, snapshot, process, maps);
+    if (!directory) {
+      if (!first_error) first_error = directory.error();
+      continue;
+    }
+    if (first_error) report.add_warnings(first_error->message + "; used " + work_path.string());
+    report.set_directory(*directory);
+    report.set_work_path(work_path);
+    return Ok{};
+  }
+  return *first_error;
+}
+
+// A job may have a /dev/shm of its own, where ours has another file by that name or none.
+void RemoveSegment(const std::string& name, int fd) {
+  const std::string path = kSegmentFolder + name;
+  struct stat named {};
+  struct stat opened {};
+  if (lstat(path.c_str(), &named) == 0 && fstat(fd, &opened) == 0 &&
+      named.st_dev == opened.st_dev && named.st_ino == opened.st_ino) {
+    unlink(path.c_str());
+  }
+}
+
+}  // namespace
+
+Status WriteDump(const proto::Task& task, int segment_fd, symbols::Resolver& resolver,
+                 proto::Report& report) {
+  const auto snapshot = recorder::TakeSnapshot(segment_fd, recorder::Parts::kTablesAndRings);
+  if (!snapshot) return snapshot.error();
+  Result<model::Process> process = recorder::Decode(*snapshot);
+  if (!process) return process.error();
+  const recorder::DumpSettings settings =
+      recorder::SettingsOf(*process, {task.stall_timeout_ns(), task.record_num()});
+  model::Dump& dump = process->dump;
+  dump.stall_timeout = settings.stall_timeout;
+  FillDump(task, *snapshot, *process);
+  report.set_pid(dump.pid);
+  *report.mutable_process() = Describe(*process, dump.time);
+  if (dump.death) *report.mutable_death() = proto::FromModel(*dump.death);
+
+  const std::string maps = AddSymbols(task, segment_fd, *snapshot, resolver, *process);
+  for (const std::string& note : dump.notes) {
+    if (note.starts_with(kNoStacks)) report.add_warnings(note);
+  }
+  if (Status published = PublishAnywhere(task, *snapshot, *process, maps, report); !published) {
+    return published;
+  }
+  if (dump.death) {
+    RemoveSegment(task.segment(), segment_fd);
+    return Ok{};
+  }
+  const Status aged =
+      store::AgeSchedules(fs::path(report.directory()).parent_path(), settings.record_num);
+  if (!aged) report.add_warnings(aged.error().message);
+  return Ok{};
+}
+
+}  // namespace uctrace::daemon

@@ -1,0 +1,15 @@
+// A worker: uctraced executed afresh, to do as one user all that involves that user's files and
+// processes. It gets Tasks on os::kPassedFd and answers each with a Report (proto/worker.proto).
+#pragma once
+
+#include <cstddef>
+
+namespace uctrace::daemon {
+
+inline constexpr char kWorkerFlag[] = "--worker";
+inline constexpr size_t kLongestPacket = 128 << 10;
+
+// Returns the exit status, when the daemon closes the socket.
+int RunWorker();
+
+}  // namespace uctrace::daemon

@@ -1,0 +1,55 @@
+#include "os/fd.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <system_error>
+
+namespace uctrace::os {
+
+Error SystemError(std::string_view what, int error) {
+  return Error{std::string(what) + ": " + std::generic_category().message(error)};
+}
+
+bool WaitReadable(int fd, Clock::time_point deadline) {
+  for (;;) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+    pollfd wanted{fd, POLLIN, 0};
+    const int ready = poll(&wanted, 1, std::clamp<int64_t>(left.count(), 0, INT_MAX));
+    if (ready >= 0 || errno != EINTR) return ready > 0;
+  }
+}
+
+std::string ReadAll(int fd, Clock::time_point deadline) {
+  std::string text;
+  std::array<char, 4096> buffer{};
+  while (WaitReadable(fd, deadline)) {
+    const ssize_t got = read(fd, buffer.data(), buffer.size());
+    if (got < 0 && errno == EINTR) continue;
+    if (got <= 0) break;
+    text.append(buffer.data(), got);
+  }
+  return text;
+}
+
+std::optional<std::string> TryReadFile(const std::string& path) {
+  const ScopedFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return std::nullopt;
+  return ReadAll(file.get());
+}
+
+void OccupyStandardStreams() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
+  }
+}
+
+ScopedFd Reopen(int fd, int access) {
+  const std::string path = "/proc/self/fd/" + std::to_string(fd);
+  return ScopedFd(open(path.c_str(), access | O_CLOEXEC));
+}
+
+}  // namespace uctrace::os

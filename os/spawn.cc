@@ -1,0 +1,80 @@
+#include "os/spawn.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+
+namespace uctrace::os {
+namespace {
+
+std::vector<std::string> HelperEnvironment() {
+  std::vector<std::string> kept;
+  for (const char* name : {"TZ", "LD_LIBRARY_PATH", "ASAN_OPTIONS", "TSAN_OPTIONS"}) {
+    if (const char* value = std::getenv(name)) kept.push_back(std::string(name) + "=" + value);
+  }
+  return kept;
+}
+
+// A copy that setting up the helper's first descriptors cannot overwrite.
+ScopedFd OutOfTheWay(int fd) { return ScopedFd(fcntl(fd, F_DUPFD_CLOEXEC, kPassedFd + 1)); }
+
+}  // namespace
+
+std::vector<char*> PointersTo(const std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+Result<pid_t> Spawn(const Helper& helper) {
+  const ScopedFd errors = OutOfTheWay(helper.errors);
+  const ScopedFd passed = OutOfTheWay(helper.passed);
+  if (!passed) return SystemError("cannot start " + helper.executable);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+  }
+  if (errors) posix_spawn_file_actions_adddup2(&actions, errors.get(), STDERR_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, passed.get(), kPassedFd);
+  posix_spawn_file_actions_addclosefrom_np(&actions, kPassedFd + 1);
+
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t all;
+  sigfillset(&all);
+  posix_spawnattr_setsigdefault(&attributes, &all);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
+
+  const std::vector<std::string> environment = HelperEnvironment();
+  pid_t child = 0;
+  const int error =
+      posix_spawn(&child, helper.executable.c_str(), &actions, &attributes,
+                  PointersTo(helper.arguments).data(), PointersTo(environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return SystemError("cannot start " + helper.executable, error);
+  return child;
+}
+
+int Reap(pid_t child, Clock::time_point deadline) {
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    if (Clock::now() >= deadline) {
+      kill(child, SIGKILL);
+      // One that is stuck in a dead file system may never end.
+      std::thread([child] { waitpid(child, nullptr, 0); }).detach();
+      return W_EXITCODE(0, SIGKILL);
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return status;
+}
+
+}  // namespace uctrace::os

@@ -1,0 +1,32 @@
+// Starting uctrace's own helper programs. Safe in a process with threads.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "os/fd.h"
+
+namespace uctrace::os {
+
+inline constexpr int kPassedFd = 3;
+
+struct Helper {
+  std::string executable;
+  std::vector<std::string> arguments;  // From argv[0].
+  int passed = -1;                     // Becomes its kPassedFd.
+  int errors = -1;                     // Becomes its standard error; -1 for /dev/null.
+};
+
+// The helper gets a session of its own and no other descriptor of ours. Of the environment it gets
+// only what it needs to load and to tell the time. It inherits the blocked signals.
+Result<pid_t> Spawn(const Helper& helper);
+
+// Reaps a child, which is killed if it outlasts the deadline. Returns its wait status.
+int Reap(pid_t child, Clock::time_point deadline);
+
+// Null-terminated, for exec. It points into `words`.
+std::vector<char*> PointersTo(const std::vector<std::string>& words);
+
+}  // namespace uctrace::os

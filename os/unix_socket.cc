@@ -1,0 +1,104 @@
+#include "os/unix_socket.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cstring>
+#include <sstream>
+
+namespace uctrace::os {
+namespace {
+
+using Attach = int (*)(int, const sockaddr*, socklen_t);
+
+ScopedFd TryOpen(const std::string& address, Attach attach) {
+  sockaddr_un name{AF_UNIX, {}};
+  if (address.empty() || address.size() >= sizeof name.sun_path) {
+    errno = address.empty() ? EINVAL : ENAMETOOLONG;
+    return {};
+  }
+  address.copy(name.sun_path, address.size());
+  if (name.sun_path[0] == '@') name.sun_path[0] = '\0';
+  ScopedFd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  const socklen_t size = offsetof(sockaddr_un, sun_path) + address.size();
+  if (fd && attach(fd.get(), reinterpret_cast<sockaddr*>(&name), size) != 0) fd.Reset();
+  return fd;
+}
+
+// A message with room for one descriptor. The kernel closes those that find none.
+struct Envelope {
+  Envelope(char* bytes, size_t size) : data{bytes, size} {
+    header.msg_iov = &data;
+    header.msg_iovlen = 1;
+    header.msg_control = control;
+    header.msg_controllen = CMSG_LEN(sizeof(int));
+  }
+
+  iovec data;
+  msghdr header{};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+};
+
+}  // namespace
+
+ScopedFd TryListen(const std::string& address) {
+  ScopedFd fd = TryOpen(address, bind);
+  if (fd && listen(fd.get(), SOMAXCONN) != 0) fd.Reset();
+  return fd;
+}
+
+ScopedFd TryConnect(const std::string& address) { return TryOpen(address, connect); }
+
+Result<Peer> PeerOf(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
+    return SystemError("cannot tell who is connected");
+  }
+  size = 0;
+  getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);  // Fails, and gives the size.
+  std::vector<gid_t> groups(size / sizeof(gid_t));
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) != 0) groups.clear();
+  return Peer{peer.pid, {peer.uid, peer.gid, std::move(groups)}};
+}
+
+std::vector<std::string> ListeningAbstractSockets(std::string_view prefix) {
+  constexpr std::string_view kListening = "00010000";
+  std::vector<std::string> addresses;
+  std::istringstream table(TryReadFile("/proc/net/unix").value_or(""));
+  for (std::string line; std::getline(table, line);) {
+    std::istringstream fields(line);
+    std::string skipped;
+    std::string flags;
+    std::string address;
+    fields >> skipped >> skipped >> skipped >> flags >> skipped >> skipped >> skipped >> address;
+    if (flags == kListening && address.starts_with(prefix)) addresses.push_back(address);
+  }
+  return addresses;
+}
+
+bool TrySend(int socket, std::string_view bytes, int attached) {
+  Envelope envelope(const_cast<char*>(bytes.data()), bytes.size());
+  if (attached >= 0) {
+    cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
+    *rights = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    std::memcpy(CMSG_DATA(rights), &attached, sizeof attached);
+  } else {
+    envelope.header.msg_controllen = 0;
+  }
+  return sendmsg(socket, &envelope.header, MSG_NOSIGNAL) == static_cast<ssize_t>(bytes.size());
+}
+
+ssize_t TryReceive(int socket, std::span<char> buffer, ScopedFd& attached) {
+  Envelope envelope(buffer.data(), buffer.size());
+  const ssize_t got = recvmsg(socket, &envelope.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  const cmsghdr* rights = got > 0 ? CMSG_FIRSTHDR(&envelope.header) : nullptr;
+  if (rights != nullptr && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
+    int fd = -1;
+    std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
+    attached.Reset(fd);
+  }
+  return got;
+}
+
+}  // namespace uctrace::os

@@ -1,0 +1,87 @@
+#include "recorder/settings.h"
+
+#include <charconv>
+#include <cstdlib>
+
+#include "model/bounds.h"
+#include "model/facts.h"
+#include "model/text.h"
+#include "recorder/units.h"
+
+namespace uctrace::recorder {
+namespace {
+
+constexpr uint32_t kLeastRecords = 10;
+constexpr uint32_t kMostRecords = 1000;
+
+Error IsNot(std::string_view text, std::string_view expected) {
+  return Error{"'" + model::Printable(text.substr(0, 64)) + "' is not " + std::string(expected)};
+}
+
+Result<uint32_t> ParseRecordNum(std::string_view text) {
+  uint32_t count = 0;
+  const char* const end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, count).ptr != end || count < kLeastRecords ||
+      count > kMostRecords) {
+    return IsNot(text, "a number from 10 to 1000");
+  }
+  return count;
+}
+
+template <typename Lookup>
+DumpSettings Read(DumpSettings settings, const Lookup& lookup) {
+  settings.warnings.clear();
+  const auto take = [&](const char* name, const auto& parse, auto& target) {
+    const std::string_view text = lookup(name);
+    if (text.empty()) return;
+    if (const auto value = parse(text)) {
+      target = *value;
+    } else {
+      settings.warnings.push_back(std::string(name) + "=" + value.error().message +
+                                  "; the default was used");
+    }
+  };
+  take(kStallTimeoutVariable, ParseStallTimeout, settings.stall_timeout);
+  take(kRecordNumVariable, ParseRecordNum, settings.record_num);
+  return settings;
+}
+
+}  // namespace
+
+Result<model::DurationNs> ParseStallTimeout(std::string_view text) {
+  const std::optional<uint64_t> duration = ParseDuration(text);
+  if (!duration) return IsNot(text, "a duration such as 300, 0.5, 90s or 5m");
+  return BoundedNs(*duration);
+}
+
+DumpSettings OwnSettings() { return Read({}, OwnVariable); }
+
+Result<std::filesystem::path> OwnWorkPath() {
+  const std::string_view path = OwnVariable(kWorkPathVariable);
+  if (!path.empty()) return std::filesystem::path(path);
+  const std::string_view home = OwnVariable("HOME");
+  if (!home.empty()) return std::filesystem::path(home) / "uctrace";
+  return Error{"there is no work path: neither UCTRACE_WORK_PATH nor HOME is set"};
+}
+
+DumpSettings SettingsOf(const model::Process& process, DumpSettings defaults) {
+  return Read(std::move(defaults), [&](const char* name) { return VariableOf(process, name); });
+}
+
+std::optional<std::filesystem::path> WorkPathOf(const model::Process& process) {
+  const std::filesystem::path named = VariableOf(process, kWorkPathVariable);
+  std::filesystem::path path = process.Fact(fact::kCwd) / named;
+  if (named.empty() || path.is_relative()) return std::nullopt;
+  return path;
+}
+
+std::string_view VariableOf(const model::Process& process, std::string_view name) {
+  return process.Fact(fact::kEnvironmentPrefix + std::string(name));
+}
+
+std::string_view OwnVariable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+}  // namespace uctrace::recorder

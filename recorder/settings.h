@@ -1,0 +1,43 @@
+// The settings that a daemon applies to a recorded process. The agent only passes them on.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/process.h"
+#include "model/result.h"
+
+namespace uctrace::recorder {
+
+inline constexpr char kWorkPathVariable[] = "UCTRACE_WORK_PATH";
+inline constexpr char kStallTimeoutVariable[] = "UCTRACE_STALL_TIMEOUT";
+inline constexpr char kRecordNumVariable[] = "UCTRACE_RECORD_NUM";
+inline constexpr char kRunIdVariable[] = "UCTRACE_RUN_ID";
+inline constexpr char kSocketVariable[] = "UCTRACE_SOCKET";
+
+struct DumpSettings {
+  model::DurationNs stall_timeout = 300'000'000'000;  // 0 is off.
+  uint32_t record_num = 10;
+  std::vector<std::string> warnings;  // A sentence for each bad value, which was passed over.
+};
+
+Result<model::DurationNs> ParseStallTimeout(std::string_view text);
+
+// From this process's own environment.
+DumpSettings OwnSettings();
+// UCTRACE_WORK_PATH, else $HOME/uctrace.
+Result<std::filesystem::path> OwnWorkPath();
+
+// From the environment that `process` recorded.
+DumpSettings SettingsOf(const model::Process& process, DumpSettings defaults);
+std::optional<std::filesystem::path> WorkPathOf(const model::Process& process);  // Absolute.
+std::string_view VariableOf(const model::Process& process, std::string_view name);
+
+// The value of one of this process's variables; empty if it is not set.
+std::string_view OwnVariable(const char* name);
+
+}  // namespace uctrace::recorder
