@@ -19,8 +19,10 @@ constexpr std::array kReferringTables = {
     Table::kTraffic, Table::kCollectiveSites, Table::kHandleSites, Table::kComms};
 constexpr std::array kReferredTables = {
     Table::kUcpEndpoints, Table::kUctEndpoints, Table::kInterfaces, Table::kHandlers,
-    Table::kSites,        Table::kRanges,       Table::kModules,    Table::kFacts,
-    Table::kOps,          Table::kStrings};
+    Table::kSites,        Table::kScriptSites,  Table::kCallers,    Table::kRanges,
+    Table::kModules,      Table::kFacts,        Table::kOps,        Table::kStrings};
+static_assert(kReferringTables.size() + kReferredTables.size() + 4 == abi::kTableLimit - 1,
+              "every table but the rings and the three of a crash is in one of the lists");
 
 constexpr int kRowAttempts = 16;
 constexpr int kRingAttempts = 8;
