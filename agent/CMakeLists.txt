@@ -22,6 +22,7 @@ add_library(
   core/ops.cc
   core/process_facts.cc
   core/recording.cc
+  core/sanitizer.cc
   core/symbols.cc
   core/thread.cc
   core/thread_start.cc
