@@ -1,0 +1,70 @@
+#include "model/text.h"
+#include "tests/agent/recording.h"
+
+namespace uctrace::test {
+namespace {
+
+using testing::FieldsAre;
+
+constexpr char kSource[] = "errors.c";
+
+class Errors : public StackTest {
+ protected:
+  static const model::Failure& FatalFailure(const Recording& job, std::string_view marker) {
+    EXPECT_FALSE(job.outcome.ok());
+    const model::Failure& failure = job[0].failures.at(0);
+    EXPECT_FALSE(failure.returned);
+    EXPECT_EQ(SiteText(job[0], failure.call.value().site), Marked(kSource, marker));
+    return failure;
+  }
+};
+INSTANTIATE_FOR_EACH_STACK(Errors);
+
+TEST_P(Errors, AFatalOneIsNotedWithItsArguments) {
+  for (const char* mode : {"bad_rank", "bad_rank_with_threads"}) {
+    const Recording job = Record(stack(), 1, kSource, mode);
+    const model::Failure& failure = FatalFailure(job, "bad_rank");
+    EXPECT_EQ(failure.name, "MPI_ERR_RANK");
+    EXPECT_EQ(failure.arguments, "count=3, datatype=MPI_INT, dest=99, tag=7, comm=MPI_COMM_WORLD");
+    EXPECT_THAT(failure.text, testing::ContainsRegex("[Ii]nvalid rank"));
+  }
+}
+
+TEST_P(Errors, ATruncationHasTheReceivesSize) {
+  const Recording job = Record(stack(), 1, kSource, "truncated");
+  const model::Failure& failure = FatalFailure(job, "truncated");
+  EXPECT_EQ(failure.name, "MPI_ERR_TRUNCATE");
+  EXPECT_EQ(failure.call->bytes, 240);
+}
+
+TEST_P(Errors, AFailedWaitNamesTheRequestThatFailed) {
+  const Recording job = Record(stack(), 1, kSource, "truncated_in_wait");
+  const model::Failure& failure = FatalFailure(job, "waitall");
+  EXPECT_EQ(failure.name, "MPI_ERR_TRUNCATE");
+  EXPECT_THAT(std::tie(failure.call->tag, failure.call->bytes), FieldsAre(2, 240));
+}
+
+TEST_P(Errors, ReturnedOnesAreCountedOnceAndSendNothing) {
+  const Recording job = Record(stack(), 1, kSource, "returned");
+  ASSERT_TRUE(job.outcome.ok()) << job.outcome;
+  EXPECT_EQ(job[0].failure_count, 100);
+  EXPECT_TRUE(job[0].failures.back().returned);
+  EXPECT_NE(Events(job[0], "MPI_Send").at(0).status, 0);
+  EXPECT_EQ(ChannelOf(job[0], kUnknownPeer, 7).sends, 0);
+}
+
+TEST_P(Errors, RecordingGoesOnAfterAHandlerJumpsOutOfACall) {
+  const Recording job = Record(stack(), 1, kSource, "jumped");
+  ASSERT_TRUE(job.outcome.ok()) << job.outcome;
+  EXPECT_TRUE(Only(job[0], "MPI_Send").Has(kFlagUnfinished));
+  EXPECT_EQ(Only(job[0], "MPI_Barrier").flags, 0);
+}
+
+TEST_P(Errors, AnAbortKeepsItsCodeAndSite) {
+  const Recording job = Record(stack(), 1, kSource, "aborted");
+  EXPECT_EQ(job[0].abort.value().code, 9);
+  EXPECT_EQ(SiteText(job[0], job[0].abort->site), Marked(kSource, "abort"));
+}
+
+}  // namespace
+}  // namespace uctrace::test

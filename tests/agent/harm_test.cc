@@ -1,0 +1,200 @@
+// Each test runs a program with and without the agent, and compares what it prints and how it ends.
+#include <sys/mount.h>
+
+#include <csignal>
+
+#include "model/facts.h"
+#include "model/text.h"
+#include "tests/agent/recording.h"
+#include "tests/support/check.h"
+#include "tests/support/files.h"
+#include "tests/support/product.h"
+
+namespace uctrace::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::StartsWith;
+
+// `expected` keeps two runs that fail alike from passing.
+void ExpectAlike(const Outcome& bare, const Outcome& recorded, const std::string& expected) {
+  EXPECT_THAT(bare.out, HasSubstr(expected)) << bare;
+  EXPECT_EQ(recorded.out, bare.out) << recorded;
+  EXPECT_EQ(recorded.exit_code, bare.exit_code) << recorded;
+  EXPECT_EQ(recorded.signal, bare.signal) << recorded;
+  if (bare.err.empty()) {
+    EXPECT_EQ(recorded.err, "");
+  }
+}
+
+class Serial : public IsolatedTest {
+ protected:
+  void ExpectUntouched(const Argv& command, const std::string& expected) {
+    ExpectAlike(RunCommand(command), RunCommand(Preloaded(command)), expected);
+    EXPECT_THAT(Segments(), IsEmpty());
+    EXPECT_TRUE(std::filesystem::is_empty(scratch() / "home"));
+  }
+};
+
+TEST_F(Serial, ShellsAndCoreutils) {
+  for (const char* shell : {"sh", "bash"}) {
+    ExpectUntouched(
+        {shell, "-c", "seq 9 | sort -r --parallel=2 | head -n 1; ls /proc/self/fd; exit 3"},
+        "9\n0\n1\n2\n");
+  }
+}
+
+TEST_F(Serial, Python) {
+  ExpectUntouched(
+      {"/usr/bin/python3", "-c",
+       "import ctypes, threading\n"
+       "threading.Thread(target=print, args=[hasattr(ctypes.CDLL(None), 'MPI_Init')]).start()"},
+      "False");
+}
+
+TEST_F(Serial, AJvm) { ExpectUntouched({"java", SourcePath("Faults.java")}, "caught 6"); }
+
+TEST_F(Serial, AProgramThatProbesForMpiFindsNone) {
+  ExpectUntouched({Compile({"gcc"}, "probing.c")}, "weak 0 0 0\nMPI_Init 0");
+}
+
+TEST_F(Serial, TheAgentNeedsOnlyLibcAndLibgcc) {
+  const Outcome needed = RunCommand(
+      {"sh", "-c", R"(readelf -d "$0" | sed -n 's/.*NEEDED.*\[\(lib.*\)\]/\1/p')", AgentPath()});
+  EXPECT_EQ(needed.out, "libgcc_s.so.1\nlibc.so.6\n");
+}
+
+class Harm : public StackTest {
+ protected:
+  static Argv Habit(const std::string& mode, const Argv& flags = {}) {
+    return {Compile(stack().c, "habits.c", flags), mode};
+  }
+
+  // `settings` are in force in both runs.
+  static Recording Compare(int ranks, const Argv& command, const std::string& expected,
+                           const Argv& settings = {}) {
+    const Outcome bare =
+        RunCommand(stack().mpi.Launch(ranks, Concat({{"env"}, settings, command})));
+    Recording job = Collect(RunCommand(stack().mpi.Launch(ranks, Preloaded(command, settings))));
+    ExpectAlike(bare, job.outcome, expected);
+    return job;
+  }
+
+  // Leaves /dev/shm to the agent.
+  static Argv NoSharedMemory() {
+    return {"UCX_TLS=tcp,self", "MPIR_CVAR_NOLOCAL=1", "OMPI_MCA_btl=self"};
+  }
+};
+INSTANTIATE_FOR_EACH_STACK(Harm);
+
+TEST_P(Harm, ForkExecAndSystem) {
+  const Recording job = Compare(1, Habit("children"), "from exec\nstatus 0\nstatus 6");
+  ASSERT_EQ(job.job.processes.size(), 1);
+  EXPECT_FALSE(job[0].fault) << "the child's abort is not the parent's";
+  EXPECT_EQ(CallCounts(job[0])["MPI_Allreduce"], 1);
+}
+
+TEST_P(Harm, FinalizeFromAnExitHandler) {
+  EXPECT_EQ(Compare(2, Habit("at_exit"), "sum 4")[1].mpi_phase, MpiPhase::kFinalized);
+}
+
+TEST_P(Harm, AnErrorHandlerThatThrows) {
+  const Recording job = Compare(1, {Compile(stack().c, "throwing.cpp", {"-lstdc++"})}, "thrown");
+  EXPECT_TRUE(Only(job[0], "MPI_Send").Has(kFlagUnfinished));
+  EXPECT_EQ(CallCounts(job[0])["MPI_Barrier"], 1);
+}
+
+TEST_P(Harm, TheApplicationsOwnSignalHandlers) {
+  for (const char* mode : {"faults", "late_handler"}) {
+    Compare(1, Habit(mode), "repaired 100, jumped 100", {"UCX_ERROR_SIGNALS="});
+  }
+}
+
+TEST_P(Harm, ACrashStillDumpsCore) {
+  if (!ReadFile("/proc/sys/kernel/core_pattern").starts_with("core")) {
+    GTEST_SKIP() << "this machine sends core files elsewhere";
+  }
+  const Argv script = {
+      "sh", "-c", R"(ulimit -c 8; "$@" 2>/dev/null; echo $?; ls core* | wc -l; rm -f core*)", "sh"};
+  Compare(1, Concat({script, Habit("crash")}), "139\n1\n");
+}
+
+TEST_P(Harm, CallsThatThisMpiLacksStayAbsent) { Compare(1, Habit("optional"), " 1\n"); }
+
+TEST_P(Harm, AnotherPmpiToolBeforeOrAfter) {
+  const std::string tool = Compile(stack().c, "pmpi_tool.c", {"-shared", "-fPIC"});
+  const auto launch = [&, command = Habit("exchange")](const std::string& preload) {
+    return RunCommand(stack().mpi.Launch(2, Concat({{"env", "LD_PRELOAD=" + preload}, command})));
+  };
+  const Outcome bare = launch(tool);
+  for (const std::string& preload : {tool + ":" + AgentPath(), AgentPath() + ":" + tool}) {
+    const Recording job = Collect(launch(preload));
+    ExpectAlike(bare, job.outcome, "the tool saw 1");
+    EXPECT_EQ(CallCounts(job[0])["MPI_Allreduce"], 1);
+    EXPECT_EQ(job[0].mpi_phase, MpiPhase::kFinalized);
+  }
+}
+
+TEST_P(Harm, AnAddressSanitizerBuild) {
+  const Recording job = Compare(2, Habit("exchange", {"-fsanitize=address"}), "sum 4",
+                                {"ASAN_OPTIONS=detect_leaks=0"});
+  EXPECT_EQ(CallCounts(job[1])["MPI_Allreduce"], 1);
+}
+
+TEST_P(Harm, OnlySomeRanksCarryTheAgent) {
+  const Argv command = Habit("exchange");
+  const Recording job = Collect(
+      RunCommand(stack().mpi.Launch(2, Concat({command, {":", "-np", "1"}, Preloaded(command)}))));
+  ExpectAlike(RunCommand(stack().mpi.Launch(3, command)), job.outcome, "sum 9");
+  ASSERT_EQ(job.job.processes.size(), 1);
+  EXPECT_EQ(job[0].rank, 2);
+}
+
+TEST_P(Harm, AJvmThatUsesMpi) {
+  const std::string binding = Compile(stack().c, "java_binding.c", {"-shared", "-fPIC"});
+  const Recording job =
+      Compare(1, {"java", SourcePath("Faults.java"), binding}, "caught 6", {"UCX_ERROR_SIGNALS="});
+  EXPECT_TRUE(job[0].fault.value().handler_returned);
+  EXPECT_EQ(job[0].mpi_phase, MpiPhase::kFinalized);
+}
+
+TEST_P(Harm, NonsenseInEverySetting) {
+  const Argv command = Habit("exchange");
+  for (const std::string& value : {std::string("-1"), std::string(5000, '\xff') + "%n"}) {
+    Argv settings;
+    for (const char* name : {"BUFFER_SIZE", "TABLE_SIZE", "BACKTRACE", "SOCKET", "DISABLE", "LOG",
+                             "RUN_ID", "WORK_PATH", "STALL_TIMEOUT", "RECORD_NUM"}) {
+      settings.push_back("UCTRACE_" + std::string(name) + "=" + value);
+    }
+    const Recording job = Compare(1, command, "sum 1", settings);
+    for (const std::string name :
+         {"UCTRACE_BUFFER_SIZE", "UCTRACE_TABLE_SIZE", "UCTRACE_BACKTRACE"}) {
+      EXPECT_THAT(job[0].Fact(fact::kWarningPrefix + name), StartsWith(name + "="));
+    }
+  }
+}
+
+TEST_P(Harm, DisablingLeavesNoSegment) {
+  EXPECT_THAT(Compare(2, Habit("exchange"), "sum 4", {"UCTRACE_DISABLE=1"}).job.processes,
+              IsEmpty());
+}
+
+TEST_P(Harm, SharedMemoryThatIsTinyFullOrReadOnly) {
+  const Argv command = Habit("exchange");
+  const auto remount = [](uint64_t flags, const char* options) {
+    Check(mount("tmpfs", "/dev/shm", "tmpfs", flags, options), "mount");
+  };
+  remount(0, "size=768k");
+  const Recording tiny = Compare(1, command, "sum 1", NoSharedMemory());
+  EXPECT_THAT(tiny[0].Fact("warning.ring"), HasSubstr("/dev/shm"));
+  EXPECT_EQ(CallCounts(tiny[0])["MPI_Allreduce"], 1);
+  remount(0, "size=4k");
+  WriteFile("/dev/shm/filler", "x");
+  EXPECT_THAT(Compare(1, command, "sum 1", NoSharedMemory()).job.processes, IsEmpty());
+  remount(MS_RDONLY, "");
+  EXPECT_THAT(Compare(1, command, "sum 1", NoSharedMemory()).job.processes, IsEmpty());
+}
+
+}  // namespace
+}  // namespace uctrace::test
