@@ -1,0 +1,10 @@
+find_package(benchmark REQUIRED)
+pkg_check_modules(LTTNG_UST REQUIRED IMPORTED_TARGET lttng-ust)
+
+add_executable(record_bench record_bench.cc tracepoint.c)
+target_link_libraries(record_bench PRIVATE uctrace_writer benchmark::benchmark PkgConfig::LTTNG_UST)
+add_executable(spawn spawn.c)
+uctrace_mpi_program(calls calls.c -O2)
+
+add_custom_target(agent_benchmarks)
+add_dependencies(agent_benchmarks product calls record_bench spawn)
