@@ -23,4 +23,32 @@ target_sources(uctrace_analysis PRIVATE
   measures/unreceived.cc
   measures/wording.cc
 )
+target_sources(uctrace_analysis PRIVATE
+  findings/absent_rank.cc
+  findings/collective_mismatch.cc
+  findings/crash.cc
+  findings/deadlock.cc
+  findings/early_exit.cc
+  findings/evidence.cc
+  findings/failed_call.cc
+  findings/handled_error.cc
+  findings/healthy.cc
+  findings/inconclusive.cc
+  findings/killed.cc
+  findings/mpi_error.cc
+  state/activity.cc
+  state/clocks.cc
+  state/comms.cc
+  state/disagreements.cc
+  state/ends.cc
+  state/frames.cc
+  state/group_nodes.cc
+  state/mail.cc
+  state/needs.cc
+  state/operation.cc
+  state/roster.cc
+  state/stall.cc
+  state/wait_graph.cc
+  state/waits.cc
+)
 target_link_libraries(uctrace_analysis PUBLIC uctrace_model fmt::fmt)

@@ -11,12 +11,18 @@ namespace {
 using Rule = std::vector<Finding> (*)(const Situation&);
 
 // The first finding of these is the verdict.
-const std::vector<Rule> kFailures = {};
+const std::vector<Rule> kFailures = {
+    FindMpiError, FindCrash, FindEarlyExit, FindCollectiveMismatches, FindDeadlock, FindAbsentRanks,
+};
+
+// Without a failure, it is the first of these that finds anything.
+const std::vector<Rule> kOtherVerdicts = {FindKill, FindHealth, FindWhatIsLacking};
 
 // These never change the verdict.
 const std::vector<Rule> kObservations = {
-    FindLateRanks,         FindSerialization, FindSlowTransports,    FindSharedCores, FindBacklogs,
-    FindUnmatchedMessages, FindHandleLeaks,   FindDifferentSettings, FindUnusedUcx,
+    FindHandledErrors,  FindDifferingCollectives, FindLateRanks, FindSerialization,
+    FindSlowTransports, FindSharedCores,          FindBacklogs,  FindUnmatchedMessages,
+    FindHandleLeaks,    FindDifferentSettings,    FindUnusedUcx,
 };
 
 std::vector<Finding> Apply(const std::vector<Rule>& rules, const Situation& situation) {
@@ -30,7 +36,9 @@ std::vector<Finding> Apply(const std::vector<Rule>& rules, const Situation& situ
 Diagnosis Diagnose(const model::Job& job) {
   const Situation situation(job);
   std::vector<Finding> findings = Apply(kFailures, situation);
-  if (findings.empty()) findings.push_back({.summary = "no rule explains how this job ended."});
+  for (const Rule rule : kOtherVerdicts) {
+    if (findings.empty()) findings = rule(situation);
+  }
   std::ranges::move(Apply(kObservations, situation), std::back_inserter(findings));
   Diagnosis diagnosis{std::move(findings.front())};
   std::move(findings.begin() + 1, findings.end(), std::back_inserter(diagnosis.others));

@@ -37,6 +37,16 @@ std::string GroupName(const model::Job& job, const std::vector<ProcessIndex>& gr
          " without a rank";
 }
 
+std::string GroupPhrase(const model::Job& job, const std::vector<ProcessIndex>& group) {
+  const std::vector<int32_t> ranks = RanksOf(job, group);
+  if (group.size() == 2 && ranks.size() == 2) {
+    return "ranks " + std::to_string(ranks[0]) + " and " + std::to_string(ranks[1]);
+  }
+  const bool listed =
+      ranks.size() < group.size() || model::RangesText(ranks).size() <= kColumnWidth;
+  return listed ? GroupName(job, group) : model::CountText(ranks.size(), "rank");
+}
+
 std::string ShortGroupName(const model::Job& job, const std::vector<ProcessIndex>& group) {
   if (group.size() == 1) return RankOrPlace(job.processes[group[0]]);
   const std::vector<int32_t> ranks = RanksOf(job, group);

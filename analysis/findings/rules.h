@@ -10,8 +10,20 @@ namespace uctrace::analysis {
 
 // ---- Verdicts ----
 
+std::vector<Finding> FindMpiError(const Situation& situation);
+std::vector<Finding> FindCrash(const Situation& situation);
+std::vector<Finding> FindEarlyExit(const Situation& situation);
+std::vector<Finding> FindCollectiveMismatches(const Situation& situation);
+std::vector<Finding> FindDeadlock(const Situation& situation);
+std::vector<Finding> FindAbsentRanks(const Situation& situation);
+std::vector<Finding> FindKill(const Situation& situation);
+std::vector<Finding> FindHealth(const Situation& situation);
+std::vector<Finding> FindWhatIsLacking(const Situation& situation);  // Always finds one.
+
 // ---- Observations, which never change the verdict ----
 
+std::vector<Finding> FindHandledErrors(const Situation& situation);
+std::vector<Finding> FindDifferingCollectives(const Situation& situation);
 std::vector<Finding> FindLateRanks(const Situation& situation);
 std::vector<Finding> FindSerialization(const Situation& situation);
 std::vector<Finding> FindSlowTransports(const Situation& situation);

@@ -1,0 +1,85 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/findings/evidence.h"
+#include "analysis/findings/rules.h"
+#include "analysis/names.h"
+#include "model/text.h"
+
+namespace uctrace::analysis {
+namespace {
+
+// What the ranks of the cycle wait in.
+struct Shape {
+  bool sends = false;
+  bool receives = false;
+  bool collectives = false;
+  bool polls = false;
+  bool doubts = false;
+};
+
+Shape ShapeOf(const Situation& situation, const std::vector<ProcessIndex>& cycle) {
+  Shape shape;
+  for (const ProcessIndex index : cycle) {
+    for (const Wait& wait : situation.waits.of[index]) {
+      shape.polls |= wait.polling;
+      for (const Need& need : wait.needs) {
+        const OpKind kind = need.operation.kind;
+        shape.sends |= kind == OpKind::kSend;
+        shape.receives |= kind == OpKind::kReceive || kind == OpKind::kProbe;
+        shape.collectives |= kind == OpKind::kCollective;
+        shape.doubts |= need.certainty == Certainty::kDoubtful;
+      }
+    }
+  }
+  return shape;
+}
+
+std::string AdviceOn(const Shape& shape, bool near_misses, size_t ranks) {
+  if (shape.collectives) {
+    return "A collective needs all of its members, and one of them waits for something else "
+           "first. Make the ranks agree on the order.";
+  }
+  if (shape.sends && !shape.receives) {
+    return fmt::format(
+        "{} a receive. Use MPI_Sendrecv, or post MPI_Irecv before sending.",
+        ranks == 1 ? "It has not posted" : (ranks == 2 ? "Neither has posted" : "None has posted"));
+  }
+  if (near_misses) return "Check the tags and communicators of the near misses.";
+  if (shape.receives && !shape.sends) {
+    return "What they wait for has not been sent. One must send first, or all use MPI_Sendrecv.";
+  }
+  return "Check the order of these calls, and their peers, tags and communicators.";
+}
+
+}  // namespace
+
+std::vector<Finding> FindDeadlock(const Situation& situation) {
+  const std::vector<ProcessIndex>& cycle = situation.waits.deadlocked;
+  if (cycle.empty()) return {};
+  Finding finding{FindingKind::kDeadlock, cycle};
+  finding.summary =
+      fmt::format("{} {} for {}.", GroupPhrase(situation.job, cycle),
+                  cycle.size() == 1 ? "has waited for itself" : "have waited for each other",
+                  model::DurationText(CommonDuration(situation, cycle)));
+  for (const ProcessIndex index : cycle) AddState(situation, index, finding);
+  AddRequests(situation, cycle, finding);
+  const bool near_misses = AddNearMisses(situation, cycle, finding);
+  AddStatesOfTheRest(situation, finding);
+  const Shape shape = ShapeOf(situation, cycle);
+  if (shape.polls && IsLive(situation)) {
+    finding.notes.emplace_back("Stalled so far: a polling loop may yet give up by itself.");
+  }
+  if (shape.doubts) {
+    finding.notes.emplace_back(
+        "The tables cannot tell which of the messages were matched, so some of these ranks may be "
+        "victims.");
+  }
+
+  NoteFate(situation, finding);
+  finding.advice = AdviceOn(shape, near_misses, cycle.size());
+  return {finding};
+}
+
+}  // namespace uctrace::analysis

@@ -1,0 +1,287 @@
+#include "analysis/findings/evidence.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+#include <span>
+#include <utility>
+
+#include "analysis/names.h"
+#include "analysis/state/frames.h"
+#include "model/text.h"
+
+namespace uctrace::analysis {
+namespace {
+
+using model::Process;
+
+constexpr size_t kMostPerProcess = 3;
+
+std::string WhomText(const Wait& wait) {
+  std::vector<std::string_view> names;
+  for (const Need& need : wait.needs) {
+    if (std::ranges::find(names, need.whom) != names.end()) continue;
+    if (names.size() == kMostPerProcess) {
+      names.emplace_back("others");
+      break;
+    }
+    names.push_back(need.whom);
+  }
+  std::string text;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const bool last = i + 1 == names.size();
+    text += i == 0 ? "" : (!last ? ", " : (wait.any_of ? " or " : " and "));
+    text += names[i];
+  }
+  if (text.empty()) return wait.polling ? "polling" : "";
+  return (wait.polling ? "polling for " : "waiting for ") + text;
+}
+
+void AddWaits(const Situation& situation, ProcessIndex index, Finding& finding) {
+  for (const Wait& wait : situation.waits.of[index]) {
+    Evidence row = EvidenceOf(situation, index, wait.call, WhomText(wait));
+    // Of a wait for requests, and of MPI_Sendrecv, the part that is held up says more.
+    if (wait.needs.size() == 1) {
+      row.detail = OperationText(situation.job.processes[index], wait.needs[0].operation);
+    } else if (wait.call.kind == OpKind::kWait && !wait.needs.empty()) {
+      row.detail = model::CountText(wait.needs.size(), "unfinished request");
+    }
+    finding.evidence.push_back(std::move(row));
+  }
+}
+
+// Returns whether a stack placed any thread.
+bool AddThreadsOutsideMpi(const Situation& situation, ProcessIndex index, Finding& finding) {
+  const Activity& activity = situation.activities[index];
+  const Process* source =
+      StacksSince(situation.job, index, situation.clocks.LocalTime(index, activity.since));
+  if (source == nullptr) return false;
+  std::set<std::string> sites;
+  for (const model::Stack* stack : StacksOutsideMpi(*source, activity.waiting)) {
+    const Place place = *ApplicationPlace(*source, *stack);
+    if (!sites.insert(place.site).second) continue;
+    const bool whole = activity.waiting.empty() && stack->tid == source->dump.pid;
+    finding.evidence.push_back(
+        {index, "", PlaceText(place), place.site, whole ? "outside MPI" : "a thread outside MPI"});
+  }
+  return !sites.empty();
+}
+
+void AddLastCall(const Situation& situation, ProcessIndex index, Finding& finding) {
+  const Process& process = situation.job.processes[index];
+  const model::Thread* thread = situation.activities[index].newest;
+  if (thread == nullptr || (!thread->call && thread->polls.empty())) {
+    finding.evidence.push_back({.process = index, .note = "no call on record"});
+    return;
+  }
+  const bool polls = !thread->polls.empty();
+  const Operation call = OperationOf(process, polls ? thread->polls.back() : *thread->call);
+  const char* note = polls ? "its last poll" : (thread->inside ? "" : "its last call");
+  if (call.kind == OpKind::kFinalize && !thread->inside) note = "finished";
+  finding.evidence.push_back(EvidenceOf(situation, index, call, note));
+}
+
+std::string DifferenceText(const Process& receiver, const Operation& receive, const Queue& queue) {
+  std::string wants =
+      queue.sent->tag == receive.tag || receive.tag == kAnyTag ? "it" : model::TagText(receive.tag);
+  if (queue.comm != receive.comm) wants += " on " + model::CommName(receiver, receive.comm);
+  return fmt::format("near miss: rank {} expects {}", receiver.rank, wants);
+}
+
+void AddNearMissesOf(const Situation& situation, ProcessIndex index, const Operation& receive,
+                     std::set<const Queue*>& cited, Finding& finding) {
+  std::span<const Queue> queues = situation.mail.QueuesTo(index);
+  if (receive.peer != kAnyPeer) {
+    const std::optional<ProcessIndex> sender = situation.roster.Find(receive.peer);
+    if (!sender) return;
+    queues = std::ranges::equal_range(queues, *sender, {}, &Queue::sender);
+  }
+  for (const Queue& queue : queues) {
+    if (cited.size() == kMostPerProcess) return;
+    const bool fits =
+        queue.comm == receive.comm && (receive.tag == kAnyTag || receive.tag == queue.sent->tag);
+    if (fits || queue.left == 0 || queue.merged || !cited.insert(&queue).second) continue;
+    finding.evidence.push_back(EvidenceOfSend(
+        situation, queue, false, DifferenceText(situation.job.processes[index], receive, queue)));
+  }
+}
+
+std::vector<ProcessIndex> ProcessesOf(const std::vector<Position>& side) {
+  std::vector<ProcessIndex> processes;
+  std::ranges::transform(side, std::back_inserter(processes), &Position::process);
+  std::ranges::sort(processes);
+  return processes;
+}
+
+// The first respect in which `own` differs from `other`.
+std::string ClaimText(const model::Job& job, const Position& own, const Position& other) {
+  if (!own.call) return "made another call";
+  const std::string& name = job.processes[own.process].op(own.call->op).name;
+  const std::string called = "called " + model::Printable(name);
+  if (!other.call || name != job.processes[other.process].op(other.call->op).name) return called;
+  if (own.call->peer != other.call->peer) {
+    return fmt::format("{} with {} as its root", called, model::PeerText(own.call->peer));
+  }
+  if (own.call->reduction != other.call->reduction) {
+    return fmt::format("{} with {}", called, model::Name(own.call->reduction));
+  }
+  return own.call->bytes == kUnknownBytes
+             ? called
+             : fmt::format("{} with {}", called, model::CountText(own.call->bytes, "byte"));
+}
+
+}  // namespace
+
+Evidence EvidenceOf(const Situation& situation, ProcessIndex process, const Operation& operation,
+                    std::string note) {
+  const Process& self = situation.job.processes[process];
+  return {process, model::Printable(self.op(operation.op).name), OperationText(self, operation),
+          model::SiteText(self, operation.site), std::move(note)};
+}
+
+Evidence EvidenceOfSend(const Situation& situation, const Queue& queue, bool largest,
+                        std::string note) {
+  const model::Channel& sent = *queue.sent;
+  const model::SiteId site = largest ? sent.largest_send_site : sent.last_send_site;
+  const Operation send{.kind = OpKind::kSend,
+                       .op = situation.job.processes[queue.sender].sites[site].op,
+                       .site = site,
+                       .comm = sent.comm,
+                       .peer = sent.peer,
+                       .tag = sent.tag,
+                       .bytes = largest ? sent.largest_send_bytes : sent.last_send_bytes};
+  return EvidenceOf(situation, queue.sender, send, std::move(note));
+}
+
+void AddState(const Situation& situation, ProcessIndex process, Finding& finding) {
+  const Activity& activity = situation.activities[process];
+  if (!situation.waits.of[process].empty()) {
+    AddWaits(situation, process, finding);
+    if (activity.other_threads != OtherThreads::kNone) {
+      AddThreadsOutsideMpi(situation, process, finding);
+    }
+    return;
+  }
+  // Past MPI_Finalize, a process that still lives is in its own code too.
+  const bool lingers = situation.job.processes[process].mpi_phase == MpiPhase::kFinalized &&
+                       situation.ends.of[process].kind != EndKind::kFinished;
+  if (activity.stance == Stance::kOutside || lingers) {
+    AddThreadsOutsideMpi(situation, process, finding);
+  }
+  AddLastCall(situation, process, finding);
+}
+
+void AddStatesOfTheRest(const Situation& situation, Finding& finding) {
+  std::vector<bool> cited(situation.job.processes.size());
+  for (const Evidence& row : finding.evidence) cited[row.process] = true;
+  for (const ProcessIndex index : situation.roster.members()) {
+    if (!cited[index]) AddState(situation, index, finding);
+  }
+}
+
+void AddRequests(const Situation& situation, const std::vector<ProcessIndex>& waiters,
+                 Finding& finding) {
+  for (const ProcessIndex index : waiters) {
+    for (const Wait& wait : situation.waits.of[index]) {
+      for (const Need& need : wait.needs | std::views::take(kMostPerProcess)) {
+        if (wait.call.kind != OpKind::kWait || need.operation.site == wait.call.site) continue;
+        finding.evidence.push_back(EvidenceOf(situation, index, need.operation,
+                                              need.unmatched ? "not matched" : "not finished"));
+      }
+    }
+  }
+}
+
+bool AddNearMisses(const Situation& situation, const std::vector<ProcessIndex>& waiters,
+                   Finding& finding) {
+  const size_t before = finding.evidence.size();
+  for (const ProcessIndex index : waiters) {
+    std::set<const Queue*> cited;
+    bool tried_wildcard = false;  // It looks at every queue, and there may be thousands of both.
+    for (const Wait& wait : situation.waits.of[index]) {
+      for (const Need& need : wait.needs) {
+        if (!need.unmatched || need.operation.kind == OpKind::kSend) continue;
+        if (need.operation.peer == kAnyPeer && std::exchange(tried_wildcard, true)) continue;
+        AddNearMissesOf(situation, index, need.operation, cited, finding);
+      }
+    }
+  }
+  return finding.evidence.size() > before;
+}
+
+void AddSides(const Situation& situation, const Disagreement& disagreement, Finding& finding) {
+  for (const std::vector<Position>& side : disagreement.sides) {
+    for (const Position& position : side) {
+      if (position.call) {
+        finding.evidence.push_back(EvidenceOf(situation, position.process, *position.call));
+      }
+    }
+  }
+}
+
+std::string DisagreementText(const Situation& situation, const Disagreement& disagreement) {
+  const model::Job& job = situation.job;
+  const auto& sides = disagreement.sides;
+  const Position& sample = sides.front().front();
+  const std::string comm = model::CommName(job.processes[sample.process], sample.row->comm);
+  if (!disagreement.placed) {
+    return fmt::format("one of the first {} on {}, which the record no longer holds",
+                       model::CountText(disagreement.number, "collective"), comm);
+  }
+  std::string text = fmt::format("collective #{} on {}: ", disagreement.number, comm);
+  for (size_t i = 0; i < std::min(sides.size(), kMostPerProcess); ++i) {
+    const Position& other = (i + 1 == sides.size() ? sides.front() : sides.back()).front();
+    text += fmt::format("{}{} {}", i == 0 ? "" : ", ", GroupPhrase(job, ProcessesOf(sides[i])),
+                        ClaimText(job, sides[i].front(), other));
+  }
+  return sides.size() > kMostPerProcess ? text + ", and so on" : text;
+}
+
+bool IsLive(const Situation& situation) {
+  return !situation.ends.first &&
+         std::ranges::any_of(situation.roster.members(), [&](ProcessIndex index) {
+           return situation.ends.of[index].kind == EndKind::kAlive;
+         });
+}
+
+void NoteFate(const Situation& situation, Finding& finding) {
+  const std::optional<ProcessIndex> first = situation.ends.FirstIf(EndKind::kKilled);
+  if (!first) return;
+  finding.notes.push_back(
+      fmt::format("The job was ended in this state: {} was the first to go ({}).",
+                  GroupName(situation.job, {*first}),
+                  model::DeathText(*situation.job.processes[*first].dump.death)));
+}
+
+void NoteMissingRanks(const Situation& situation, Finding& finding) {
+  if (situation.roster.missing() == 0) return;
+  finding.notes.push_back(
+      fmt::format("There is no record of {} of the {} ranks, where the trouble may have begun.",
+                  situation.roster.missing(), situation.job.world_size));
+}
+
+model::DurationNs CommonDuration(const Situation& situation,
+                                 const std::vector<ProcessIndex>& processes) {
+  // Dumps of a live job are taken at different times, and a wait lasts until the newest.
+  model::TimeNs since = 0;
+  model::TimeNs until = 0;
+  for (const ProcessIndex index : processes) {
+    since = std::max(since, situation.activities[index].since);
+    until = std::max(until, situation.activities[index].until);
+  }
+  return until - since;
+}
+
+std::string OneLine(std::string_view untrusted) {
+  std::string text;
+  for (const char c : untrusted) {
+    const bool blank = c == ' ' || c == '\n' || c == '\t';
+    if (!blank || (!text.empty() && text.back() != ' ')) text += blank ? ' ' : c;
+  }
+  if (text.ends_with(' ')) text.pop_back();
+  return model::Printable(text);
+}
+
+}  // namespace uctrace::analysis

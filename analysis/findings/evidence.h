@@ -1,0 +1,56 @@
+// Rows and sentences that several verdicts share.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/finding.h"
+#include "analysis/situation.h"
+
+namespace uctrace::analysis {
+
+Evidence EvidenceOf(const Situation& situation, ProcessIndex process, const Operation& operation,
+                    std::string note = "");
+
+// Where the process was, and whom it waited for.
+void AddState(const Situation& situation, ProcessIndex process, Finding& finding);
+
+// The same for every member that the finding does not cite yet.
+void AddStatesOfTheRest(const Situation& situation, Finding& finding);
+
+// Where these processes started the requests that they wait for in vain.
+void AddRequests(const Situation& situation, const std::vector<ProcessIndex>& waiters,
+                 Finding& finding);
+
+// The messages that these processes' unmatched receives would have taken but for their tag or
+// communicator. Returns whether there are any.
+bool AddNearMisses(const Situation& situation, const std::vector<ProcessIndex>& waiters,
+                   Finding& finding);
+
+// The newest send of a queue, or its largest.
+Evidence EvidenceOfSend(const Situation& situation, const Queue& queue, bool largest,
+                        std::string note);
+
+// Each member's part in the disputed collective, the minority first.
+void AddSides(const Situation& situation, const Disagreement& disagreement, Finding& finding);
+
+// "collective #41 on MPI_COMM_WORLD: rank 2 called MPI_Bcast, ranks 0-1,3 called MPI_Barrier".
+std::string DisagreementText(const Situation& situation, const Disagreement& disagreement);
+
+// Of a stuck job: what ended it, or that it still lived.
+void NoteFate(const Situation& situation, Finding& finding);
+
+// Of a job that one rank ended: that the first to end may be among those without a record.
+void NoteMissingRanks(const Situation& situation, Finding& finding);
+
+// Whether no process had ended abnormally, and some still lived, when the job was last dumped.
+bool IsLive(const Situation& situation);
+
+// For how long all of them had made no progress.
+model::DurationNs CommonDuration(const Situation& situation,
+                                 const std::vector<ProcessIndex>& processes);
+
+// A library's message, on one line.
+std::string OneLine(std::string_view untrusted);
+
+}  // namespace uctrace::analysis

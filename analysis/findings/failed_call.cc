@@ -1,0 +1,122 @@
+#include "analysis/findings/failed_call.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "analysis/findings/evidence.h"
+#include "model/text.h"
+
+namespace uctrace::analysis {
+namespace {
+
+using model::Failure;
+using model::Process;
+
+// The receives that the failed call may have been about.
+std::vector<Operation> ReceivesOf(const Process& process, const Failure& failure) {
+  const OpKind kind = process.op(failure.call->op).kind;
+  // The agent gives a failed wait the envelope of the request that failed, where it can tell.
+  if (kind == OpKind::kReceive || (kind == OpKind::kWait && failure.call->comm != kNoComm)) {
+    return {OperationOf(process, *failure.call)};
+  }
+  const model::Thread* thread = FindThread(process, failure.tid);
+  if (thread == nullptr || !thread->call || thread->call->call != failure.call->call) return {};
+  if (thread->receive) return {OperationOf(process, *thread->receive)};
+  std::vector<Operation> receives;
+  for (const uint32_t index : thread->awaited) {
+    const Operation request = OperationOf(process, process.requests[index]);
+    if (request.kind == OpKind::kReceive) receives.push_back(request);
+  }
+  return receives;
+}
+
+bool Overflows(const model::Job& job, const Queue& queue, const Operation& receive) {
+  return queue.comm == receive.comm && queue.sent->largest_send_bytes > receive.bytes &&
+         (receive.peer == kAnyPeer || receive.peer == job.processes[queue.sender].rank) &&
+         (receive.tag == kAnyTag || receive.tag == queue.sent->tag || queue.merged);
+}
+
+// Where a receive that was finished by a wait had been posted.
+void AddPosting(const Situation& situation, ProcessIndex index, const Operation& receive,
+                Finding& finding) {
+  const Process& process = situation.job.processes[index];
+  if (process.op(receive.op).kind != OpKind::kWait && receive.number == 0) return;
+  for (const Operation& posted : PendingReceives(process)) {
+    if (posted.comm == receive.comm && posted.peer == receive.peer && posted.tag == receive.tag &&
+        posted.bytes == receive.bytes) {
+      return finding.evidence.push_back(EvidenceOf(situation, index, posted, "the receive"));
+    }
+  }
+}
+
+void AddOtherEnd(const Situation& situation, ProcessIndex index, const Failure& failure,
+                 Finding& finding) {
+  const Process& process = situation.job.processes[index];
+  for (const Operation& receive : ReceivesOf(process, failure)) {
+    for (const Queue& queue : situation.mail.QueuesTo(index)) {
+      if (!Overflows(situation.job, queue, receive)) continue;
+      // With one message outstanding it is the last one sent, unless it failed long ago.
+      const bool last =
+          !queue.merged && queue.length == 1 && queue.sent->last_send_bytes > receive.bytes;
+      const uint64_t bytes = last ? queue.sent->last_send_bytes : queue.sent->largest_send_bytes;
+      finding.evidence.back().note += fmt::format(": room for {} B", receive.bytes);
+      AddPosting(situation, index, receive, finding);
+      finding.evidence.push_back(EvidenceOfSend(
+          situation, queue, !last,
+          fmt::format("{} {} B", last ? "the message, of" : "its largest such message, of",
+                      bytes)));
+      return;
+    }
+  }
+}
+
+// A collective fails when its members disagree, most often on its size.
+void AddOtherMembers(const Situation& situation, ProcessIndex index, const model::Event& call,
+                     Finding& finding) {
+  const CommGroup* group = situation.comms.GroupOf(index, call.comm);
+  const auto found = std::ranges::find(situation.disagreements, group, &Disagreement::group);
+  if (found == situation.disagreements.end()) return;
+  finding.notes.push_back("The ranks disagree on " + DisagreementText(situation, *found) + ".");
+  AddSides(situation, *found, finding);
+}
+
+}  // namespace
+
+std::string FailedCallName(const Process& process, const Failure& failure) {
+  if (failure.call) return model::Printable(process.op(failure.call->op).name);
+  constexpr std::string_view kLead = "in ";  // A call that is not recorded names itself so.
+  return failure.arguments.starts_with(kLead)
+             ? model::Printable(failure.arguments.substr(kLead.size()))
+             : "an MPI call";
+}
+
+void AddFailedCall(const Situation& situation, ProcessIndex process, const Failure& failure,
+                   Finding& finding) {
+  const Process& self = situation.job.processes[process];
+  finding.evidence.push_back(
+      {process, FailedCallName(self, failure), failure.call ? OneLine(failure.arguments) : "",
+       failure.call ? model::SiteText(self, failure.call->site) : "", OneLine(failure.name)});
+  if (!failure.call) return;
+  if (self.op(failure.call->op).kind == OpKind::kCollective) {
+    if (!failure.returned) AddOtherMembers(situation, process, *failure.call, finding);
+  } else if (failure.name == "MPI_ERR_TRUNCATE" || failure.name == "MPI_ERR_IN_STATUS") {
+    AddOtherEnd(situation, process, failure, finding);
+  }
+}
+
+void NoteMpiText(const Failure& failure, Finding& finding) {
+  if (!failure.text.empty()) finding.notes.push_back("MPI said: " + OneLine(failure.text));
+}
+
+void NoteUcxText(const Process& process, Finding& finding) {
+  for (const Failure& failure : process.failures | std::views::reverse) {
+    if (failure.layer == Layer::kMpi) continue;
+    return finding.notes.push_back(fmt::format("UCX's last error, at {}: {}",
+                                               model::TimeText(failure.time),
+                                               OneLine(failure.name + " " + failure.text)));
+  }
+}
+
+}  // namespace uctrace::analysis

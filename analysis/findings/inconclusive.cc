@@ -1,0 +1,98 @@
+// What is left when no verdict holds: what is known, and what is lacking.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/findings/evidence.h"
+#include "analysis/findings/rules.h"
+#include "analysis/names.h"
+#include "analysis/state/stall.h"
+#include "model/text.h"
+
+namespace uctrace::analysis {
+namespace {
+
+void ExplainSuspicion(const Situation& situation, Finding& finding) {
+  const std::vector<ProcessIndex>& cycle = situation.waits.suspected;
+  finding.summary = fmt::format("{} may be deadlocked, after {} without progress.",
+                                GroupPhrase(situation.job, cycle),
+                                model::DurationText(CommonDuration(situation, cycle)));
+  for (const ProcessIndex index : cycle) AddState(situation, index, finding);
+  AddRequests(situation, cycle, finding);
+  AddNearMisses(situation, cycle, finding);
+  const auto any = [&](const auto& test) {
+    return std::ranges::any_of(cycle,
+                               [&](ProcessIndex i) { return test(situation.activities[i]); });
+  };
+  if (any([](const Activity& one) { return one.stance == Stance::kUnclearPolling; })) {
+    finding.notes.emplace_back(
+        "A rank spends time between its polls, and no stack shows whether it works or sleeps.");
+  }
+  if (any([](const Activity& one) { return one.other_threads > OtherThreads::kUnseen; })) {
+    finding.notes.emplace_back("A rank has a thread outside MPI, which could yet end the wait.");
+  } else if (any([](const Activity& one) { return one.other_threads == OtherThreads::kUnseen; })) {
+    finding.notes.emplace_back(
+        "A rank has further threads that may call MPI, and no stack shows what they do.");
+  }
+  finding.advice = "If nothing else in these ranks is going to communicate, it is a deadlock.";
+}
+
+void ExplainMissingRanks(const Situation& situation, Finding& finding) {
+  const auto all = [&](const auto& test) {
+    return std::ranges::all_of(situation.roster.members(), test);
+  };
+  finding.summary = fmt::format("there is no record of {} of the {} ranks",
+                                situation.roster.missing(), situation.job.world_size);
+  finding.advice =
+      "Gather the event directories of all nodes, and check that every rank runs under uctrace.";
+  if (all([&](auto i) { return situation.job.processes[i].mpi_phase <= MpiPhase::kStarting; })) {
+    finding.summary += ", and the others never got past MPI_Init.";
+    finding.advice = "A rank may have ended or hung before MPI_Init: read the job's output.";
+  } else if (all([&](auto i) { return situation.ends.of[i].kind == EndKind::kFinished; })) {
+    finding.summary += ". The others ran to their end.";
+  } else {
+    finding.summary += ", and the others show no cause.";
+  }
+}
+
+void ExplainStandstill(const Situation& situation, Finding& finding) {
+  finding.summary =
+      fmt::format("no rank has finished an MPI call for {}, but {}.",
+                  model::DurationText(CommonDuration(situation, situation.roster.members())),
+                  IsHung(situation) ? "the tables do not show why" : "none waits for another");
+  finding.advice = IsHung(situation)
+                       ? "Look at the network and the file system; uctrace-ctl stack shows more."
+                       : "If the program works this long without MPI, raise the stall timeout.";
+}
+
+}  // namespace
+
+std::vector<Finding> FindWhatIsLacking(const Situation& situation) {
+  Finding finding{FindingKind::kInconclusive};
+  if (!situation.waits.suspected.empty()) {
+    ExplainSuspicion(situation, finding);
+  } else if (situation.roster.missing() > 0) {
+    ExplainMissingRanks(situation, finding);
+  } else if (IsAtAStandstill(situation)) {
+    ExplainStandstill(situation, finding);
+  } else {
+    finding.summary = "the record does not show whether this job is sound.";
+    finding.advice = "Read the job's output; uctrace-ctl events shows what was recorded.";
+    for (const ProcessIndex index : situation.roster.members()) {
+      if (situation.ends.of[index].kind != EndKind::kFinished) continue;
+      const model::Process& process = situation.job.processes[index];
+      if (process.mpi_phase != MpiPhase::kNotStarted) continue;
+      finding.evidence.push_back({.process = index,
+                                  .detail = model::DeathText(*process.dump.death),
+                                  .note = "no MPI_Init on record"});
+    }
+  }
+  AddStatesOfTheRest(situation, finding);
+  if (IsLive(situation) && (IsAtAStandstill(situation) || !situation.waits.suspected.empty())) {
+    finding.notes.emplace_back("Stalled so far: the job may yet go on.");
+  }
+  NoteFate(situation, finding);
+  return {finding};
+}
+
+}  // namespace uctrace::analysis

@@ -1,0 +1,113 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "analysis/findings/evidence.h"
+#include "analysis/findings/rules.h"
+#include "analysis/names.h"
+#include "analysis/state/stall.h"
+#include "model/facts.h"
+#include "model/text.h"
+
+namespace uctrace::analysis {
+namespace {
+
+// Launchers other than Hydra leave survivors at least 0.25 s before SIGTERM and 0.5 s before
+// SIGKILL.
+model::DurationNs LongestGapOfOneBlow(const model::Death& death) {
+  return (death.signal.value_or(SIGKILL) == SIGKILL ? 450 : 200) * kMillisecond;
+}
+
+// Whether the others died with the first, and not of the launcher's clean-up after it.
+bool DiedTogether(const Situation& situation, ProcessIndex first) {
+  const model::Death& blow = *situation.job.processes[first].dump.death;
+  const bool catchable = blow.signal.value_or(SIGKILL) != SIGKILL;
+  std::vector<model::TimeNs> times;
+  size_t spared = 0;
+  for (const ProcessIndex index : situation.roster.members()) {
+    const End& end = situation.ends.of[index];
+    const auto& death = situation.job.processes[index].dump.death;
+    if (end.kind == EndKind::kFinished) continue;
+    // A status that could not be learned may be the same.
+    if (end.kind == EndKind::kKilled &&
+        (death->signal == blow.signal || (!death->signal && !death->exit_code) ||
+         (!blow.signal && death->signal == SIGKILL))) {
+      times.push_back(end.time);
+    } else {
+      ++spared;
+    }
+  }
+  // Some ranks may catch a signal that all were sent, and die later.
+  if (spared > 0 && (!catchable || times.size() < 2)) return false;
+  std::ranges::sort(times);
+  return std::ranges::adjacent_find(times, [&](model::TimeNs a, model::TimeNs b) {
+           return b - a > LongestGapOfOneBlow(blow);
+         }) == times.end();
+}
+
+std::string HowText(const model::Death& death) {
+  if (death.signal) return "was killed by " + model::SignalName(*death.signal);
+  if (death.exit_code) return fmt::format("was made to exit with code {}", *death.exit_code);
+  return "vanished, as after SIGKILL";
+}
+
+void Explain(const Situation& situation, ProcessIndex first, Finding& finding) {
+  const model::Process& process = situation.job.processes[first];
+  const model::Death& death = *process.dump.death;
+  const std::string name = GroupName(situation.job, {first});
+  const bool alone = situation.roster.members().size() == 1;
+  const bool like_clean_up = !alone && !death.exit_code &&
+                             process.Fact(fact::kLauncher) == "hydra" &&
+                             death.signal.value_or(SIGKILL) == SIGKILL;
+  const bool together = DiedTogether(situation, first);
+  if (death.out_of_memory) {
+    finding.culprits = {first};
+    finding.summary = name + " ran out of memory, and the kernel's OOM killer ended it.";
+    finding.advice = "Ask for more memory, or run fewer ranks on each node.";
+  } else if (death.time == 0 && !alone) {
+    finding.summary = fmt::format("the job {}, while no daemon watched it.", HowText(death));
+    finding.notes.emplace_back("Which rank died first is not known.");
+    finding.advice = "Ask the scheduler and the kernel's log who ended it.";
+  } else if (together && !like_clean_up) {
+    finding.summary = fmt::format("the whole job {} at once. No rank is to blame.", HowText(death));
+    finding.advice = "Look for a time limit, or a cancellation by a user or the scheduler.";
+  } else {
+    finding.culprits = {first};
+    finding.summary = fmt::format("{} {}, and was the first to die.", name, HowText(death));
+    if (together) {
+      finding.notes.emplace_back(
+          "Hydra kills the other ranks within milliseconds, so a kill of the whole job, as at a "
+          "time limit, looks the same.");
+    }
+    finding.advice = death.signal.value_or(SIGKILL) == SIGKILL
+                         ? "Look in the kernel's log for the OOM killer, and ask the scheduler."
+                         : "Find out what sent that signal.";
+  }
+}
+
+}  // namespace
+
+std::vector<Finding> FindKill(const Situation& situation) {
+  const std::optional<ProcessIndex> first = situation.ends.FirstIf(EndKind::kKilled);
+  if (!first) return {};
+  // Else the kill may be the clean-up after a rank of which there is no record, or the end of a
+  // hang.
+  const bool in_doubt =
+      situation.roster.missing() > 0 || !situation.waits.suspected.empty() || IsHung(situation);
+  if (in_doubt && !situation.job.processes[*first].dump.death->out_of_memory) return {};
+  Finding finding{FindingKind::kKilled};
+  Explain(situation, *first, finding);
+  for (const ProcessIndex index : finding.culprits) AddState(situation, index, finding);
+  AddStatesOfTheRest(situation, finding);
+  if (situation.ends.moment != 0) {
+    const model::DurationNs quiet = CommonDuration(situation, situation.roster.members());
+    finding.notes.push_back(quiet < kSecond
+                                ? "The job was making progress until then."
+                                : fmt::format("No rank had finished an MPI call in the last {}.",
+                                              model::DurationText(quiet)));
+  }
+  return {finding};
+}
+
+}  // namespace uctrace::analysis

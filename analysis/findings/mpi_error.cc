@@ -1,0 +1,65 @@
+#include <fmt/core.h>
+
+#include "analysis/findings/evidence.h"
+#include "analysis/findings/failed_call.h"
+#include "analysis/findings/rules.h"
+#include "analysis/names.h"
+#include "model/text.h"
+
+namespace uctrace::analysis {
+namespace {
+
+std::string AdviceOn(const model::Failure& failure) {
+  if (failure.name == "MPI_ERR_TRUNCATE") {
+    return "The message is longer than the receive's buffer. Make the counts and datatypes agree.";
+  }
+  if (failure.name == "MPI_ERR_RANK" || failure.name == "MPI_ERR_ROOT") {
+    return "Check how that rank is computed, and the size of the communicator.";
+  }
+  return "Check the call's arguments against the error.";
+}
+
+void ExplainFailure(const Situation& situation, ProcessIndex index, Finding& finding) {
+  const model::Process& process = situation.job.processes[index];
+  const model::Failure& failure = *situation.ends.of[index].failure;
+  finding.summary = fmt::format("{} failed in {} with {}, and that ended the job.",
+                                FailedCallName(process, failure), GroupName(situation.job, {index}),
+                                OneLine(failure.name));
+  AddFailedCall(situation, index, failure, finding);
+  if (process.abort && process.abort->site != 0) {
+    finding.evidence.push_back({index, "MPI_Abort", fmt::format("code {}", process.abort->code),
+                                model::SiteText(process, process.abort->site), "gave up here"});
+  } else if (failure.returned) {
+    finding.notes.push_back(fmt::format("The call returned, and the rank made no other: it {}.",
+                                        process.dump.death->signal ? "aborted" : "exited"));
+  }
+  NoteMpiText(failure, finding);
+  finding.advice = AdviceOn(failure);
+}
+
+}  // namespace
+
+std::vector<Finding> FindMpiError(const Situation& situation) {
+  const std::optional<ProcessIndex> first = situation.ends.FirstIf(EndKind::kError);
+  if (!first) return {};
+  const model::Process& process = situation.job.processes[*first];
+  Finding finding{FindingKind::kMpiError, {*first}};
+  if (situation.ends.of[*first].failure != nullptr) {
+    ExplainFailure(situation, *first, finding);
+  } else if (situation.roster.missing() > 0) {
+    return {};  // MPI_Init also fails when another rank has died before reaching it.
+  } else {
+    finding.summary =
+        fmt::format("MPI could not start in {}, which {}.", GroupName(situation.job, {*first}),
+                    model::DeathText(*process.dump.death));
+    AddState(situation, *first, finding);
+    finding.advice =
+        "The cause is unknown here: read what MPI and UCX printed in the job's output.";
+  }
+  NoteUcxText(process, finding);
+  AddStatesOfTheRest(situation, finding);
+  NoteMissingRanks(situation, finding);
+  return {finding};
+}
+
+}  // namespace uctrace::analysis

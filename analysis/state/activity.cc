@@ -1,0 +1,195 @@
+#include "analysis/state/activity.h"
+
+#include <algorithm>
+
+#include "analysis/state/frames.h"
+#include "model/facts.h"
+
+namespace uctrace::analysis {
+namespace {
+
+using model::DurationNs;
+using model::Process;
+using model::Thread;
+using model::TimeNs;
+
+constexpr DurationNs kDefaultTimeout = 300 * kSecond;
+
+// Between two polls, a loop that does nothing else takes less than the first. On a crowded machine
+// it may take up to the second.
+constexpr DurationNs kTightGap = 5'000;
+constexpr DurationNs kShortGap = 100'000;
+
+// By the process's own clock.
+struct ThreadState {
+  Stance stance;
+  TimeNs since;
+};
+
+TimeNs LastSignOfLife(const Process& process) {
+  TimeNs last = process.start_time;
+  for (const Thread& thread : process.threads) {
+    last =
+        std::max({last, thread.left_time, thread.poll_time, thread.call ? thread.call->time : 0});
+  }
+  return last;
+}
+
+class Observer {
+ public:
+  Observer(const model::Job& job, ProcessIndex index)
+      : job_(job), index_(index), process_(job.processes[index]), seen_(SeenUntil()) {}
+
+  // Times are by the process's own clock.
+  Activity Observe() const {
+    Activity activity{.since = process_.start_time, .until = seen_};
+    std::vector<Stance> stances;
+    TimeNs newest = 0;
+    for (const Thread& thread : process_.threads) {
+      if (thread.helper) continue;
+      const ThreadState state = StateOf(thread);
+      activity.since = std::max(activity.since, state.since);
+      if (thread.ended) continue;
+      stances.push_back(state.stance);
+      if (state.stance == Stance::kWaiting || state.stance == Stance::kUnclearPolling) {
+        activity.waiting.push_back(&thread);
+      }
+      if (state.since >= newest) activity.newest = &thread;
+      newest = std::max(newest, state.since);
+    }
+    activity.stance = Combine(stances);
+    if (activity.stance == Stance::kWaiting && MayOthersCallMpi(activity)) {
+      activity.other_threads = OtherThreadsOf(activity, stances.size() > activity.waiting.size());
+    }
+    return activity;
+  }
+
+ private:
+  TimeNs SeenUntil() const {
+    const auto& death = process_.dump.death;
+    if (!death) return process_.dump.time;
+    if (death->time != 0) return death->time;
+    const Process* earlier = StacksSince(job_, index_, 0);
+    return std::max(LastSignOfLife(process_), earlier != nullptr ? earlier->dump.time : 0);
+  }
+
+  ThreadState StateOf(const Thread& thread) const {
+    if (thread.ended) return {Stance::kOutside, thread.left_time};
+    // Any other call ends a run of polls first, so a busy thread with one is entering a poll.
+    if (!thread.polls.empty()) return PollingState(thread);
+    if (thread.busy) return {Stance::kRunning, seen_};
+    if (!thread.inside || !thread.call) return {Stance::kOutside, thread.left_time};
+    const model::Op& op = process_.op(thread.call->op);
+    if (op.layer != Layer::kMpi) return {Stance::kUnknown, thread.call->time};
+    if (op.Has(kTraitPoll)) return {Stance::kRunning, thread.call->time};
+    return {Stance::kWaiting, thread.call->time};
+  }
+
+  ThreadState PollingState(const Thread& thread) const {
+    TimeNs began = seen_;
+    double polls = 0;
+    double inside = 0;
+    for (const model::Event& poll : thread.polls) {
+      if (poll.layer != Layer::kMpi) return {Stance::kUnknown, poll.time};
+      began = std::min(began, poll.time);
+      polls += static_cast<double>(poll.extra);
+      inside += static_cast<double>(poll.duration);
+    }
+    const auto length = static_cast<double>(std::max<DurationNs>(thread.poll_time - began, 0));
+    const auto silence = static_cast<double>(seen_ - thread.poll_time);
+    const double period = length / std::max(polls - 1, 1.0);
+    const bool amid_poll = thread.inside || thread.busy;
+    if (!amid_poll && silence > std::max(3 * period, std::min<double>(kSecond, length / 4))) {
+      return {Stance::kOutside, std::max(thread.poll_time, began)};
+    }
+    const double gap = (length - inside) / std::max(polls - 1, 1.0);
+    if (gap < kTightGap || (gap < kShortGap && inside > length / 7)) {
+      return {Stance::kWaiting, began};
+    }
+    const Process* source = StacksSince(job_, index_, began);
+    const model::Stack* stack = source != nullptr ? FindStack(*source, thread.tid) : nullptr;
+    if (stack == nullptr) return {Stance::kUnclearPolling, began};
+    if (IsInsideMpi(*source, *stack)) {
+      return {gap < kShortGap ? Stance::kWaiting : Stance::kUnclearPolling, began};
+    }
+    if (IsAsleep(*stack)) return {Stance::kWaiting, began};
+    return {gap < kShortGap ? Stance::kUnclearPolling : Stance::kOutside, began};
+  }
+
+  Stance Combine(const std::vector<Stance>& threads) const {
+    const std::string_view layer = process_.Fact(fact::kMpiLayer);
+    if ((!layer.empty() && layer != fact::kRecorded) || process_.losses[Drop::kThreads] > 0 ||
+        process_.losses.malformed > 0) {
+      return Stance::kUnknown;
+    }
+    if (process_.mpi_phase >= MpiPhase::kFinalizing) return Stance::kFinalized;
+    if (process_.losses.unsettled > 0) return Stance::kRunning;
+    for (const Stance stance :
+         {Stance::kRunning, Stance::kUnknown, Stance::kUnclearPolling, Stance::kWaiting}) {
+      if (std::ranges::find(threads, stance) != threads.end()) return stance;
+    }
+    return Stance::kOutside;
+  }
+
+  // Threads that take turns can do so between two polls.
+  bool MayOthersCallMpi(const Activity& activity) const {
+    return process_.thread_level == ThreadLevel::kMultiple ||
+           (process_.thread_level == ThreadLevel::kSerialized &&
+            !activity.waiting.front()->polls.empty());
+  }
+
+  OtherThreads OtherThreadsOf(const Activity& activity, bool some_are_recorded) const {
+    const uint32_t threads = process_.application_threads;
+    if (!some_are_recorded && threads != 0 && threads <= activity.waiting.size())
+      return OtherThreads::kNone;
+    const Process* source = StacksSince(job_, index_, activity.since);
+    if (source == nullptr) return OtherThreads::kUnseen;
+    const std::vector<const model::Stack*> stacks = StacksOutsideMpi(*source, activity.waiting);
+    if (stacks.empty()) return some_are_recorded ? OtherThreads::kJoining : OtherThreads::kNone;
+    const bool joining =
+        std::ranges::all_of(stacks, [&](const auto* stack) { return IsJoining(*source, *stack); });
+    return joining ? OtherThreads::kJoining : OtherThreads::kOutside;
+  }
+
+  const model::Job& job_;
+  ProcessIndex index_;
+  const Process& process_;
+  TimeNs seen_;
+};
+
+}  // namespace
+
+std::vector<const model::Stack*> StacksOutsideMpi(const Process& with_stacks,
+                                                  const std::vector<const Thread*>& waiting) {
+  std::vector<const model::Stack*> stacks;
+  for (const model::Stack& stack : with_stacks.dump.stacks) {
+    // The threads of MPI, UCX and other runtimes have no frame of the application.
+    if (std::ranges::find(waiting, stack.tid, &Thread::tid) == waiting.end() &&
+        ApplicationPlace(with_stacks, stack)) {
+      stacks.push_back(&stack);
+    }
+  }
+  return stacks;
+}
+
+std::vector<Activity> FindActivities(const model::Job& job, const Roster& roster, const Ends& ends,
+                                     const Clocks& clocks) {
+  std::vector<Activity> activities(job.processes.size());
+  for (const ProcessIndex index : roster.members()) {
+    Activity& activity = activities[index] = Observer(job, index).Observe();
+    const DurationNs timeout = job.processes[index].dump.stall_timeout;
+    activity.timeout = timeout > 0 ? timeout : kDefaultTimeout;
+    activity.since = clocks.JobTime(index, activity.since);
+    activity.until = clocks.JobTime(index, activity.until);
+    if (ends.moment != 0) activity.until = std::min(activity.until, ends.moment);
+    // Had it not brought about its own end, it might have gone on to release anyone.
+    const bool ended_the_job = ends.first == index && ends.of[index].kind != EndKind::kKilled;
+    if (activity.since > activity.until || ended_the_job) {
+      activity.stance = Stance::kRunning;
+      activity.since = activity.until;
+    }
+  }
+  return activities;
+}
+
+}  // namespace uctrace::analysis

@@ -1,0 +1,264 @@
+#include "analysis/state/ends.h"
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "model/facts.h"
+
+namespace uctrace::analysis {
+namespace {
+
+using model::Failure;
+using model::Process;
+using model::TimeNs;
+
+// The most that a handler, or a launcher, is taken to need to end a process.
+constexpr model::DurationNs kReactionTime = 10 * kSecond;
+// A peer can notice a death this long before the daemon does.
+constexpr model::DurationNs kNoticeDelay = 200 * kMillisecond;
+
+bool IsFaultSignal(int32_t signal) {
+  constexpr std::array kSignals = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
+  return std::ranges::find(kSignals, signal) != kSignals.end();
+}
+
+bool WasSentByAnother(const Process& process, const model::Fault& fault) {
+  return fault.code <= 0 && fault.sender_pid != process.own_pid;
+}
+
+// When it asked to end; 0 if it did not, or did so unseen.
+TimeNs LeavingTime(const Process& process) {
+  return process.abort ? process.abort->time : process.exit_time;
+}
+
+// Whether the thread did nothing more in MPI after `time`, except call MPI_Abort.
+bool WentNoFurther(const Process& process, int32_t tid, TimeNs time) {
+  const model::Thread* thread = FindThread(process, tid);
+  if (thread == nullptr || !thread->call) return true;
+  return process.op(thread->call->op).kind == OpKind::kAbort
+             ? thread->left_time <= time
+             : std::max({thread->left_time, thread->call->time, thread->poll_time}) <= time;
+}
+
+// A program that checks a result, and gives up at once.
+bool GaveUpAfter(const Process& process, const Failure& failure) {
+  const model::Thread* thread = FindThread(process, failure.tid);
+  if (thread == nullptr || !thread->call || !failure.call) return false;
+  const bool aborted = process.op(thread->call->op).kind == OpKind::kAbort;
+  if (thread->call->call != failure.call->call + (aborted ? 1 : 0)) return false;
+  const bool asserted = process.fault && process.fault->signal == SIGABRT &&
+                        process.dump.death->signal == SIGABRT &&
+                        !WasSentByAnother(process, *process.fault);
+  if (!aborted && !asserted && ExitCodeOf(process).value_or(0) == 0) return false;
+  TimeNs end = asserted && !aborted ? process.fault->time : LeavingTime(process);
+  if (end == 0) end = process.dump.death->time;
+  return end - failure.time < kReactionTime;
+}
+
+bool IsStillInHandler(const Process& process, const Failure& failure) {
+  if (failure.returned) return false;
+  const model::Thread* thread = FindThread(process, failure.tid);
+  if (thread == nullptr || !thread->call) return true;
+  if (failure.call) return thread->inside && thread->call->call == failure.call->call;
+  return WentNoFurther(process, failure.tid, failure.time);
+}
+
+const Failure* FatalFailure(const Process& process) {
+  for (const Failure& failure : process.failures) {
+    if (failure.layer != Layer::kMpi) continue;
+    if (IsStillInHandler(process, failure) || GaveUpAfter(process, failure)) return &failure;
+  }
+  return nullptr;
+}
+
+// It died of the fault, or the fault's handler ended it.
+bool DiedOfNotedFault(const Process& process) {
+  if (!process.fault || WasSentByAnother(process, *process.fault)) return false;
+  const model::Fault& fault = *process.fault;
+  const model::Death& death = *process.dump.death;
+  if (death.signal == fault.signal && !fault.handler_returned) return true;
+  if (!WentNoFurther(process, fault.tid, fault.time)) return false;
+  const TimeNs leaving = LeavingTime(process);
+  const TimeNs end = leaving != 0 ? leaving : death.time;
+  if (end - fault.time > kReactionTime || (leaving != 0 && leaving < fault.time)) {
+    return death.signal == fault.signal;
+  }
+  if (death.signal && IsFaultSignal(*death.signal)) return true;
+  if (!death.signal && !ExitCodeOf(process)) return true;  // The status is unknown.
+  return !fault.handler_returned && (process.abort || ExitCodeOf(process).value_or(0) != 0);
+}
+
+End Classify(const Process& process) {
+  if (!process.dump.death) {
+    return process.abort ? End{EndKind::kAbort, process.abort->time} : End{};
+  }
+  const model::Death& death = *process.dump.death;
+  if (const Failure* failure = FatalFailure(process)) {
+    return {EndKind::kError, failure->time, failure};
+  }
+  const bool faulted = DiedOfNotedFault(process);
+  if (process.abort && !(faulted && process.fault->time < process.abort->time)) {
+    return {EndKind::kAbort, process.abort->time};
+  }
+  const bool sent = process.fault && process.fault->signal == death.signal &&
+                    WasSentByAnother(process, *process.fault);
+  const bool owes_finalize =
+      process.mpi_phase == MpiPhase::kStarting || process.mpi_phase == MpiPhase::kRunning;
+  // Threads that fault while exit() takes the process apart are not why it ended.
+  if (process.exit_time != 0 && process.mpi_phase == MpiPhase::kRunning &&
+      !(faulted && process.fault->time < process.exit_time)) {
+    return {EndKind::kExit, process.exit_time};
+  }
+  if (faulted) return {EndKind::kCrash, process.fault->time};
+  if (death.signal && IsFaultSignal(*death.signal) && !sent) return {EndKind::kCrash, death.time};
+  const TimeNs exited = process.exit_time != 0 ? process.exit_time : death.time;
+  if (!owes_finalize && process.mpi_phase != MpiPhase::kFinalizing && ExitCodeOf(process)) {
+    return {EndKind::kFinished, exited};
+  }
+  if (death.signal || !ExitCodeOf(process)) return {EndKind::kKilled, death.time};
+  const bool init_failed = process.mpi_phase == MpiPhase::kStarting && ExitCodeOf(process) != 0;
+  return {init_failed ? EndKind::kError : EndKind::kExit, exited};
+}
+
+// UCX told it that a peer had gone, so its own end is likely a consequence.
+bool LostAPeer(const Process& process, TimeNs ended) {
+  constexpr std::array kSigns = {"CONNECTION_RESET", "ENDPOINT_TIMEOUT",   "NOT_CONNECTED",
+                                 "Connection reset", "Connection refused", "Endpoint timeout",
+                                 "No such process",  "Broken pipe"};
+  return std::ranges::any_of(process.failures, [&](const Failure& failure) {
+    return ended - failure.time < kSecond && std::ranges::any_of(kSigns, [&](const char* sign) {
+             return (failure.name + failure.text).find(sign) != std::string::npos;
+           });
+  });
+}
+
+class Race {
+ public:
+  Race(const model::Job& job, const std::vector<End>& ends, const Clocks& clocks)
+      : job_(job), ends_(ends), clocks_(clocks) {}
+
+  // The earliest of the members that `fits`.
+  template <typename Fits>
+  std::optional<ProcessIndex> First(const Roster& roster, const Fits& fits) const {
+    std::optional<ProcessIndex> first;
+    for (const ProcessIndex index : roster.members()) {
+      if (fits(index) && (!first || IsBefore(index, *first))) first = index;
+    }
+    return first;
+  }
+
+  // A kill is the launcher's clean-up, unless it is known to have come first.
+  bool KillCameFirst(ProcessIndex killed, ProcessIndex other) const {
+    if (ends_[killed].time == 0) return false;
+    if (job_.processes[killed].dump.death->out_of_memory) {
+      return ends_[killed].time < Onset(other) + kNoticeDelay;
+    }
+    if (ShareAHost(killed, other)) return IsBefore(killed, other);
+    if (Onset(other) != ends_[other].time) return ends_[killed].time < Onset(other);
+    return ends_[killed].time + Clocks::kTolerance < Onset(other);
+  }
+
+ private:
+  bool ShareAHost(ProcessIndex a, ProcessIndex b) const {
+    return job_.processes[a].Fact(fact::kHost) == job_.processes[b].Fact(fact::kHost);
+  }
+
+  TimeNs Onset(ProcessIndex index) const {
+    const End& end = ends_[index];
+    if (end.time == 0) return INT64_MAX / 2;
+    const TimeNs local = clocks_.LocalTime(index, end.time);
+    const bool secondary = end.kind != EndKind::kKilled && LostAPeer(job_.processes[index], local);
+    return end.time + (secondary ? kNoticeDelay : 0);
+  }
+
+  // Its place among the hang-ups, if its death is all that is known of its end.
+  uint64_t Order(ProcessIndex index) const {
+    const auto& death = job_.processes[index].dump.death;
+    return death && clocks_.JobTime(index, death->time) == Onset(index) ? death->order : 0;
+  }
+
+  bool IsBefore(ProcessIndex a, ProcessIndex b) const {
+    if (Order(a) != 0 && Order(b) != 0 && ShareAHost(a, b)) return Order(a) < Order(b);
+    return Onset(a) < Onset(b);
+  }
+
+  const model::Job& job_;
+  const std::vector<End>& ends_;
+  const Clocks& clocks_;
+};
+
+// All ranks left in one instant and with one code, some from inside a call: a handler of a signal
+// did that, or MPI did when its launcher died.
+bool AllWereMadeToExit(const model::Job& job, const Roster& roster, const std::vector<End>& ends) {
+  if (roster.members().size() < 2) return false;
+  const ProcessIndex sample = roster.members().front();
+  bool from_inside = false;
+  for (const ProcessIndex index : roster.members()) {
+    const Process& process = job.processes[index];
+    if (ends[index].kind != EndKind::kExit ||
+        process.dump.death->exit_code != job.processes[sample].dump.death->exit_code ||
+        process.dump.death->signal ||
+        std::abs(ends[index].time - ends[sample].time) > kNoticeDelay) {
+      return false;
+    }
+    from_inside |= CallAtExit(process) != nullptr;
+  }
+  return from_inside;
+}
+
+}  // namespace
+
+const model::Thread* FindThread(const Process& process, int32_t tid) {
+  const auto found = std::ranges::find(process.threads, tid, &model::Thread::tid);
+  return found == process.threads.end() ? nullptr : &*found;
+}
+
+std::optional<int32_t> ExitCodeOf(const Process& process) {
+  if (process.dump.death && process.dump.death->exit_code) return process.dump.death->exit_code;
+  if (process.exit_time != 0) return process.noted_exit_code;
+  return std::nullopt;
+}
+
+const model::Event* CallAtExit(const Process& process) {
+  const model::Event* call = nullptr;
+  for (const model::Thread& thread : process.threads) {
+    if (thread.helper || thread.ended) continue;
+    if (!thread.inside || !thread.call) return nullptr;
+    call = &*thread.call;
+  }
+  return call;
+}
+
+Ends FindEnds(const model::Job& job, const Roster& roster, const Clocks& clocks) {
+  Ends ends{std::vector<End>(job.processes.size())};
+  for (const ProcessIndex index : roster.members()) {
+    End& end = ends.of[index] = Classify(job.processes[index]);
+    end.time = clocks.JobTime(index, end.time);
+  }
+  if (AllWereMadeToExit(job, roster, ends.of)) {
+    for (const ProcessIndex index : roster.members()) ends.of[index].kind = EndKind::kKilled;
+  }
+  const Race race(job, ends.of, clocks);
+  const auto killed =
+      race.First(roster, [&](ProcessIndex i) { return ends.of[i].kind == EndKind::kKilled; });
+  ends.first = race.First(roster, [&](ProcessIndex i) {
+    return ends.of[i].kind > EndKind::kFinished && ends.of[i].kind < EndKind::kKilled;
+  });
+  if (killed && (!ends.first || race.KillCameFirst(*killed, *ends.first))) ends.first = killed;
+  if (!ends.first) return ends;
+  ends.moment = ends.of[*ends.first].time;
+
+  // A launcher also cleans up after a rank that finishes with an exit code.
+  const auto displeased = race.First(roster, [&](ProcessIndex i) {
+    return ends.of[i].kind == EndKind::kFinished && ExitCodeOf(job.processes[i]) != 0;
+  });
+  if (ends.first == killed && displeased && !race.KillCameFirst(*killed, *displeased) &&
+      ends.moment - ends.of[*displeased].time < kReactionTime) {
+    ends.first.reset();
+    ends.moment = ends.of[*displeased].time;
+  }
+  return ends;
+}
+
+}  // namespace uctrace::analysis

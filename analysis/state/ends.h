@@ -1,0 +1,54 @@
+// How each process ended, and which end came first.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "analysis/state/clocks.h"
+#include "analysis/state/roster.h"
+#include "model/job.h"
+
+namespace uctrace::analysis {
+
+enum class EndKind : uint8_t {
+  kAlive,
+  kFinished,  // It exited after MPI_Finalize, or without having started MPI, with any code.
+  kError,
+  kCrash,
+  kAbort,  // MPI_Abort.
+  kExit,
+  kKilled,
+};
+
+struct End {
+  EndKind kind = EndKind::kAlive;
+  model::TimeNs time = 0;  // When it began to end, on the job's clock; 0 if unknown.
+  const model::Failure* failure = nullptr;  // Of kError; null if MPI_Init gave no reason.
+};
+
+struct Ends {
+  std::vector<End> of;  // By process.
+  // The first abnormal end. What followed it is the launcher's clean-up.
+  std::optional<ProcessIndex> first;
+  // The instant at which the job is judged; 0 if nothing ended it, or the time is unknown.
+  model::TimeNs moment = 0;
+
+  // `first`, if its end is of this kind.
+  std::optional<ProcessIndex> FirstIf(EndKind kind) const {
+    return first && of[*first].kind == kind ? first : std::nullopt;
+  }
+};
+
+Ends FindEnds(const model::Job& job, const Roster& roster, const Clocks& clocks);
+
+// Also when the daemon could not learn it, but the agent saw exit() run.
+std::optional<int32_t> ExitCodeOf(const model::Process& process);
+
+// The MPI call that the process's only thread in MPI was inside as it exited: then it was not
+// that thread's own code that made it exit. Null if there is none.
+const model::Event* CallAtExit(const model::Process& process);
+
+const model::Thread* FindThread(const model::Process& process, int32_t tid);
+
+}  // namespace uctrace::analysis

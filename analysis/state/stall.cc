@@ -1,0 +1,76 @@
+#include "analysis/state/stall.h"
+
+#include <algorithm>
+
+namespace uctrace::analysis {
+namespace {
+
+// The daemon also sees progress inside a call, such as the fragments of a long transfer.
+bool HasStoodStill(const Situation& situation, ProcessIndex index) {
+  const Activity& activity = situation.activities[index];
+  const model::TimeNs progress =
+      situation.clocks.JobTime(index, situation.job.processes[index].dump.last_progress);
+  return activity.IsStalled() &&
+         (progress > activity.until || activity.until - progress >= activity.timeout / 2);
+}
+
+// The number of a collective on `comm` that the process waits in; 0 if there is none.
+uint64_t AwaitedCollective(const Situation& situation, ProcessIndex index, uint32_t comm) {
+  const model::Process& process = situation.job.processes[index];
+  const auto fits = [&](const Operation& one) {
+    return one.kind == OpKind::kCollective && one.comm == comm;
+  };
+  for (const model::Thread* thread : situation.activities[index].waiting) {
+    if (thread->inside && thread->call) {
+      if (const Operation call = OperationOf(process, *thread->call); fits(call))
+        return call.number;
+    }
+    for (const uint32_t request : thread->awaited) {
+      if (const Operation one = OperationOf(process, process.requests[request]); fits(one)) {
+        return one.number;
+      }
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+bool IsAtAStandstill(const Situation& situation) {
+  bool any = false;
+  for (const ProcessIndex index : situation.roster.members()) {
+    if (situation.ends.of[index].kind == EndKind::kFinished) continue;
+    if (!HasStoodStill(situation, index)) return false;
+    any = true;
+  }
+  return any;
+}
+
+bool IsHung(const Situation& situation) {
+  const std::vector<ProcessIndex>& members = situation.roster.members();
+  const auto waits = [&](ProcessIndex index) { return !situation.waits.of[index].empty(); };
+  const auto finalizes = [&](ProcessIndex index) {
+    return situation.job.processes[index].mpi_phase == MpiPhase::kFinalizing ||
+           situation.ends.of[index].kind == EndKind::kFinished;
+  };
+  return IsAtAStandstill(situation) &&
+         (std::ranges::any_of(members, waits) || std::ranges::all_of(members, finalizes));
+}
+
+bool IsStuckAfter(const Situation& situation, const Disagreement& disagreement) {
+  if (!situation.waits.deadlocked.empty() || !situation.waits.absent.empty()) return true;
+  bool all_halted = true;
+  bool in_collective = false;
+  for (const CommMember& member : *disagreement.group) {
+    const Activity& activity = situation.activities[member.process];
+    const bool waits = activity.stance == Stance::kWaiting && activity.IsSettled();
+    all_halted = all_halted && (waits || activity.stance == Stance::kFinalized);
+    const uint64_t number =
+        waits ? AwaitedCollective(situation, member.process, member.row->comm) : 0;
+    if (number == disagreement.number && activity.IsStalled()) return true;
+    in_collective = in_collective || number >= disagreement.number;
+  }
+  return (all_halted && in_collective) || IsHung(situation);
+}
+
+}  // namespace uctrace::analysis
