@@ -10,25 +10,6 @@
 namespace uctrace::analysis {
 namespace {
 
-std::vector<std::string> LayerGaps(const model::Process& process) {
-  std::vector<std::string> gaps;
-  for (const auto& [key, name] :
-       {std::pair(fact::kMpiLayer, "MPI"), {fact::kUcpLayer, "UCP"}, {fact::kUctLayer, "UCT"}}) {
-    const std::string_view state = process.Fact(key);
-    if (state.empty() || state == fact::kRecorded) continue;
-    gaps.push_back(std::string(name) + " was not recorded: " + std::string(state));
-  }
-  // Before MPI_Init has returned, UCX may simply not have been started yet.
-  if (process.mpi_phase < MpiPhase::kRunning) return gaps;
-  if (process.Fact(fact::kUcpLayer).empty()) {
-    gaps.emplace_back(
-        "no UCX layer was recorded: this MPI did not run over UCX, or has it linked statically");
-  } else if (process.Fact(fact::kUctLayer).empty()) {
-    gaps.emplace_back("UCT was not recorded: no transport was opened through a shared libuct");
-  }
-  return gaps;
-}
-
 // Summed, so that thousands of ranks with slightly different counts make one caveat.
 void AddLosses(const model::Job& job, std::vector<Caveat>& caveats) {
   model::Losses sum;
@@ -75,7 +56,8 @@ std::vector<Caveat> FindCaveats(const model::Job& job) {
   std::map<std::pair<std::string_view, std::string>, std::vector<ProcessIndex>> groups;
   for (ProcessIndex index = 0; index < job.processes.size(); ++index) {
     const model::Process& process = job.processes[index];
-    for (const std::string& gap : LayerGaps(process)) groups[{"layer", gap}].push_back(index);
+    for (const std::string& gap : model::LayerGaps(process))
+      groups[{"layer", gap}].push_back(index);
     for (const auto& [key, value] : process.facts) {
       if (key.starts_with(fact::kWarningPrefix)) groups[{"warning", value}].push_back(index);
     }

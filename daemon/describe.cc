@@ -7,6 +7,7 @@
 #include "daemon/death_watch.h"
 #include "daemon/probe.h"
 #include "model/facts.h"
+#include "model/text.h"
 #include "recorder/settings.h"
 
 namespace uctrace::daemon {
@@ -49,12 +50,7 @@ void AddWarnings(const model::Process& process, proto::Process& message) {
   const auto warn = [&](std::string_view text) {
     if (message.warnings_size() < kMostWarnings) message.add_warnings(Cut(text));
   };
-  for (const auto& [key, layer] :
-       {std::pair{fact::kMpiLayer, "MPI"}, {fact::kUcpLayer, "UCP"}, {fact::kUctLayer, "UCT"}}) {
-    const std::string_view why = process.Fact(key);
-    if (why.empty() || why == fact::kRecorded) continue;
-    warn("the " + std::string(layer) + " layer was not recorded: " + std::string(why));
-  }
+  std::ranges::for_each(model::LayerGaps(process), warn);
   for (const auto& [key, text] : process.facts) {
     if (key.starts_with(fact::kWarningPrefix)) warn(text);
   }

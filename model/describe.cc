@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "model/facts.h"
 #include "model/text.h"
 
 namespace uctrace::model {
@@ -81,6 +82,25 @@ std::vector<std::string> LossTexts(const Losses& losses) {
                     std::string(DropText(static_cast<Drop>(cause))));
   }
   return texts;
+}
+
+std::vector<std::string> LayerGaps(const Process& process) {
+  std::vector<std::string> gaps;
+  for (const auto& [key, name] :
+       {std::pair(fact::kMpiLayer, "MPI"), {fact::kUcpLayer, "UCP"}, {fact::kUctLayer, "UCT"}}) {
+    const std::string_view state = process.Fact(key);
+    if (state.empty() || state == fact::kRecorded) continue;
+    gaps.push_back(std::string(name) + " was not recorded: " + Printable(state));
+  }
+  // Before MPI_Init has returned, UCX may simply not have been started yet.
+  if (process.mpi_phase < MpiPhase::kRunning) return gaps;
+  if (process.Fact(fact::kUcpLayer).empty()) {
+    gaps.emplace_back(
+        "no UCX layer was recorded: this MPI did not run over UCX, or has it linked statically");
+  } else if (process.Fact(fact::kUctLayer).empty()) {
+    gaps.emplace_back("UCT was not recorded: no transport was opened through a shared libuct");
+  }
+  return gaps;
 }
 
 std::string HandlerName(const Process& process, uint32_t id) {

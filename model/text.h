@@ -82,6 +82,9 @@ std::string DeathText(const Death& death);
 // One phrase for each kind of loss: "3 rows changing when read". Empty if nothing was lost.
 std::vector<std::string> LossTexts(const Losses& losses);
 
+// One sentence for each layer that is missing from its record.
+std::vector<std::string> LayerGaps(const Process& process);
+
 // The function that this process runs for an active-message id; empty if unknown.
 std::string HandlerName(const Process& process, uint32_t id);
 
