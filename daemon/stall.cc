@@ -22,12 +22,12 @@ void Progress::Add(const Activity& activity, model::TimeNs now, model::DurationN
   const bool progressed = last_progress_ == 0 || activity.records != last_.records;
   const bool called = activity.calls != last_.calls;
   silent_ = progressed || called ? 0 : silent_ + elapsed;
-  // A rank that polled once and went on to compute is not in a polling loop.
-  const bool waiting = activity.inside || (activity.poll_run && silent_ <= timeout_ / 2);
-  waited_ = waiting && waiting_ && !progressed ? waited_ + elapsed : 0;
+  const bool was_waiting = last_.inside || last_.poll_run;
+  waited_ = was_waiting && !progressed ? waited_ + elapsed : 0;
   if (progressed) last_progress_ = now;
-  if (progressed || (called && !last_.poll_run && !last_.inside)) captured_ = false;
-  waiting_ = waiting;
+  if (progressed || (called && !was_waiting)) captured_ = false;
+  // A rank that polled and went on to compute has an open poll run too.
+  waiting_ = activity.inside || (activity.poll_run && called);
   last_ = activity;
 }
 
@@ -38,7 +38,8 @@ bool BeginsStall(std::span<Progress* const> job) {
   for (const Progress* process : job) {
     if (!process->last_.in_mpi) continue;
     const bool on = process->timeout_ > 0;
-    waited |= on && !process->captured_ && process->waited_ >= process->timeout_;
+    waited |=
+        on && !process->captured_ && process->waiting_ && process->waited_ >= process->timeout_;
     all_silent &= on && process->silent_ >= process->timeout_;
     moved |= !process->captured_;
   }

@@ -43,7 +43,7 @@ class Progress {
   model::TimeNs last_progress_ = 0;
   model::DurationNs waited_ = 0;  // In a call or a polling loop, without progress.
   model::DurationNs silent_ = 0;  // Since it last entered a call or made progress.
-  bool waiting_ = false;
+  bool waiting_ = false;          // At the last sample it was inside a call, or had polled again.
   bool captured_ = false;
 };
 
