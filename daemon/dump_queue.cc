@@ -15,13 +15,21 @@
 #include "os/spawn.h"
 #include "proto/convert.h"
 #include "proto/worker.pb.h"
+#include "recorder/abi.h"
 
 namespace uctrace::daemon {
 namespace {
 
 // Enough to overlap the waits for the disk. Each holds a snapshot and debug information.
 constexpr int kWorkers = 4;
-constexpr std::chrono::seconds kLongestDump{60};
+
+std::chrono::seconds LongestDump(const Segment& segment) {
+  constexpr int64_t kSlowestBytesPerSecond = 20 << 20;
+  struct stat status {};
+  fstat(segment.fd.get(), &status);
+  const int64_t bytes = std::min<int64_t>(status.st_size, abi::kMaxSegmentBytes);
+  return std::chrono::seconds(60 + bytes / kSlowestBytesPerSecond);
+}
 
 // A worker process, which serves one user and then ends.
 class Worker {
@@ -38,7 +46,7 @@ class Worker {
       return started.error();
     }
     if (os::TrySend(socket_.get(), task.SerializeAsString(), segment.fd.get())) {
-      timed_out_ = !os::WaitReadable(socket_.get(), os::Clock::now() + kLongestDump);
+      timed_out_ = !os::WaitReadable(socket_.get(), os::Clock::now() + LongestDump(segment));
     }
     std::string packet(kLongestPacket, '\0');
     const ssize_t size = recv(socket_.get(), packet.data(), packet.size(), MSG_DONTWAIT);
@@ -48,7 +56,7 @@ class Worker {
     SetStatus(end, Stop());
     if (!timed_out_) return Error{"the process that writes the dump " + model::DeathText(end)};
     return Error{fmt::format("the dump was not written within {} s: does the file system hang?",
-                             kLongestDump.count())};
+                             LongestDump(segment).count())};
   }
 
   bool timed_out() const { return timed_out_; }
@@ -86,8 +94,6 @@ class Worker {
 // Only the daemon may create it, and only its owner may then look inside.
 void MakeUserFolder(const Config& config, const os::Credentials& user) {
   if (config.is_private || user.uid == geteuid()) return;
-  std::error_code ignored;  // The worker reports it if the folder is needed.
-  std::filesystem::create_directories(config.work_path, ignored);
   const std::filesystem::path folder = config.WorkPathOf(user.uid);
   if (mkdir(folder.c_str(), 0700) == 0 && lchown(folder.c_str(), user.uid, user.gid) != 0) {
     LogWarning(os::SystemError("cannot hand over " + folder.string()).message);

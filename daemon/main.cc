@@ -19,6 +19,7 @@
 #include "os/spawn.h"
 #include "os/unix_socket.h"
 #include "recorder/registration.h"
+#include "store/store.h"
 
 namespace uctrace::daemon {
 
@@ -143,6 +144,13 @@ Status Start(const Arguments& arguments) {
   spdlog::set_pattern("%Y-%m-%d %T.%e uctraced[%P] %^%l%$: %v");
   for (const std::string& warning : config->defaults.warnings) LogWarning(warning);
   LogInfo("listening at " + arguments.socket + "; the work path is " + config->work_path.string());
+  if (!config->is_private) {
+    std::error_code ignored;
+    // Not left to the store, which would close it to the users whose folders it holds.
+    fs::create_directories(config->work_path, ignored);
+    const Status writable = store::CheckWritable(config->work_path);
+    if (!writable) LogWarning(writable.error().message);
+  }
   Status served = Serve(*config, std::move(*listener));
   // A successor may have taken the name while the last calls were answered.
   if (!arguments.socket.starts_with('@') && !os::TryConnect(arguments.socket)) {

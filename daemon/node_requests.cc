@@ -219,7 +219,6 @@ std::optional<proto::EndRunReply> Node::EndRun(const os::Peer& caller,
   const bool has_child = child != run->ended.end();
   const bool failed = request.wait_status() != 0 || (has_child && proto::EndedBadly(*child));
   proto::EndRunReply reply;
-  reply.set_callers_running(static_cast<int32_t>(run->callers.size()));
   reply.set_summarize(!run->summarized &&
                       ((failed && !request.interrupted()) || (last && run->has_first_rank)));
   if (!reply.summarize()) {
