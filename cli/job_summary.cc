@@ -19,7 +19,9 @@ std::vector<const DumpEntry*> NewestOfEachProcess(const store::JobEntry& job) {
   std::map<std::tuple<std::string_view, int32_t, model::TimeNs>, const DumpEntry*> newest;
   for (const DumpEntry& dump : job.dumps) {
     const DumpEntry*& held = newest[{dump.host, dump.pid, dump.start_time}];
-    const auto age = [](const DumpEntry& d) { return std::pair(d.death.has_value(), d.time); };
+    const auto age = [](const DumpEntry& d) {
+      return std::tuple(d.death && !d.live, d.live, d.time);
+    };
     if (held == nullptr || age(*held) < age(dump)) held = &dump;
   }
   std::vector<const DumpEntry*> dumps;
@@ -33,6 +35,7 @@ bool LeftMpiOpen(const DumpEntry& dump) {
 }
 
 std::string EndText(const DumpEntry& dump) {
+  if (dump.live) return dump.death ? "ended, not dumped yet" : "running";
   if (!dump.death) return "no end recorded";
   const bool early = dump.death->exit_code == 0 && LeftMpiOpen(dump);
   return model::DeathText(*dump.death) + (early ? " before MPI_Finalize" : "");

@@ -27,7 +27,7 @@ class Diagnose : public Command {
   }
 
   int Run(Output& out) override {
-    const auto selected = selection_.Load({.earlier = true});
+    const auto selected = selection_.Load({.earlier = true}, Refresh::kAlsoAtPath);
     if (!selected) return Fail(selected.error());
     const model::Job& job = selected->job;
     NoteCaveats(job);

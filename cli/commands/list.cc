@@ -27,6 +27,7 @@ void PrintDumps(const store::JobEntry& job, Output& out) {
   out.Write("\n");
   Table table({{"RANK", Align::kRight}, {"PROCESS"}, {"TIME"}, {"KIND"}, {"WHY"}, {"DIRECTORY"}});
   for (const store::DumpEntry& dump : job.dumps) {
+    if (dump.live) continue;
     table.Add({dump.rank >= 0 ? std::to_string(dump.rank) : "",
                fmt::format("{}:{}", dump.host, dump.pid), model::TimeText(dump.time),
                std::string(model::Name(dump.kind)),
@@ -65,7 +66,9 @@ void WriteCatalog(const store::Catalog& catalog, Output& out) {
       json.Member("processes", summary.processes);
       json.Member("hosts", summary.hosts);
       json.Member("end", summary.ending);
-      json.Key("dumps").Objects(job.dumps, [&](const auto& dump) { WriteDump(dump, json); });
+      std::vector<store::DumpEntry> dumps = job.dumps;
+      json.Member("live", std::erase_if(dumps, [](const auto& dump) { return dump.live; }) > 0);
+      json.Key("dumps").Objects(dumps, [&](const auto& dump) { WriteDump(dump, json); });
     });
     WriteProblems(catalog.problems, json);
   });

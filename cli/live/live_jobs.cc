@@ -22,15 +22,13 @@ namespace fs = std::filesystem;
 
 constexpr DaemonClient::Seconds kPatience{5};
 
-bool HasOtherSegments(const std::vector<LiveProcess>& known) {
-  std::set<std::string> names;
-  for (const LiveProcess& process : known) names.insert(process.report.segment());
+bool HasOtherSegments(const std::set<std::string>& known) {
   const std::string prefix =
       abi::kSegmentPrefix + (geteuid() == 0 ? "" : std::to_string(geteuid()) + ".");
   std::error_code error;
   for (fs::directory_iterator entry("/dev/shm", error), end; entry != end; entry.increment(error)) {
     const std::string name = entry->path().filename();
-    if (name.starts_with(prefix) && !names.contains(name)) return true;
+    if (name.starts_with(prefix) && !known.contains(name)) return true;
   }
   return false;
 }
@@ -61,7 +59,8 @@ store::DumpEntry EntryOf(const proto::Report& report) {
       .job_key = process.job_key(),
       .job_name = process.job_name(),
       .run_id = process.run_id(),
-      .world_size = process.world_size()};
+      .world_size = process.world_size(),
+      .live = true};
 }
 
 std::string NameOf(const proto::Report& report) {
@@ -91,17 +90,46 @@ size_t NoteTrouble(const std::vector<proto::Report>& reports) {
 
 LiveJobs LiveJobs::Find() {
   LiveJobs live;
-  for (const std::string& address : DaemonAddresses()) {
-    DaemonClient daemon(address);
-    live.Ask(daemon, proto::WATCHED, kPatience);
-  }
-  if (HasOtherSegments(live.processes_)) live.AskAboutUnwatched();
+  live.AskAboutWatched();
+  if (HasOtherSegments(live.segments_)) live.AskAboutUnwatched();
   live.GroupIntoJobs();
   return live;
 }
 
-void LiveJobs::Ask(DaemonClient& daemon, proto::Scope scope, DaemonClient::Seconds patience) {
-  const Result<proto::Info> info = daemon.GetInfo(patience);
+LiveJobs LiveJobs::FindAt(const fs::path& work_path) {
+  LiveJobs live;
+  live.AskAboutWatched();
+  std::erase_if(live.processes_, [&](const LiveProcess& process) {
+    std::error_code absent;
+    return !fs::equivalent(process.report.work_path(), work_path, absent);
+  });
+  live.GroupIntoJobs();
+  return live;
+}
+
+void LiveJobs::KeepOnly(uint32_t uid) {
+  std::erase_if(processes_,
+                [&](const LiveProcess& process) { return process.report.uid() != uid; });
+  GroupIntoJobs();
+}
+
+std::vector<fs::path> LiveJobs::WorkPaths() const {
+  std::vector<fs::path> paths = daemon_paths_;
+  for (const LiveProcess& process : processes_) {
+    if (process.report.has_process()) paths.emplace_back(process.report.work_path());
+  }
+  return paths;
+}
+
+void LiveJobs::AskAboutWatched() {
+  for (const std::string& address : DaemonAddresses()) {
+    DaemonClient daemon(address);
+    Ask(daemon, proto::WATCHED);
+  }
+}
+
+void LiveJobs::Ask(DaemonClient& daemon, proto::Scope scope) {
+  const Result<proto::Info> info = daemon.GetInfo(kPatience);
   const Result<proto::Reports> reports = info ? daemon.List(scope) : info.error();
   if (!reports) {
     if (daemon.absent()) return;
@@ -109,15 +137,10 @@ void LiveJobs::Ask(DaemonClient& daemon, proto::Scope scope, DaemonClient::Secon
     complete_ = false;
     return;
   }
-  const auto add_path = [&](const fs::path& path) {
-    if (std::ranges::count(work_paths_, path) == 0) work_paths_.push_back(path);
-  };
-  if (!info->is_private()) add_path(info->work_path());
+  if (!info->is_private()) daemon_paths_.emplace_back(info->work_path());
   for (const proto::Report& report : reports->reports()) {
-    const auto name = [](const LiveProcess& known) { return known.report.segment(); };
-    if (std::ranges::count(processes_, report.segment(), name) > 0) continue;
+    if (!segments_.insert(report.segment()).second) continue;  // One daemon may have two addresses.
     processes_.push_back({report, "", daemon.address(), scope == proto::WATCHED});
-    if (!report.work_path().empty()) add_path(report.work_path());
   }
 }
 
@@ -127,7 +150,7 @@ void LiveJobs::AskAboutUnwatched() {
   const Result<fs::path> own = recorder::OwnWorkPath();
   Result<DaemonClient> daemon =
       JoinPrivateDaemon(run.id(), fs::absolute(own ? *own : "uctrace"), run);
-  if (daemon) return Ask(*daemon, proto::UNWATCHED, kPatience);
+  if (daemon) return Ask(*daemon, proto::UNWATCHED);
   Note("cannot read the segments that no daemon watches: " + daemon.error().message);
   complete_ = false;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -32,24 +32,30 @@ class LiveJobs {
   // Asks every daemon. If /dev/shm has segments that none of them watches, it starts a private one
   // to read those. Daemons that do not answer are named on stderr.
   static LiveJobs Find();
+  // Only the watched processes whose dumps go to this work path.
+  static LiveJobs FindAt(const std::filesystem::path& work_path);
+
+  void KeepOnly(uint32_t uid);
 
   bool complete() const { return complete_; }  // Every daemon has answered.
   const std::vector<LiveProcess>& processes() const { return processes_; }  // By job and rank.
   const store::Catalog& catalog() const { return catalog_; }
-  // Where the daemons put this user's dumps, and where the processes want theirs.
-  const std::vector<std::filesystem::path>& work_paths() const { return work_paths_; }
+  // Where the node's daemon puts this user's dumps, and where the processes want theirs.
+  std::vector<std::filesystem::path> WorkPaths() const;
 
   std::vector<LiveProcess> ProcessesOf(const store::JobEntry& job) const;
 
  private:
-  void Ask(DaemonClient& daemon, proto::Scope scope, DaemonClient::Seconds patience);
+  void Ask(DaemonClient& daemon, proto::Scope scope);
+  void AskAboutWatched();
   void AskAboutUnwatched();
   void GroupIntoJobs();
 
   bool complete_ = true;
   std::vector<LiveProcess> processes_;
+  std::set<std::string> segments_;
   store::Catalog catalog_;
-  std::vector<std::filesystem::path> work_paths_;
+  std::vector<std::filesystem::path> daemon_paths_;
 };
 
 // Has whole jobs dumped, or with `singly` just these processes. `work_path` may be empty.

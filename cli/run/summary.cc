@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <set>
+#include <thread>
 
 #include "analysis/diagnosis.h"
 #include "cli/command.h"
@@ -19,6 +20,7 @@
 #include "os/spawn.h"
 #include "recorder/settings.h"
 #include "recorder/units.h"
+#include "store/layout.h"
 #include "symbols/resolver.h"
 
 namespace uctrace::cli {
@@ -29,6 +31,9 @@ using Reports = std::vector<proto::Report>;
 
 constexpr std::chrono::seconds kLongestSummary{30};
 constexpr size_t kMostJobsShown = 3;
+// Between nodes, or across the end of summer time.
+constexpr model::DurationNs kClockDifference = 4'000'000'000'000;
+constexpr std::chrono::seconds kOtherNodesGrace{1};
 
 void InChildProcess(const std::function<void()>& work) {
   const pid_t child = fork();
@@ -66,7 +71,21 @@ std::vector<int32_t> UnrecordedRanks(const store::JobEntry& job, const Reports& 
   return ranks;
 }
 
-// Oldest first. A work path may be large, so all of it is read only if the reports are not enough.
+// Those that may be of this run, by the local time in their names. Ranks on other nodes write
+// there.
+void AddRecentTraces(const RunContext& run, std::set<fs::path>& traces) {
+  const std::string earliest = model::CompactTimeText(run.start_time - kClockDifference);
+  std::error_code error;
+  for (fs::directory_iterator entry(run.work_path / store::kTracesFolder, error), end; entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (store::IsTraceDirectoryName(name) && name.substr(name.rfind('_') + 1) >= earliest) {
+      traces.insert(entry->path());
+    }
+  }
+}
+
+// Oldest first. A work path may be large, so it is searched only if the reports are not enough.
 std::vector<store::JobEntry> JobsOf(const RunContext& run, const Reports& reports, bool complete) {
   std::set<fs::path> traces;
   for (const proto::Report& report : reports) {
@@ -84,7 +103,7 @@ std::vector<store::JobEntry> JobsOf(const RunContext& run, const Reports& report
   std::vector<store::JobEntry> jobs = scan();
   const auto lacks_ranks = [&](const auto& job) { return !UnrecordedRanks(job, reports).empty(); };
   if (complete && std::ranges::none_of(jobs, lacks_ranks)) return jobs;
-  traces.insert(run.work_path);
+  AddRecentTraces(run, traces);
   return scan();
 }
 
@@ -186,13 +205,13 @@ std::vector<store::JobEntry> WorthShowing(std::vector<store::JobEntry> jobs) {
 
 void NoteJob(const RunContext& run, const store::JobEntry& job, const Reports& all,
              const Reports& living) {
-  store::JobEntry with_living = job;
+  store::JobEntry whole = job;
   for (const proto::Report& report : living) {
-    if (report.process().job_key() == job.key) with_living.dumps.push_back(EntryOf(report));
+    if (report.process().job_key() == job.key) whole.dumps.push_back(EntryOf(report));
   }
-  Note(fmt::format("recorded job {}: {}, {}, {}", job.id, Summarize(job).program,
-                   Summarize(with_living).size,
-                   Summarize(run.inside_launcher ? with_living : job).ending));
+  const JobSummary summary = Summarize(whole);
+  Note(fmt::format("recorded job {}: {}, {}, {}", job.id, summary.program, summary.size,
+                   summary.ending));
   NoteUnrecorded(run, job, all);
   if (HasFailed(job)) PrintVerdict(job, living);
   Note("next: " + NextCommand(HasFailed(job) ? "diagnose" : "stats", WorkPathOf(job), job.id));
@@ -206,12 +225,17 @@ void NoteSummary(const RunContext& run, const proto::EndRunReply& reply, bool co
     Reports all(reply.ended().begin(), reply.ended().end());
     all.insert(all.end(), living.begin(), living.end());
     NoteWarnings(run, all);
-    if (!living.empty() && reply.callers_running() == 0 && !run.inside_launcher) {
+    if (!living.empty() && !run.inside_launcher) {
       Note(fmt::format("{} still running, and will be dumped at the end; see: uctrace-ctl ps",
                        model::CountText(living.size(), "recorded process") +
                            (living.size() == 1 ? " is" : " are")));
     }
-    const std::vector<store::JobEntry> jobs = JobsOf(run, all, complete);
+    std::vector<store::JobEntry> jobs = JobsOf(run, all, complete);
+    if (run.inside_launcher && jobs.size() == 1 && !HasFailed(jobs[0]) &&
+        !UnrecordedRanks(jobs[0], all).empty()) {
+      std::this_thread::sleep_for(kOtherNodesGrace);  // They are writing their dumps right now.
+      jobs = JobsOf(run, all, complete);
+    }
     if (jobs.empty() && all.empty()) NoteNothingRecorded();
     if (jobs.empty()) return;
     if (jobs.size() > 1) {
