@@ -1,4 +1,5 @@
 add_library(uctrace_analysis STATIC
+  callers.cc
   caveats.cc
   diagnosis.cc
   event_filter.cc

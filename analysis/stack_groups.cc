@@ -13,6 +13,7 @@ namespace {
 using model::Process;
 
 void AppendPlace(const Process& process, const model::Frame& frame, std::string& key) {
+  if (frame.pc == 0) key += model::FrameText(process, frame);  // A line of a script.
   uint64_t offset = frame.pc;
   if (frame.module >= 0) {
     const model::Module& module = process.modules[frame.module];
@@ -89,6 +90,12 @@ std::vector<LastCall> LastCalls(const Process& process) {
     }
   }
   return calls;
+}
+
+std::string ArgumentsOf(const Process& process, const LastCall& call) {
+  model::Event entered = *call.event;
+  if (call.relation == "after") entered.flags |= kFlagUntimed;  // Its duration is only in the ring.
+  return model::ArgumentsText(process, entered);
 }
 
 std::vector<std::vector<ProcessIndex>> GroupByStack(const model::Job& job,

@@ -58,6 +58,11 @@ void NoteWrappedRings(const model::Job& job, const std::vector<analysis::Coverag
                   model::DurationText(last - since), model::PreciseTimeText(since)));
 }
 
+bool HasCallers(const model::Process& process) {
+  return std::ranges::any_of(
+      process.sites, [](const model::Site& site) { return site.op != 0 && !site.callers.empty(); });
+}
+
 // Loading the tables has already found a file that was cut off.
 void AddNewProblems(const std::vector<model::Problem>& found, std::vector<model::Problem>& known) {
   for (const model::Problem& problem : found) {
@@ -98,6 +103,8 @@ class Events : public Command {
     options.Value("--since", "TIME", IntoTime(since_), "Only from this time on");
     options.Value("--until", "TIME", IntoTime(until_), "Only up to this time");
     options.Value("--last", "N", IntoCount(last_), "Only the last N events that match");
+    options.Flag("--callers", callers_,
+                 "Show each MPI call's callers, if the job ran with UCTRACE_BACKTRACE=DEPTH");
     DeclareFormat(options, format_);
   }
 
@@ -118,6 +125,9 @@ class Events : public Command {
     NoteCaveats(job);
     if (coverage.empty()) return Fail({"no events of job " + job.id + " can be read"});
     NoteWrappedRings(job, coverage);
+    if (callers_ && std::ranges::none_of(job.processes, HasCallers)) {
+      Note("no callers were recorded; run the job with UCTRACE_BACKTRACE=8 to have 8 of each call");
+    }
 
     analysis::Timeline timeline(job);
     while (timeline.remaining() > last_) timeline.Next();
@@ -125,7 +135,7 @@ class Events : public Command {
       WriteEvents(job, coverage, links, timeline, out);
     } else {
       PrintHeading(*selected, out);
-      PrintEvents(links, timeline, out);
+      PrintEvents(links, timeline, callers_, out);
     }
     return kAnswered;
   }
@@ -162,6 +172,7 @@ class Events : public Command {
   std::optional<TimePoint> since_;
   std::optional<TimePoint> until_;
   size_t last_ = SIZE_MAX;
+  bool callers_ = false;
   Format format_ = Format::kText;
 };
 

@@ -10,7 +10,8 @@
 
 namespace uctrace::cli {
 
-void PrintEvents(const analysis::Links& links, analysis::Timeline& timeline, Output& out);
+void PrintEvents(const analysis::Links& links, analysis::Timeline& timeline, bool with_callers,
+                 Output& out);
 
 void WriteEvents(const model::Job& job, const std::vector<analysis::Coverage>& coverage,
                  const analysis::Links& links, analysis::Timeline& timeline, Output& out);

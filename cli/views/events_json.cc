@@ -1,6 +1,7 @@
 #include <array>
 #include <utility>
 
+#include "analysis/callers.h"
 #include "cli/caveat_report.h"
 #include "cli/json_writer.h"
 #include "cli/views/events.h"
@@ -61,7 +62,14 @@ void WriteCall(const LinkedEvent& linked, JsonWriter& json) {
   json.Member(linked.origin == Origin::kUnknown ? "during" : "call", linked.call->name);
   json.Member("call_thread", site.thread);
   json.Member("call_number", linked.event->call);
-  if (site.frame.pc != 0) json.Member("site", model::FrameText(*linked.process, site.frame));
+  const std::string line = model::FrameText(*linked.process, site.frame);
+  if (!line.empty()) json.Member("site", line);
+  const std::vector<analysis::Caller> callers = analysis::CallersOf(linked);
+  if (callers.empty()) return;
+  json.Key("callers").Objects(callers, [&](const analysis::Caller& caller) {
+    json.Member("function", NullUnless(!caller.function.empty(), caller.function));
+    json.Member("site", caller.site);
+  });
 }
 
 // The key for Event::extra; empty where it means nothing.

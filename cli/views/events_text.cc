@@ -1,3 +1,4 @@
+#include "analysis/callers.h"
 #include "analysis/names.h"
 #include "cli/table.h"
 #include "cli/views/events.h"
@@ -75,6 +76,14 @@ std::string Details(const LinkedEvent& linked) {
          (outcome.empty() ? "" : ", " + outcome);
 }
 
+std::string CallersText(const LinkedEvent& linked) {
+  std::string text;
+  for (const analysis::Caller& caller : analysis::CallersOf(linked)) {
+    text += (text.empty() ? "" : " < ") + caller.site;
+  }
+  return text;
+}
+
 Table::Row MakeRow(const LinkedEvent& linked, std::string time) {
   const model::Process& process = *linked.process;
   const model::Interface* path = linked.interface;
@@ -87,7 +96,8 @@ Table::Row MakeRow(const LinkedEvent& linked, std::string time) {
 
 }  // namespace
 
-void PrintEvents(const analysis::Links& links, analysis::Timeline& timeline, Output& out) {
+void PrintEvents(const analysis::Links& links, analysis::Timeline& timeline, bool with_callers,
+                 Output& out) {
   if (timeline.remaining() == 0) out.Write("\nNo events match.\n");
   Table table({{"TIME"},
                {"RANK", Align::kRight},
@@ -97,7 +107,8 @@ void PrintEvents(const analysis::Links& links, analysis::Timeline& timeline, Out
                {"TRANSPORT"},
                {"CAUSED BY"},
                {"SITE"},
-               {"DETAILS"}});
+               {"DETAILS"},
+               {"CALLED FROM"}});
   std::string day;
   size_t rows = 0;
   while (const auto entry = timeline.Next()) {
@@ -107,7 +118,10 @@ void PrintEvents(const analysis::Links& links, analysis::Timeline& timeline, Out
       day = time.substr(0, kDateLength - 1);
       out.Print("\nEvents of {}\n", day);
     }
-    table.Add(MakeRow(links.Link(entry->process, *entry->event), time.substr(kDateLength)));
+    const LinkedEvent linked = links.Link(entry->process, *entry->event);
+    Table::Row row = MakeRow(linked, time.substr(kDateLength));
+    if (with_callers) row.push_back(CallersText(linked));
+    table.Add(std::move(row));
     if (++rows % kBatchRows == 0) table.Print(out);
     if (out.error() != 0) return;
   }

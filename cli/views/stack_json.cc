@@ -87,7 +87,7 @@ void WriteGroup(const model::Job& job, const std::vector<analysis::ProcessIndex>
     json.Member("relation", call.relation);
     json.Member("call", process.op(call.event->op).name);
     json.Member("site", TextOrNull(model::SiteText(process, call.event->site)));
-    json.Member("arguments", model::ArgumentsText(process, *call.event));
+    json.Member("arguments", analysis::ArgumentsOf(process, call));
   });
   WriteThreads(analysis::StackSource(job, group[0]), json);
 }

@@ -85,10 +85,11 @@ void PrintFault(const Process& process, Output& out) {
 
 void PrintLastCalls(const Process& process, Output& out) {
   const auto calls = analysis::LastCalls(process);
-  for (const auto& [thread, event, relation] : calls) {
+  for (const analysis::LastCall& call : calls) {
+    const auto& [thread, event, relation] = call;
     const bool several = calls.front().thread != calls.back().thread;
     const std::string site = model::SiteText(process, event->site);
-    const std::string arguments = model::ArgumentsText(process, *event);
+    const std::string arguments = analysis::ArgumentsOf(process, call);
     out.Print("  {} {} {}{}{}\n", several ? fmt::format("Thread {} was", thread->tid) : "It was",
               relation == "after" ? "last in" : relation, Printable(process.op(event->op).name),
               site.empty() ? "" : " at " + site, arguments.empty() ? "" : ": " + arguments);

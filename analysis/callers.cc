@@ -1,0 +1,32 @@
+#include "analysis/callers.h"
+
+#include "model/text.h"
+
+namespace uctrace::analysis {
+namespace {
+
+void AddFrame(const model::Process& process, const model::Frame& frame,
+              std::vector<Caller>& callers) {
+  if (frame.locations.empty()) callers.push_back({"", model::FrameText(process, frame)});
+  model::Frame single = {frame.pc, frame.is_return_address, frame.module};
+  for (const model::SourceLocation& source : frame.locations) {
+    single.locations = {source};
+    callers.push_back({source.function, model::FrameText(process, single)});
+  }
+}
+
+}  // namespace
+
+std::vector<Caller> CallersOf(const LinkedEvent& linked) {
+  const model::Event& event = *linked.event;
+  const model::Site& site = linked.process->sites[event.site];
+  const bool is_call = site.op == event.op && !event.Has(kFlagCompletion) && !event.Has(kFlagPart);
+  if (site.callers.empty() || !is_call) return {};
+  std::vector<Caller> callers;
+  AddFrame(*linked.process, site.frame, callers);
+  callers.erase(callers.begin());  // The site itself. What it was inlined into remains.
+  for (const model::Frame& frame : site.callers) AddFrame(*linked.process, frame, callers);
+  return callers;
+}
+
+}  // namespace uctrace::analysis

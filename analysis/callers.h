@@ -1,0 +1,19 @@
+// The functions above an application's call, where UCTRACE_BACKTRACE had them recorded.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/links.h"
+
+namespace uctrace::analysis {
+
+struct Caller {
+  std::string function;  // Empty if unknown.
+  std::string site;      // As model::FrameText has it.
+};
+
+// Innermost first, inlined functions included. Empty unless the event is the call itself.
+std::vector<Caller> CallersOf(const LinkedEvent& linked);
+
+}  // namespace uctrace::analysis
