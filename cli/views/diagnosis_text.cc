@@ -14,12 +14,13 @@ using analysis::Evidence;
 using analysis::Finding;
 using analysis::ProcessIndex;
 
-struct Limits {
+struct Style {
   size_t rows;
-  size_t variants;  // Rows of one call and site.
+  size_t variants;        // Rows of one call and site.
+  std::string_view lead;  // Begins each line.
 };
-constexpr Limits kFull = {24, 6};
-constexpr Limits kBrief = {8, 3};
+constexpr Style kFull = {24, 6, ""};
+constexpr Style kBrief = {8, 3, "uctrace: "};  // It stands amid the job's own output.
 
 struct Row {
   Evidence text;
@@ -65,21 +66,25 @@ std::string Who(const model::Job& job, std::vector<ProcessIndex> processes) {
              : analysis::ShortGroupName(job, processes);
 }
 
-void PrintFinding(const model::Job& job, const Finding& finding, Limits limits, Output& out) {
-  out.Print("{}: {}\n", Title(finding.kind), model::Printable(finding.summary));
-  const std::vector<Row> rows = GroupAlike(finding.evidence, limits.variants);
-  Table table({{}, {}, {}, {}, {}}, 2);
-  for (size_t i = 0; i < std::min(rows.size(), limits.rows); ++i) {
+void PrintFinding(const model::Job& job, const Finding& finding, Style style, Output& out) {
+  const auto print = [&](const std::string& line) {
+    out.Print("{}{}\n", style.lead, model::Printable(line));
+  };
+  print(fmt::format("{}: {}", Title(finding.kind), finding.summary));
+  const std::vector<Row> rows = GroupAlike(finding.evidence, style.variants);
+  Table table({{}, {}, {}, {}, {}, {}}, style.lead.empty() ? 2 : 0);
+  for (size_t i = 0; i < std::min(rows.size(), style.rows); ++i) {
     const Evidence& text = rows[i].text;
-    table.Add({Who(job, rows[i].processes), text.call, text.detail, text.site, text.note});
+    table.Add({std::string(style.lead), Who(job, rows[i].processes), text.call, text.detail,
+               text.site, text.note});
   }
   table.Print(out);
-  if (rows.size() > limits.rows) {
-    out.Print("  and {}; diagnose --format json lists all\n",
-              model::CountText(rows.size() - limits.rows, "more row"));
+  if (rows.size() > style.rows) {
+    print(fmt::format("  and {}; diagnose --format json lists all",
+                      model::CountText(rows.size() - style.rows, "more row")));
   }
-  for (const std::string& note : finding.notes) out.Print("{}\n", model::Printable(note));
-  if (!finding.advice.empty()) out.Print("{}\n", model::Printable(finding.advice));
+  for (const std::string& note : finding.notes) print(note);
+  if (!finding.advice.empty()) print(finding.advice);
 }
 
 }  // namespace
