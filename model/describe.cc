@@ -94,11 +94,18 @@ std::vector<std::string> LayerGaps(const Process& process) {
   }
   // Before MPI_Init has returned, UCX may simply not have been started yet.
   if (process.mpi_phase < MpiPhase::kRunning) return gaps;
+  const std::string remedy =
+      process.Fact(fact::kMpiAbi) == "openmpi"
+          ? "; to use UCX, try --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
+          : "";
   if (process.Fact(fact::kUcpLayer).empty()) {
-    gaps.emplace_back(
-        "no UCX layer was recorded: this MPI did not run over UCX, or has it linked statically");
+    gaps.push_back(
+        "no UCX layer was recorded: this MPI did not run over UCX, or has it linked statically" +
+        remedy);
   } else if (process.Fact(fact::kUctLayer).empty()) {
-    gaps.emplace_back("UCT was not recorded: no transport was opened through a shared libuct");
+    gaps.push_back(
+        "UCT was not recorded: UCX was loaded but not used, or libuct is linked statically" +
+        remedy);
   }
   return gaps;
 }

@@ -191,8 +191,8 @@ void NoteNothingRecorded() {
   const bool disabled =
       recorder::ParseSwitch(recorder::OwnVariable("UCTRACE_DISABLE")).value_or(false);
   Note(disabled ? "nothing was recorded: UCTRACE_DISABLE is set"
-                : "nothing was recorded: no process on this node started MPI or UCX with the agent "
-                  "loaded and room in /dev/shm (UCTRACE_LOG=1 makes the agent explain)");
+                : "nothing was recorded: no process on this node started MPI or UCX, or they are "
+                  "linked statically, or /dev/shm is full (UCTRACE_LOG=1 makes the agent explain)");
 }
 
 // The first few that failed, or else the last.

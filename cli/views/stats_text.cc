@@ -33,14 +33,15 @@ class Sections {
     } else {
       rows = analysis::SummarizeCalls(calls);
     }
+    const bool has_ranks = std::ranges::any_of(job_.processes, [](auto& p) { return p.rank >= 0; });
     Print(title, rows,
           {{"CALL"},
-           {"RANKS"},
+           {has_ranks ? "RANKS" : "PROCESSES"},
            {"COUNT", kRight},
            {"FRUITLESS", kRight},
            {"BYTES", kRight},
            {"TIME", kRight},
-           {"MOST IN ONE RANK"}},
+           {has_ranks ? "MOST IN ONE RANK" : "MOST IN ONE PROCESS"}},
           [&](const analysis::CallSummary& row) -> Table::Row {
             const bool spread = row.processes.size() > 1 && row.longest > 0;
             return {std::string(row.sum.name),

@@ -1,3 +1,11 @@
 uctrace_test(reading_test SOURCES reading_test.cc
              LIBRARIES uctrace_segment_builder uctrace_test_support)
 add_dependencies(reading_test uctrace-ctl)
+
+uctrace_mpi_program(inlined_crash programs/inlined_crash.c)
+add_executable(static_ucx programs/static_ucx.c)
+target_link_libraries(static_ucx PRIVATE :libucp.a :libuct.a :libucs.a :libucm.a m numa)
+target_link_options(static_ucx PRIVATE
+                    LINKER:--undefined=ucp_global_init,--undefined=uct_init,--undefined=ucs_init)
+uctrace_test(real_job_test SOURCES real_job_test.cc LIBRARIES uctrace_test_support)
+add_dependencies(real_job_test product inlined_crash static_ucx)
