@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 #include "analysis/findings/rules.h"
 #include "analysis/measures/wording.h"
@@ -29,12 +30,13 @@ struct Pile {
   uint64_t live = 0;
 };
 
-// Each thread has its own id for a place in the code.
-using Place = std::pair<uint64_t, model::OpId>;
+// Each thread has its own id for a place in the code. One in a script has a line but no address.
+using Place = std::tuple<uint64_t, model::OpId, std::string>;
 using Piles = std::map<Place, Pile>;
 
 Place PlaceOf(const Process& process, model::SiteId site) {
-  return {process.sites[site].frame.pc, process.sites[site].op};
+  const model::Site& row = process.sites[site];
+  return {row.frame.pc, row.op, row.frame.pc == 0 ? model::SiteText(process, site) : ""};
 }
 
 Pile& PileAt(const Process& process, model::SiteId site, Piles& piles) {

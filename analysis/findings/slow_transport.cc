@@ -35,10 +35,28 @@ Medium MediumOf(std::string_view transport) {
   return std::ranges::any_of(kRdma, begins) ? Medium::kRdma : Medium::kOther;
 }
 
+std::string_view Setting(const Process& process, const std::string& name) {
+  return process.Fact(fact::kEnvironmentPrefix + name);
+}
+
 bool HasOpened(const Process& process, Medium medium) {
   return std::ranges::any_of(process.interfaces, [&](const model::Interface& interface) {
     return MediumOf(interface.transport) == medium;
   });
+}
+
+// UCX opens the memory domain of every adapter, even one without a link. So that counts only where
+// a setting explains why no transport was opened on it.
+bool CouldUseRdma(const Process& process) {
+  if (HasOpened(process, Medium::kRdma)) return true;
+  if (Setting(process, "UCX_TLS").empty() && Setting(process, "UCX_NET_DEVICES").empty()) {
+    return false;
+  }
+  constexpr std::array kAdapters = {" mlx",   " hfi1_", " qib",  " efa",  " rdmap", " bnxt_re",
+                                    " irdma", " ibp",   " roce", " qedr", " erdma", " hns_"};
+  const std::string domains = " " + std::string(process.Fact(fact::kUcxDomains));
+  return std::ranges::any_of(kAdapters,
+                             [&](auto name) { return domains.find(name) != std::string::npos; });
 }
 
 // What one process issued to one peer over one medium.
@@ -52,7 +70,7 @@ class Search {
  public:
   explicit Search(const Situation& situation) : job_(situation.job) {
     for (const Process& process : job_.processes) {
-      if (HasOpened(process, Medium::kRdma)) rdma_machines_.insert(MachineOf(process));
+      if (CouldUseRdma(process)) rdma_machines_.insert(MachineOf(process));
     }
     for (ProcessIndex index = 0; index < job_.processes.size(); ++index) {
       std::map<std::optional<ProcessIndex>, Loads> by_peer;
@@ -123,7 +141,7 @@ std::string Advice(const model::Job& job, const std::vector<ProcessIndex>& culpr
     const Process& process = job.processes[index];
     if (HasOpened(process, better)) continue;
     for (const std::string name : {"UCX_TLS", memory ? "UCX_SHM_DEVICES" : "UCX_NET_DEVICES"}) {
-      const std::string_view value = process.Fact(fact::kEnvironmentPrefix + name);
+      const std::string_view value = Setting(process, name);
       if (value.empty()) continue;
       return fmt::format("In {}, {} is '{}'. Unset it, or let it include {}.", Who(job, {index}),
                          name, model::Printable(value),

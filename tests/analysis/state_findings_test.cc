@@ -284,6 +284,15 @@ TEST(SlowTransport, IsTcpBetweenHostsOnlyIfBothHaveRdma) {
   EXPECT_THAT(Apply(FindSlowTransports, job).summary, HasSubstr("between hosts that have RDMA"));
 }
 
+TEST(SlowTransport, CountsAnUnusedAdapterOnlyWhereASettingRuledItOut) {
+  Job job = WithFact(fact::kUcxDomains, {"self tcp mlx5_0", "self tcp mlx5_0"});
+  job.processes[1].facts[fact::kHost] = "other";
+  Carry(job, "tcp", "eth0", 500, 1 << 30);
+  EXPECT_THAT(Culprits(FindSlowTransports, job), IsEmpty());
+  for (Process& process : job.processes) process.facts["env.UCX_NET_DEVICES"] = "eth0";
+  EXPECT_THAT(Apply(FindSlowTransports, job).advice, HasSubstr("UCX_NET_DEVICES is 'eth0'"));
+}
+
 TEST(SlowTransport, PlacesAMissingPeerOnlyByTheLoopbackDevice) {
   for (const std::string device : {"lo", "eth0"}) {
     Job job = FinishedJob(2);

@@ -1,0 +1,142 @@
+// Each finding that leaves the verdict alone, on a real job and on a twin that must not have it.
+#include <gmock/gmock.h>
+#include <sched.h>
+
+#include "tests/diagnose/scenario.h"
+
+namespace uctrace::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class Observations : public ScenarioTest {
+ protected:
+  Report Diagnose(const std::string& program, const Argv& arguments, int ranks = 2) const {
+    return RunToEnd({program, arguments, ranks, {}, /*stall_timeout=*/"0"});
+  }
+
+  // The finding of a job that ended well.
+  ReportedFinding With(std::string_view kind, const std::string& program, const Argv& arguments,
+                       int ranks = 2) const {
+    const Report report = Diagnose(program, arguments, ranks);
+    EXPECT_EQ(report.verdict, "healthy") << report;
+    const ReportedFinding* finding = report.Find(kind);
+    EXPECT_NE(finding, nullptr) << report;
+    return finding != nullptr ? *finding : ReportedFinding{};
+  }
+
+  void ExpectWithout(std::string_view kind, const std::string& program, const Argv& arguments,
+                     int ranks = 2) const {
+    const Report report = Diagnose(program, arguments, ranks);
+    EXPECT_EQ(report.verdict, "healthy") << report;
+    EXPECT_EQ(report.Find(kind), nullptr) << report;
+  }
+};
+
+TEST_P(Observations, LateRank) {
+  const ReportedFinding finding = With("late-rank", "imbalance", {"late"}, 3);
+  EXPECT_THAT(finding.ranks, ElementsAre(1));
+  for (const int rank : {0, 1, 2}) {
+    EXPECT_TRUE(finding.Cites(rank, SiteOf("imbalance.c", "allreduce"))) << rank;
+  }
+  EXPECT_THAT(finding.summary, HasSubstr("cost ranks 0,2"));
+  ExpectWithout("late-rank", "imbalance", {"even"});
+}
+
+TEST_P(Observations, LateRankAtANonblockingCollective) {
+  const ReportedFinding finding = With("late-rank", "imbalance", {"late-nonblocking"});
+  EXPECT_THAT(finding.ranks, ElementsAre(1));
+  EXPECT_TRUE(finding.Cites(1, SiteOf("imbalance.c", "ibarrier")));
+}
+
+TEST_P(Observations, NeitherASlowStartNorAnIdleRootMakesARankLate) {
+  ExpectWithout("late-rank", "imbalance", {"slow-start"});
+  ExpectWithout("late-rank", "imbalance", {"idle-root"});
+}
+
+TEST_P(Observations, Serialization) {
+  for (const char* cause : {"busy-master", "in-turn"}) {
+    const ReportedFinding finding = With("serialization", "imbalance", {cause}, 4);
+    EXPECT_THAT(finding.ranks, ElementsAre(0)) << cause;
+    EXPECT_TRUE(finding.Cites(3, SiteOf("imbalance.c", "await task"))) << cause;
+  }
+  ExpectWithout("serialization", "imbalance", {"busy-workers"}, 4);
+}
+
+TEST_P(Observations, SlowTransport) {
+  EXPECT_THAT(With("slow-transport", "surroundings", {"01", "UCX_TLS=tcp,self"}).ranks,
+              ElementsAre(0, 1));
+  EXPECT_THAT(With("slow-transport", "surroundings", {"1", "UCX_TLS=tcp,self"}).ranks,
+              ElementsAre(1));
+  ExpectWithout("slow-transport", "surroundings", {"01", "UCX_TLS=tcp,self,sm"});
+}
+
+TEST_P(Observations, SharedCore) {
+  EXPECT_THAT(With("shared-core", "surroundings", {"01", "cpu=0"}).ranks, ElementsAre(0, 1));
+  cpu_set_t cpus;
+  ASSERT_EQ(sched_getaffinity(0, sizeof cpus, &cpus), 0);
+  if (CPU_COUNT(&cpus) < 2) GTEST_SKIP() << "the twin needs two CPUs";
+  ExpectWithout("shared-core", "surroundings", {"0", "cpu=0", "1", "cpu=1"});
+}
+
+TEST_P(Observations, SettingsDiffer) {
+  const ReportedFinding finding =
+      With("settings-differ", "surroundings", {"2", "UCX_RNDV_THRESH=4096"}, 3);
+  EXPECT_THAT(finding.ranks, ElementsAre(2));
+  EXPECT_THAT(finding.summary, HasSubstr("UCX_RNDV_THRESH"));
+  ExpectWithout("settings-differ", "surroundings", {"012", "UCX_RNDV_THRESH=4096"}, 3);
+}
+
+TEST_P(Observations, UcxUnused) {
+  ExpectWithout("ucx-unused", "surroundings", {});
+  // Debian's MPICH has no way round UCX.
+  if (mpi().name != "openmpi") return;
+  // Open MPI may choose, loads UCX, finds none of the transports that it wants, and passes it over.
+  const Argv passed_over = {"01", "OMPI_MCA_pml=^v", "01", "OMPI_MCA_pml_ucx_tls=none"};
+  EXPECT_THAT(With("ucx-unused", "surroundings", passed_over).ranks, ElementsAre(0, 1));
+}
+
+TEST_P(Observations, Backlog) {
+  const Report report = Diagnose("leftovers", {"backlog", "sloppy"}, 3);
+  EXPECT_EQ(report.verdict, "killed") << report;
+  const ReportedFinding* finding = report.Find("backlog");
+  ASSERT_NE(finding, nullptr) << report;
+  EXPECT_THAT(finding->ranks, ElementsAre(2));
+  EXPECT_THAT(finding->summary, HasSubstr("150 messages"));
+  EXPECT_TRUE(finding->Cites(2, SiteOf("leftovers.c", "surplus")));
+  EXPECT_EQ(report.Find("unmatched-message"), nullptr) << report;
+
+  const Report twin = Diagnose("leftovers", {"backlog", "tidy"}, 3);
+  EXPECT_EQ(twin.Find("backlog"), nullptr) << twin;
+}
+
+TEST_P(Observations, UnmatchedMessage) {
+  const ReportedFinding finding = With("unmatched-message", "leftovers", {"message", "sloppy"});
+  EXPECT_THAT(finding.ranks, ElementsAre(1));
+  ASSERT_EQ(finding.evidence.size(), 1);
+  EXPECT_TRUE(finding.Cites(1, SiteOf("leftovers.c", "unmatched")));
+  EXPECT_THAT(finding.evidence[0].detail, HasSubstr("to rank 0, tag 6"));
+  ExpectWithout("unmatched-message", "leftovers", {"message", "tidy"});
+}
+
+TEST_P(Observations, HandleLeak) {
+  const ReportedFinding finding = With("handle-leak", "leftovers", {"handles", "sloppy"});
+  EXPECT_THAT(finding.ranks, ElementsAre(1));
+  ASSERT_EQ(finding.evidence.size(), 1);
+  EXPECT_TRUE(finding.Cites(1, SiteOf("leftovers.c", "datatype")));
+  EXPECT_EQ(finding.evidence[0].detail, "100 datatypes");
+  ExpectWithout("handle-leak", "leftovers", {"handles", "tidy"});
+}
+
+TEST_P(Observations, RequestLeak) {
+  const ReportedFinding finding = With("handle-leak", "leftovers", {"requests", "sloppy"});
+  EXPECT_THAT(finding.ranks, ElementsAre(0));
+  EXPECT_TRUE(finding.Cites(0, SiteOf("leftovers.c", "request")));
+  ExpectWithout("handle-leak", "leftovers", {"requests", "tidy"});
+}
+
+INSTANTIATE_FOR_EACH_MPI(Observations);
+
+}  // namespace
+}  // namespace uctrace::test
