@@ -81,6 +81,11 @@ Comm* Add(Word handle, abi::CommRow row, const Members& members, const Members* 
   return comm;
 }
 
+// Mixed twice, since Mix(1, 1) is 1: the first copy of MPI_COMM_WORLD must not pass for it.
+uint64_t ChildIdentity(const Comm& parent, uint64_t creation) {
+  return Mix(Mix(0, parent.row->identity), creation);
+}
+
 // The same on both sides of an intercommunicator.
 uint64_t DigestOf(const Members& members, const Members* remote) {
   if (remote == nullptr) return members.digest;
@@ -143,7 +148,7 @@ void AdoptResult(const Invocation& invocation, Comm* parent, uint32_t site) {
     row.parent = parent->row->comm;
     row.flags = parent->row->flags & abi::kCommNoIdentity;
     // Members that get MPI_COMM_NULL count the creation too.
-    row.identity = Mix(parent->row->identity, by_all ? ++parent->creations : 0);
+    row.identity = ChildIdentity(*parent, by_all ? ++parent->creations : 0);
   } else if (invocation.Has(stringtag)) {
     row.identity = recorder::DigestText(PointerOf<const char>(invocation[stringtag]));
   } else {
@@ -187,7 +192,7 @@ void Retire(Comm& comm) {
 }
 
 Comm* AddSeries(Comm& parent, const char* name) {
-  const abi::CommRow row{.identity = Mix(parent.row->identity, ++parent.creations),
+  const abi::CommRow row{.identity = ChildIdentity(parent, ++parent.creations),
                          .flags = static_cast<uint8_t>(parent.row->flags & abi::kCommNoIdentity),
                          .parent = parent.row->comm};
   Comm* series = Add(0, row, *parent.members, parent.is_inter() ? parent.peers : nullptr);
