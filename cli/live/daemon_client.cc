@@ -53,7 +53,9 @@ Result<Reply> DaemonClient::Call(Method method, const Request& request, Seconds 
   const grpc::Status status = (stub.*method)(&context, request, &reply);
   if (status.ok()) return reply;
   hung_ = status.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED;
-  absent_ = status.error_code() == grpc::StatusCode::UNAVAILABLE;
+  // A daemon that is just leaving cancels the calls that it has not begun.
+  absent_ = status.error_code() == grpc::StatusCode::UNAVAILABLE ||
+            status.error_code() == grpc::StatusCode::CANCELLED;
   return failed(hung_ ? fmt::format("waited {} s", patience.count()) : status.error_message());
 }
 
