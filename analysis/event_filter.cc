@@ -3,14 +3,21 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <set>
 
 namespace uctrace::analysis {
 namespace {
 
+bool Fits(const std::string& pattern, const std::string& name) {
+  return fnmatch(pattern.c_str(), name.c_str(), FNM_CASEFOLD) == 0;
+}
+
+bool FitsAny(const std::string& pattern, const std::set<std::string>& names) {
+  return std::ranges::any_of(names, [&](const std::string& name) { return Fits(pattern, name); });
+}
+
 bool AdmitsName(const std::vector<std::string>& patterns, const std::string* name) {
-  const auto fits = [name](const std::string& pattern) {
-    return fnmatch(pattern.c_str(), name->c_str(), FNM_CASEFOLD) == 0;
-  };
+  const auto fits = [name](const std::string& pattern) { return Fits(pattern, *name); };
   return patterns.empty() || (name != nullptr && std::ranges::any_of(patterns, fits));
 }
 
@@ -42,6 +49,32 @@ bool EventFilter::Admits(const LinkedEvent& linked) const {
          peers.Admits(linked.peer_rank) && AdmitsName(names, &linked.op->name) &&
          AdmitsName(calls, owned ? &linked.call->name : nullptr) &&
          AdmitsName(transports, linked.interface ? &linked.interface->transport : nullptr);
+}
+
+std::vector<std::string> EventFilter::HopelessPatterns(const model::Job& job) const {
+  std::set<const model::OpTable*> tables;
+  std::set<std::string> recordable;
+  std::set<std::string> opened;
+  for (const model::Process& process : job.processes) {
+    for (const model::Interface& interface : process.interfaces) opened.insert(interface.transport);
+    if (process.ops == nullptr || !tables.insert(process.ops.get()).second) continue;
+    for (const model::Op& op : *process.ops) recordable.insert(op.name);
+  }
+  std::vector<std::string> sentences;
+  for (const auto* patterns : {&names, &calls}) {
+    for (const std::string& pattern : *patterns) {
+      if (FitsAny(pattern, recordable)) continue;
+      sentences.push_back("'" + pattern + "' is no call or operation that uctrace records");
+    }
+  }
+  std::string list;
+  for (const std::string& name : opened) list += name.empty() ? "" : " " + name;
+  for (const std::string& pattern : transports) {
+    if (FitsAny(pattern, opened)) continue;
+    sentences.push_back("'" + pattern + "' is no transport of this job; it opened" +
+                        (list.empty() ? " none" : ":" + list));
+  }
+  return sentences;
 }
 
 }  // namespace uctrace::analysis

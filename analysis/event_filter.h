@@ -40,6 +40,9 @@ struct EventFilter {
   model::TimeNs until = std::numeric_limits<model::TimeNs>::max();
 
   bool Admits(const LinkedEvent& linked) const;
+
+  // A sentence for each pattern that no event of this job can fit, such as a misspelt one.
+  std::vector<std::string> HopelessPatterns(const model::Job& job) const;
 };
 
 }  // namespace uctrace::analysis

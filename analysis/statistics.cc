@@ -6,6 +6,8 @@
 #include <map>
 #include <tuple>
 
+#include "analysis/measures/time_use.h"
+
 namespace uctrace::analysis {
 namespace {
 
@@ -91,6 +93,9 @@ Statistics CountTotals(const model::Job& job, const Links& links,
   Statistics statistics;
   for (const ProcessIndex index : processes) {
     const model::Process& process = job.processes[index];
+    if (const TimeUse use = TimeUseOf(process); IsMpiRank(process) && use.run > 0) {
+      statistics.waits.push_back({index, use.run, use.run - use.work});
+    }
     CountCalls(process, index, Layer::kMpi, statistics.mpi_calls);
     CountCalls(process, index, Layer::kUcp, statistics.ucp_calls);
     CountPairs(process, index, statistics.pairs);

@@ -43,8 +43,16 @@ struct TransportTotal {
   uint64_t errors = 0;
 };
 
+// How much of its run a rank waited in MPI, as TimeUse has it. In nanoseconds.
+struct WaitTotal {
+  ProcessIndex process = 0;
+  double run = 0;
+  double waited = 0;
+};
+
 // Each vector is ordered by its leading fields. The names point into the job.
 struct Statistics {
+  std::vector<WaitTotal> waits;
   std::vector<CallTotal> mpi_calls;
   std::vector<CallTotal> ucp_calls;
   std::vector<PairTotal> pairs;

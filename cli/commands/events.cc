@@ -125,6 +125,7 @@ class Events : public Command {
     NoteCaveats(job);
     if (coverage.empty()) return Fail({"no events of job " + job.id + " can be read"});
     NoteWrappedRings(job, coverage);
+    for (const std::string& sentence : filter_.HopelessPatterns(job)) Note(sentence);
     if (callers_ && std::ranges::none_of(job.processes, HasCallers)) {
       Note("no callers were recorded; run the job with UCTRACE_BACKTRACE=8 to have 8 of each call");
     }

@@ -13,7 +13,7 @@ class Stats : public Command {
  public:
   Help Describe() const override {
     return {.name = "stats",
-            .summary = "Show a job's totals by call, pair of ranks and transport",
+            .summary = "Show a job's totals by rank, call, pair of ranks and transport",
             .details = "The totals cover the whole run, also after the rings have wrapped.",
             .examples = {{"stats", "Where the newest job's time and bytes went"},
                          {"stats --rank 0-3 --all", "Every row of four ranks, with their peers"},

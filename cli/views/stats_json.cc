@@ -63,6 +63,11 @@ void WriteStatistics(const model::Job& job, const analysis::Statistics& statisti
   const auto write_call = [&](const analysis::CallTotal& call) { WriteCall(job, call, json); };
   json.Object([&] {
     WriteJobAndCaveats(job, json);
+    json.Key("waits").Objects(statistics.waits, [&](const analysis::WaitTotal& wait) {
+      WriteEnd("rank", job.processes[wait.process], json);
+      json.Member("run_seconds", wait.run / 1e9);
+      json.Member("waited_seconds", wait.waited / 1e9);
+    });
     json.Key("calls").Objects(statistics.mpi_calls, write_call);
     json.Key("pairs").Objects(statistics.pairs, [&](const analysis::PairTotal& pair) {
       WriteEnd("src", job.processes[pair.src], json);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "analysis/measures/time_use.h"
 #include "analysis/names.h"
 #include "cli/table.h"
 #include "cli/views/stats.h"
@@ -14,6 +15,7 @@ using model::SizeText;
 using std::to_string;
 
 constexpr size_t kTopRows = 16;
+constexpr size_t kExtremeRanks = 3;
 constexpr Align kRight = Align::kRight;
 
 std::string UnlessZero(uint64_t count) { return count == 0 ? "" : to_string(count); }
@@ -25,6 +27,26 @@ std::string TimeUnlessZero(model::DurationNs time) {
 class Sections {
  public:
   Sections(const model::Job& job, bool all, Output& out) : job_(job), all_(all), out_(out) {}
+
+  // The rank that waits least is the one that the others wait for, so it comes first.
+  void Waits(std::vector<analysis::WaitTotal> waits) {
+    const size_t count = waits.size();
+    if (!all_) {
+      std::ranges::stable_sort(waits, {}, [](auto& wait) { return wait.waited / wait.run; });
+      if (count > 2 * kExtremeRanks) {
+        waits.erase(waits.begin() + kExtremeRanks, waits.end() - kExtremeRanks);
+      }
+    }
+    Print(waits.size() == count
+              ? "Time waited in MPI"
+              : fmt::format("Time waited in MPI: the least and the most of {} ranks", count),
+          waits, {{"RANK", kRight}, {"RUN", kRight}, {"WAITED", kRight}, {"SHARE", kRight}},
+          [&](const analysis::WaitTotal& wait) -> Table::Row {
+            return {RankOrPlace(job_.processes[wait.process]), analysis::TimeSpentText(wait.run),
+                    analysis::TimeSpentText(wait.waited),
+                    analysis::ShareText(wait.waited, wait.run)};
+          });
+  }
 
   void Calls(std::string_view title, const std::vector<analysis::CallTotal>& calls) {
     std::vector<analysis::CallSummary> rows;
@@ -133,6 +155,7 @@ class Sections {
 void PrintStatistics(const model::Job& job, const analysis::Statistics& statistics, bool all,
                      Output& out) {
   Sections sections(job, all, out);
+  sections.Waits(statistics.waits);
   sections.Calls("MPI calls", statistics.mpi_calls);
   sections.Pairs(statistics.pairs);
   sections.Calls("UCP calls", statistics.ucp_calls);

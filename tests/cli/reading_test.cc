@@ -108,6 +108,14 @@ TEST_F(Reading, EventFiltersCombine) {
   EXPECT_THAT(Text("events", {"--call", "MPI_Recv"}).out, HasSubstr("No events match"));
 }
 
+TEST_F(Reading, AFilterThatNothingCanFitIsNamed) {
+  PublishJob();
+  EXPECT_THAT(Text("events", {"--name", "mpi_isend,MPI_Snd", "--transport", "t*,rc*"}).err,
+              AllOf(HasSubstr("'MPI_Snd' is no call"), Not(HasSubstr("mpi_isend")),
+                    HasSubstr("'rc*' is no transport of this job; it opened: tcp"),
+                    Not(HasSubstr("'t*'"))));
+}
+
 TEST_F(Reading, AnUnknownOriginIsStated) {
   SegmentBuilder second = Sender(1);
   const uint32_t site = second.Site("MPI_Barrier", "halo.c", 30);

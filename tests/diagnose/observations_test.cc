@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "tests/diagnose/scenario.h"
+#include "tests/support/ask.h"
 
 namespace uctrace::test {
 namespace {
@@ -41,6 +42,10 @@ TEST_P(Observations, LateRank) {
     EXPECT_TRUE(finding.Cites(rank, SiteOf("imbalance.c", "allreduce"))) << rank;
   }
   EXPECT_THAT(finding.summary, HasSubstr("cost ranks 0,2"));
+  // It slept for 1.6 s, and `stats` shows the same imbalance.
+  const nlohmann::json late = Ask({"stats", work()}).at("waits").at(1);
+  EXPECT_GE(late.at("run_seconds").get<double>() - late.at("waited_seconds").get<double>(), 1.5);
+  EXPECT_THAT(Ctl({"stats", work()}).out, testing::ContainsRegex("SHARE\n +1 "));
   ExpectWithout("late-rank", "imbalance", {"even"});
 }
 

@@ -63,7 +63,7 @@ class Lammps : public IsolatedTest, public testing::WithParamInterface<int> {
   }
 };
 
-TEST_P(Lammps, PairsEqualOpenMpisOwnMonitoring) {
+TEST_P(Lammps, IsHealthyAndItsPairsEqualOpenMpisOwnMonitoring) {
   const int ranks = GetParam();
   WriteFile("melt.in", kInput);
   const Totals expected = Monitored(ranks);
@@ -91,6 +91,13 @@ TEST_P(Lammps, PairsEqualOpenMpisOwnMonitoring) {
   for (const auto& [pair, totals] : expected) {
     EXPECT_GE(carried[pair], totals.second);
     EXPECT_LE(carried[pair], totals.second + totals.second / 20 + 65536);
+  }
+
+  // Only what a small or busy machine makes true may be found.
+  const json diagnosis = Ask({"diagnose", work()});
+  EXPECT_EQ(diagnosis.at("verdict"), "healthy") << diagnosis;
+  for (const json& finding : diagnosis.at("findings")) {
+    EXPECT_THAT(finding.at("kind"), testing::AnyOf("shared-core", "late-rank")) << finding;
   }
 }
 
