@@ -137,8 +137,9 @@ TEST_P(Harm, AnotherPmpiToolBeforeOrAfter) {
 }
 
 TEST_P(Harm, AnAddressSanitizerBuild) {
+  // The MPIs leak, and MPICH 5 copies from beyond a buffer of its own as it starts.
   const Recording job = Compare(2, Habit("exchange", {"-fsanitize=address"}), "sum 4",
-                                {"ASAN_OPTIONS=detect_leaks=0"});
+                                {"ASAN_OPTIONS=detect_leaks=0:replace_intrin=0"});
   EXPECT_EQ(CallCounts(job[1])["MPI_Allreduce"], 1);
 }
 
@@ -181,6 +182,7 @@ TEST_P(Harm, DisablingLeavesNoSegment) {
 }
 
 TEST_P(Harm, SharedMemoryThatIsTinyFullOrReadOnly) {
+  if (stack().mpi.name == "mpich5") GTEST_SKIP() << "MPICH 5 itself dies of SIGBUS there";
   const Argv command = Habit("exchange");
   const auto remount = [](uint64_t flags, const char* options) {
     Check(mount("tmpfs", "/dev/shm", "tmpfs", flags, options), "mount");

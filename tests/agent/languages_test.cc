@@ -13,14 +13,14 @@ using testing::StartsWith;
 
 class Languages : public StackTest {
  protected:
-  // All the ring programs make the same calls.
-  static Recording RecordRing(const Argv& command, const std::string& init = "MPI_Init") {
+  // All the ring programs make the same calls. `form` is "_c" for the large-count ones.
+  static Recording RecordRing(const Argv& command, const std::string& init = "MPI_Init", const std::string& form = "") {
     Recording job = Collect(RunCommand(stack().mpi.Launch(2, Preloaded(command))));
     EXPECT_TRUE(job.outcome.ok()) << job.outcome;
     EXPECT_THAT(CallCounts(job[0]),
-                ElementsAre(Pair("MPI_Allgatherv", 1), Pair("MPI_Comm_set_name", 1),
-                            Pair("MPI_Finalize", 1), Pair(init, 1), Pair("MPI_Irecv", 1),
-                            Pair("MPI_Send", 1), Pair("MPI_Wait", 1)));
+                ElementsAre(Pair("MPI_Allgatherv" + form, 1), Pair("MPI_Comm_set_name", 1),
+                            Pair("MPI_Finalize", 1), Pair(init, 1), Pair("MPI_Irecv" + form, 1),
+                            Pair("MPI_Send" + form, 1), Pair("MPI_Wait", 1)));
     EXPECT_EQ(ChannelOf(job[0], 1, 5).sent_bytes, 16);
     EXPECT_EQ(ChannelOf(job[0], 1, 5).received_bytes, 16);
     EXPECT_EQ(FindComm(job[0], kWorldComm)->name, "everyone");
@@ -60,9 +60,11 @@ TEST_P(Languages, Fortran2008) { RecordFortran("2008"); }
 
 TEST_P(Languages, Python) {
   if (stack().python.empty()) GTEST_SKIP() << "no mpi4py is installed for this stack";
-  const Recording job = RecordRing({stack().python, SourcePath("ring.py")}, "MPI_Init_thread");
-  EXPECT_EQ(SendSite(job), Marked("ring.py", "send"));
-  EXPECT_EQ(job[0].sites[Only(job[0], "MPI_Send").site].frame.locations.at(0).function, "échange");
+  const std::string form = stack().IsOpenMpi() ? "" : "_c";
+  const Recording job = RecordRing({stack().python, SourcePath("ring.py")}, "MPI_Init_thread", form);
+  const model::SiteId send = Only(job[0], "MPI_Send" + form).site;
+  EXPECT_EQ(SiteText(job[0], send), Marked("ring.py", "send"));
+  EXPECT_EQ(job[0].sites[send].frame.locations.at(0).function, "échange");
 }
 
 using OtherMpi = IsolatedTest;

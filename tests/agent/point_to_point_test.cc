@@ -74,7 +74,7 @@ TEST_P(PointToPoint, ARunOfFruitlessPollsIsOneRecord) {
 
 TEST_P(PointToPoint, TotalsStayExactWhenTheRingWrapsAndTagsMerge) {
   const Recording job = Succeed(2, "many_tags", {"UCTRACE_BUFFER_SIZE=16K"});
-  EXPECT_GT(job[0].losses.overwritten, 6000);
+  EXPECT_GT(job[0].losses.overwritten, 6000 - 256) << "the ring has 256 records";
   EXPECT_EQ(CallCounts(job[0])["MPI_Send"], 6000);
   uint64_t bytes = 0;
   for (const model::Channel& channel : job[0].channels) bytes += channel.sent_bytes;
