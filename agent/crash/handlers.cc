@@ -33,6 +33,12 @@ bool IsOnAlternateStack(const ucontext_t& context) {
   return here - reinterpret_cast<uintptr_t>(context.uc_stack.ss_sp) < context.uc_stack.ss_size;
 }
 
+// UCX's and Open MPI's handlers raise the signal again and return. That is no recovery.
+bool IsPending(int signal) {
+  sigset_t pending;
+  return sigpending(&pending) == 0 && sigismember(&pending, signal) == 1;
+}
+
 void OnFatalSignal(int signal, siginfo_t* info, void* raw_context) {
   const struct sigaction& before = previous[signal];
   // A later handler that chains to this one may have no more to pass on than the number.
@@ -51,7 +57,7 @@ void OnFatalSignal(int signal, siginfo_t* info, void* raw_context) {
   errno = saved;
   if (!handled) return;
   before.sa_sigaction(signal, info, raw_context);  // A plain handler ignores the extra arguments.
-  if (noted) NoteHandlerReturned();
+  if (noted && !IsPending(signal)) NoteHandlerReturned();
 }
 
 }  // namespace
