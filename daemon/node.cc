@@ -122,22 +122,26 @@ void Node::SettleIfDead(const SharedWatched& process) {
 }
 
 void Node::CaptureStalls() {
-  std::map<std::pair<uint32_t, std::string_view>, std::vector<Watched*>> jobs;
+  std::map<std::pair<uint32_t, std::string_view>, std::vector<SharedWatched>> jobs;
   for (const auto& [id, process] : processes_) {
     if (process->death.dying()) continue;
-    jobs[{process->segment->owner.uid, process->job_key}].push_back(process.get());
+    jobs[{process->segment->owner.uid, process->job_key}].push_back(process);
   }
   for (const auto& [key, members] : jobs) {
+    // Stalls may follow each other faster than they are dumped. One that lasts is caught later.
+    if (std::ranges::any_of(members, &Watched::stall_dump_due)) continue;
     std::vector<Progress*> progress;
     progress.reserve(members.size());
-    for (Watched* process : members) progress.push_back(&process->progress);
+    for (const SharedWatched& process : members) progress.push_back(&process->progress);
     if (!BeginsStall(progress)) continue;
     LogInfo(fmt::format("job {} of uid {} has stalled", key.second, key.first));
     const auto reports = std::make_shared<std::vector<proto::Report>>();
-    for (const Watched* process : members) {
+    for (const SharedWatched& process : members) {
+      process->stall_dump_due = true;
       DumpOrder order = OrderFor(*process, DumpReason::kStall);
-      order.done = [this, reports, count = members.size()](const proto::Report& report) {
+      order.done = [this, process, reports, count = members.size()](const proto::Report& report) {
         const Lock lock(mutex_);
+        process->stall_dump_due = false;
         reports->push_back(report);
         if (reports->size() < count) return;
         runs_.NoteStall(*reports);

@@ -68,6 +68,7 @@ class Node {
     os::Clock::time_point sampled;
     bool claimed = false;
     bool error_dump_due = false;
+    bool stall_dump_due = false;
     bool settled = false;  // Its last dump is on the way. It is forgotten once that is done.
     std::optional<proto::Report> last_report;
   };
