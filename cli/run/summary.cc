@@ -154,14 +154,29 @@ void AddLiving(const store::JobEntry& entry, const Reports& living, model::Job& 
   job.earlier.assign(job.processes.size(), std::nullopt);
 }
 
-void PrintVerdict(const store::JobEntry& entry, const Reports& living) {
+void PrintVerdict(const model::Job& job, const analysis::Diagnosis& diagnosis) {
+  Output err(STDERR_FILENO);
+  PrintVerdictBriefly(job, diagnosis, err);
+}
+
+void ExplainFailure(const store::JobEntry& entry, const Reports& living) {
   Result<model::Job> job = store::LoadJob(entry, {.earlier = true});
   if (!job) return Note(job.error().message);
   AddLiving(entry, living, *job);
   const analysis::Diagnosis diagnosis = analysis::Diagnose(*job);
-  if (diagnosis.verdict.kind == analysis::FindingKind::kHealthy) return;
-  Output err(STDERR_FILENO);
-  PrintVerdictBriefly(*job, diagnosis, err);
+  if (diagnosis.verdict.kind != analysis::FindingKind::kHealthy) PrintVerdict(*job, diagnosis);
+}
+
+void ExplainStall(const store::JobEntry& entry) {
+  const Result<model::Job> job = store::LoadJob(entry, {.earlier = true});
+  if (!job) return Note(job.error().message);
+  analysis::Diagnosis diagnosis = analysis::Diagnose(*job);
+  // The daemon judges each rank by itself, and the analysis all of them together.
+  const bool moves = diagnosis.verdict.kind == analysis::FindingKind::kHealthy;
+  Note(fmt::format("job {} {}; it was dumped, and is left running", entry.id,
+                   moves ? "has had a long wait" : "has stalled so far"));
+  if (moves) diagnosis.verdict.summary = "the job as a whole is making progress.";
+  PrintVerdict(*job, diagnosis);
 }
 
 // Each layer that is not recorded and each bad setting, once.
@@ -213,7 +228,7 @@ void NoteJob(const RunContext& run, const store::JobEntry& job, const Reports& a
   Note(fmt::format("recorded job {}: {}, {}, {}", job.id, summary.program, summary.size,
                    summary.ending));
   NoteUnrecorded(run, job, all);
-  if (HasFailed(job)) PrintVerdict(job, living);
+  if (HasFailed(job)) ExplainFailure(job, living);
   Note("next: " + NextCommand(HasFailed(job) ? "diagnose" : "stats", WorkPathOf(job), job.id));
 }
 
@@ -252,8 +267,7 @@ void NoteStall(const RunContext& run, const proto::Stall& stall) {
     NoteTrouble(reports);
     for (const store::JobEntry& job : JobsOf(run, reports, /*complete=*/true)) {
       if (job.key != reports.front().process().job_key()) continue;
-      Note(fmt::format("job {} has stalled so far; it was dumped, and is left running", job.id));
-      PrintVerdict(job, {});
+      ExplainStall(job);
       Note("next: " + NextCommand("diagnose", WorkPathOf(job), job.id));
     }
   });

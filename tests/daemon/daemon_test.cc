@@ -291,7 +291,7 @@ TEST_F(Daemon, AnOomKillIsToldFromTheCleanUpThatFollows) {
   ASSERT_EQ(ranks.size(), 2) << outcome;
   EXPECT_EQ(model::DeathText(*ranks[0].dump.death), "killed by SIGKILL");
   EXPECT_EQ(model::DeathText(*ranks[1].dump.death), "killed by SIGKILL (out of memory)");
-  EXPECT_THAT(outcome.err, testing::ContainsRegex("\nKilled: [^\n]*rank 1"));
+  EXPECT_THAT(outcome.err, testing::ContainsRegex("uctrace: Killed: [^\n]*rank 1"));
 }
 
 }  // namespace

@@ -224,7 +224,8 @@ TEST_P(RunVerdict, NamesTheRankAndLineThatEndedTheJob) {
     EXPECT_FALSE(outcome.ok());
     EXPECT_EQ(outcome.out.find(verdict), std::string::npos);
     EXPECT_THAT(outcome.err,
-                testing::ContainsRegex("\n" + verdict + ": [^\n]*rank 1[^\n]*\n  rank 1 [^\n]*" +
+                testing::ContainsRegex("uctrace: " + verdict +
+                                       ": [^\n]*rank 1[^\n]*\nuctrace:   rank 1 [^\n]*" +
                                        PuppetPlace(step)));
   }
 }
@@ -262,8 +263,9 @@ TEST_P(RunInside, TheDaemonOutlivesTheLaunchersCleanUp) {
   EXPECT_FALSE(outcome.ok());
   EXPECT_EQ(Count(outcome.err, "recorded job"), 1) << outcome;
   EXPECT_THAT(outcome.err, HasSubstr("rank 1 killed by SIGSEGV"));
-  EXPECT_THAT(outcome.err, testing::ContainsRegex("\nCrash: rank 1 [^\n]*\n  rank 1 [^\n]*" +
-                                                  PuppetPlace("fault")));
+  EXPECT_THAT(outcome.err,
+              testing::ContainsRegex("uctrace: Crash: rank 1 [^\n]*\nuctrace:   rank 1 [^\n]*" +
+                                     PuppetPlace("fault")));
   EXPECT_EQ(AwaitDumps(work(), "stackcore", 3).at(1).dump.death->order, 1);
   EXPECT_TRUE(WaitUntil([] { return Daemons().empty() && Segments().empty(); }));
 }

@@ -76,19 +76,18 @@ TEST_P(Stall, EachEpisodeIsDumpedOnceForAllRanksWithTheirStacks) {
   WriteFile("second", "");
   const Outcome outcome = job.Wait();
   EXPECT_TRUE(outcome.ok()) << outcome;
-  EXPECT_THAT(outcome.err, HasSubstr("stalled so far"));
+  EXPECT_THAT(outcome.err, HasSubstr("it was dumped, and is left running"));
 }
 
 TEST_P(Stall, APollingLoopIsDumpedWhileAnotherRankWorks) {
-  const BackgroundCommand job(
-      Job(2, {"ready", "0:poll", "1:work=never"}, "300ms", Placement::kInside));
+  const BackgroundCommand job(Job(2, {"0:poll", "1:work=never"}, "1.5", Placement::kInside));
   const auto polled_for_the_timeout = [](const model::Process& process) {
     return !process.threads.at(0).polls.empty() &&
-           process.dump.time - process.dump.last_progress >= kTimeout;
+           process.dump.time - process.dump.last_progress >= 1'500'000'000;
   };
   EXPECT_TRUE(WaitUntil(
       [&] { return std::ranges::any_of(Dumps(work(), "schedule"), polled_for_the_timeout); }));
-  AwaitText(job, "stalled so far");
+  AwaitText(job, "polling for any rank");
 }
 
 TEST_P(Stall, RunSaysWhoWaitsForWhomAndLeavesTheJobRunning) {
@@ -100,8 +99,9 @@ TEST_P(Stall, RunSaysWhoWaitsForWhomAndLeavesTheJobRunning) {
     WriteFile("go", "");
     const Outcome outcome = job.Wait();
     EXPECT_TRUE(outcome.ok()) << outcome;
-    EXPECT_THAT(outcome.err, ContainsRegex("\nAbsent rank: rank 0 has waited [^\n]* for rank 1"));
-    EXPECT_THAT(outcome.err, ContainsRegex("\n  rank 1 [^\n]*" + PuppetPlace("await")));
+    EXPECT_THAT(outcome.err,
+                ContainsRegex("uctrace: Absent rank: rank 0 has waited [^\n]* for rank 1"));
+    EXPECT_THAT(outcome.err, ContainsRegex("\nuctrace:   rank 1 [^\n]*" + PuppetPlace("await")));
     // A stall that ended is no verdict.
     EXPECT_THAT(outcome.err, ContainsRegex("exited with code 0\nuctrace: next: [^\n]* stats "));
   }
@@ -111,6 +111,16 @@ TEST_P(Stall, AJobThatNoLongerCallsMpiIsDumped) {
   const BackgroundCommand job(Job(2, {"await=never"}));
   EXPECT_TRUE(
       WaitUntil([&] { return !DumpsAt(0, "await").empty() && !DumpsAt(1, "await").empty(); }));
+}
+
+TEST_P(Stall, EpisodesInQuickSuccessionLeaveNoBacklogOfDumps) {
+  Argv steps;
+  for (int i = 0; i < 12; ++i) steps.insert(steps.end(), {"barrier", "nap"});
+  setenv("UCTRACE_RECORD_NUM", "100", 1);
+  EXPECT_TRUE(RunCommand(Job(1, steps, "10ms")).ok());
+  const std::vector<model::Process> dumps = Dumps(work(), "schedule");
+  // One may have been on its way, and one ordered on a sample from just before.
+  EXPECT_LE(std::ranges::count(dumps, MpiPhase::kFinalized, &model::Process::mpi_phase), 2);
 }
 
 TEST_P(Stall, AJobThatHasFinalizedIsNot) {

@@ -17,7 +17,7 @@ using testing::IsEmpty;
 using testing::IsSupersetOf;
 
 // A job's status and output, but for what differs between any two runs (pids, and the order of the
-// ranks' lines) and for what `run` says once the job has ended.
+// ranks' lines) and for what `run` itself says.
 std::multiset<std::string> Seen(const Outcome& outcome) {
   std::multiset<std::string> seen = {"code " + std::to_string(outcome.exit_code),
                                      "signal " + std::to_string(outcome.signal)};
@@ -25,8 +25,10 @@ std::multiset<std::string> Seen(const Outcome& outcome) {
   for (std::string line; std::getline(out, line);) {
     seen.insert("out: " + (line.starts_with("ready ") ? line.substr(0, line.rfind(' ')) : line));
   }
-  std::istringstream err(outcome.err.substr(0, outcome.err.find("uctrace: ")));
-  for (std::string line; std::getline(err, line);) seen.insert("err: " + line);
+  std::istringstream err(outcome.err);
+  for (std::string line; std::getline(err, line);) {
+    if (!line.starts_with("uctrace: ")) seen.insert("err: " + line);
+  }
   return seen;
 }
 

@@ -107,6 +107,7 @@ static void take_step(char* step) {
   }
   STEP("await") await_file(value);
   STEP("pause") pause();
+  STEP("nap") usleep(40000);
   STEP("work") work_until(value);
   STEP("receive") receive();
   STEP("poll") poll_for_message();
