@@ -17,16 +17,21 @@ void AddFrame(const model::Process& process, const model::Frame& frame,
 
 }  // namespace
 
+std::vector<Caller> CallersOf(const model::Process& process, model::SiteId site) {
+  const model::Site& row = process.sites[site];
+  if (row.callers.empty()) return {};
+  std::vector<Caller> callers;
+  AddFrame(process, row.frame, callers);
+  callers.erase(callers.begin());  // The site itself. What it was inlined into remains.
+  for (const model::Frame& frame : row.callers) AddFrame(process, frame, callers);
+  return callers;
+}
+
 std::vector<Caller> CallersOf(const LinkedEvent& linked) {
   const model::Event& event = *linked.event;
-  const model::Site& site = linked.process->sites[event.site];
-  const bool is_call = site.op == event.op && !event.Has(kFlagCompletion) && !event.Has(kFlagPart);
-  if (site.callers.empty() || !is_call) return {};
-  std::vector<Caller> callers;
-  AddFrame(*linked.process, site.frame, callers);
-  callers.erase(callers.begin());  // The site itself. What it was inlined into remains.
-  for (const model::Frame& frame : site.callers) AddFrame(*linked.process, frame, callers);
-  return callers;
+  const bool is_call = linked.process->sites[event.site].op == event.op &&
+                       !event.Has(kFlagCompletion) && !event.Has(kFlagPart);
+  return is_call ? CallersOf(*linked.process, event.site) : std::vector<Caller>();
 }
 
 }  // namespace uctrace::analysis

@@ -11,9 +11,14 @@ namespace uctrace::analysis {
 struct Caller {
   std::string function;  // Empty if unknown.
   std::string site;      // As model::FrameText has it.
+
+  auto operator<=>(const Caller&) const = default;
 };
 
-// Innermost first, inlined functions included. Empty unless the event is the call itself.
+// Innermost first, inlined functions included.
+std::vector<Caller> CallersOf(const model::Process& process, model::SiteId site);
+
+// Empty unless the event is the call itself.
 std::vector<Caller> CallersOf(const LinkedEvent& linked);
 
 }  // namespace uctrace::analysis

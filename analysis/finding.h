@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/callers.h"
 #include "analysis/links.h"
 
 namespace uctrace::analysis {
@@ -41,10 +42,11 @@ std::string_view Title(FindingKind kind);  // "Absent rank"
 // One fact about one process. Any of the texts may be empty. Views group those that are alike.
 struct Evidence {
   ProcessIndex process = 0;
-  std::string call;    // "MPI_Send"
-  std::string detail;  // "4.0 MiB to rank 1, tag 0"
-  std::string site;    // "halo.c:17"
-  std::string note;    // "waiting for rank 1"
+  std::string call;             // "MPI_Send"
+  std::string detail;           // "4.0 MiB to rank 1, tag 0"
+  std::string site;             // "halo.c:17"
+  std::string note;             // "waiting for rank 1"
+  std::vector<Caller> callers;  // Above the site, if call stacks were recorded.
 };
 
 struct Finding {

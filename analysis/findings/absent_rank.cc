@@ -45,8 +45,7 @@ std::vector<Finding> FindAbsentRanks(const Situation& situation) {
   for (const ProcessIndex index : absent) AddState(situation, index, finding);
   const bool placed =
       std::ranges::any_of(finding.evidence, [](auto& row) { return row.call.empty(); });
-  for (const ProcessIndex index : victims) AddState(situation, index, finding);
-  AddRequests(situation, victims, finding);
+  AddStatesInFull(situation, victims, finding);
   const bool near_misses = AddNearMisses(situation, victims, finding);
   AddStatesOfTheRest(situation, finding);
   if (finalized < absent.size()) {
@@ -54,11 +53,12 @@ std::vector<Finding> FindAbsentRanks(const Situation& situation) {
     if (!placed)
       finding.notes.emplace_back("No stack was taken there, so only its last call is known.");
     finding.advice =
-        "Find out why it does not come back to MPI. If it is only slow, raise the stall timeout.";
+        "Find out why that code does not come back to MPI. If it is only slow, raise the stall "
+        "timeout.";
   } else {
     finding.advice = near_misses ? "Check the tags and communicators of the near misses."
-                                 : "It has skipped a call that the others count on, or they "
-                                   "make one call too many.";
+                                 : "A call that the others count on was skipped before "
+                                   "MPI_Finalize, or they make one call too many.";
   }
   NoteFate(situation, finding);
   return {finding};

@@ -21,9 +21,11 @@ uint64_t Distance(const Disagreement& disagreement) {
 }
 
 std::vector<const Disagreement*> Choose(const Situation& situation, bool stuck) {
+  const bool job_is_stuck =
+      !situation.waits.deadlocked.empty() || !situation.waits.absent.empty() || IsHung(situation);
   std::vector<std::pair<uint64_t, const Disagreement*>> ranked;
   for (const Disagreement& disagreement : situation.disagreements) {
-    if (IsStuckAfter(situation, disagreement) != stuck) continue;
+    if ((job_is_stuck || HaveHaltedAfter(situation, disagreement)) != stuck) continue;
     ranked.emplace_back(Distance(disagreement), &disagreement);
   }
   std::ranges::sort(ranked);
@@ -38,6 +40,8 @@ Finding Describe(const Situation& situation, const Disagreement& disagreement, F
   Finding finding{kind, disagreement.culprits,
                   "the ranks disagree on " + DisagreementText(situation, disagreement) + "."};
   AddSides(situation, disagreement, finding);
+  const Position& sample = disagreement.sides.front().front();
+  NoteWhereItWasMade(situation.job.processes[sample.process], sample.row->comm, finding);
   return finding;
 }
 

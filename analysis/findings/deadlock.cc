@@ -15,6 +15,7 @@ struct Shape {
   bool sends = false;
   bool receives = false;
   bool collectives = false;
+  bool epochs = false;
   bool polls = false;
   bool doubts = false;
 };
@@ -29,6 +30,7 @@ Shape ShapeOf(const Situation& situation, const std::vector<ProcessIndex>& cycle
         shape.sends |= kind == OpKind::kSend;
         shape.receives |= kind == OpKind::kReceive || kind == OpKind::kProbe;
         shape.collectives |= kind == OpKind::kCollective;
+        shape.epochs |= kind == OpKind::kEpoch;
         shape.doubts |= need.certainty == Certainty::kDoubtful;
       }
     }
@@ -37,6 +39,10 @@ Shape ShapeOf(const Situation& situation, const std::vector<ProcessIndex>& cycle
 }
 
 std::string AdviceOn(const Shape& shape, bool near_misses, size_t ranks) {
+  if (shape.epochs) {
+    return "Open and close each epoch, and give each lock back, before waiting for a rank that "
+           "depends on it.";
+  }
   if (shape.collectives) {
     return "A collective needs all of its members, and one of them waits for something else "
            "first. Make the ranks agree on the order.";
@@ -48,6 +54,7 @@ std::string AdviceOn(const Shape& shape, bool near_misses, size_t ranks) {
   }
   if (near_misses) return "Check the tags and communicators of the near misses.";
   if (shape.receives && !shape.sends) {
+    if (ranks == 1) return "It has not sent itself that message. Use MPI_Isend first.";
     return "What they wait for has not been sent. One must send first, or all use MPI_Sendrecv.";
   }
   return "Check the order of these calls, and their peers, tags and communicators.";
@@ -63,8 +70,7 @@ std::vector<Finding> FindDeadlock(const Situation& situation) {
       fmt::format("{} {} for {}.", GroupPhrase(situation.job, cycle),
                   cycle.size() == 1 ? "has waited for itself" : "have waited for each other",
                   model::DurationText(CommonDuration(situation, cycle)));
-  for (const ProcessIndex index : cycle) AddState(situation, index, finding);
-  AddRequests(situation, cycle, finding);
+  AddStatesInFull(situation, cycle, finding);
   const bool near_misses = AddNearMisses(situation, cycle, finding);
   AddStatesOfTheRest(situation, finding);
   const Shape shape = ShapeOf(situation, cycle);
@@ -73,7 +79,7 @@ std::vector<Finding> FindDeadlock(const Situation& situation) {
   }
   if (shape.doubts) {
     finding.notes.emplace_back(
-        "The tables cannot tell which of the messages were matched, so some of these ranks may be "
+        "The record does not show exactly whom each of these ranks needs, so some of them may be "
         "victims.");
   }
 

@@ -15,7 +15,8 @@ void ExplainAbort(const Situation& situation, ProcessIndex index, Finding& findi
   finding.summary = fmt::format("{} called MPI_Abort with code {}.",
                                 GroupName(situation.job, {index}), process.abort->code);
   finding.evidence.push_back({index, "MPI_Abort", fmt::format("code {}", process.abort->code),
-                              model::SiteText(process, process.abort->site)});
+                              model::SiteText(process, process.abort->site), "",
+                              CallersOf(process, process.abort->site)});
   finding.advice = "The program gave up by itself. Look for its own message in the job's output.";
 }
 

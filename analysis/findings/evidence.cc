@@ -44,7 +44,12 @@ void AddWaits(const Situation& situation, ProcessIndex index, Finding& finding) 
     Evidence row = EvidenceOf(situation, index, wait.call, WhomText(wait));
     // Of a wait for requests, and of MPI_Sendrecv, the part that is held up says more.
     if (wait.needs.size() == 1) {
-      row.detail = OperationText(situation.job.processes[index], wait.needs[0].operation);
+      const Process& process = situation.job.processes[index];
+      const Operation& held = wait.needs[0].operation;
+      row.detail = OperationText(process, held);
+      if (wait.call.kind == OpKind::kWait && held.kind == OpKind::kCollective) {
+        row.detail = model::Printable(process.op(held.op).name) + " " + row.detail;
+      }
     } else if (wait.call.kind == OpKind::kWait && !wait.needs.empty()) {
       row.detail = model::CountText(wait.needs.size(), "unfinished request");
     }
@@ -137,8 +142,12 @@ std::string ClaimText(const model::Job& job, const Position& own, const Position
 Evidence EvidenceOf(const Situation& situation, ProcessIndex process, const Operation& operation,
                     std::string note) {
   const Process& self = situation.job.processes[process];
-  return {process, model::Printable(self.op(operation.op).name), OperationText(self, operation),
-          model::SiteText(self, operation.site), std::move(note)};
+  return {process,
+          model::Printable(self.op(operation.op).name),
+          OperationText(self, operation),
+          model::SiteText(self, operation.site),
+          std::move(note),
+          CallersOf(self, operation.site)};
 }
 
 Evidence EvidenceOfSend(const Situation& situation, const Queue& queue, bool largest,
@@ -181,14 +190,19 @@ void AddStatesOfTheRest(const Situation& situation, Finding& finding) {
   }
 }
 
-void AddRequests(const Situation& situation, const std::vector<ProcessIndex>& waiters,
-                 Finding& finding) {
+void AddStatesInFull(const Situation& situation, const std::vector<ProcessIndex>& waiters,
+                     Finding& finding) {
   for (const ProcessIndex index : waiters) {
+    AddState(situation, index, finding);
     for (const Wait& wait : situation.waits.of[index]) {
       for (const Need& need : wait.needs | std::views::take(kMostPerProcess)) {
+        if (finding.notes.size() < kMostPerProcess) {
+          NoteWhereItWasMade(situation.job.processes[index], need.operation.comm, finding);
+        }
         if (wait.call.kind != OpKind::kWait || need.operation.site == wait.call.site) continue;
-        finding.evidence.push_back(EvidenceOf(situation, index, need.operation,
-                                              need.unmatched ? "not matched" : "not finished"));
+        finding.evidence.push_back(
+            EvidenceOf(situation, index, need.operation,
+                       need.unmatched ? "its request, not matched" : "its request, not finished"));
       }
     }
   }
@@ -246,13 +260,27 @@ bool IsLive(const Situation& situation) {
          });
 }
 
+void NoteWhereItWasMade(const Process& process, uint32_t comm, Finding& finding) {
+  const model::Comm* row = model::FindComm(process, comm);
+  if (row == nullptr || !row->name.empty()) return;
+  const std::string site = model::SiteText(process, row->site);
+  if (site.empty()) return;
+  std::string note = fmt::format("The {} was made at {}.", model::CommName(process, comm), site);
+  if (std::ranges::find(finding.notes, note) == finding.notes.end()) {
+    finding.notes.push_back(std::move(note));
+  }
+}
+
 void NoteFate(const Situation& situation, Finding& finding) {
   const std::optional<ProcessIndex> first = situation.ends.FirstIf(EndKind::kKilled);
   if (!first) return;
-  finding.notes.push_back(
-      fmt::format("The job was ended in this state: {} was the first to go ({}).",
-                  GroupName(situation.job, {*first}),
-                  model::DeathText(*situation.job.processes[*first].dump.death)));
+  const model::Death& death = *situation.job.processes[*first].dump.death;
+  if (death.out_of_memory) {
+    finding.notes.push_back("Then " + GroupName(situation.job, {*first}) + " ran out of memory.");
+  } else {
+    finding.notes.push_back(death.signal ? "Then the job was " + model::DeathText(death) + "."
+                                         : "Then the job was ended from outside.");
+  }
 }
 
 void NoteMissingRanks(const Situation& situation, Finding& finding) {

@@ -15,12 +15,12 @@ Evidence EvidenceOf(const Situation& situation, ProcessIndex process, const Oper
 // Where the process was, and whom it waited for.
 void AddState(const Situation& situation, ProcessIndex process, Finding& finding);
 
-// The same for every member that the finding does not cite yet.
-void AddStatesOfTheRest(const Situation& situation, Finding& finding);
+// The same for each of these processes, with where it started the requests that it waits for.
+void AddStatesInFull(const Situation& situation, const std::vector<ProcessIndex>& waiters,
+                     Finding& finding);
 
-// Where these processes started the requests that they wait for in vain.
-void AddRequests(const Situation& situation, const std::vector<ProcessIndex>& waiters,
-                 Finding& finding);
+// The state of every member that the finding does not cite yet.
+void AddStatesOfTheRest(const Situation& situation, Finding& finding);
 
 // The messages that these processes' unmatched receives would have taken but for their tag or
 // communicator. Returns whether there are any.
@@ -37,7 +37,10 @@ void AddSides(const Situation& situation, const Disagreement& disagreement, Find
 // "collective #41 on MPI_COMM_WORLD: rank 2 called MPI_Bcast, ranks 0-1,3 called MPI_Barrier".
 std::string DisagreementText(const Situation& situation, const Disagreement& disagreement);
 
-// Of a stuck job: what ended it, or that it still lived.
+// Of a communicator or window that has only a number to go by.
+void NoteWhereItWasMade(const model::Process& process, uint32_t comm, Finding& finding);
+
+// Of a stuck job: what ended it.
 void NoteFate(const Situation& situation, Finding& finding);
 
 // Of a job that one rank ended: that the first to end may be among those without a record.

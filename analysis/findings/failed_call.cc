@@ -14,6 +14,9 @@ namespace {
 using model::Failure;
 using model::Process;
 
+// Every rank of a job may have survived a truncation of its own.
+constexpr size_t kMostNotes = 2;
+
 // The receives that the failed call may have been about.
 std::vector<Operation> ReceivesOf(const Process& process, const Failure& failure) {
   const OpKind kind = process.op(failure.call->op).kind;
@@ -61,12 +64,14 @@ void AddOtherEnd(const Situation& situation, ProcessIndex index, const Failure& 
       const bool last =
           !queue.merged && queue.length == 1 && queue.sent->last_send_bytes > receive.bytes;
       const uint64_t bytes = last ? queue.sent->last_send_bytes : queue.sent->largest_send_bytes;
-      finding.evidence.back().note += fmt::format(": room for {} B", receive.bytes);
+      if (finding.notes.size() < kMostNotes) {
+        finding.notes.push_back(
+            fmt::format("The message has {}{}, and the receive has room for {}.",
+                        last ? "" : "up to ", model::CountText(bytes, "byte"), receive.bytes));
+      }
       AddPosting(situation, index, receive, finding);
-      finding.evidence.push_back(EvidenceOfSend(
-          situation, queue, !last,
-          fmt::format("{} {} B", last ? "the message, of" : "its largest such message, of",
-                      bytes)));
+      finding.evidence.push_back(
+          EvidenceOfSend(situation, queue, !last, last ? "the send" : "the largest such send"));
       return;
     }
   }
@@ -99,6 +104,7 @@ void AddFailedCall(const Situation& situation, ProcessIndex process, const Failu
       {process, FailedCallName(self, failure), failure.call ? OneLine(failure.arguments) : "",
        failure.call ? model::SiteText(self, failure.call->site) : "", OneLine(failure.name)});
   if (!failure.call) return;
+  finding.evidence.back().callers = CallersOf(self, failure.call->site);
   if (self.op(failure.call->op).kind == OpKind::kCollective) {
     if (!failure.returned) AddOtherMembers(situation, process, *failure.call, finding);
   } else if (failure.name == "MPI_ERR_TRUNCATE" || failure.name == "MPI_ERR_IN_STATUS") {
@@ -107,7 +113,9 @@ void AddFailedCall(const Situation& situation, ProcessIndex process, const Failu
 }
 
 void NoteMpiText(const Failure& failure, Finding& finding) {
-  if (!failure.text.empty()) finding.notes.push_back("MPI said: " + OneLine(failure.text));
+  // Open MPI only spells the name out.
+  if (failure.text.empty() || failure.text.starts_with(failure.name + ":")) return;
+  finding.notes.push_back("MPI said: " + OneLine(failure.text));
 }
 
 void NoteUcxText(const Process& process, Finding& finding) {

@@ -17,8 +17,7 @@ void ExplainSuspicion(const Situation& situation, Finding& finding) {
   finding.summary = fmt::format("{} may be deadlocked, after {} without progress.",
                                 GroupPhrase(situation.job, cycle),
                                 model::DurationText(CommonDuration(situation, cycle)));
-  for (const ProcessIndex index : cycle) AddState(situation, index, finding);
-  AddRequests(situation, cycle, finding);
+  AddStatesInFull(situation, cycle, finding);
   AddNearMisses(situation, cycle, finding);
   const auto any = [&](const auto& test) {
     return std::ranges::any_of(cycle,

@@ -16,6 +16,9 @@ std::string AdviceOn(const model::Failure& failure) {
   if (failure.name == "MPI_ERR_RANK" || failure.name == "MPI_ERR_ROOT") {
     return "Check how that rank is computed, and the size of the communicator.";
   }
+  if (failure.name == "MPI_ERR_RMA_SYNC") {
+    return "Check which epochs of the window are open at this call.";
+  }
   return "Check the call's arguments against the error.";
 }
 

@@ -37,8 +37,9 @@ std::string Who(const model::Job& job, const std::vector<ProcessIndex>& processe
 Evidence CiteSite(const model::Job& job, ProcessIndex process, model::SiteId site,
                   std::string detail, std::string note) {
   const model::Process& own = job.processes[process];
-  return {process, model::Printable(own.op(own.sites[site].op).name), std::move(detail),
-          model::SiteText(own, site), std::move(note)};
+  return {process,           model::Printable(own.op(own.sites[site].op).name),
+          std::move(detail), model::SiteText(own, site),
+          std::move(note),   CallersOf(own, site)};
 }
 
 }  // namespace uctrace::analysis

@@ -17,7 +17,7 @@ constexpr DurationNs kDefaultTimeout = 300 * kSecond;
 
 // Between two polls, a loop that does nothing else takes less than the first. On a crowded machine
 // it may take up to the second.
-constexpr DurationNs kTightGap = 5'000;
+constexpr DurationNs kTightGap = 10'000;
 constexpr DurationNs kShortGap = 100'000;
 
 // By the process's own clock.
@@ -184,8 +184,9 @@ std::vector<Activity> FindActivities(const model::Job& job, const Roster& roster
     if (ends.moment != 0) activity.until = std::min(activity.until, ends.moment);
     // Had it not brought about its own end, it might have gone on to release anyone.
     const bool ended_the_job = ends.first == index && ends.of[index].kind != EndKind::kKilled;
-    if (activity.since > activity.until || ended_the_job) {
-      activity.stance = Stance::kRunning;
+    activity.is_late = activity.since > activity.until;
+    if (activity.is_late || ended_the_job) {
+      if (ended_the_job || activity.stance != Stance::kWaiting) activity.stance = Stance::kRunning;
       activity.since = activity.until;
     }
   }

@@ -34,6 +34,7 @@ struct Activity {
   model::TimeNs since = 0;
   model::TimeNs until = 0;
   model::DurationNs timeout = 0;  // The stall timeout; the default one if that was off.
+  bool is_late = false;           // It came into this state only after the job's first death.
   std::vector<const model::Thread*> waiting;
   const model::Thread* newest = nullptr;  // The thread that was last in MPI.
 

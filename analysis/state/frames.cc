@@ -77,6 +77,16 @@ std::optional<Place> OwnPlace(const Process& process, const Frame& frame) {
   return Place{model::FrameText(process, narrowed), model::Printable(own->function)};
 }
 
+// The name that the program used, where glibc's debug information has one of its own.
+std::string_view PublicName(std::string_view function) {
+  for (const std::string_view prefix : {"__GI_", "__libc_"}) {
+    if (function.starts_with(prefix) && !function.starts_with("__libc_start")) {
+      function.remove_prefix(prefix.size());
+    }
+  }
+  return function;
+}
+
 }  // namespace
 
 std::optional<Place> ApplicationPlace(const Process& process, const model::Stack& stack) {
@@ -86,7 +96,7 @@ std::optional<Place> ApplicationPlace(const Process& process, const model::Stack
     const std::string_view path = PathOf(process, frame);
     std::optional<Place> place = IsRuntime(path) ? std::nullopt : OwnPlace(process, frame);
     if (place) {
-      place->callee = model::Printable(callee);
+      place->callee = model::Printable(PublicName(callee));
       if (!path.empty() && !IsPackaged(path)) return place;
       if (!fallback) fallback = place;
     }

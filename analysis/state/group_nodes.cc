@@ -11,11 +11,29 @@ namespace {
 // Other keys are the first rank of a side of an intercommunicator.
 constexpr int64_t kEveryMember = INT64_MIN;
 constexpr int64_t kAbsentees = INT64_MIN + 1;
+constexpr int64_t kLockHolders = INT64_MIN + 2;
 
 // Naming the laggards at every one of thousands of counts would take quadratic time.
 constexpr size_t kMostNamedCounts = 32;
 
 int64_t SideOf(const model::Comm& row) { return row.members.empty() ? -1 : row.members[0].first; }
+
+bool HoldsALock(const model::Process& process) {
+  const auto locks = [&](model::OpId op) {
+    return process.op(op).name.starts_with("MPI_Win_lock");
+  };
+  uint64_t taken = 0;
+  uint64_t not_held = 0;
+  for (const model::Site& site : process.sites) {
+    if (locks(site.op)) taken += site.count;
+    if (process.op(site.op).name.starts_with("MPI_Win_unlock")) not_held += site.count;
+  }
+  // A site counts a call as it is entered.
+  for (const model::Thread& thread : process.threads) {
+    if (thread.inside && thread.call && locks(thread.call->op)) ++not_held;
+  }
+  return taken > not_held;
+}
 
 }  // namespace
 
@@ -45,6 +63,12 @@ Node GroupNodes::AnySender(const CommGroup& group, const model::Comm& own) {
 std::optional<Node> GroupNodes::AnyAbsentee(const CommGroup& group) {
   return AnyOf(group, kAbsentees,
                [&](const CommMember& member) { return activities_[member.process].IsAway(); });
+}
+
+std::optional<Node> GroupNodes::AnyLockHolder(const CommGroup& group) {
+  return AnyOf(group, kLockHolders, [&](const CommMember& member) {
+    return HoldsALock(job_.processes[member.process]);
+  });
 }
 
 const Laggards* GroupNodes::NotIn(const CommGroup& group, uint64_t number) {

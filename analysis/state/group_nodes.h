@@ -33,6 +33,9 @@ class GroupNodes {
   // Any member that has long been outside MPI. Empty if none has.
   std::optional<Node> AnyAbsentee(const CommGroup& group);
 
+  // Any member that holds a lock, on whichever window. Empty if none does.
+  std::optional<Node> AnyLockHolder(const CommGroup& group);
+
   // Null if all members whose count is known have entered it.
   const Laggards* NotIn(const CommGroup& group, uint64_t number);
 

@@ -155,7 +155,12 @@ Need NeedFinder::OfOther(ProcessIndex process, const Operation& call) {
       !activities_[process].IsStalled()) {
     return {call};
   }
-  return {call, Certainty::kPossible, groups_.AnyMember(*group), "some other rank"};
+  if (name.starts_with("MPI_Win_lock")) {
+    if (const std::optional<Node> holder = groups_.AnyLockHolder(*group)) {
+      return {call, Certainty::kPossible, *holder, "the lock's holder"};
+    }
+  }
+  return {call, Certainty::kDoubtful, groups_.AnyMember(*group), "some other rank"};
 }
 
 }  // namespace uctrace::analysis

@@ -57,8 +57,7 @@ bool IsHung(const Situation& situation) {
          (std::ranges::any_of(members, waits) || std::ranges::all_of(members, finalizes));
 }
 
-bool IsStuckAfter(const Situation& situation, const Disagreement& disagreement) {
-  if (!situation.waits.deadlocked.empty() || !situation.waits.absent.empty()) return true;
+bool HaveHaltedAfter(const Situation& situation, const Disagreement& disagreement) {
   bool all_halted = true;
   bool in_collective = false;
   for (const CommMember& member : *disagreement.group) {
@@ -70,7 +69,7 @@ bool IsStuckAfter(const Situation& situation, const Disagreement& disagreement) 
     if (number == disagreement.number && activity.IsStalled()) return true;
     in_collective = in_collective || number >= disagreement.number;
   }
-  return (all_halted && in_collective) || IsHung(situation);
+  return all_halted && in_collective;
 }
 
 }  // namespace uctrace::analysis

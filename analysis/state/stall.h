@@ -11,7 +11,7 @@ bool IsAtAStandstill(const Situation& situation);
 // And it is MPI that they do not get out of: some rank waits, or all are inside MPI_Finalize.
 bool IsHung(const Situation& situation);
 
-// Else the job has survived the disagreement, so far.
-bool IsStuckAfter(const Situation& situation, const Disagreement& disagreement);
+// Whether the members have halted in the disputed collective, or in a later one.
+bool HaveHaltedAfter(const Situation& situation, const Disagreement& disagreement);
 
 }  // namespace uctrace::analysis

@@ -104,7 +104,7 @@ class Builder {
     if (wait.any_of) return AnyOf(wait, one_is_real && !some_are_met);
 
     // The tables of a live process are not read at one instant, so even proof takes time there.
-    const bool provable = process.dump.death && !wait.polling;
+    const bool provable = process.dump.death && !wait.polling && !activities_[index].is_late;
     if (!settled && !provable) return Released();
     const Certainty least = settled ? Certainty::kLasting : Certainty::kProven;
     const auto too_weak = [&](const Need& need) { return need.certainty < least; };

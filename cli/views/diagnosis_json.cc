@@ -28,6 +28,11 @@ void WriteFinding(const model::Job& job, const Finding& finding, JsonWriter& jso
     json.Member("site", OrNull(evidence.site));
     json.Member("detail", OrNull(evidence.detail));
     json.Member("note", OrNull(evidence.note));
+    if (evidence.callers.empty()) return;
+    json.Key("callers").Objects(evidence.callers, [&](const analysis::Caller& caller) {
+      json.Member("function", OrNull(caller.function));
+      json.Member("site", OrNull(caller.site));
+    });
   });
 }
 

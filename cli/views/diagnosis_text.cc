@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <map>
-#include <tuple>
+#include <ranges>
 
 #include "analysis/names.h"
 #include "cli/table.h"
@@ -17,10 +17,11 @@ using analysis::ProcessIndex;
 struct Style {
   size_t rows;
   size_t variants;        // Rows of one call and site.
+  size_t callers;         // Lines below one row.
   std::string_view lead;  // Begins each line.
 };
-constexpr Style kFull = {24, 6, ""};
-constexpr Style kBrief = {8, 3, "uctrace: "};  // It stands amid the job's own output.
+constexpr Style kFull = {24, 6, 6, ""};
+constexpr Style kBrief = {8, 3, 1, "uctrace: "};  // It stands amid the job's own output.
 
 struct Row {
   Evidence text;
@@ -31,15 +32,16 @@ struct Row {
 // of thousands, every rank names another peer.
 std::vector<Row> GroupAlike(const std::vector<Evidence>& facts, size_t most_variants) {
   using Texts = std::pair<std::string_view, std::string_view>;
+  using Variant = std::pair<Texts, std::vector<analysis::Caller>>;
   struct Place {
-    std::map<Texts, size_t> variants;
+    std::map<Variant, size_t> variants;
     size_t rest = 0;
   };
   std::map<Texts, Place> places;
   std::vector<Row> rows;
   for (const Evidence& fact : facts) {
     Place& place = places[{fact.call, fact.site}];
-    const Texts variant = {fact.detail, fact.note};
+    const Variant variant = {{fact.detail, fact.note}, fact.callers};
     if (const auto found = place.variants.find(variant); found != place.variants.end()) {
       rows[found->second].processes.push_back(fact.process);
     } else if (place.rest == 0) {
@@ -50,6 +52,7 @@ std::vector<Row> GroupAlike(const std::vector<Evidence>& facts, size_t most_vari
       Row& rest = rows[place.rest];
       if (rest.text.detail != fact.detail) rest.text.detail = "...";
       if (rest.text.note != fact.note) rest.text.note = "...";
+      if (rest.text.callers != fact.callers) rest.text.callers.clear();
       rest.processes.push_back(fact.process);
     }
   }
@@ -66,6 +69,14 @@ std::string Who(const model::Job& job, std::vector<ProcessIndex> processes) {
              : analysis::ShortGroupName(job, processes);
 }
 
+void AddCallers(const std::vector<analysis::Caller>& callers, Style style, Table& table) {
+  for (const analysis::Caller& caller : callers | std::views::take(style.callers)) {
+    table.Add({std::string(style.lead), "", "", "", caller.site,
+               caller.function.empty() ? "caller" : "called from " + caller.function});
+    if (caller.function == "main") break;
+  }
+}
+
 void PrintFinding(const model::Job& job, const Finding& finding, Style style, Output& out) {
   const auto print = [&](const std::string& line) {
     out.Print("{}{}\n", style.lead, model::Printable(line));
@@ -77,6 +88,7 @@ void PrintFinding(const model::Job& job, const Finding& finding, Style style, Ou
     const Evidence& text = rows[i].text;
     table.Add({std::string(style.lead), Who(job, rows[i].processes), text.call, text.detail,
                text.site, text.note});
+    AddCallers(text.callers, style, table);
   }
   table.Print(out);
   if (rows.size() > style.rows) {

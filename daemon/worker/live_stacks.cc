@@ -20,6 +20,9 @@ namespace fs = std::filesystem;
 // Well within the time that the daemon allows a dump.
 constexpr std::chrono::seconds kLongestCapture{20};
 
+constexpr double kSlowPollNs = 50'000;
+constexpr int kMostSamples = 8;
+
 // The pid may be that of another namespace, or have been used again.
 bool MapsSegment(std::string_view maps, int segment_fd) {
   struct stat status {};
@@ -67,6 +70,28 @@ model::Stack StackOf(int32_t pid, int32_t tid, const CapturedThread& thread,
   return stack;
 }
 
+// Of a thread that spends long between its polls, the question is what it does there.
+bool WasCaughtAmidSlowPolls(const model::Process& process, const model::Stack& stack) {
+  const auto thread = std::ranges::find(process.threads, stack.tid, &model::Thread::tid);
+  if (thread == process.threads.end() || thread->polls.empty()) return false;
+  const model::Event& poll = thread->polls.front();
+  const auto between = static_cast<double>(thread->poll_time - poll.time - poll.duration);
+  return between > kSlowPollNs * static_cast<double>(poll.extra) &&
+         std::ranges::any_of(stack.frames, [&](const model::Frame& frame) {
+           return frame.module >= 0 &&
+                  process.modules[frame.module].path.ends_with("/libuctrace.so");
+         });
+}
+
+Result<model::Stack> TakeStack(const model::Process& process, int32_t tid) {
+  for (int sample = 1;; ++sample) {
+    const Result<CapturedThread> thread = CaptureThread(process.dump.pid, tid);
+    if (!thread) return thread.error();
+    model::Stack stack = StackOf(process.dump.pid, tid, *thread, process.modules);
+    if (sample == kMostSamples || !WasCaughtAmidSlowPolls(process, stack)) return stack;
+  }
+}
+
 Status AddStacks(int segment_fd, model::Process& process) {
   model::Dump& dump = process.dump;
   const std::vector<int32_t> tids = ThreadsOf(dump.pid);
@@ -78,12 +103,12 @@ Status AddStacks(int segment_fd, model::Process& process) {
   size_t missing = 0;
   Error first_error;
   for (const int32_t tid : tids) {
-    const Result<CapturedThread> thread =
-        os::Clock::now() < deadline ? CaptureThread(dump.pid, tid) : Error{"time ran out"};
-    if (thread) {
-      dump.stacks.push_back(StackOf(dump.pid, tid, *thread, process.modules));
+    Result<model::Stack> stack =
+        os::Clock::now() < deadline ? TakeStack(process, tid) : Error{"time ran out"};
+    if (stack) {
+      dump.stacks.push_back(std::move(*stack));
     } else if (access(ThreadFile(dump.pid, tid, "").c_str(), F_OK) == 0 && missing++ == 0) {
-      first_error = thread.error();
+      first_error = stack.error();
     }
   }
   if (dump.stacks.empty()) return missing > 0 ? first_error : Error{"the process has ended"};
