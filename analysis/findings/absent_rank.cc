@@ -46,8 +46,7 @@ std::vector<Finding> FindAbsentRanks(const Situation& situation) {
   const bool placed =
       std::ranges::any_of(finding.evidence, [](auto& row) { return row.call.empty(); });
   AddStatesInFull(situation, victims, finding);
-  const bool near_misses = AddNearMisses(situation, victims, finding);
-  AddStatesOfTheRest(situation, finding);
+  const bool near_misses = AddNearMissesAndTheRest(situation, victims, finding);
   if (finalized < absent.size()) {
     if (live) finding.notes.emplace_back("Stalled so far: the job may yet go on.");
     if (!placed)

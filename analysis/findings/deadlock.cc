@@ -71,8 +71,7 @@ std::vector<Finding> FindDeadlock(const Situation& situation) {
                   cycle.size() == 1 ? "has waited for itself" : "have waited for each other",
                   model::DurationText(CommonDuration(situation, cycle)));
   AddStatesInFull(situation, cycle, finding);
-  const bool near_misses = AddNearMisses(situation, cycle, finding);
-  AddStatesOfTheRest(situation, finding);
+  const bool near_misses = AddNearMissesAndTheRest(situation, cycle, finding);
   const Shape shape = ShapeOf(situation, cycle);
   if (shape.polls && IsLive(situation)) {
     finding.notes.emplace_back("Stalled so far: a polling loop may yet give up by itself.");

@@ -208,9 +208,13 @@ void AddStatesInFull(const Situation& situation, const std::vector<ProcessIndex>
   }
 }
 
-bool AddNearMisses(const Situation& situation, const std::vector<ProcessIndex>& waiters,
-                   Finding& finding) {
-  const size_t before = finding.evidence.size();
+bool AddNearMissesAndTheRest(const Situation& situation, const std::vector<ProcessIndex>& waiters,
+                             Finding& finding) {
+  // The rest is found first, or a near miss would count as its sender's state.
+  std::vector<Evidence>& rows = finding.evidence;
+  const auto rest = std::ssize(rows);
+  AddStatesOfTheRest(situation, finding);
+  const auto misses = std::ssize(rows);
   for (const ProcessIndex index : waiters) {
     std::set<const Queue*> cited;
     bool tried_wildcard = false;  // It looks at every queue, and there may be thousands of both.
@@ -222,7 +226,8 @@ bool AddNearMisses(const Situation& situation, const std::vector<ProcessIndex>& 
       }
     }
   }
-  return finding.evidence.size() > before;
+  std::rotate(rows.begin() + rest, rows.begin() + misses, rows.end());
+  return std::ssize(rows) > misses;
 }
 
 void AddSides(const Situation& situation, const Disagreement& disagreement, Finding& finding) {

@@ -23,9 +23,9 @@ void AddStatesInFull(const Situation& situation, const std::vector<ProcessIndex>
 void AddStatesOfTheRest(const Situation& situation, Finding& finding);
 
 // The messages that these processes' unmatched receives would have taken but for their tag or
-// communicator. Returns whether there are any.
-bool AddNearMisses(const Situation& situation, const std::vector<ProcessIndex>& waiters,
-                   Finding& finding);
+// communicator, then the states of the rest. Returns whether there are any such messages.
+bool AddNearMissesAndTheRest(const Situation& situation, const std::vector<ProcessIndex>& waiters,
+                             Finding& finding);
 
 // The newest send of a queue, or its largest.
 Evidence EvidenceOfSend(const Situation& situation, const Queue& queue, bool largest,

@@ -18,7 +18,7 @@ void ExplainSuspicion(const Situation& situation, Finding& finding) {
                                 GroupPhrase(situation.job, cycle),
                                 model::DurationText(CommonDuration(situation, cycle)));
   AddStatesInFull(situation, cycle, finding);
-  AddNearMisses(situation, cycle, finding);
+  AddNearMissesAndTheRest(situation, cycle, finding);
   const auto any = [&](const auto& test) {
     return std::ranges::any_of(cycle,
                                [&](ProcessIndex i) { return test(situation.activities[i]); });
