@@ -1,7 +1,7 @@
 add_library(uctrace_test_scenario STATIC scenario.cc)
 target_compile_options(uctrace_test_scenario PRIVATE -O0)
 target_compile_definitions(uctrace_test_scenario
-                           PRIVATE UCTRACE_PROGRAMS_DIR="${CMAKE_CURRENT_SOURCE_DIR}/programs")
+                           PUBLIC UCTRACE_PROGRAMS_DIR="${CMAKE_CURRENT_SOURCE_DIR}/programs")
 target_link_libraries(uctrace_test_scenario PUBLIC uctrace_test_support)
 add_dependencies(uctrace_test_scenario product)
 
@@ -10,3 +10,14 @@ foreach(program imbalance leftovers surroundings)
   uctrace_mpi_program(${program} programs/${program}.c)
   add_dependencies(observations_test ${program})
 endforeach()
+
+uctrace_test(verdicts_test SOURCES verdicts_test.cc LIBRARIES uctrace_test_scenario)
+foreach(program collectives endings messages)
+  # GCC takes MPICH's MPI_STATUSES_IGNORE for an array without room.
+  uctrace_mpi_program(verdict_${program} programs/${program}.c -Wno-stringop-overflow)
+  add_dependencies(verdicts_test verdict_${program})
+endforeach()
+
+uctrace_test(verdict_rules_test
+             SOURCES made_up_verdicts_test.cc property_test.cc simulated_job.cc simulator.cc
+             LIBRARIES uctrace_made_up_job)

@@ -55,10 +55,14 @@ std::string SiteOf(std::string_view file, std::string_view mark) {
   throw std::runtime_error("no line of " + std::string(file) + " ends in " + ending);
 }
 
-Argv ScenarioTest::CommandOf(const Scenario& scenario) const {
-  return RecordedJob(work(), mpi(), Placement::kAround, scenario.ranks,
-                     Concat({{mpi().Program(scenario.program)}, scenario.arguments}),
+Argv RecordedScenario(const std::filesystem::path& work, const Mpi& mpi, const Scenario& scenario) {
+  return RecordedJob(work, mpi, Placement::kAround, scenario.ranks,
+                     Concat({{mpi.Program(scenario.program)}, scenario.arguments}),
                      {"--stall-timeout", scenario.stall_timeout});
+}
+
+Argv ScenarioTest::CommandOf(const Scenario& scenario) const {
+  return RecordedScenario(work(), mpi(), scenario);
 }
 
 Report ScenarioTest::RunToEnd(const Scenario& scenario) const {

@@ -54,6 +54,8 @@ struct Scenario {
   std::string stall_timeout = "1";
 };
 
+Argv RecordedScenario(const std::filesystem::path& work, const Mpi& mpi, const Scenario& scenario);
+
 class ScenarioTest : public MpiTest {
  protected:
   Argv CommandOf(const Scenario& scenario) const;

@@ -1,0 +1,150 @@
+// Verdicts on ends and losses that no real run gives at will.
+#include <gmock/gmock.h>
+
+#include <csignal>
+
+#include "analysis/diagnosis.h"
+#include "model/facts.h"
+#include "tests/analysis/made_up_job.h"
+
+namespace uctrace::test {
+namespace {
+
+using analysis::Finding;
+using analysis::FindingKind;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+constexpr model::DurationNs kLength = 1000 * kSecond;
+constexpr model::TimeNs kEnd = kJobStart + kLength;
+
+Finding VerdictOf(const model::Job& job) { return analysis::Diagnose(job).verdict; }
+
+// All ranks worked until SIGKILL ended them at kEnd.
+model::Job KilledAtWork(int32_t ranks) {
+  model::Job job = FinishedJob(ranks, kLength);
+  for (model::Process& process : job.processes) Kill(process);
+  return job;
+}
+
+void BlockInReceive(model::Process& process, int32_t source, model::DurationNs length) {
+  model::Thread& thread = process.threads.at(0);
+  thread.inside = true;
+  thread.left_time = kEnd - length;
+  thread.call = {.time = kEnd - length,
+                 .site = AddSite(process, "MPI_Recv", 17),
+                 .comm = kWorldComm,
+                 .peer = source,
+                 .tag = 0,
+                 .op = OpNamed("MPI_Recv"),
+                 .layer = Layer::kMpi};
+  process.channels.push_back({.comm = kWorldComm, .peer = source, .tag = 0, .posted = 1});
+}
+
+// Each rank has waited for the next since long before the default stall timeout.
+model::Job Ring(int32_t ranks) {
+  model::Job job = KilledAtWork(ranks);
+  for (model::Process& process : job.processes) {
+    BlockInReceive(process, (process.rank + 1) % ranks, 400 * kSecond);
+  }
+  return job;
+}
+
+TEST(MadeUpVerdicts, AKillOfAllRanksAtOnceBlamesNone) {
+  const Finding verdict = VerdictOf(KilledAtWork(3));
+  EXPECT_EQ(verdict.kind, FindingKind::kKilled);
+  EXPECT_THAT(verdict.culprits, IsEmpty());
+}
+
+TEST(MadeUpVerdicts, AnOomKillIsNamedEvenIfAllRanksDiedWithIt) {
+  model::Job job = KilledAtWork(3);
+  job.processes[1].dump.death->out_of_memory = true;
+  job.processes[1].dump.death->time -= kMs;
+  const Finding verdict = VerdictOf(job);
+  EXPECT_EQ(verdict.kind, FindingKind::kKilled);
+  EXPECT_THAT(verdict.culprits, ElementsAre(1));
+  EXPECT_THAT(verdict.summary, HasSubstr("OOM killer"));
+}
+
+TEST(MadeUpVerdicts, TheOrderOfHangUpsOutweighsTheTimes) {
+  model::Job job = KilledAtWork(3);
+  for (model::Process& process : job.processes) {
+    process.facts[fact::kLauncher] = "hydra";
+    process.dump.death->time += process.rank * kMs;
+    process.dump.death->order = 3 - process.rank;
+  }
+  const Finding verdict = VerdictOf(job);
+  EXPECT_THAT(verdict.culprits, ElementsAre(2));
+  EXPECT_THAT(verdict.notes, Contains(HasSubstr("a kill of the whole job")));
+}
+
+TEST(MadeUpVerdicts, ACrashAfterAKillIsItsConsequence) {
+  model::Job job = KilledAtWork(2);
+  job.processes[0].dump.death = {.signal = SIGSEGV, .time = kEnd + kSecond};
+  EXPECT_EQ(VerdictOf(job).kind, FindingKind::kKilled);
+  job.processes[0].dump.death->time = kEnd - kSecond;
+  EXPECT_EQ(VerdictOf(job).kind, FindingKind::kCrash);
+}
+
+TEST(MadeUpVerdicts, AClockThatIsFarOffDoesNotChangeWhoDiedFirst) {
+  model::Job job = KilledAtWork(3);
+  for (model::Process& process : job.processes) {
+    AddSite(process, "MPI_Init", 1, 1, kSecond);
+    process.facts[fact::kHost] = "node" + std::to_string(process.rank);
+  }
+  job.processes[0].dump.death = {.signal = SIGSEGV, .time = kEnd - kSecond};
+  job.processes[2].start_time -= 60 * kSecond;
+  job.processes[2].dump.death->time -= 60 * kSecond;
+  const Finding verdict = VerdictOf(job);
+  EXPECT_EQ(verdict.kind, FindingKind::kCrash);
+  EXPECT_THAT(verdict.culprits, ElementsAre(0));
+}
+
+TEST(MadeUpVerdicts, ARankCanWaitForItself) {
+  const Finding verdict = VerdictOf(Ring(1));
+  EXPECT_EQ(verdict.kind, FindingKind::kDeadlock);
+  EXPECT_THAT(verdict.summary, HasSubstr("rank 0 has waited for itself for 6m 40s"));
+}
+
+TEST(MadeUpVerdicts, ACycleThroughARankWithoutARecordIsInconclusive) {
+  model::Job job = Ring(3);
+  ASSERT_EQ(VerdictOf(job).kind, FindingKind::kDeadlock);
+  job.processes.pop_back();
+  const Finding verdict = VerdictOf(job);
+  EXPECT_EQ(verdict.kind, FindingKind::kInconclusive);
+  EXPECT_THAT(verdict.summary, HasSubstr("no record of 1 of the 3 ranks"));
+}
+
+TEST(MadeUpVerdicts, ACycleAmongRecordedRanksHoldsWithoutTheOthers) {
+  model::Job job = Ring(2);
+  job.world_size = 3;
+  EXPECT_THAT(VerdictOf(job).culprits, ElementsAre(0, 1));
+}
+
+TEST(MadeUpVerdicts, AThreadThatWasNotRecordedMayBreakACycle) {
+  model::Job job = Ring(2);
+  job.processes[1].losses.dropped[static_cast<size_t>(Drop::kThreads)] = 1;
+  EXPECT_EQ(VerdictOf(job).kind, FindingKind::kInconclusive);
+}
+
+TEST(MadeUpVerdicts, MessagesThatWereNotCountedLeaveADoubt) {
+  model::Job job = Ring(2);
+  EXPECT_THAT(VerdictOf(job).notes, testing::Not(Contains(HasSubstr("may be victims"))));
+  job.processes[1].losses.dropped[static_cast<size_t>(Drop::kChannels)] = 1;
+  EXPECT_THAT(VerdictOf(job).notes, Contains(HasSubstr("may be victims")));
+}
+
+TEST(MadeUpVerdicts, ARankIsAbsentOnlyAfterTheStallTimeout) {
+  for (const model::DurationNs length : {250 * kSecond, 350 * kSecond}) {
+    model::Job job = KilledAtWork(2);
+    BlockInReceive(job.processes[0], 1, length);
+    job.processes[1].threads.at(0).left_time = kEnd - length;
+    EXPECT_EQ(VerdictOf(job).kind,
+              length > 300 * kSecond ? FindingKind::kAbsentRank : FindingKind::kKilled);
+  }
+}
+
+}  // namespace
+}  // namespace uctrace::test

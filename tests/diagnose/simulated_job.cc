@@ -1,0 +1,152 @@
+#include "tests/diagnose/simulated_job.h"
+
+#include <csignal>
+#include <map>
+#include <tuple>
+
+#include "tests/support/segment_builder.h"
+
+namespace uctrace::test {
+namespace {
+
+using abi::Table;
+using sim::Call;
+
+constexpr uint64_t kLastStep = 1'000'000;  // In ticks.
+constexpr uint32_t kWaitMark = 1;
+
+uint32_t CommNumber(int comm) { return comm == 0 ? kWorldComm : kSelfComm + comm; }
+
+class Recorder {
+ public:
+  Recorder(const sim::Simulator& simulator, int rank)
+      : simulator_(simulator),
+        state_(simulator.state(rank)),
+        steps_(simulator.program().steps[rank]),
+        segment_(rank, simulator.program().steps.size()),
+        comms_(simulator.program().comms.size()) {
+    for (const sim::Step& step : steps_) {
+      sites_.push_back(segment_.Site(sim::Name(step.call), "sim.c", sites_.size() + 1));
+    }
+    thread_ = {.sequence = state_.inside ? abi::kThreadInside : 0,
+               .left_time = kLastStep,
+               .wait_mark = kWaitMark};
+    if (state_.inside) thread_.call = RecordOf(state_.step);
+    if (simulator.HasFinished(rank)) {
+      segment_.header().mpi_phase = MpiPhase::kFinalizing;
+      thread_.sequence = abi::kThreadInside;
+      thread_.call = segment_.Call(segment_.Site("MPI_Finalize", "sim.c", 999), kLastStep);
+    }
+    for (const sim::Request& request : state_.requests) Add(request);
+    for (const auto& [key, row] : channels_) segment_.Add(Table::kChannels, row, 1);
+    for (size_t comm = 0; comm < comms_.size(); ++comm) {
+      if ((simulator.program().comms[comm] >> rank & 1) != 0) AddComm(comm);
+    }
+    segment_.AddThread(thread_);
+  }
+
+  const SegmentBuilder& segment() const { return segment_; }
+
+ private:
+  abi::Record RecordOf(size_t index) {
+    const sim::Step& step = steps_[index];
+    abi::Record record = segment_.Call(sites_[index], kLastStep - steps_.size() + index);
+    record.mpi.comm = step.call < Call::kWaitall ? CommNumber(step.comm) : kNoComm;
+    if (step.call <= Call::kProbe) {
+      record.bytes = step.large || sim::Receives(step.call) ? 1 << 20 : 8;
+      record.mpi.peer = step.peer == sim::kAny ? kAnyPeer : step.peer;
+      record.mpi.tag = step.tag == sim::kAny ? kAnyTag : step.tag;
+    } else if (sim::IsCollective(step.call)) {
+      record.bytes = step.call == Call::kBarrier ? kUnknownBytes : 8;
+      if (step.call == Call::kBcast) record.mpi.peer = step.peer;
+    }
+    return record;
+  }
+
+  abi::ChannelRow& Channel(uint32_t comm, int32_t peer, int32_t tag) {
+    return channels_.try_emplace({comm, peer, tag}, abi::ChannelRow{comm, peer, tag}).first->second;
+  }
+
+  // Returns RequestRow::number.
+  uint64_t Count(const sim::Request& request, const abi::Record& call) {
+    const sim::Step& step = simulator_.StepOf(request);
+    const abi::MpiFields& to = call.mpi;
+    if (sim::Sends(step.call)) {
+      abi::ChannelRow& channel = Channel(to.comm, to.peer, to.tag);
+      channel.last_send_site = call.site;
+      return ++channel.sends;
+    }
+    if (sim::Receives(step.call)) {
+      if (request.collected) ++Channel(to.comm, request.source, request.tag).received;
+      return ++Channel(to.comm, to.peer, to.tag).posted;
+    }
+    if (!sim::IsCollective(step.call)) return 0;
+    abi::CommRow& row = comms_[step.comm];
+    row.recent[row.collectives % abi::kRecentCollectives] = {
+        {call.op, Reduction::kNone, 0, to.peer, call.bytes},
+        call.time,
+        call.site,
+        static_cast<uint32_t>(request.number)};
+    return ++row.collectives;
+  }
+
+  void Add(const sim::Request& request) {
+    const Call kind = simulator_.StepOf(request).call;
+    const abi::Record call = RecordOf(request.step);
+    const uint64_t number = Count(request, call);
+    if (request.collected) return;
+    SendProgress progress = SendProgress::kUnknown;
+    if (sim::Sends(kind)) progress = request.done ? SendProgress::kDone : SendProgress::kPending;
+    if (request.step == state_.step) {
+      thread_.send_progress = progress;
+      if (sim::IsCollective(kind)) thread_.call.mpi.extra = number;
+      return;
+    }
+    const bool awaited = state_.inside && steps_[state_.step].call >= Call::kWaitall;
+    segment_.Add(Table::kRequests,
+                 abi::RequestRow{0, call.op, abi::RequestState::kActive, 0,
+                                 awaited ? uint64_t{1} << 32 | kWaitMark : 0, call.time, call.bytes,
+                                 call.site, call.call, call.mpi.comm, call.mpi.peer, call.mpi.tag,
+                                 progress, number},
+                 1);
+  }
+
+  void AddComm(size_t comm) {
+    abi::CommRow& row = comms_[comm];
+    row.identity = row.comm = CommNumber(comm);
+    for (int32_t rank = 0; rank < segment_.header().world_size; ++rank) {
+      if ((simulator_.program().comms[comm] >> rank & 1) == 0) continue;
+      const uint32_t range = segment_.Add(Table::kRanges, abi::RangeRow{rank, 1, 1});
+      if (row.member_ranges++ == 0) row.members = range;
+    }
+    segment_.Add(Table::kComms, row);
+  }
+
+  const sim::Simulator& simulator_;
+  const sim::Simulator::RankState& state_;
+  const std::vector<sim::Step>& steps_;
+  SegmentBuilder segment_;
+  std::vector<uint32_t> sites_;
+  abi::ThreadRow thread_{};
+  std::map<std::tuple<uint32_t, int32_t, int32_t>, abi::ChannelRow> channels_;
+  std::vector<abi::CommRow> comms_;
+};
+
+}  // namespace
+
+model::Job KilledJob(const sim::Simulator& simulator, model::DurationNs after) {
+  const auto ranks = static_cast<int32_t>(simulator.program().steps.size());
+  const model::TimeNs end = SegmentBuilder::kStartTime + kLastStep + after;
+  model::Job job{.id = "sim", .world_size = ranks};
+  for (int32_t rank = 0; rank < ranks; ++rank) {
+    job.processes.push_back(Recorder(simulator, rank)
+                                .segment()
+                                .Decode({.kind = model::DumpKind::kStackcore,
+                                         .reason = model::DumpReason::kEnded,
+                                         .time = end,
+                                         .death = model::Death{.signal = SIGKILL, .time = end}}));
+  }
+  return job;
+}
+
+}  // namespace uctrace::test

@@ -1,0 +1,12 @@
+// The tables that the agent would have kept of a simulated program.
+#pragma once
+
+#include "model/job.h"
+#include "tests/diagnose/simulator.h"
+
+namespace uctrace::test {
+
+// As SIGKILL leaves the job, this long after its last step. A step's site is "sim.c:<index + 1>".
+model::Job KilledJob(const sim::Simulator& simulator, model::DurationNs after);
+
+}  // namespace uctrace::test
