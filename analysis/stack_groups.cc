@@ -1,7 +1,9 @@
 #include "analysis/stack_groups.h"
 
 #include <algorithm>
+#include <array>
 #include <csignal>
+#include <span>
 #include <unordered_map>
 #include <utility>
 
@@ -23,13 +25,27 @@ void AppendPlace(const Process& process, const model::Frame& frame, std::string&
   key.append("+").append(std::to_string(offset)).append(" ");
 }
 
+// A rank that waits polls, and is at another place inside MPI each time that it is looked at. So
+// the frames of a living process count only from the application's call outwards.
+std::span<const model::Frame> TellingFrames(const Process& process, const model::Stack& stack) {
+  if (process.dump.death) return stack.frames;
+  for (const LastCall& call : LastCalls(process)) {
+    if (call.thread->tid != stack.tid || call.relation == "after") continue;
+    const uint64_t site = process.sites[call.event->site].frame.pc;
+    const auto frame = std::ranges::find(stack.frames, site, &model::Frame::pc);
+    if (frame != stack.frames.end()) return {frame, stack.frames.end()};
+  }
+  return stack.frames;
+}
+
 std::string GroupKey(const model::Job& job, ProcessIndex index) {
   const Process& process = job.processes[index];
   std::string key = StateText(process);
   if (const Process* source = StackSource(job, index); source != nullptr) {
     for (const model::Stack& stack : source->dump.stacks) {
       key += source == &process ? "\nnow " : "\nearlier ";
-      for (const model::Frame& frame : stack.frames) AppendPlace(*source, frame, key);
+      for (const model::Frame& frame : TellingFrames(*source, stack))
+        AppendPlace(*source, frame, key);
     }
   }
   if (process.dump.stacks.empty()) key += WhyNoStack(process);
@@ -75,8 +91,10 @@ std::string WhyNoStack(const Process& process) {
   if (!death) return "none was taken for this dump";
   if (death->exit_code) return "it did not crash";
   if (death->signal == SIGKILL || death->out_of_memory) return "SIGKILL cannot be caught";
-  if (death->signal) return "the agent did not see the " + model::SignalName(*death->signal);
-  return "it vanished without notice, as after SIGKILL";
+  if (!death->signal) return "it vanished without notice, as after SIGKILL";
+  constexpr std::array kFaults = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
+  if (std::ranges::count(kFaults, *death->signal) == 0) return "only a fault or abort() leaves one";
+  return "the agent did not see the " + model::SignalName(*death->signal);
 }
 
 std::vector<LastCall> LastCalls(const Process& process) {

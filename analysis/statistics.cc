@@ -52,6 +52,24 @@ void CountCalls(const model::Process& process, ProcessIndex index, Layer layer,
   AppendValues(totals, rows);
 }
 
+// TimeUse ends at the last call. Here the rest counts too, or a hung rank would seem not to wait.
+WaitTotal CountWaits(const model::Process& process, ProcessIndex index) {
+  const TimeUse use = TimeUseOf(process);
+  WaitTotal total = {index, use.run, use.run - use.work};
+  const auto thread = std::ranges::find(process.threads, use.thread, &model::Thread::slot);
+  if (process.mpi_phase != MpiPhase::kRunning || thread == process.threads.end()) return total;
+  if (thread->inside && thread->call && thread->polls.empty()) {
+    const auto open = static_cast<double>(thread->call->duration);
+    total.run += open;
+    if (process.op(thread->call->op).kind != OpKind::kFileIo) total.waited += open;
+  } else {
+    const model::TimeNs end = process.dump.death ? process.dump.death->time : process.dump.time;
+    const model::TimeNs last = std::max(LastCallTime(*thread), thread->poll_time);
+    total.run += std::max(0.0, static_cast<double>(end) - static_cast<double>(last));
+  }
+  return total;
+}
+
 void CountPairs(const model::Process& process, ProcessIndex index, std::vector<PairTotal>& rows) {
   std::map<int32_t, PairTotal> totals;
   for (const model::Channel& channel : process.channels) {
@@ -93,8 +111,8 @@ Statistics CountTotals(const model::Job& job, const Links& links,
   Statistics statistics;
   for (const ProcessIndex index : processes) {
     const model::Process& process = job.processes[index];
-    if (const TimeUse use = TimeUseOf(process); IsMpiRank(process) && use.run > 0) {
-      statistics.waits.push_back({index, use.run, use.run - use.work});
+    if (const WaitTotal wait = CountWaits(process, index); IsMpiRank(process) && wait.run > 0) {
+      statistics.waits.push_back(wait);
     }
     CountCalls(process, index, Layer::kMpi, statistics.mpi_calls);
     CountCalls(process, index, Layer::kUcp, statistics.ucp_calls);

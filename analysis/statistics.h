@@ -43,7 +43,7 @@ struct TransportTotal {
   uint64_t errors = 0;
 };
 
-// How much of its run a rank waited in MPI, as TimeUse has it. In nanoseconds.
+// How much of its run a rank waited in MPI, up to MPI_Finalize or its dump. In nanoseconds.
 struct WaitTotal {
   ProcessIndex process = 0;
   double run = 0;

@@ -30,7 +30,15 @@ std::string AddressText(const Process& process, const model::Frame& frame) {
          HexText(frame.pc - module.bias);
 }
 
+bool IsInAgent(const Process& process, const model::Frame& frame) {
+  return frame.module >= 0 && process.modules[frame.module].path.ends_with("/libuctrace.so");
+}
+
 void PrintFrame(const Process& process, const model::Frame& frame, size_t number, Output& out) {
+  // The agent's functions would bury the program's. Where it was itself running, they are shown.
+  if (number > 0 && IsInAgent(process, frame)) {
+    return out.Print("    #{:<3} uctrace's wrapper  ({})\n", number, AddressText(process, frame));
+  }
   const auto& locations = frame.locations;
   for (size_t i = 0; i + 1 < locations.size(); ++i) {
     out.Print("    #{:<3} {}  (inlined)\n", number, SourceText(locations[i]));

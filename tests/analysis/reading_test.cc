@@ -198,6 +198,25 @@ TEST(StackGroups, IgnoreLoadAddressesAndPutTheFirstCrashFirst) {
               ElementsAre(ElementsAre(4), ElementsAre(2, 3), ElementsAre(1), ElementsAre(0)));
 }
 
+TEST(StackGroups, IgnoreWhereInsideMpiALivingRankWas) {
+  Job job = FinishedJob(3);
+  for (model::Process& process : job.processes) {
+    const model::SiteId site = AddSite(process, "MPI_Barrier", 9);
+    process.sites[site].frame.pc = 0x900;
+    process.threads = {{.tid = 7}};
+    process.threads[0].call = model::Event{.site = site, .op = OpNamed("MPI_Barrier")};
+    process.threads[0].inside = true;
+    const uint64_t polling = 0x100 + process.rank;
+    const uint64_t caller = process.rank == 2 ? 0xa10 : 0xa00;
+    process.dump.stacks = {{.tid = 7, .frames = {{polling}, {0x900}, {caller}}}};
+    Kill(process);
+  }
+  EXPECT_EQ(analysis::GroupByStack(job, {0, 1, 2}).size(), 3);
+  for (model::Process& process : job.processes) process.dump.death.reset();
+  EXPECT_THAT(analysis::GroupByStack(job, {0, 1, 2}),
+              ElementsAre(ElementsAre(0, 1), ElementsAre(2)));
+}
+
 TEST(StackGroups, UseAnEarlierStackOnlyOfARankThatDidNotFinish) {
   Job job = FinishedJob(2);
   job.earlier = {job.processes[0], job.processes[1]};

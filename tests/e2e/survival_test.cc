@@ -90,6 +90,24 @@ TEST_P(Surviving, DumpLeavesScheduleAndTheJobGoesOn) {
   Finish(0);
 }
 
+TEST_P(Surviving, StackAndStatsShowWhoWaitsInARunningJob) {
+  Start("wait");
+  ASSERT_TRUE(WaitUntil([] { return std::filesystem::exists("waiting"); }));
+  // Rank 0 is in the barrier while rank 1 sleeps. Without a path, each command takes a new dump.
+  const auto share = [](const json& row) {
+    return row.at("waited_seconds").get<double>() / row.at("run_seconds").get<double>();
+  };
+  ASSERT_TRUE(WaitUntil([&] {
+    const json waits = Ask({"stats"}).at("waits");
+    return share(waits.at(0)) > 0.7 && share(waits.at(1)) < 0.3;
+  }));
+  EXPECT_THAT(Ctl({"stack", "--rank", "0"}).out,
+              testing::AllOf(testing::HasSubstr("inside MPI_Barrier at ending.c"),
+                             testing::HasSubstr("uctrace's wrapper"),
+                             testing::Not(testing::HasSubstr("wrappers.cc"))));
+  Finish(0);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Surviving,
                          testing::Combine(testing::ValuesIn(AllMpis()),
                                           testing::Values(Placement::kAround, Placement::kInside)),
