@@ -278,6 +278,7 @@ TEST_P(RunInside, AReadingCommandWaitsForTheDumpsThatTheLauncherDidNot) {
   kill(daemon, SIGSTOP);
   for (const pid_t pid : pids) kill(-getpgid(pid), SIGKILL);
   job.Wait();
+  for (const pid_t pid : pids) ASSERT_TRUE(WaitUntil([&] { return kill(pid, 0) != 0; }));
   kill(daemon, SIGCONT);
   EXPECT_EQ(Count(Ctl({"list", work(), "--format", "json"}).out, "stackcore_event"), 3);
 }
