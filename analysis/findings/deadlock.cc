@@ -25,13 +25,13 @@ Shape ShapeOf(const Situation& situation, const std::vector<ProcessIndex>& cycle
   for (const ProcessIndex index : cycle) {
     for (const Wait& wait : situation.waits.of[index]) {
       shape.polls |= wait.polling;
+      shape.doubts |= wait.vague;
       for (const Need& need : wait.needs) {
         const OpKind kind = need.operation.kind;
         shape.sends |= kind == OpKind::kSend;
         shape.receives |= kind == OpKind::kReceive || kind == OpKind::kProbe;
         shape.collectives |= kind == OpKind::kCollective;
         shape.epochs |= kind == OpKind::kEpoch;
-        shape.doubts |= need.certainty == Certainty::kDoubtful;
       }
     }
   }

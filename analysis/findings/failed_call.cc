@@ -91,10 +91,14 @@ void AddOtherMembers(const Situation& situation, ProcessIndex index, const model
 
 std::string FailedCallName(const Process& process, const Failure& failure) {
   if (failure.call) return model::Printable(process.op(failure.call->op).name);
-  constexpr std::string_view kLead = "in ";  // A call that is not recorded names itself so.
-  return failure.arguments.starts_with(kLead)
-             ? model::Printable(failure.arguments.substr(kLead.size()))
-             : "an MPI call";
+  // A call that is not recorded names itself, in MPICH by a name of its own.
+  for (const auto& [lead, prefix] :
+       {std::pair<std::string_view, std::string>("in internal_", "MPI_"), {"in ", ""}}) {
+    if (failure.arguments.starts_with(lead)) {
+      return prefix + model::Printable(failure.arguments.substr(lead.size()));
+    }
+  }
+  return "an MPI call";
 }
 
 void AddFailedCall(const Situation& situation, ProcessIndex process, const Failure& failure,

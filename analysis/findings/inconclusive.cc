@@ -27,8 +27,11 @@ void ExplainSuspicion(const Situation& situation, Finding& finding) {
     finding.notes.emplace_back(
         "A rank spends time between its polls, and no stack shows whether it works or sleeps.");
   }
-  if (any([](const Activity& one) { return one.other_threads > OtherThreads::kUnseen; })) {
+  if (any([](const Activity& one) { return one.other_threads == OtherThreads::kOutside; })) {
     finding.notes.emplace_back("A rank has a thread outside MPI, which could yet end the wait.");
+  } else if (any([](const Activity& one) { return one.other_threads == OtherThreads::kJoining; })) {
+    finding.notes.emplace_back(
+        "A rank has threads outside MPI, though they only seem to wait for its other threads.");
   } else if (any([](const Activity& one) { return one.other_threads == OtherThreads::kUnseen; })) {
     finding.notes.emplace_back(
         "A rank has further threads that may call MPI, and no stack shows what they do.");

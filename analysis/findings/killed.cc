@@ -46,6 +46,13 @@ bool DiedTogether(const Situation& situation, ProcessIndex first) {
          }) == times.end();
 }
 
+// Then its clean-up after one death looks like a signal to all ranks.
+bool CleansUpAtOnce(const model::Process& process, int32_t signal) {
+  if (process.Fact(fact::kLauncher) == "hydra") return signal == SIGKILL;
+  return process.Fact(fact::kEnvironmentPrefix +
+                      std::string("OMPI_MCA_odls_base_sigkill_timeout")) == "0";
+}
+
 std::string HowText(const model::Death& death) {
   if (death.signal) return "was killed by " + model::SignalName(*death.signal);
   if (death.exit_code) return fmt::format("was made to exit with code {}", *death.exit_code);
@@ -57,9 +64,8 @@ void Explain(const Situation& situation, ProcessIndex first, Finding& finding) {
   const model::Death& death = *process.dump.death;
   const std::string name = GroupName(situation.job, {first});
   const bool alone = situation.roster.members().size() == 1;
-  const bool like_clean_up = !alone && !death.exit_code &&
-                             process.Fact(fact::kLauncher) == "hydra" &&
-                             death.signal.value_or(SIGKILL) == SIGKILL;
+  const bool like_clean_up =
+      !alone && !death.exit_code && CleansUpAtOnce(process, death.signal.value_or(SIGKILL));
   const bool together = DiedTogether(situation, first);
   if (death.out_of_memory) {
     finding.culprits = {first};
@@ -77,8 +83,8 @@ void Explain(const Situation& situation, ProcessIndex first, Finding& finding) {
     finding.summary = fmt::format("{} {}, and was the first to die.", name, HowText(death));
     if (together) {
       finding.notes.emplace_back(
-          "Hydra kills the other ranks within milliseconds, so a kill of the whole job, as at a "
-          "time limit, looks the same.");
+          "This launcher ends the other ranks within milliseconds, so a kill of the whole job, as "
+          "at a time limit, looks the same.");
     }
     finding.advice = death.signal.value_or(SIGKILL) == SIGKILL
                          ? "Look in the kernel's log for the OOM killer, and ask the scheduler."

@@ -11,7 +11,7 @@ namespace {
 
 std::string AdviceOn(const model::Failure& failure) {
   if (failure.name == "MPI_ERR_TRUNCATE") {
-    return "The message is longer than the receive's buffer. Make the counts and datatypes agree.";
+    return "Make the counts and datatypes of both ends agree.";
   }
   if (failure.name == "MPI_ERR_RANK" || failure.name == "MPI_ERR_ROOT") {
     return "Check how that rank is computed, and the size of the communicator.";
@@ -29,6 +29,7 @@ void ExplainFailure(const Situation& situation, ProcessIndex index, Finding& fin
                                 FailedCallName(process, failure), GroupName(situation.job, {index}),
                                 OneLine(failure.name));
   AddFailedCall(situation, index, failure, finding);
+  if (!failure.call) AddState(situation, index, finding);  // The failed call has no site.
   if (process.abort && process.abort->site != 0) {
     finding.evidence.push_back({index, "MPI_Abort", fmt::format("code {}", process.abort->code),
                                 model::SiteText(process, process.abort->site), "gave up here"});
@@ -49,6 +50,12 @@ std::vector<Finding> FindMpiError(const Situation& situation) {
   Finding finding{FindingKind::kMpiError, {*first}};
   if (situation.ends.of[*first].failure != nullptr) {
     ExplainFailure(situation, *first, finding);
+  } else if (process.mpi_phase == MpiPhase::kFinalized) {
+    finding.evidence.push_back(
+        EvidenceOf(situation, *first, OperationOf(process, *CallAtExit(process))));
+    finding.summary = fmt::format("{} called {} after MPI_Finalize, and that ended it.",
+                                  GroupName(situation.job, {*first}), finding.evidence[0].call);
+    finding.advice = "Move that call before MPI_Finalize. It may come from a destructor.";
   } else if (situation.roster.missing() > 0) {
     return {};  // MPI_Init also fails when another rank has died before reaching it.
   } else {

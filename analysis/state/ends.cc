@@ -113,6 +113,11 @@ End Classify(const Process& process) {
   if (faulted) return {EndKind::kCrash, process.fault->time};
   if (death.signal && IsFaultSignal(*death.signal) && !sent) return {EndKind::kCrash, death.time};
   const TimeNs exited = process.exit_time != 0 ? process.exit_time : death.time;
+  // Both MPIs end a process that calls them too late, and they do so without an error handler.
+  if (process.mpi_phase == MpiPhase::kFinalized && ExitCodeOf(process).value_or(0) != 0) {
+    const model::Event* call = CallAtExit(process);
+    if (call != nullptr && call->layer == Layer::kMpi) return {EndKind::kError, call->time};
+  }
   if (!owes_finalize && process.mpi_phase != MpiPhase::kFinalizing && ExitCodeOf(process)) {
     return {EndKind::kFinished, exited};
   }

@@ -24,7 +24,7 @@ enum class EndKind : uint8_t {
 struct End {
   EndKind kind = EndKind::kAlive;
   model::TimeNs time = 0;  // When it began to end, on the job's clock; 0 if unknown.
-  const model::Failure* failure = nullptr;  // Of kError; null if MPI_Init gave no reason.
+  const model::Failure* failure = nullptr;  // Of kError; null in MPI_Init and after MPI_Finalize.
 };
 
 struct Ends {

@@ -79,7 +79,7 @@ std::optional<Place> OwnPlace(const Process& process, const Frame& frame) {
 
 // The name that the program used, where glibc's debug information has one of its own.
 std::string_view PublicName(std::string_view function) {
-  for (const std::string_view prefix : {"__GI_", "__libc_"}) {
+  for (const std::string_view prefix : {"__GI_", "__libc_", "___", "__"}) {
     if (function.starts_with(prefix) && !function.starts_with("__libc_start")) {
       function.remove_prefix(prefix.size());
     }

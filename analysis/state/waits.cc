@@ -60,6 +60,23 @@ Awaited OfCall(const Process& process, const Thread& thread) {
   return awaited;
 }
 
+// Where it is unknown which sends a library has buffered, it is not the large ones alone.
+void DropSmallSendsBesideLarge(std::vector<Need>& needs) {
+  constexpr uint64_t kSmall = 1 << 10;
+  constexpr uint64_t kLarge = 64 << 10;
+  const auto is_unmatched_send = [](const Need& need) {
+    return need.unmatched && need.operation.kind == OpKind::kSend;
+  };
+  const auto is_large = [&](const Need& need) {
+    return is_unmatched_send(need) && need.operation.bytes >= kLarge;
+  };
+  if (std::ranges::none_of(needs, is_large)) return;
+  std::erase_if(needs, [&](const Need& need) {
+    return is_unmatched_send(need) && need.certainty == Certainty::kPossible &&
+           need.operation.bytes <= kSmall;
+  });
+}
+
 class Builder {
  public:
   Builder(const model::Job& job, const std::vector<Activity>& activities, NeedFinder& finder,
@@ -98,9 +115,9 @@ class Builder {
     }
     const bool settled = activities_[index].IsSettled();
     // If the wait has lasted, then at least one of its possible needs is real.
-    const bool doubtful =
-        std::ranges::count(wait.needs, Certainty::kDoubtful, &Need::certainty) > 0;
-    const bool one_is_real = awaited.whole && (doubtful ? activities_[index].IsStalled() : settled);
+    wait.vague = std::ranges::count(wait.needs, Certainty::kDoubtful, &Need::certainty) > 0;
+    const bool one_is_real =
+        awaited.whole && (wait.vague ? activities_[index].IsStalled() : settled);
     if (wait.any_of) return AnyOf(wait, one_is_real && !some_are_met);
 
     // The tables of a live process are not read at one instant, so even proof takes time there.
@@ -108,8 +125,13 @@ class Builder {
     if (!settled && !provable) return Released();
     const Certainty least = settled ? Certainty::kLasting : Certainty::kProven;
     const auto too_weak = [&](const Need& need) { return need.certainty < least; };
-    if (std::ranges::all_of(wait.needs, too_weak)) return AnyOf(wait, one_is_real);
+    if (std::ranges::all_of(wait.needs, too_weak)) {
+      DropSmallSendsBesideLarge(wait.needs);
+      wait.vague |= wait.needs.size() > 1;
+      return AnyOf(wait, one_is_real);
+    }
     std::erase_if(wait.needs, too_weak);
+    wait.vague = false;
     return graph_.Add(Gate::kAll, NodesOf(wait));
   }
 

@@ -12,6 +12,7 @@ struct Wait {
   Operation call;  // The call that it is inside, or the poll that it repeats most.
   bool polling = false;
   bool any_of = false;      // One of its needs would release it.
+  bool vague = false;       // It is not known which of its needs are real.
   std::vector<Need> needs;  // Without those that are met.
 };
 

@@ -44,6 +44,13 @@ static void checked_error(void) {
   if (result != MPI_SUCCESS) MPI_Abort(WORLD, 4);  // checked_error: 1
 }
 
+static void too_late(void) {
+  if (!faulty) return;
+  MPI_Finalize();
+  if (rank == 1) MPI_Barrier(WORLD);  // too_late: 1
+  exit(0);
+}
+
 static void null_pointer(void) {
   volatile int* cell = faulty && rank == 2 ? NULL : in;
   *cell = 1;  // null_pointer: 2
@@ -90,10 +97,13 @@ static void pauses(void) {
 
 int main(int argc, char** argv) {
   const Case cases[] = {
-      CASE(truncation),    CASE(truncated_request), CASE(bad_rank),      CASE(ignored_error),
-      CASE(checked_error), CASE(null_pointer),      CASE(bad_buffer),    CASE(aborts),
-      CASE(exits),         CASE(gives_up),          CASE(one_is_killed), CASE(overtime),
-      CASE(pauses),
+      CASE(truncation),    CASE(truncated_request),
+      CASE(bad_rank),      CASE(ignored_error),
+      CASE(checked_error), CASE(too_late),
+      CASE(null_pointer),  CASE(bad_buffer),
+      CASE(aborts),        CASE(exits),
+      CASE(gives_up),      CASE(one_is_killed),
+      CASE(overtime),      CASE(pauses),
   };
   return RUN_CASES(cases);
 }

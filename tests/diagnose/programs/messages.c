@@ -136,6 +136,22 @@ static void persistent(void) {
   for (int i = 0; i < 2; ++i) MPI_Request_free(&requests[i]);
 }
 
+// Nothing tells which sends of an MPI_Startall were buffered. The one to rank 2 was.
+static void started_sends(void) {
+  if (rank < 2) {
+    MPI_Request requests[2];
+    MPI_Send_init(large, faulty ? sizeof large : 4, MPI_CHAR, 1 - rank, 0, WORLD, &requests[0]);
+    MPI_Send_init(out, 1, MPI_INT, 2, 0, WORLD, &requests[1]);
+    MPI_Startall(2, requests);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);  // started_sends: 0 1
+    MPI_Recv(large, sizeof large, MPI_CHAR, 1 - rank, 0, WORLD, IGNORE);
+    for (int i = 0; i < 2; ++i) MPI_Request_free(&requests[i]);
+  }
+  MPI_Barrier(WORLD);
+  for (int peer = 0; rank == 2 && peer < 2; ++peer)
+    MPI_Recv(in, 1, MPI_INT, peer, 0, WORLD, IGNORE);
+}
+
 static void across_groups(void) {
   MPI_Comm side, bridge;
   MPI_Comm_split(WORLD, rank == 0, rank, &side);
@@ -205,6 +221,7 @@ int main(int argc, char** argv) {
       CASE(probes),
       CASE(drowsy_polls),
       CASE(persistent),
+      CASE(started_sends),
       CASE(across_groups),
       THREADED_CASE(two_threads),
       THREADED_CASE(idle_thread),
