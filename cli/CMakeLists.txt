@@ -17,7 +17,6 @@ add_library(uctrace_cli_reading STATIC caveat_report.cc filter_options.cc job_se
 target_link_libraries(uctrace_cli_reading PUBLIC uctrace_cli_live uctrace_analysis uctrace_store)
 
 add_executable(uctrace-ctl
-  main.cc
   commands.cc
   commands/diagnose.cc
   commands/dump.cc
@@ -39,6 +38,7 @@ add_executable(uctrace-ctl
   views/stack_text.cc
   views/stats_json.cc
   views/stats_text.cc
+  main.cc  # Last, or all code would get its unoptimised copies of std::string's functions.
 )
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_reading uctrace_symbols CLI11::CLI11)
 add_dependencies(uctrace-ctl uctrace uctraced)  # `run` starts them.

@@ -21,7 +21,7 @@ struct Job {
   int32_t world_size = 0;  // 0 if it is not an MPI job.
   // The newest readable dump of each process, by rank, then by host and pid. Ranks may be missing.
   std::vector<Process> processes;
-  // If asked for, beside each process: its newest earlier dump that has stacks, without events.
+  // If asked for, beside each process: the stacks and modules of its newest earlier dump with any.
   // A rank that was killed in a stall has its stacks only there.
   std::vector<std::optional<Process>> earlier;
   std::vector<Problem> problems;

@@ -1,5 +1,7 @@
 #include "store/annotations.h"
 
+#include <google/protobuf/arena.h>
+
 #include <algorithm>
 #include <climits>
 #include <set>
@@ -133,7 +135,8 @@ std::string EncodeAnnotations(const model::Process& process) {
 }
 
 Status ApplyAnnotations(std::string_view untrusted, model::Process& process) {
-  stored::Annotations in;
+  google::protobuf::Arena arena;  // Else its many small blocks fragment the heap of a large job.
+  stored::Annotations& in = *google::protobuf::Arena::CreateMessage<stored::Annotations>(&arena);
   if (untrusted.size() > INT_MAX ||
       !in.ParseFromArray(untrusted.data(), static_cast<int>(untrusted.size()))) {
     return Error{"corrupt: its account of the dump cannot be parsed"};

@@ -36,6 +36,9 @@ class DumpLoader {
     Result<recorder::Snapshot> snapshot = DecodeTables(*tables);
     if (!snapshot) return snapshot.error();
     AddRecords(*file, *snapshot);
+    // The annotations have all modules, and each site's.
+    std::erase_if(snapshot->chunks,
+                  [](const auto& chunk) { return chunk.header.table == abi::Table::kModules; });
     Result<model::Process> process = recorder::Decode(*snapshot);
     if (!process) return process;
     if (const Status applied = ApplyAnnotations(*annotations, *process); !applied) {
@@ -96,6 +99,38 @@ class DumpLoader {
   std::vector<std::string> damage_;
 };
 
+void KeepOnlyModulesOfStacks(model::Process& process) {
+  std::vector<model::Module> kept;
+  std::map<int32_t, int32_t> indexes;
+  for (model::Stack& stack : process.dump.stacks) {
+    for (model::Frame& frame : stack.frames) {
+      if (frame.module < 0) continue;
+      const auto [entry, fresh] = indexes.try_emplace(frame.module, kept.size());
+      if (fresh) kept.push_back(process.modules[frame.module]);
+      frame.module = entry->second;
+    }
+  }
+  process.modules = std::move(kept);
+}
+
+// Leaves the tables out, which would double the time and memory that a large job takes.
+Result<model::Process> LoadStacks(const fs::path& directory, const model::Process& newest) try {
+  const std::string name = BinaryFileName(kStoredLayers.front());
+  const Result<SectionFile> file = SectionFile::Open(directory / name);
+  if (!file) return Within(name, file.error());
+  const Result<std::string> annotations = file->Read(SectionKind::kAnnotations);
+  if (!annotations) return Within(name, annotations.error());
+  model::Process process{.rank = newest.rank, .ops = newest.ops};
+  if (const Status applied = ApplyAnnotations(*annotations, process); !applied) {
+    return Within(name, applied.error());
+  }
+  KeepOnlyModulesOfStacks(process);
+  process.dump.directory = directory;
+  return process;
+} catch (const std::bad_alloc&) {
+  return Error{"not enough memory to read it"};
+}
+
 // A process's dumps, the best first: that of its death, then the newest.
 using History = std::vector<const DumpEntry*>;
 
@@ -128,8 +163,9 @@ Loaded LoadHistory(const History& history, Parts parts, model::Process& process,
     if (loaded.readable && (earlier == nullptr || earlier->has_value())) break;
     if (loaded.readable && !dump->has_stacks) continue;
     const size_t failures = loaded.problems.size();
-    Result<model::Process> read =
-        LoadProcess(dump->directory, loaded.readable ? Parts::kTables : parts, &loaded.problems);
+    Result<model::Process> read = loaded.readable
+                                      ? LoadStacks(dump->directory, process)
+                                      : LoadProcess(dump->directory, parts, &loaded.problems);
     if (!read) {
       loaded.problems.push_back({dump->directory, read.error().message, dump->rank});
     } else if (loaded.readable) {

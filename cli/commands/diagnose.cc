@@ -27,7 +27,9 @@ class Diagnose : public Command {
   }
 
   int Run(Output& out) override {
-    const auto selected = selection_.Load({.earlier = true}, Refresh::kAlsoAtPath);
+    // Never freed: to take a large job apart block by block only keeps the user waiting.
+    static const auto& selected =
+        *new auto(selection_.Load({.earlier = true}, Refresh::kAlsoAtPath));
     if (!selected) return Fail(selected.error());
     const model::Job& job = selected->job;
     NoteCaveats(job);
