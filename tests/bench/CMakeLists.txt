@@ -1,1 +1,2 @@
 add_subdirectory(agent)
+add_subdirectory(diagnose)

@@ -1,0 +1,5 @@
+add_executable(make_hung_job make_hung_job.cc)
+target_link_libraries(make_hung_job PRIVATE uctrace_segment_builder)
+
+add_custom_target(diagnose_benchmarks)
+add_dependencies(diagnose_benchmarks product make_hung_job)
