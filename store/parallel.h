@@ -23,7 +23,7 @@ void ForEachInParallel(size_t count, const Work& work) {
   std::vector<std::jthread> helpers;
   try {
     while (helpers.size() + 1 < threads) helpers.emplace_back(drain);
-  } catch (const std::system_error&) {
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
     // At the limit on processes, fewer threads do the same work.
   }
   drain();

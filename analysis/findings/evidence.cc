@@ -124,7 +124,7 @@ std::vector<ProcessIndex> ProcessesOf(const std::vector<Position>& side) {
 std::string ClaimText(const model::Job& job, const Position& own, const Position& other) {
   if (!own.call) return "made another call";
   const std::string& name = job.processes[own.process].op(own.call->op).name;
-  const std::string called = "called " + model::Printable(name);
+  std::string called = "called " + model::Printable(name);
   if (!other.call || name != job.processes[other.process].op(other.call->op).name) return called;
   if (own.call->peer != other.call->peer) {
     return fmt::format("{} with {} as its root", called, model::PeerText(own.call->peer));

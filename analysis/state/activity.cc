@@ -15,8 +15,9 @@ using model::TimeNs;
 
 constexpr DurationNs kDefaultTimeout = 300 * kSecond;
 
-// Between two polls, a loop that does nothing else takes less than the first. On a crowded machine
-// it may take up to the second.
+// Between two polls, a loop that does nothing else takes less than the first. The second leaves
+// room for some work, so it counts only for a stalled loop. A crowded machine may need the third.
+constexpr DurationNs kBareGap = 1'000;
 constexpr DurationNs kTightGap = 10'000;
 constexpr DurationNs kShortGap = 100'000;
 
@@ -25,6 +26,10 @@ struct ThreadState {
   Stance stance;
   TimeNs since;
 };
+
+DurationNs TimeoutOf(const Process& process) {
+  return process.dump.stall_timeout > 0 ? process.dump.stall_timeout : kDefaultTimeout;
+}
 
 TimeNs LastSignOfLife(const Process& process) {
   TimeNs last = process.start_time;
@@ -103,7 +108,8 @@ class Observer {
       return {Stance::kOutside, std::max(thread.poll_time, began)};
     }
     const double gap = (length - inside) / std::max(polls - 1, 1.0);
-    if (gap < kTightGap || (gap < kShortGap && inside > length / 7)) {
+    const bool stalled = seen_ - began >= TimeoutOf(process_) / 2;
+    if (gap < (stalled ? kTightGap : kBareGap) || (gap < kShortGap && inside > length / 7)) {
       return {Stance::kWaiting, began};
     }
     const Process* source = StacksSince(job_, index_, began);
@@ -177,8 +183,7 @@ std::vector<Activity> FindActivities(const model::Job& job, const Roster& roster
   std::vector<Activity> activities(job.processes.size());
   for (const ProcessIndex index : roster.members()) {
     Activity& activity = activities[index] = Observer(job, index).Observe();
-    const DurationNs timeout = job.processes[index].dump.stall_timeout;
-    activity.timeout = timeout > 0 ? timeout : kDefaultTimeout;
+    activity.timeout = TimeoutOf(job.processes[index]);
     activity.since = clocks.JobTime(index, activity.since);
     activity.until = clocks.JobTime(index, activity.until);
     if (ends.moment != 0) activity.until = std::min(activity.until, ends.moment);

@@ -33,7 +33,8 @@ bool WaitGraph::Release(NodeSet& stuck, const std::vector<uint32_t>& parts) cons
   for (size_t next = 0; next < released.size(); ++next) {
     stuck[released[next]] = false;
     for (const Node waiter : needed_by[released[next]]) {
-      if (lacking[waiter] > 0 && --lacking[waiter] == 0) released.push_back(waiter);
+      if (lacking[waiter] == 0) continue;
+      if (--lacking[waiter] == 0) released.push_back(waiter);
     }
   }
   return !released.empty();

@@ -136,6 +136,27 @@ TEST(MadeUpVerdicts, MessagesThatWereNotCountedLeaveADoubt) {
   EXPECT_THAT(VerdictOf(job).notes, Contains(HasSubstr("may be victims")));
 }
 
+// Two ranks have probed for each other's message, with this much time between two polls.
+FindingKind VerdictOnPolls(model::DurationNs gap, model::DurationNs length) {
+  model::Job job = KilledAtWork(2);
+  for (model::Process& process : job.processes) {
+    BlockInReceive(process, 1 - process.rank, length);
+    model::Thread& thread = process.threads.at(0);
+    thread.call->op = OpNamed("MPI_Iprobe");
+    thread.call->extra = length / gap;
+    thread.polls = {*thread.call};
+    thread.poll_time = kEnd;
+  }
+  return VerdictOf(job).kind;
+}
+
+TEST(MadeUpVerdicts, PollsWithRoomForWorkBetweenThemNeedMoreEvidence) {
+  EXPECT_EQ(VerdictOnPolls(100, 5 * kSecond), FindingKind::kDeadlock);
+  EXPECT_EQ(VerdictOnPolls(5000, 5 * kSecond), FindingKind::kKilled);
+  EXPECT_EQ(VerdictOnPolls(5000, 400 * kSecond), FindingKind::kDeadlock);
+  EXPECT_EQ(VerdictOnPolls(kMs, 400 * kSecond), FindingKind::kInconclusive);
+}
+
 TEST(MadeUpVerdicts, ARankIsAbsentOnlyAfterTheStallTimeout) {
   for (const model::DurationNs length : {250 * kSecond, 350 * kSecond}) {
     model::Job job = KilledAtWork(2);
