@@ -23,6 +23,7 @@ add_library(
   core/process_facts.cc
   core/recording.cc
   core/sanitizer.cc
+  core/shortcut.cc
   core/symbols.cc
   core/thread.cc
   core/thread_start.cc
@@ -44,6 +45,7 @@ add_library(
   mpi/point_to_point.cc
   mpi/python.cc
   mpi/requests.cc
+  mpi/shortcuts.cc
   mpi/world.cc
   mpi/wrappers.cc
   ucp/completions.cc

@@ -32,18 +32,6 @@ void CopyTable(recorder::SegmentFile& file, Table table, recorder::Snapshot& sna
   }
 }
 
-// The part of a ThreadRow before its calls.
-struct ThreadHead {
-  uint32_t sequence;
-  int32_t tid;
-  uint32_t ended;
-  uint32_t helper;
-  std::byte skipped[20];
-  uint32_t poll_count;
-};
-static_assert(offsetof(ThreadHead, helper) == offsetof(abi::ThreadRow, helper));
-static_assert(offsetof(ThreadHead, poll_count) == offsetof(abi::ThreadRow, poll_count));
-
 }  // namespace
 
 Result<model::Process> ReadOutline(int fd) {
@@ -70,12 +58,14 @@ std::optional<Activity> ActivityProbe::Sample() {
                               header.mpi_phase != MpiPhase::kFinalized};
   for (const recorder::ChunkPlace& ring : rings_) activity.records += file_->ReadUsed(ring);
   for (const recorder::ChunkPlace& place : threads_) {
-    const auto thread = file_->ReadWord<ThreadHead>(place.RowOffset(0));
+    const auto thread = file_->ReadWord<abi::ThreadRow>(place.RowOffset(0));
     if (thread.ended != 0 || thread.helper != 0) continue;
     const bool inside = (thread.sequence & abi::kThreadInside) != 0;
     activity.inside |= inside;
     activity.poll_run |= thread.poll_count > 0;
     activity.calls += thread.sequence / abi::kThreadStateStep;
+    // A poll that is repeated keeps its number.
+    for (const abi::Record& poll : thread.polls) activity.calls += poll.mpi.extra;
   }
   if (file_->error()) return std::nullopt;
   return activity;

@@ -65,7 +65,7 @@ enum EventFlag : uint16_t {
   kFlagCancelled = 1 << 9,
   kFlagReleased = 1 << 10,    // With kFlagCompletion: freed while in flight, so its end is unseen.
   kFlagUnfinished = 1 << 11,  // The call had not returned, or was left by an exception or a jump.
-  kFlagUntimed = 1 << 12,     // The duration was not measured, and the time is that of the return.
+  kFlagUntimed = 1 << 12,     // The duration was not measured. A poll's time is that of its return.
 };
 
 // Peers are ranks of MPI_COMM_WORLD, or one of these.

@@ -112,7 +112,7 @@ inline constexpr uint32_t kTableLimit = 25;
 
 struct ChunkHeader {
   // Counter, stored with release: the rows in use. In a ring it counts all records ever published;
-  // record n lies at index n % capacity, and the one at index used % capacity may be half-written.
+  // record n lies at index n % capacity, and the next few may be half-written: see folded.h.
   uint64_t used;
   uint64_t size;  // Bytes to the next chunk, a multiple of 64.
   Table table;

@@ -30,7 +30,12 @@ template <typename T>
 // For a counter with one writer at a time.
 template <typename T>
 [[gnu::always_inline]] inline void Add(T& counter, std::type_identity_t<T> amount) {
+#if defined(__x86_64__)
+  // The compiler makes three instructions of an atomic store of a sum.
+  asm volatile("add%z0 %1, %0" : "+m"(counter) : "er"(amount));
+#else
   Store(counter, counter + amount);
+#endif
 }
 
 // For a counter with several writers. Returns the new value.

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <new>
 
 #include "recorder/abi.h"
+#include "recorder/folded.h"
 #include "recorder/ordering.h"
 #include "recorder/segment.h"
 
@@ -18,6 +20,7 @@ class RingWriter {
     for (; capacity >= kMinCapacity; capacity /= 2) {
       chunk_ = segment.TryAppend(abi::Table::kRing, sizeof(abi::Record), capacity, thread);
       if (chunk_ != nullptr) {
+        records_ = RowsOf<abi::Record>(chunk_);
         mask_ = capacity - 1;
         return true;
       }
@@ -26,26 +29,48 @@ class RingWriter {
   }
 
   // The next record, holding stale bytes. Readers ignore it until Commit.
-  [[gnu::always_inline]] abi::Record& Begin() {
-    return RowsOf<abi::Record>(chunk_)[chunk_->used & mask_];
-  }
+  [[gnu::always_inline]] abi::Record& Begin() { return At(used_); }
 
-  [[gnu::always_inline]] void Commit() {
-    Publish(chunk_->used, chunk_->used + 1);
-    OrderStores();  // The next record overwrites one that readers give up only on seeing this.
-  }
+  [[gnu::always_inline]] void Commit() { PublishUpTo(used_ + 1); }
 
   [[gnu::always_inline]] void Append(const abi::Record& record) {
     Begin() = record;
     Commit();
   }
 
-  uint64_t published() const { return chunk_->used; }
+  // `fill` writes one record that stands for so many.
+  template <typename Fill>
+  [[gnu::always_inline]] void AppendFolded(uint32_t records, Fill fill) {
+    const uint64_t end = used_ + records;
+    auto& place = At(end - 1);
+    fill(*new (&place) abi::FoldedRecord);
+    PublishUpTo(end);
+  }
+
+  // The newest record but `back`, as it lies in the ring.
+  const abi::Record& Recent(uint32_t back) const { return records_[(used_ - 1 - back) & mask_]; }
+
+  uint64_t published() const { return used_; }
   uint32_t capacity() const { return static_cast<uint32_t>(mask_ + 1); }
 
  private:
+  [[gnu::always_inline]] abi::Record& At(uint64_t position) {
+    abi::Record* record = records_ + (position & mask_);
+    // A ring is larger than the near caches. Steps of one, two or three all land this far ahead.
+    __builtin_prefetch(reinterpret_cast<char*>(record) + 30 * sizeof *record, 1);
+    return *record;
+  }
+
+  [[gnu::always_inline]] void PublishUpTo(uint64_t end) {
+    used_ = end;
+    Publish(chunk_->used, end);
+    OrderStores();  // The next record overwrites one that readers give up only on seeing this.
+  }
+
   abi::ChunkHeader* chunk_ = nullptr;
+  abi::Record* records_ = nullptr;
   uint64_t mask_ = 0;
+  uint64_t used_ = 0;  // As in the chunk, one load nearer.
 };
 
 }  // namespace uctrace::recorder

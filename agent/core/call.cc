@@ -46,6 +46,7 @@ abi::Record& EntryForPoll(Thread& thread) {
 }  // namespace
 
 void SettleThread(Thread& thread) {
+  LeaveAnyShortcut();
   abi::ThreadRow& row = *thread.row;
   EndPollRun(thread);
   if ((row.sequence & abi::kThreadInside) != 0) {
@@ -62,8 +63,8 @@ void SettleThread(Thread& thread) {
   thread.reusable_time = 0;
 }
 
-void Call::LeaveFruitless() {
-  if (thread_.calls != number_) return;
+abi::Record* Call::LeaveFruitless() {
+  if (thread_.calls != number_) return nullptr;
   const uint64_t now = timed_ ? thread_.Now() : 0;
   const bool first = row_.poll_count == 0;
   abi::Record& entry = EntryForPoll(thread_);
@@ -83,11 +84,15 @@ void Call::LeaveFruitless() {
                                                   : std::min(2 * stride + 1, kLongestStride);
   }
   MarkOutside();
+  return &entry;
 }
 
 bool Call::ReturnFromPoll() {
   if (!Return()) return false;
-  if (!timed_) recorder::Store(row_.call.time, end_);
+  if (!timed_) {
+    recorder::Store(row_.call.time, end_);
+    recorder::Store(row_.call.flags, row_.call.flags | kFlagUntimed);
+  }
   EndPollRun(thread_);
   return true;
 }

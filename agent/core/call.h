@@ -38,6 +38,10 @@ class Call {
     recorder::Add(site_.row->count, 1);
   }
 
+  // For the current call, if it was entered on a shortcut or as a repeated poll.
+  Call(Thread& thread, Site& site)
+      : thread_(thread), row_(*thread.row), site_(site), number_(thread.calls), timed_(false) {}
+
   Thread& thread() const { return thread_; }
   Site& site() const { return site_; }
   abi::Record& record() const { return row_.call; }
@@ -65,6 +69,8 @@ class Call {
     abi::Record& record = thread_.ring.Begin();
     record = row_.call;
     record.status = status;
+    record.flags = row_.call.flags;  // Reading these back from the wide copy would stall.
+    record.bytes = row_.call.bytes;
     amend(record);
     const uint64_t bytes = record.bytes;
     thread_.ring.Commit();
@@ -86,8 +92,9 @@ class Call {
     thread_.reusable_time = 0;
   }
 
-  // Instead of Return and Leave, for a poll that found nothing.
-  void LeaveFruitless();
+  // Instead of Return and Leave, for a poll that found nothing. Returns its entry in the run, or
+  // null where Return would be false.
+  abi::Record* LeaveFruitless();
 
   // Instead of Return, for a poll that found something.
   [[nodiscard]] bool ReturnFromPoll();
@@ -110,17 +117,17 @@ class Call {
 // Settles the thread's call if an exception passes through its wrapper.
 class ScopedUnwindGuard {
  public:
-  explicit ScopedUnwindGuard(Thread& thread) : thread_(&thread) {}
+  ScopedUnwindGuard() = default;
   [[gnu::always_inline]] ~ScopedUnwindGuard() {
-    if (thread_ != nullptr) SettleThread(*thread_);
+    if (!dismissed_ && current_thread != nullptr) SettleThread(*current_thread);
   }
   ScopedUnwindGuard(const ScopedUnwindGuard&) = delete;
   ScopedUnwindGuard& operator=(const ScopedUnwindGuard&) = delete;
 
-  void Dismiss() { thread_ = nullptr; }
+  void Dismiss() { dismissed_ = true; }
 
  private:
-  Thread* thread_;
+  bool dismissed_ = false;
 };
 
 }  // namespace uctrace::agent

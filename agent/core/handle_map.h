@@ -11,7 +11,10 @@ namespace uctrace::agent {
 // Linear probing within a short window. Entries never move: when a window is full, a larger level
 // is put in front of the old ones. A slot remembers how far its keys have reached, so erasing needs
 // no tombstones. Keys are not 0. The map does not own its values.
-template <typename T>
+//
+// Every miss searches all levels, so a map that may grow large starts large. Of the first level's
+// slots, only the pages that are used take memory.
+template <typename T, uint32_t kFirstBits = 8>
 class HandleMap {
  public:
   [[gnu::always_inline]] T* Find(uint64_t key) const { return Locate(key).value; }
@@ -52,7 +55,6 @@ class HandleMap {
 
  private:
   static constexpr uint32_t kWindow = 16;
-  static constexpr uint32_t kFirstBits = 8;
   static constexpr uint32_t kMostBits = 23;
 
   struct Slot {

@@ -36,6 +36,8 @@ class LocalMap {
     ++size_;
   }
 
+  uint64_t size() const { return size_; }
+
  private:
   struct Slot {
     uint64_t first;

@@ -54,6 +54,11 @@ class Next {
     return Resolve();
   }
 
+  // Null unless Get has found it.
+  [[gnu::always_inline]] Function* Found() const {
+    return function_.load(std::memory_order_relaxed);
+  }
+
  private:
   [[gnu::noinline, gnu::cold]] Function* Resolve() {
     auto* function = reinterpret_cast<Function*>(FindNext(name_));

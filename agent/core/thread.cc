@@ -32,7 +32,7 @@ void Detach(void* attached) {
   Thread& thread = *static_cast<Thread*>(attached);
   SettleThread(thread);
   recorder::Publish(thread.row->ended, 1);
-  current_thread = nullptr;
+  ForgetThread();
   const recorder::ScopedLock lock(mutex);
   thread.next_ended = std::exchange(ended[thread.row->helper], &thread);
 }
@@ -106,7 +106,10 @@ Thread* AttachUcxThread() {
   return AttachThread(in_mpi_program ? Role::kHelper : Role::kApplication);
 }
 
-void ForgetThread() { current_thread = nullptr; }
+void ForgetThread() {
+  current_thread = nullptr;
+  shortcut = {&no_shortcut, Stage::kOff, &no_shortcut};
+}
 
 Site* Thread::TryAddSite(uintptr_t key, const abi::SiteRow& fresh) {
   // Past the cap, calls are still counted, on their op's site without an address.

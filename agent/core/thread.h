@@ -9,14 +9,16 @@
 #include "agent/core/ops.h"
 #include "agent/core/pool.h"
 #include "agent/core/recording.h"
+#include "agent/core/shortcut.h"
 #include "recorder/clock.h"
 #include "recorder/ring_writer.h"
 
 namespace uctrace::agent {
 
 namespace mpi {
+struct Request;
 struct ThreadState;
-}
+}  // namespace mpi
 namespace ucp {
 struct PendingOp;
 class UnsentQueue;
@@ -69,6 +71,18 @@ struct EarlyCompletion {
   uint64_t tag = 0;
 };
 
+// The last poll that found nothing.
+struct LastPoll {
+  const void* return_address = nullptr;
+  void* next = nullptr;
+  Site* site = nullptr;
+  abi::SiteRow* totals = nullptr;
+  abi::Record* entry = nullptr;     // In ThreadRow::polls.
+  uint64_t waiter = 0;              // What its run marks requests with.
+  uint32_t sequence = 0;            // ThreadRow::sequence, until the thread makes another call.
+  mpi::Request* request = nullptr;  // Of MPI_Test, once it has been repeated.
+};
+
 // A thread slot. It is never freed: when its thread ends, the next new one takes it over.
 struct Thread {
   explicit Thread(uint32_t number) : slot(number), site_rows(segment, abi::Table::kSites, number) {}
@@ -85,6 +99,13 @@ struct Thread {
   // A site that SiteFor finds by `key`, which need not be its address. Null if there is no room.
   Site* TryAddSite(uintptr_t key, const abi::SiteRow& fresh);
 
+  // For a UCP call inside another call.
+  [[gnu::always_inline]] void AppendInner(const abi::Record& record, abi::SiteRow& totals) {
+    ring.Append(record);
+    recorder::Add(totals.count, 1);
+    if (record.bytes != kUnknownBytes) recorder::Add(totals.bytes, record.bytes);
+  }
+
   abi::ThreadRow* row = nullptr;
   recorder::RingWriter ring;
   uintptr_t frame = 0;  // A stack address in the wrapper of the current call; 0 outside calls.
@@ -100,6 +121,7 @@ struct Thread {
 
   uint32_t poll_stride = 1;  // One poll in so many is timed.
   uint32_t untimed_polls = 0;
+  LastPoll last_poll;
 
   uint64_t uct_operations = 0;          // That a transport accepted.
   const void* forwarding = nullptr;     // An endpoint that may pass its operation to another.
@@ -134,6 +156,7 @@ Thread* AttachThread(Role role);
 Thread* AttachUcxThread();
 
 [[gnu::always_inline]] inline Thread* UcxThread() {
+  LeaveAnyShortcut();
   Thread* thread = current_thread;
   if (thread != nullptr) [[likely]]
     return thread;
@@ -161,16 +184,19 @@ inline void LinkUcpEndpoint(Thread& thread, uint32_t uct_endpoint) {
   recorder::Store(std::exchange(thread.scope.unlinked, nullptr)->uct_endpoint, uct_endpoint);
 }
 
-// Writes the end of a UCP or UCT operation that began with this record.
-inline void AppendCompletion(Thread& thread, abi::Record record, int32_t status,
-                             uint16_t flags = 0) {
+// Writes the end of a UCP or UCT operation that began with this record. `amend` adds its results.
+template <typename Amend>
+void AppendCompletion(Thread& thread, const abi::Record& begun, int32_t status, Amend amend) {
+  abi::Record& record = thread.ring.Begin();
+  record = begun;
   record.time = thread.Now();
-  record.flags = (record.flags & (kFlagLater | kFlagOriginUnknown)) | kFlagCompletion | flags;
+  record.flags = (begun.flags & (kFlagLater | kFlagOriginUnknown)) | kFlagCompletion;
   record.status = status;
-  thread.ring.Append(record);
+  amend(record);
+  thread.ring.Commit();
 }
 
-// For the child of a fork.
+// For a thread that ends, and for the child of a fork.
 void ForgetThread();
 
 }  // namespace uctrace::agent

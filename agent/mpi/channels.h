@@ -41,15 +41,20 @@ void ResolveRoute(ThreadState& state, Route& route, const Envelope& envelope);
   record.mpi.tag = route.tag;
 }
 
-[[gnu::always_inline]] inline void CountSend(abi::ChannelRow& channel, uint64_t bytes,
-                                             uint32_t site) {
+// For a size that the channel has had before.
+[[gnu::always_inline]] inline void CountRepeatedSend(abi::ChannelRow& channel, uint64_t bytes,
+                                                     uint32_t site) {
   recorder::Add(channel.sends, 1);
   recorder::Store(channel.last_send_site, site);
   recorder::Store(channel.last_send_bytes, bytes);
-  if (bytes == kUnknownBytes) [[unlikely]]
-    return;
-  recorder::Add(channel.sent_bytes, bytes);
-  if (bytes > channel.largest_send_bytes) [[unlikely]] {
+  if (bytes != kUnknownBytes) [[likely]]
+    recorder::Add(channel.sent_bytes, bytes);
+}
+
+[[gnu::always_inline]] inline void CountSend(abi::ChannelRow& channel, uint64_t bytes,
+                                             uint32_t site) {
+  CountRepeatedSend(channel, bytes, site);
+  if (bytes > channel.largest_send_bytes && bytes != kUnknownBytes) [[unlikely]] {
     recorder::Store(channel.largest_send_site, site);
     recorder::Store(channel.largest_send_bytes, bytes);
   }

@@ -1,20 +1,17 @@
 // Calls on requests: start, wait, test, cancel and free.
 #include <algorithm>
-#include <span>
+#include <tuple>
 
 #include "agent/mpi/channels.h"
+#include "agent/mpi/errors.h"
 #include "agent/mpi/handlers.h"
+#include "agent/mpi/polls.h"
 #include "agent/mpi/requests.h"
 
 namespace uctrace::agent::mpi {
 namespace {
 
 using enum Parameter;
-
-size_t CountOf(const Invocation& invocation) {
-  if (invocation[requests] == 0) return 0;
-  return invocation.Has(count) ? std::max(invocation.Int(count), 0) : 1;
-}
 
 // The request that the call's only argument points to.
 Request* OnlyRequest(const Invocation& invocation) {
@@ -29,7 +26,7 @@ class Marking {
       recorder::Add(row_.wait_mark, 1);
       recorder::Store(row_.untracked_requests, 0);
     }
-    waiter_ = uint64_t{thread.slot} << 32 | row_.wait_mark;
+    waiter_ = WaiterOf(thread);
   }
 
   // Returns the request if it is tracked and active.
@@ -41,7 +38,7 @@ class Marking {
     if (request != nullptr ? !request->has_row : !IsCompleteHandle(handle)) {
       recorder::Store(row_.untracked_requests, std::max(row_.untracked_requests, ++untracked_));
     }
-    if (request != nullptr) recorder::Store(request->row->waiter, waiter_);
+    if (request != nullptr) recorder::Store(request->row->waiter, request->waiter = waiter_);
     return request;
   }
 
@@ -54,26 +51,6 @@ class Marking {
   uint32_t untracked_ = 0;
   bool any_ = false;
 };
-
-void Unclaim(const Awaited& awaited) {
-  for (Request* request : std::span(awaited.requests, awaited.count)) {
-    if (request != nullptr) request->claimed = false;
-  }
-}
-
-bool FoundNothing(const Invocation& invocation) {
-  if (invocation.Has(outcount)) return *PointerOf<int>(invocation[outcount]) <= 0;
-  return *PointerOf<int>(invocation[flag]) == 0;
-}
-
-// Where the statuses will be, or 0 if there is no memory for the agent's own.
-Word UseStatuses(ThreadState& state, const Invocation& invocation, size_t number) {
-  Word& given = invocation[invocation.Has(status) ? status : statuses];
-  if (given != library.status_ignore) return given;
-  const size_t needed = invocation.Has(status) ? 1 : std::max<size_t>(number, 1);
-  StatusBuffer* own = state.status_scratch.TryGet(needed);
-  return own == nullptr ? 0 : given = reinterpret_cast<Word>(own);
-}
 
 void CompleteAll(Call& call, const Invocation& invocation, const Awaited& awaited, Word status_at,
                  int result) {
@@ -139,12 +116,35 @@ void Activate(Call& call, Request& request, bool is_only) {
     row.number = number;
   }
   if (sends && is_only) WatchSend(thread, row);
-  abi::Record part = RecordOf(request);
-  part.flags |= kFlagPart | kFlagInProgress;
-  thread.ring.Append(part);
+  Describe(request, kFlagPart | kFlagInProgress, thread.ring.Begin());
+  thread.ring.Commit();
 }
 
 }  // namespace
+
+void FinishWait(Call& call, const Invocation& invocation, const Awaited& awaited, Word status_at,
+                int result) {
+  CompleteAll(call, invocation, awaited, status_at, result);
+  Leave(call, result);
+}
+
+int FinishRepeatedPoll(Thread& thread, const Invocation& invocation, int result) {
+  // Else an error handler has made calls of its own, which settled this one.
+  if (thread.frame == reinterpret_cast<uintptr_t>(invocation.arguments)) {
+    Call call(thread, *thread.last_poll.site);
+    std::ignore = call.ReturnFromPoll();
+    const Word given = invocation[invocation.Has(status) ? status : statuses];
+    const Word status_at = given == library.status_ignore ? 0 : given;
+    if (invocation.Has(source)) {
+      FinishProbe(call, invocation, status_at, result);
+    } else {
+      FinishWait(call, invocation, thread.mpi->awaited, status_at, result);
+    }
+  }
+  Unclaim(thread.mpi->awaited);
+  if (result != 0) NoteErrorReturn(thread, invocation.op, invocation.arguments, result);
+  return result;
+}
 
 int Wait(Thread& thread, const Invocation& invocation) {
   Call call(thread, invocation.op, invocation.return_address);
@@ -171,12 +171,15 @@ int Wait(Thread& thread, const Invocation& invocation) {
   }
   const int result = invocation.Forward();
   if (polls && result == 0 && (!marking.any() || FoundNothing(invocation))) {
-    call.LeaveFruitless();
+    if (awaited.count != 0) {
+      LeaveRepeatable(call, invocation);
+    } else {
+      call.LeaveFruitless();
+    }
   } else if (polls ? call.ReturnFromPoll() : call.Return()) {
-    CompleteAll(call, invocation, awaited, status_at, result);
-    Leave(call, result);
+    FinishWait(call, invocation, awaited, status_at, result);
   }
-  Unclaim(std::exchange(state.awaited, {}));
+  Unclaim(state.awaited);
   return result;
 }
 
@@ -205,7 +208,7 @@ int Start(Thread& thread, const Invocation& invocation) {
   const size_t number = CountOf(invocation);
   call.record().mpi.extra = number;
   // Open MPI may give a restarted request another handle, so they are looked up before the call.
-  Unclaim(std::exchange(thread.mpi->awaited, {}));
+  Unclaim(thread.mpi->awaited);
   Request** started = thread.mpi->awaited_scratch.TryGet(number);
   for (size_t i = 0; i < number && started != nullptr; ++i) {
     started[i] = FindRequest(library.HandleAt(invocation[requests], i));
@@ -229,7 +232,7 @@ int Cancel(Thread& thread, const Invocation& invocation) {
 }
 
 int FreeRequest(Thread& thread, const Invocation& invocation) {
-  Unclaim(std::exchange(thread.mpi->awaited, {}));
+  Unclaim(thread.mpi->awaited);
   if (Request* request = OnlyRequest(invocation)) AbandonRequest(thread, *request);
   return Other(thread, invocation);
 }

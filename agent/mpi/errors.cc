@@ -15,6 +15,7 @@
 #include "agent/mpi/comms.h"
 #include "agent/mpi/handles.h"
 #include "agent/mpi/requests.h"
+#include "agent/mpi/shortcuts.h"
 
 namespace uctrace::agent::mpi {
 namespace {
@@ -110,7 +111,8 @@ uint64_t Note(Thread& thread, const Word* arguments, const char* function, int c
     thread.mpi->failed_call = failure.call.call;
     DescribeArguments(Text(failure.arguments), static_cast<Op>(failure.call.op), arguments);
     if (const Request* request = FindFailedRequest(thread.mpi->awaited, code)) {
-      const abi::Record message = RecordOf(*request);
+      abi::Record message;
+      Describe(*request, 0, message);
       failure.call.bytes = message.bytes;
       failure.call.mpi = message.mpi;
     }
@@ -132,17 +134,20 @@ uint64_t Note(Thread& thread, const Word* arguments, const char* function, int c
 
 template <typename Forward>
 int AroundHandler(const char* function, int code, Forward forward) {
+  LeaveAnyShortcut();
   Thread* thread = current_thread;
   if (thread == nullptr || thread->mpi == nullptr || code == 0) return forward();
   const bool in_call = thread->frame != 0 && IsNested(*thread, &code) &&
                        kOps[thread->row->call.op].layer == Layer::kMpi;
-  const uint64_t number =
-      Note(*thread, in_call ? PointerOf<const Word>(thread->frame) : nullptr, function, code);
+  const auto rebuilt = in_call ? ShortcutArguments(*thread) : std::nullopt;
+  const Word* arguments = rebuilt ? rebuilt->data() : PointerOf<const Word>(thread->frame);
+  const uint64_t number = Note(*thread, in_call ? arguments : nullptr, function, code);
   // The handler is the application's code: it may make calls of its own, throw or jump.
   const uint32_t calls = thread->calls;
   const uintptr_t frame = std::exchange(thread->frame, 0);
   const int result = forward();
   if (thread->calls == calls) thread->frame = frame;
+  if (in_call) thread->mpi->failed_call = thread->row->call.call;
   NoteFailureReturned(number);
   if (!in_call) RequestDump();
   return result;

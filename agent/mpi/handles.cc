@@ -8,8 +8,6 @@
 
 namespace uctrace::agent::mpi {
 
-constinit std::atomic<uint64_t> handle_epoch{1};
-
 namespace {
 
 // Bounds the agent's memory in a program that leaks handles. Those past it are not counted.

@@ -1,16 +1,12 @@
 // Datatypes, groups and operations: their sizes and names, and how many are alive.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 
 #include "agent/mpi/library.h"
 #include "recorder/abi.h"
 
 namespace uctrace::agent::mpi {
-
-// Rises whenever a communicator or datatype is freed, since its handle may then be used again.
-extern constinit std::atomic<uint64_t> handle_epoch;
 
 // kUnknownBytes if it is not a datatype. It may ask MPI, so not from inside an MPI call.
 uint64_t TypeSize(Word datatype);

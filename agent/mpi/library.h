@@ -73,13 +73,16 @@ struct Library {
     return is_open_mpi ? PointerOf<Word>(array)[index] : PointerOf<uint32_t>(array)[index];
   }
 
+  [[gnu::always_inline]] static Status OpenMpiStatusAt(Word address) {
+    const auto* words = PointerOf<const int32_t>(address);
+    uint64_t bytes = 0;
+    memcpy(&bytes, words + 4, sizeof bytes);
+    return {words[0], words[1], words[2], words[3] != 0, bytes};
+  }
+
   [[gnu::always_inline]] Status StatusAt(Word array, size_t index = 0) const {
+    if (is_open_mpi) return OpenMpiStatusAt(array + index * status_size);
     const auto* words = PointerOf<const int32_t>(array + index * status_size);
-    if (is_open_mpi) {
-      uint64_t bytes = 0;
-      memcpy(&bytes, words + 4, sizeof bytes);
-      return {words[0], words[1], words[2], words[3] != 0, bytes};
-    }
     const auto high = static_cast<uint32_t>(words[1]);
     return {words[2], words[3], words[4], (high & 1) != 0,
             uint64_t{high >> 1} << 32 | static_cast<uint32_t>(words[0])};

@@ -1,6 +1,7 @@
 #include "agent/mpi/point_to_point.h"
 
 #include "agent/mpi/handlers.h"
+#include "agent/mpi/polls.h"
 
 namespace uctrace::agent::mpi {
 namespace {
@@ -105,25 +106,8 @@ int SendReceive(Thread& thread, const Invocation& invocation) {
   return result;
 }
 
-int Probe(Thread& thread, const Invocation& invocation) {
-  Call call(thread, invocation.op, invocation.return_address);
-  ThreadState& state = *thread.mpi;
-  Address(state, call.site().route,
-          {invocation[comm], 0, invocation.Int(source), invocation.Int(tag)}, 0, call.record());
-  StatusBuffer own;
-  const Word status_at = invocation.UseStatus(own);
-  const bool polls = invocation.Is(kTraitPoll);
-  if (polls) {
-    call.EnterPoll(invocation.arguments);
-  } else {
-    call.Enter(invocation.arguments);
-  }
-  const int result = invocation.Forward();
-  if (polls && result == 0 && *PointerOf<int>(invocation[flag]) == 0) {
-    call.LeaveFruitless();
-    return result;
-  }
-  if (!(polls ? call.ReturnFromPoll() : call.Return())) return result;
+void FinishProbe(Call& call, const Invocation& invocation, Word status_at, int result) {
+  ThreadState& state = *call.thread().mpi;
   call.Leave(result, [&](abi::Record& record) {
     record.mpi.duration = call.Duration();
     if (result != 0) return;
@@ -139,6 +123,27 @@ int Probe(Thread& thread, const Invocation& invocation) {
     state.matched_message = library.HandleAt(invocation[message]);
     state.matched = record.mpi;
   });
+}
+
+int Probe(Thread& thread, const Invocation& invocation) {
+  Call call(thread, invocation.op, invocation.return_address);
+  ThreadState& state = *thread.mpi;
+  Address(state, call.site().route,
+          {invocation[comm], 0, invocation.Int(source), invocation.Int(tag)}, 0, call.record());
+  StatusBuffer own;
+  const Word status_at = invocation.UseStatus(own);
+  const bool polls = invocation.Is(kTraitPoll);
+  if (polls) {
+    call.EnterPoll(invocation.arguments);
+  } else {
+    call.Enter(invocation.arguments);
+  }
+  const int result = invocation.Forward();
+  if (polls && result == 0 && FoundNothing(invocation)) {
+    LeaveRepeatable(call, invocation);
+  } else if (polls ? call.ReturnFromPoll() : call.Return()) {
+    FinishProbe(call, invocation, status_at, result);
+  }
   return result;
 }
 

@@ -4,6 +4,7 @@
 #include "agent/mpi/channels.h"
 #include "agent/mpi/invocation.h"
 #include "agent/mpi/requests.h"
+#include "agent/mpi/shortcuts.h"
 
 namespace uctrace::agent::mpi {
 
@@ -20,6 +21,15 @@ namespace uctrace::agent::mpi {
   if (record.flags != 0) [[unlikely]]
     ResolveWildcards(comm, Status(status), record);
   CountReceived(state, channel, status.bytes, record);
+}
+
+[[gnu::always_inline]] inline void LeaveReceive(Call& call, abi::ChannelRow& channel, Word comm,
+                                                Word status_at, int result) {
+  call.Leave(
+      result, [&](abi::Record & record) __attribute__((always_inline)) {
+        record.mpi.duration = call.Duration();
+        FinishReceive(*call.thread().mpi, channel, comm, status_at, result, record);
+      });
 }
 
 // Ends MPI_Isend, MPI_Irecv and their kin.
@@ -46,6 +56,8 @@ void LeaveNonblocking(Call& call, Word comm, Word request_at, abi::ChannelRow& c
   } else {
     Leave(call, result);
   }
+  if (result == 0 && WentQuickly(thread, invocation))
+    LearnShortcut(thread, call.site(), KeyOf(invocation));
   return result;
 }
 
@@ -69,11 +81,9 @@ void LeaveNonblocking(Call& call, Word comm, Word request_at, abi::ChannelRow& c
     LeaveNonblocking(call, invocation[comm], invocation[request], channel, result);
     return result;
   }
-  call.Leave(
-      result, [&](abi::Record & record) __attribute__((always_inline)) {
-        record.mpi.duration = call.Duration();
-        FinishReceive(*thread.mpi, channel, invocation[comm], invocation[status], result, record);
-      });
+  LeaveReceive(call, channel, invocation[comm], invocation[status], result);
+  if (result == 0 && WentQuickly(thread, invocation))
+    LearnShortcut(thread, call.site(), KeyOf(invocation));
   return result;
 }
 

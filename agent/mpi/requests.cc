@@ -13,7 +13,7 @@ namespace {
 constexpr uint32_t kRowCap = 10240;
 constexpr uint32_t kMostRequests = 1 << 19;
 
-constinit HandleMap<Request> by_handle;
+constinit HandleMap<Request, 15> by_handle;
 std::atomic<uint32_t> allocated{0};
 std::atomic<Word> complete_send{0};
 std::atomic<bool> looked_for_complete_send{false};
@@ -39,16 +39,17 @@ Request* TryMake(ThreadState& state) {
   return nullptr;
 }
 
-void SetState(abi::RequestRow& row, abi::RequestState state) {
+void SetState(Request& request, abi::RequestState state) {
+  abi::RequestRow& row = *request.row;
   const recorder::ScopedChange change(row.sequence);
   row.state = state;
   row.cancelled = 0;
-  row.waiter = 0;
+  row.waiter = request.waiter = 0;
 }
 
 void Recycle(Thread& thread, Request& request) {
   if (request.comm != nullptr && request.op().kind == OpKind::kCollective) Retire(*request.comm);
-  SetState(*request.row, abi::RequestState::kFree);
+  SetState(request, abi::RequestState::kFree);
   Pool<Request>::GiveBack(request, &thread.mpi->requests);
 }
 
@@ -189,26 +190,30 @@ void WatchSend(Thread& thread, abi::RequestRow& row) {
   }
 }
 
-abi::Record RecordOf(const Request& request) {
+void Describe(const Request& request, uint16_t flags, abi::Record& record) {
   const abi::RequestRow& row = *request.row;
-  abi::Record record{row.time, row.op, 0, 0, row.site, row.call, row.bytes};
+  record.time = row.time;
+  record.op = row.op;
   record.flags =
-      (row.peer == kAnyPeer ? kFlagAnySource : 0) | (row.tag == kAnyTag ? kFlagAnyTag : 0);
+      flags | (row.peer == kAnyPeer ? kFlagAnySource : 0) | (row.tag == kAnyTag ? kFlagAnyTag : 0);
+  record.status = 0;
+  record.site = row.site;
+  record.call = row.call;
+  record.bytes = row.bytes;
   record.mpi = {0, row.comm, row.peer, row.tag};
   if (request.op().kind == OpKind::kCollective) record.mpi.extra = row.number;
-  return record;
 }
 
 void CompleteRequest(Call& call, Request& request, const Status* status, int32_t error) {
   Thread& thread = call.thread();
-  abi::Record record = RecordOf(request);
+  abi::Record& record = thread.ring.Begin();
+  Describe(request, kFlagCompletion, record);
   record.time = call.end();
-  record.flags |= kFlagCompletion;
   record.status = error;
   CountCompletion(thread, request, status, error, record);
-  thread.ring.Append(record);
+  thread.ring.Commit();
   if (request.op().Has(kTraitPersistent)) {
-    SetState(*request.row, abi::RequestState::kInactive);
+    SetState(request, abi::RequestState::kInactive);
     request.claimed = false;
   } else {
     Release(thread, request);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "agent/core/call.h"
 #include "agent/mpi/comms.h"
@@ -14,6 +15,7 @@ struct Request {
   bool has_row = false;  // Else `row` is private memory: the totals stay exact without the table.
   bool claimed = false;  // A wait or test has it, and will release it if it ends.
   Word handle = 0;
+  uint64_t waiter = 0;  // As in the row, one load nearer.
   // A wildcard receive's, to translate its source; or the series that a persistent collective owns.
   Comm* comm = nullptr;
   Pool<Request>* pool = nullptr;
@@ -22,6 +24,17 @@ struct Request {
   const OpInfo& op() const { return kOps[row->op]; }
   bool active() const { return row->state == abi::RequestState::kActive; }
 };
+
+// What the thread's current wait, or run of polls, marks its requests with.
+inline uint64_t WaiterOf(const Thread& thread) {
+  return uint64_t{thread.slot} << 32 | thread.row->wait_mark;
+}
+
+inline void Unclaim(Awaited& awaited) {
+  for (Request* request : std::span(awaited.requests, std::exchange(awaited.count, 0))) {
+    if (request != nullptr) request->claimed = false;
+  }
+}
 
 // Whether it is a handle that the library gives to every operation that was complete at once.
 bool IsCompleteHandle(Word handle);
@@ -44,7 +57,7 @@ void MoveRequest(Request& request, Word handle);
 void WatchSend(Thread& thread, abi::RequestRow& row);
 
 // The message that a request stands for, as a record with the op, site and call that started it.
-abi::Record RecordOf(const Request& request);
+void Describe(const Request& request, uint16_t flags, abi::Record& record);
 
 // Records its end, which `call` has seen, and releases it unless it is persistent. Without a
 // status, the outcome is unknown.

@@ -49,6 +49,7 @@ struct ThreadState {
   recorder::TableWriter<abi::ChannelRow> channel_rows;
   abi::ChannelRow no_channel{};  // For MPI_PROC_NULL, and what finds no room.
   Route receive_route;           // Of MPI_Sendrecv, whose site keeps that of its send.
+  LocalMap<Shortcut> shortcuts;
 
   LocalMap<abi::CollectiveSiteRow> collective_sites;
   recorder::TableWriter<abi::CollectiveSiteRow> collective_rows;
@@ -63,7 +64,7 @@ struct ThreadState {
   Word matched_message = 0;
   abi::MpiFields matched{};
 
-  uint32_t failed_call = 0;  // The last call whose error has been noted.
+  uint32_t failed_call = 0;  // The last call whose error has been noted, or that its handler made.
 };
 
 }  // namespace uctrace::agent::mpi

@@ -9,6 +9,7 @@
 #include "agent/mpi/errors.h"
 #include "agent/mpi/handlers.h"
 #include "agent/mpi/point_to_point.h"
+#include "agent/mpi/polls.h"
 
 namespace uctrace::agent::mpi {
 namespace {
@@ -37,15 +38,13 @@ constexpr bool MattersUnrecorded(Op op) {
          std::string_view(InfoOf(op).parameters).find("freed_") != std::string_view::npos;
 }
 
-template <Op kOp, Handler* kHandler, typename... Words>
-[[gnu::always_inline]] inline int Dispatch(Next<void>& definition, Words... words) {
+template <Op kOp, Handler* kHandler, size_t kCount>
+[[gnu::always_inline]] inline int Record(Next<void>& definition, const void* return_address,
+                                         Word* arguments) {
   void* next = definition.Get();
   if (next == nullptr) [[unlikely]]
     return kNoLibrary;
-  Word arguments[sizeof...(words) + 1] = {words...};
-  Invocation invocation{
-      kOp,      kPositions<kOp>, kForward<sizeof...(words)>, next, __builtin_return_address(0),
-      arguments};
+  Invocation invocation{kOp, kPositions<kOp>, kForward<kCount>, next, return_address, arguments};
   Thread* thread = current_thread;
   if (thread == nullptr || thread->mpi == nullptr) [[unlikely]]
     thread = AttachMpiThread(kOp);
@@ -58,12 +57,83 @@ template <Op kOp, Handler* kHandler, typename... Words>
     if constexpr (MattersUnrecorded(kOp)) NoteUnrecorded(invocation);
     return invocation.Forward();
   }
-  ScopedUnwindGuard guard(*thread);
+  if constexpr (HasShortcuts(kOp)) {
+    Shortcut* found = library.is_open_mpi ? FindShortcut(*thread, KeyOf(invocation)) : nullptr;
+    if (found != nullptr) return TakeShortcut<kOp>(*found, arguments[0], arguments[kCount - 1]);
+  }
+  ScopedUnwindGuard guard;
   const int result = kHandler(*thread, invocation);
   guard.Dismiss();
   if (result != 0) [[unlikely]]
     NoteErrorReturn(*thread, kOp, arguments, result);
   return result;
+}
+
+template <Op kOp, Handler* kHandler, size_t kCount>
+[[gnu::noinline]] int RecordApart(Next<void>& definition, const void* return_address,
+                                  Word* arguments) {
+  return Record<kOp, kHandler, kCount>(definition, return_address, arguments);
+}
+
+template <Op kOp, Handler* kHandler, typename... Status>
+[[gnu::always_inline]] inline int DispatchMessage(Next<void>& definition, Word buffer, Word count,
+                                                  Word datatype, Word peer, Word tag, Word comm,
+                                                  Status... status) {
+  const void* return_address = __builtin_return_address(0);
+  if (Shortcut* expected = ExpectedShortcut(
+          {return_address, definition.Found(), count, datatype, peer, tag, comm})) {
+    return TakeShortcut<kOp>(*expected, buffer, (status + ... + 0));
+  }
+  Word arguments[] = {buffer, count, datatype, peer, tag, comm, status...};
+  return RecordApart<kOp, kHandler, std::size(arguments)>(definition, return_address, arguments);
+}
+
+template <Op kOp, size_t kCount>
+[[gnu::noinline]] int FinishPoll(Thread& thread, Word* arguments, int result) {
+  return FinishRepeatedPoll(
+      thread, {kOp, kPositions<kOp>, kForward<kCount>, nullptr, nullptr, arguments}, result);
+}
+
+// With `kSame`, MPI_Test first tries for the request that it tested last.
+template <Op kOp, Handler* kHandler, size_t kCount, bool kSame>
+[[gnu::always_inline]] inline int Poll(Next<void>& definition, const void* return_address,
+                                       Word* arguments);
+
+template <Op kOp, Handler* kHandler, size_t kCount>
+[[gnu::noinline]] int PollApart(Next<void>& definition, const void* return_address,
+                                Word* arguments) {
+  return Poll<kOp, kHandler, kCount, false>(definition, return_address, arguments);
+}
+
+template <Op kOp, Handler* kHandler, size_t kCount, bool kSame>
+int Poll(Next<void>& definition, const void* return_address, Word* arguments) {
+  const Invocation invocation{
+      kOp, kPositions<kOp>, kForward<kCount>, definition.Found(), return_address, arguments};
+  Thread* thread = current_thread;
+  if (Likely(thread != nullptr) && IsRepeated(*thread, invocation) &&
+      Likely(InfoOf(kOp).kind == OpKind::kProbe ? IsSameProbe(*thread, invocation)
+             : kSame                            ? TryClaimSame(*thread, invocation)
+                                                : TryClaimAgain(*thread, invocation))) {
+    return RepeatPoll(*thread, invocation, FinishPoll<kOp, kCount>);
+  }
+  if constexpr (kSame)
+    return PollApart<kOp, kHandler, kCount>(definition, return_address, arguments);
+  return RecordApart<kOp, kHandler, kCount>(definition, return_address, arguments);
+}
+
+template <Op kOp, Handler* kHandler, typename... Words>
+[[gnu::always_inline]] inline int Dispatch(Next<void>& definition, Words... words) {
+  if constexpr (HasShortcuts(kOp)) {
+    return DispatchMessage<kOp, kHandler>(definition, words...);
+  } else if constexpr (IsRepeatable(kOp)) {
+    Word arguments[] = {words...};
+    return Poll<kOp, kHandler, sizeof...(words), kOp == Op::MPI_Test>(
+        definition, __builtin_return_address(0), arguments);
+  } else {
+    Word arguments[sizeof...(words) + 1] = {words...};
+    return Record<kOp, kHandler, sizeof...(words)>(definition, __builtin_return_address(0),
+                                                   arguments);
+  }
 }
 
 }  // namespace

@@ -38,8 +38,8 @@ void SettleIfTracked(void* request) {
 }
 
 template <typename... Arguments>
-ucs_status_t Check(Next<ucs_status_t(void*, Arguments...)>& next, void* request,
-                   Arguments... arguments) {
+[[gnu::noinline]] ucs_status_t CheckAndSettle(Next<ucs_status_t(void*, Arguments...)>& next,
+                                              void* request, Arguments... arguments) {
   auto* check = next.Get();
   if (check == nullptr) return UCS_ERR_UNSUPPORTED;
   const ucs_status_t status = check(request, arguments...);
@@ -47,11 +47,21 @@ ucs_status_t Check(Next<ucs_status_t(void*, Arguments...)>& next, void* request,
   return status;
 }
 
+template <typename... Arguments>
+[[gnu::always_inline]] inline ucs_status_t Check(Next<ucs_status_t(void*, Arguments...)>& next,
+                                                 void* request, Arguments... arguments) {
+  // Open MPI tests even a receive that was over at once.
+  auto* check = next.Found();
+  if (shortcut.stage == Stage::kUcpDone && check != nullptr) return check(request, arguments...);
+  return CheckAndSettle(next, request, arguments...);
+}
+
 }  // namespace
 
 template <Results kResults>
 void OnCompletion(AnyCallback callback, uintptr_t request, uintptr_t status, uintptr_t third,
                   uintptr_t fourth) {
+  LeaveAnyShortcut();
   const auto result = static_cast<ucs_status_t>(static_cast<int8_t>(status));
   const Outcome outcome = kResults == Results::kTagInfo
                               ? OutcomeOf(result, reinterpret_cast<ucp_tag_recv_info_t*>(third))

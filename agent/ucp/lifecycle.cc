@@ -90,9 +90,15 @@ Operation Closing(ucp_ep_h ep) {
 constinit Next<decltype(::ucp_init_version)> next_init("ucp_init_version");
 constinit Next<decltype(::ucp_worker_progress)> next_progress("ucp_worker_progress");
 
-[[gnu::noinline]] unsigned ProgressOutsideScope(Thread& thread, ucp_worker_h worker) {
-  const ScopedUcpScope scope(thread, {});
-  return next_progress.Get()(worker);
+[[gnu::noinline]] unsigned ProgressOutsideScope(ucp_worker_h worker) {
+  auto* next = next_progress.Get();
+  if (next == nullptr) return 0;
+  LeaveAnyShortcut();
+  Thread* thread = current_thread;
+  if (thread == nullptr) return next(worker);
+  thread->reusable_time = 0;
+  const ScopedUcpScope scope(*thread, {});
+  return next(worker);
 }
 
 }  // namespace
@@ -114,12 +120,13 @@ UCTRACE_EXPORT ucs_status_t ucp_init_version(unsigned api_major_version, unsigne
 
 // What progress issues belongs to whichever operation caused it, not to the one that is waiting.
 UCTRACE_EXPORT unsigned ucp_worker_progress(ucp_worker_h worker) {
-  auto* next = next_progress.Get();
-  if (next == nullptr) return 0;
-  if (Thread* thread = current_thread) {
+  auto* next = next_progress.Found();
+  if (next == nullptr) [[unlikely]]
+    return ProgressOutsideScope(worker);
+  if (Thread* thread = current_thread) [[likely]] {
+    if (shortcut.stage != Stage::kOff || thread->scope.origin.ucp_op != 0) [[unlikely]]
+      return ProgressOutsideScope(worker);
     thread->reusable_time = 0;
-    if (thread->scope.origin.ucp_op != 0) [[unlikely]]
-      return ProgressOutsideScope(*thread, worker);
   }
   return next(worker);
 }
@@ -136,6 +143,7 @@ UCTRACE_EXPORT ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_para
   if (status != UCS_OK) return status;
   // The address may be that of an endpoint which went away with its worker.
   layer.endpoints.Erase(reinterpret_cast<uintptr_t>(*ep_p));
+  ++handle_epoch;
   if (endpoint != nullptr) layer.endpoints.TryAdd(reinterpret_cast<uintptr_t>(*ep_p), endpoint);
   return status;
 }

@@ -1,6 +1,7 @@
 // The wrappers of UCP's tag, active-message and stream calls.
 #include <span>
 
+#include "agent/ucp/shortcuts.h"
 #include "agent/ucp/wrap.h"
 
 namespace uctrace::agent::ucp {
@@ -31,22 +32,61 @@ uint64_t BytesOfOther(const void* buffer, size_t count, ucp_datatype_t datatype)
   return typed ? BytesOf(buffer, count, param->datatype) : count;
 }
 
+[[gnu::noinline]] void* SendOrdinarily(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
+                                       const ucp_request_param_t* param,
+                                       const void* return_address) {
+  if (shortcut.stage == Stage::kInMpiSend) [[unlikely]]
+    Expect(Op::ucp_tag_send_nbx, ep, tag);
+  return WrapNbxFrom<Op::ucp_tag_send_nbx>(return_address,
+                                           {ep, buffer, BytesOf(buffer, count, param), tag}, param,
+                                           ep, buffer, count, tag);
+}
+
+[[gnu::noinline]] void* ReceiveOrdinarily(ucp_worker_h worker, void* buffer, size_t count,
+                                          ucp_tag_t tag, ucp_tag_t tag_mask,
+                                          const ucp_request_param_t* param,
+                                          const void* return_address) {
+  if (shortcut.stage == Stage::kInMpiReceive) [[unlikely]]
+    Expect(Op::ucp_tag_recv_nbx, worker, tag);
+  return WrapNbxFrom<Op::ucp_tag_recv_nbx>(
+      return_address, {nullptr, buffer, BytesOf(buffer, count, param), tag, 0, tag_mask}, param,
+      worker, buffer, count, tag, tag_mask);
+}
+
+[[gnu::noinline]] void RecordProbe(const ucp_tag_recv_info_t& found, ucp_tag_t tag_mask,
+                                   const void* return_address) {
+  Thread* thread = ThreadFor(return_address);
+  if (thread == nullptr) return;
+  thread->reusable_time = 0;
+  Record<Op::ucp_tag_probe_nb>(*thread, return_address,
+                               {nullptr, nullptr, found.length, found.sender_tag, 0, tag_mask},
+                               []() -> void* { return nullptr; });
+}
+
 }  // namespace
 
-#define UCTRACE_TAG_SENDS(form)                                                                    \
-  UCTRACE_EXPORT void* form##_nb(ucp_ep_h ep, const void* buffer, size_t count,                    \
-                                 ucp_datatype_t datatype, ucp_tag_t tag, ucp_send_callback_t cb) { \
-    return WrapOld<Op::form##_nb, decltype(::form##_nb)>(                                          \
-        {ep, buffer, BytesOf(buffer, count, datatype), tag}, cb,                                   \
-        [=](auto next, auto used) { return next(ep, buffer, count, datatype, tag, used); });       \
-  }                                                                                                \
-  UCTRACE_EXPORT void* form##_nbx(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,    \
-                                  const ucp_request_param_t* param) {                              \
-    return WrapNbx<Op::form##_nbx>({ep, buffer, BytesOf(buffer, count, param), tag}, param, ep,    \
-                                   buffer, count, tag);                                            \
+#define UCTRACE_OLD_TAG_SEND(name)                                                            \
+  UCTRACE_EXPORT void* name(ucp_ep_h ep, const void* buffer, size_t count,                    \
+                            ucp_datatype_t datatype, ucp_tag_t tag, ucp_send_callback_t cb) { \
+    return WrapOld<Op::name, decltype(::name)>(                                               \
+        {ep, buffer, BytesOf(buffer, count, datatype), tag}, cb,                              \
+        [=](auto next, auto used) { return next(ep, buffer, count, datatype, tag, used); });  \
   }
-UCTRACE_TAG_SENDS(ucp_tag_send)
-UCTRACE_TAG_SENDS(ucp_tag_send_sync)
+UCTRACE_OLD_TAG_SEND(ucp_tag_send_nb)
+UCTRACE_OLD_TAG_SEND(ucp_tag_send_sync_nb)
+
+UCTRACE_EXPORT void* ucp_tag_send_nbx(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
+                                      const ucp_request_param_t* param) {
+  return IsExpected(Stage::kInMpiSend, ep, tag, param)
+             ? TakeShortcut<Op::ucp_tag_send_nbx>(param, ep, buffer, count, tag)
+             : SendOrdinarily(ep, buffer, count, tag, param, __builtin_return_address(0));
+}
+
+UCTRACE_EXPORT void* ucp_tag_send_sync_nbx(ucp_ep_h ep, const void* buffer, size_t count,
+                                           ucp_tag_t tag, const ucp_request_param_t* param) {
+  return WrapNbx<Op::ucp_tag_send_sync_nbx>({ep, buffer, BytesOf(buffer, count, param), tag}, param,
+                                            ep, buffer, count, tag);
+}
 
 UCTRACE_EXPORT ucs_status_t ucp_tag_send_nbr(ucp_ep_h ep, const void* buffer, size_t count,
                                              ucp_datatype_t datatype, ucp_tag_t tag, void* req) {
@@ -90,9 +130,10 @@ UCTRACE_EXPORT ucs_status_t ucp_tag_recv_nbr(ucp_worker_h worker, void* buffer, 
 UCTRACE_EXPORT void* ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, size_t count,
                                       ucp_tag_t tag, ucp_tag_t tag_mask,
                                       const ucp_request_param_t* param) {
-  return WrapNbx<Op::ucp_tag_recv_nbx>(
-      {nullptr, buffer, BytesOf(buffer, count, param), tag, 0, tag_mask}, param, worker, buffer,
-      count, tag, tag_mask);
+  return IsExpected(Stage::kInMpiReceive, worker, tag, param) && Likely(tag_mask == ~ucp_tag_t{0})
+             ? TakeShortcut<Op::ucp_tag_recv_nbx>(param, worker, buffer, count, tag, tag_mask)
+             : ReceiveOrdinarily(worker, buffer, count, tag, tag_mask, param,
+                                 __builtin_return_address(0));
 }
 
 UCTRACE_EXPORT void* ucp_tag_msg_recv_nb(ucp_worker_h worker, void* buffer, size_t count,
@@ -119,12 +160,7 @@ UCTRACE_EXPORT ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t
   ucp_tag_message_h message = next(worker, tag, tag_mask, remove, info);
   if (message == nullptr) [[likely]]
     return message;
-  if (Thread* thread = ThreadFor(__builtin_return_address(0))) {
-    thread->reusable_time = 0;
-    Record<Op::ucp_tag_probe_nb>(*thread, __builtin_return_address(0),
-                                 {nullptr, nullptr, info->length, info->sender_tag, 0, tag_mask},
-                                 []() -> void* { return nullptr; });
-  }
+  RecordProbe(*info, tag_mask, __builtin_return_address(0));
   return message;
 }
 

@@ -19,11 +19,13 @@ void NoteRequest(Thread& thread, abi::Record& record, const Operation& operation
     }
     return;
   }
-  record.flags |= kFlagInProgress;
   // The nbi forms give no request: only a flush says that they are complete.
-  if (request == UCS_STATUS_PTR(UCS_INPROGRESS)) return;
+  const bool is_request = request != UCS_STATUS_PTR(UCS_INPROGRESS);
   const abi::UcpEndpointRow* endpoint = operation.endpoint ? operation.endpoint->row : nullptr;
-  PendingOp* op = Track(thread, request, record, operation.buffer, endpoint, issued);
+  PendingOp* op =
+      is_request ? Track(thread, request, record, operation.buffer, endpoint, issued) : nullptr;
+  record.flags |= kFlagInProgress;  // Only now: copying a record just after a change to it stalls.
+  if (!is_request) return;
   if (op != nullptr) op->has_callback = operation.has_callback;
   if (kind != OpKind::kSend) return;
   abi::ThreadRow& row = *thread.row;

@@ -73,20 +73,12 @@ template <Op kOp>
                 operation.extra};
 }
 
-template <Op kOp, typename Forward>
-[[gnu::always_inline]] inline void* ForwardInScope(Thread& thread, abi::Record& record,
-                                                   const Operation& operation, Forward forward) {
+// `issued_before` is Thread::uct_operations as the call began.
+template <Op kOp>
+[[gnu::always_inline]] inline void NoteResult(Thread& thread, abi::Record& record,
+                                              const Operation& operation, void* result,
+                                              uint64_t issued_before) {
   constexpr OpKind kKind = InfoOf(kOp).kind;
-  const uint64_t issued_before = thread.uct_operations;
-  abi::UcpEndpointRow* endpoint = operation.endpoint == nullptr ? nullptr : operation.endpoint->row;
-  if (endpoint != nullptr && endpoint->uct_endpoint != 0) endpoint = nullptr;
-  thread.early.request = nullptr;
-  void* result = nullptr;
-  {
-    const ScopedUcpScope scope(thread,
-                               {{record.site, record.call, record.ucx.ucp, IdOf(kOp)}, endpoint});
-    result = forward();
-  }
   thread.reusable_time = 0;
   if constexpr (kKind == OpKind::kSend) {
     recorder::Store(thread.row->send_progress, SendProgress::kDone);
@@ -102,6 +94,22 @@ template <Op kOp, typename Forward>
     record.bytes = known ? info.length : kUnknownBytes;
     if (known) record.ucx.address = info.sender_tag;
   }
+}
+
+template <Op kOp, typename Forward>
+[[gnu::always_inline]] inline void* ForwardInScope(Thread& thread, abi::Record& record,
+                                                   const Operation& operation, Forward forward) {
+  const uint64_t issued_before = thread.uct_operations;
+  abi::UcpEndpointRow* endpoint = operation.endpoint == nullptr ? nullptr : operation.endpoint->row;
+  if (endpoint != nullptr && endpoint->uct_endpoint != 0) endpoint = nullptr;
+  thread.early.request = nullptr;
+  void* result = nullptr;
+  {
+    const ScopedUcpScope scope(thread,
+                               {{record.site, record.call, record.ucx.ucp, IdOf(kOp)}, endpoint});
+    result = forward();
+  }
+  NoteResult<kOp>(thread, record, operation, result, issued_before);
   return result;
 }
 
@@ -112,7 +120,7 @@ template <Op kOp, typename Forward>
   Describe<kOp>(call.record(), thread, operation);
   call.Enter(&call);
   abi::Record record = call.record();
-  ScopedUnwindGuard guard(thread);
+  ScopedUnwindGuard guard;
   void* result = ForwardInScope<kOp>(thread, record, operation, forward);
   guard.Dismiss();
   if (call.Return()) call.Leave(record.status, [&](abi::Record& left) { left = record; });
@@ -146,10 +154,7 @@ template <Op kOp, typename Forward>
   record.call = thread.row->call.call;
   internal::Describe<kOp>(record, thread, operation);
   void* result = internal::ForwardInScope<kOp>(thread, record, operation, forward);
-  thread.ring.Append(record);
-  abi::SiteRow& totals = InnerTotals(thread, kOp);
-  recorder::Add(totals.count, 1);
-  if (record.bytes != kUnknownBytes) recorder::Add(totals.bytes, record.bytes);
+  thread.AppendInner(record, InnerTotals(thread, kOp));
   return result;
 }
 

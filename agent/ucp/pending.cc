@@ -11,8 +11,8 @@ namespace {
 
 constexpr uint32_t kMostPending = 1 << 18;
 
-constinit HandleMap<PendingOp> by_request;
-constinit HandleMap<PendingOp> by_cursor;
+constinit HandleMap<PendingOp, 15> by_request;
+constinit HandleMap<PendingOp, 15> by_cursor;
 // Benchmarks post many receives into one buffer. While they do, an address there names no receive.
 std::array<std::atomic<uint32_t>, 61> overlapping;
 std::atomic<uint32_t> allocated{0};
@@ -83,13 +83,13 @@ bool Complete(void* request, const Outcome& outcome) {
   PendingOp* op = by_request.Erase(KeyOf(request));
   if (op == nullptr) return false;
   if (Thread* thread = UcxThread()) {
-    abi::Record record = op->record;
-    if (kOps[record.op].kind == OpKind::kReceive) {
+    AppendCompletion(*thread, op->record, outcome.status, [&](abi::Record& record) {
+      record.flags |= outcome.flags;
+      if (kOps[op->record.op].kind != OpKind::kReceive) return;
       record.bytes = outcome.has_bytes ? outcome.bytes : kUnknownBytes;
       if (outcome.has_tag) record.ucx.address = outcome.tag;
-    }
-    AppendCompletion(*thread, record, outcome.status, outcome.flags);
-    if (op->watcher != nullptr && *op->watcher_call == record.call) {
+    });
+    if (op->watcher != nullptr && *op->watcher_call == op->record.call) {
       const bool seen = (outcome.flags & kFlagReleased) == 0;
       recorder::Store(*op->watcher, seen ? SendProgress::kDone : SendProgress::kUnknown);
     }

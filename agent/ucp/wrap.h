@@ -71,11 +71,12 @@ bool TryReplaceCallback(const ucp_request_param_t& param, ucp_request_param_t& c
 
 // An nbx form. Its last argument is `param`.
 template <Op kOp, typename... Arguments>
-[[gnu::always_inline]] inline void* WrapNbx(Operation operation, const ucp_request_param_t* param,
-                                            Arguments... arguments) {
+[[gnu::always_inline]] inline void* WrapNbxFrom(const void* return_address, Operation operation,
+                                                const ucp_request_param_t* param,
+                                                Arguments... arguments) {
   auto* next = next_of<kOp, void*(Arguments..., const ucp_request_param_t*)>.Get();
   if (next == nullptr) return UCS_STATUS_PTR(UCS_ERR_UNSUPPORTED);
-  Thread* thread = ThreadFor(__builtin_return_address(0));
+  Thread* thread = ThreadFor(return_address);
   if (thread == nullptr || param == nullptr) return next(arguments..., param);
   if ((param->op_attr_mask & UCP_OP_ATTR_FIELD_REQUEST) != 0)
     operation.own_request = param->request;
@@ -85,8 +86,14 @@ template <Op kOp, typename... Arguments>
     operation.has_callback = true;
     param = &copy;
   }
-  return Record<kOp>(*thread, __builtin_return_address(0), operation,
-                     [=] { return next(arguments..., param); });
+  return Record<kOp>(*thread, return_address, operation, [=] { return next(arguments..., param); });
+}
+
+template <Op kOp, typename... Arguments>
+[[gnu::always_inline]] inline void* WrapNbx(const Operation& operation,
+                                            const ucp_request_param_t* param,
+                                            Arguments... arguments) {
+  return WrapNbxFrom<kOp>(__builtin_return_address(0), operation, param, arguments...);
 }
 
 }  // namespace uctrace::agent::ucp

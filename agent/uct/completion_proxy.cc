@@ -28,7 +28,7 @@ void OnComplete(uct_completion_t* self) {
   Thread* thread = UcxThread();
   GiveBack(thread, proxy);
   if (thread == nullptr) return Invoke(original, status);
-  AppendCompletion(*thread, record, status);
+  AppendCompletion(*thread, record, status, [](abi::Record& /*end*/) {});
   // What UCP sends in answer, such as a rendezvous's acknowledgement, belongs to the same message.
   const ScopedUcpScope scope(
       *thread, {{record.site, record.call, record.ucx.ucp, record.ucx.ucp_op, kFlagLater}});

@@ -48,6 +48,8 @@ ucs_status_t Create(const uct_ep_params_t* params, uct_ep_h* ep_p) {
   if (status != UCS_OK || !IsRecording()) return status;
   const auto key = reinterpret_cast<uintptr_t>(*ep_p);
   free(endpoints.Erase(key));
+  ++handle_epoch;
+  LeaveAnyShortcut();
   constexpr uint64_t kAddresses = UCT_EP_PARAM_FIELD_DEV_ADDR | UCT_EP_PARAM_FIELD_IFACE_ADDR;
   const uint64_t remote = (params->field_mask & kAddresses) != kAddresses
                               ? 0

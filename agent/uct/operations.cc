@@ -3,6 +3,7 @@
 
 #include "agent/core/key_digest.h"
 #include "agent/ucp/wire.h"
+#include "agent/uct/shortcuts.h"
 #include "agent/uct/transfer.h"
 
 namespace uctrace::agent::uct {
@@ -74,8 +75,10 @@ ucs_status_t GetZcopy(uct_ep_h ep, const uct_iov_t* iov, size_t count, uint64_t 
       address, key);
 }
 
-ucs_status_t AmShort(uct_ep_h ep, uint8_t id, uint64_t header, const void* payload,
-                     unsigned length) {
+[[gnu::noinline]] ucs_status_t AmShortOrdinarily(uct_ep_h ep, uint8_t id, uint64_t header,
+                                                 const void* payload, unsigned length) {
+  if (shortcut.stage == Stage::kInUcp) [[unlikely]]
+    Expect(ep, id);
   if (Thread* thread = current_thread; thread != nullptr && thread->forwarding == ep) [[unlikely]] {
     thread->forwarding = nullptr;
     return EndpointOf(ep).interface->ops.ep_am_short(ep, id, header, payload, length);
@@ -84,6 +87,12 @@ ucs_status_t AmShort(uct_ep_h ep, uint8_t id, uint64_t header, const void* paylo
       {sizeof header + length, 0, id},
       {.is_short_send = true, .id = id, .length = length, .payload = payload, .header = header}, ep,
       id, header, payload, length);
+}
+
+ucs_status_t AmShort(uct_ep_h ep, uint8_t id, uint64_t header, const void* payload,
+                     unsigned length) {
+  return IsExpected(ep, id, length) ? TakeShortcut(ep, id, header, payload, length)
+                                    : AmShortOrdinarily(ep, id, header, payload, length);
 }
 
 // Some transports implement it by calling their own am_short through the table.

@@ -53,6 +53,27 @@ inline ucs_status_t StatusOf(void* handle) {
   return UCS_PTR_IS_ERR(handle) ? UCS_PTR_STATUS(handle) : UCS_INPROGRESS;
 }
 
+// Counts and records an operation that has returned.
+template <Op kOp>
+[[gnu::always_inline]] inline void Conclude(Thread& thread, abi::Record& record,
+                                            abi::TrafficRow& traffic, ucs_status_t status) {
+  if (status == UCS_ERR_NO_RESOURCE) [[unlikely]]
+    return recorder::Add(traffic.retries, 1);
+  if (UCS_STATUS_IS_ERR(status)) [[unlikely]] {
+    record.status = status;
+    recorder::Add(traffic.errors, 1);
+  } else {
+    if (status == UCS_INPROGRESS) record.flags |= kFlagInProgress;
+    // A send that has only begun to connect its endpoint is still queued.
+    if (InfoOf(kOp).kind != OpKind::kActiveMessage || record.ucx.key != ucp::wire::kWireup) {
+      ++thread.uct_operations;
+    }
+    recorder::Add(traffic.count, 1);
+    recorder::Add(traffic.bytes, record.bytes);
+  }
+  thread.ring.Append(record);
+}
+
 // `forward` takes the transport's operations, the completion to use, and the record, which it may
 // amend.
 template <Op kOp, typename Forward>
@@ -96,25 +117,11 @@ template <Op kOp, typename Forward>
     CancelProxy(thread, *proxy, record);
     record.ucx.extra = 0;
   }
-  if (status == UCS_ERR_NO_RESOURCE) [[unlikely]] {
-    recorder::Add(traffic.retries, 1);
-    return result;
-  }
-  if (UCS_STATUS_IS_ERR(status)) [[unlikely]] {
-    record.status = status;
-    recorder::Add(traffic.errors, 1);
-  } else {
+  if (!UCS_STATUS_IS_ERR(status)) [[likely]] {
     if constexpr (std::is_same_v<decltype(result), const ssize_t>) record.bytes = result;
-    if (status == UCS_INPROGRESS) record.flags |= kFlagInProgress;
     if (attribution.op != nullptr) Consume(attribution, record.bytes);
-    // A send that has only begun to connect its endpoint is still queued.
-    if (InfoOf(kOp).kind != OpKind::kActiveMessage || transfer.key != ucp::wire::kWireup) {
-      ++thread.uct_operations;
-    }
-    recorder::Add(traffic.count, 1);
-    recorder::Add(traffic.bytes, record.bytes);
   }
-  thread.ring.Append(record);
+  Conclude<kOp>(thread, record, traffic, status);
   return result;
 }
 

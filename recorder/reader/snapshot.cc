@@ -4,6 +4,7 @@
 #include <new>
 
 #include "recorder/clock.h"
+#include "recorder/folded.h"
 #include "recorder/reader.h"
 #include "recorder/reader/segment_file.h"
 
@@ -49,6 +50,24 @@ uint32_t WordAt(std::span<const std::byte> bytes, size_t offset) {
 
 void MarkUnsettled(std::byte& sequence) { sequence |= std::byte{1}; }
 
+// Puts the records that a folded one stands for in their places, as far as the copy reaches back.
+void Unfold(Chunk& ring) {
+  const size_t row_size = ring.header.row_size;
+  if (row_size < sizeof(abi::FoldedRecord)) return;
+  for (size_t end = ring.size(); end > 0;) {
+    abi::FoldedRecord folded;
+    std::memcpy(&folded, &ring.rows[(end - 1) * row_size], sizeof folded);
+    if ((folded.flags & abi::kRecordFolded) == 0) {
+      --end;
+      continue;
+    }
+    const std::array records = {folded.Mpi(), folded.Ucp(), folded.Uct()};
+    for (size_t i = 0; i < (folded.is_send() ? 3 : 2) && end > 0; ++i) {
+      std::memcpy(&ring.rows[--end * row_size], &records[i], sizeof(abi::Record));
+    }
+  }
+}
+
 class Copier {
  public:
   explicit Copier(SegmentFile& file) : file_(file) {}
@@ -68,9 +87,13 @@ class Copier {
   }
 
  private:
-  // The writer may be halfway through the record after `head`, which takes the oldest one's place.
+  // The writer may be halfway through the records after `head`, which take the oldest ones' places.
+  static uint64_t MostWhole(const ChunkPlace& ring) {
+    return ring.header.capacity - std::min(ring.header.capacity, abi::kMostUnpublished);
+  }
+
   static uint64_t OldestWhole(const ChunkPlace& ring, uint64_t head) {
-    return head - std::min<uint64_t>(head, ring.header.capacity - 1);
+    return head - std::min(head, MostWhole(ring));
   }
 
   Chunk CopyRingHead(const ChunkPlace& ring) {
@@ -88,6 +111,7 @@ class Copier {
       Chunk other = TryCopyRing(ring);
       if (other.size() > best.size()) best = std::move(other);
     }
+    Unfold(best);
     return best;
   }
 
@@ -99,7 +123,8 @@ class Copier {
     const uint64_t count = copy.header.used - copy.first_position;
     copy.rows.resize(count * row_size);
     // Faulting those pages in takes as long as a fast writer needs for a lap.
-    if (count == capacity - 1) copy.header.used = std::max(copy.header.used, file_.ReadUsed(ring));
+    if (count == MostWhole(ring))
+      copy.header.used = std::max(copy.header.used, file_.ReadUsed(ring));
 
     const uint64_t begin = copy.header.used - count;
     uint64_t kept = copy.header.used;

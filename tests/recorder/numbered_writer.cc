@@ -18,7 +18,8 @@ constexpr uint64_t kStepsPerRow = 64;
 constexpr uint64_t kMostRows = 2048;
 
 uint64_t WordOf(uint64_t number, size_t index) {
-  return index == 1 ? number : recorder::Mix(number, index);
+  const uint64_t folded = uint64_t{abi::kRecordFolded} << 16;  // In the second word.
+  return index == 2 ? number : recorder::Mix(number, index) & ~folded;
 }
 
 // Word by word, so that a death or a read can fall between any two.
@@ -84,7 +85,7 @@ NumberedCheck CheckNumbered(const recorder::Snapshot& snapshot) {
       bool whole = false;
       if (table == Table::kComms) {
         check.unsettled = (WordAt(chunk, row, 0) & 1) != 0;
-        whole = check.unsettled || IsWhole(chunk, row, 1, WordAt(chunk, row, 1));
+        whole = check.unsettled || IsWhole(chunk, row, 1, WordAt(chunk, row, 2));
       } else {
         whole = IsWhole(chunk, row, 0, table == Table::kRing ? chunk.PositionOf(row) : rows++);
       }

@@ -99,10 +99,10 @@ TEST(Reader, CountsWhatAWrappedRingLostAlsoWithoutReadingIt) {
   segment.AddThread();
   for (int tag = 0; tag < 2500; ++tag) segment.Append(segment.Call(site, 1 + tag, 0, tag));
   const Process whole = Read(segment);
-  ASSERT_EQ(whole.events.size(), 1023);
-  EXPECT_EQ(whole.events.front().tag, 2500 - 1023);
+  ASSERT_EQ(whole.events.size(), 1021);
+  EXPECT_EQ(whole.events.front().tag, 2500 - 1021);
   EXPECT_EQ(whole.events.back().tag, 2499);
-  EXPECT_EQ(whole.losses.overwritten, 2500 - 1023);
+  EXPECT_EQ(whole.losses.overwritten, 2500 - 1021);
 
   const Process tables = Read(segment, Parts::kTables);
   EXPECT_TRUE(tables.events.empty());

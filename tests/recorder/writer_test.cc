@@ -94,7 +94,8 @@ TEST_F(Writer, AThousandKilledAtRandomInstantsLeaveNoTornAndNoMissingRecord) {
     const NumberedCheck check = CheckNumbered(*snapshot);
     ASSERT_EQ(check.fault, "") << "round " << round;
     ASSERT_THAT(check.end, testing::AnyOf(steps(), steps() + 1));
-    ASSERT_EQ(check.end - check.first, std::min<uint64_t>(check.end, capacity - 1));
+    ASSERT_EQ(check.end - check.first,
+              std::min<uint64_t>(check.end, capacity - abi::kMostUnpublished));
     ASSERT_GE(check.table_steps, steps());
     wrapped += check.first > 0;
     within_a_step += check.end > steps();
@@ -196,7 +197,7 @@ TEST_F(Writer, OnATmpfsThatFillsUpKeepsWritingWhatItHasAndStopsGrowing) {
   fs::remove("/dev/shm/filler");
   const Result<recorder::Snapshot> snapshot = ReadSegment();
   ASSERT_TRUE(snapshot) << snapshot.error().message;
-  EXPECT_EQ(snapshot->chunks.at(0).size(), 4095);
+  EXPECT_EQ(snapshot->chunks.at(0).size(), 4096 - abi::kMostUnpublished);
 }
 
 // Growing past it would end this test with SIGXFSZ.

@@ -7,6 +7,7 @@
 
 #include "agent/core/ops.h"
 #include "model/facts.h"
+#include "recorder/folded.h"
 #include "store/store.h"
 
 namespace uctrace::test {
@@ -156,7 +157,7 @@ void SegmentBuilder::Append(const abi::Record& record, uint32_t slot) {
   const std::span<const std::byte> bytes = std::as_bytes(std::span(&record, 1));
   ring->rows.insert(ring->rows.end(), bytes.begin(), bytes.end());
   ++ring->header.used;
-  if (ring->size() < kRingCapacity) return;
+  if (ring->size() <= kRingCapacity - abi::kMostUnpublished) return;
   ring->rows.erase(ring->rows.begin(), ring->rows.begin() + sizeof record);
   ++ring->first_position;
 }
