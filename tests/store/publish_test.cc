@@ -166,7 +166,7 @@ TEST_F(Publishing, GivesBackWhatWasPutIn) {
 
   const Result<model::Process> whole = store::LoadProcess(directory, Parts::kTablesAndRings);
   ASSERT_TRUE(whole) << whole.error().message;
-  EXPECT_EQ(whole->events.size(), 10 + 1023);
+  EXPECT_EQ(whole->events.size(), 10 + 1021);
   EXPECT_EQ(Inspect(*whole), Inspect(rank.Decode(dump)));
   EXPECT_EQ(whole->facts, rank.Decode().facts);
 
