@@ -9,7 +9,6 @@
 #include <array>
 #include <cerrno>
 #include <span>
-#include <string_view>
 
 #include "agent/core/modules.h"
 
@@ -19,20 +18,18 @@ namespace {
 // glibc binds a plain reference to a hidden symbol of the first version, but dlsym passes it over.
 constexpr ElfW(Half) kHidden = 0x8000 | 2;
 
-// The symbols of one library. If it lacks the marker, it is not loaded.
-struct Family {
-  const char* marker;
-  std::array<std::string_view, 4> prefixes;
+// The wrappers of one library. If its marker is absent, it is not loaded.
+enum Family : uint8_t { kMpi, kFortran, kUcp, kUct, kNoLibrary };
+constexpr std::array<const char*, kNoLibrary> kMarkers = {"MPI_Init", "mpi_init_",
+                                                          "ucp_init_version", "uct_iface_open"};
 
-  bool Has(std::string_view name) const {
-    return std::ranges::any_of(
-        prefixes, [&](auto prefix) { return !prefix.empty() && name.starts_with(prefix); });
-  }
-};
-constexpr std::array<Family, 4> kFamilies = {{{"MPI_Init", {"MPI_", "PMPI_", "MPIR_", "ompi_"}},
-                                              {"mpi_init_", {"mpi_"}},
-                                              {"ucp_init_version", {"ucp_"}},
-                                              {"uct_iface_open", {"uct_"}}}};
+// Of a name in exports.map. Every process runs this for each of them, so it reads little.
+Family FamilyOf(const char* name) {
+  if (name[0] == 'M' || name[0] == 'P' || name[0] == 'o') return kMpi;
+  if (name[0] == 'm') return kFortran;
+  if (name[0] != 'u') return kNoLibrary;
+  return name[2] == 'p' ? kUcp : kUct;
+}
 
 bool mpi_was_loaded = false;
 
@@ -112,19 +109,16 @@ Exports FindExports() {
   return exports;
 }
 
-bool IsHidden(const Exports& exports, uintptr_t address, std::span<const Family> families) {
+bool IsHidden(const Exports& exports, uintptr_t address, Family last) {
   for (size_t i = 0; i < exports.symbols.size(); ++i) {
     const ElfW(Sym)& symbol = exports.symbols[i];
     if (exports.bias + symbol.st_value != address) continue;
-    return exports.versions[i] == kHidden && std::ranges::any_of(families, [&](const Family& one) {
-             return one.Has(exports.names + symbol.st_name);
-           });
+    return exports.versions[i] == kHidden && FamilyOf(exports.names + symbol.st_name) <= last;
   }
   return false;
 }
 
-void ClearWeakReferences(const Exports& exports, const dl_phdr_info& module,
-                         std::span<const Family> families) {
+void ClearWeakReferences(const Exports& exports, const dl_phdr_info& module, Family last) {
   const Dynamic dynamic(module);
   const auto* symbols = dynamic.Table<const ElfW(Sym)>(DT_SYMTAB);
   const std::span relocations(dynamic.Table<const ElfW(Rela)>(DT_RELA),
@@ -136,7 +130,7 @@ void ClearWeakReferences(const Exports& exports, const dl_phdr_info& module,
     const uintptr_t address = dynamic.bias() + relocation.r_offset;
     auto* slot = reinterpret_cast<uintptr_t*>(address);
     if (!exports.extent.Contains(reinterpret_cast<void*>(*slot)) ||
-        !IsHidden(exports, *slot, families)) {
+        !IsHidden(exports, *slot, last)) {
       continue;
     }
     const bool sealed = address >= dynamic.relro().start && address < PageOf(dynamic.relro().end);
@@ -146,33 +140,35 @@ void ClearWeakReferences(const Exports& exports, const dl_phdr_info& module,
   }
 }
 
-// `local` is the handle of a library outside the global scope, or null.
-void Refresh(std::span<const Family> families, void* local) {
+// For the families up to `last`. `local` is the handle of a library outside the global scope, or
+// null.
+void Refresh(Family last, void* local) {
   const auto exists = [&](const char* name) {
     return dlsym(RTLD_NEXT, name) != nullptr || (local != nullptr && dlsym(local, name) != nullptr);
   };
   const Exports exports = FindExports();
   const size_t size = exports.symbols.size() * sizeof(ElfW(Half));
   if (!TryProtect(exports.versions, size, exports.protection | PROT_WRITE)) return;
-  for (const Family& family : families) {
-    const bool loaded = exists(family.marker);
-    if (&family == kFamilies.data()) mpi_was_loaded = loaded;
-    for (size_t i = 0; i < exports.symbols.size(); ++i) {
-      const char* name = exports.names + exports.symbols[i].st_name;
-      if (exports.symbols[i].st_shndx == SHN_UNDEF || !family.Has(name)) continue;
-      exports.versions[i] = loaded && exists(name) ? VER_NDX_GLOBAL : kHidden;
+  std::array<bool, kNoLibrary> loaded{};
+  for (size_t family = 0; family <= last; ++family) loaded[family] = exists(kMarkers[family]);
+  mpi_was_loaded = loaded[kMpi];
+  for (size_t i = 0; i < exports.symbols.size(); ++i) {
+    if (exports.symbols[i].st_shndx == SHN_UNDEF) continue;
+    const char* name = exports.names + exports.symbols[i].st_name;
+    if (const Family family = FamilyOf(name); family <= last) {
+      exports.versions[i] = loaded[family] && exists(name) ? VER_NDX_GLOBAL : kHidden;
     }
   }
   TryProtect(exports.versions, size, exports.protection);
   ForEachModule([&](const dl_phdr_info& module) {
-    if (Dynamic(module).Find(DT_TEXTREL) == nullptr) ClearWeakReferences(exports, module, families);
+    if (Dynamic(module).Find(DT_TEXTREL) == nullptr) ClearWeakReferences(exports, module, last);
     return false;
   });
 }
 
 [[gnu::constructor]] void HideAbsentSymbols() {
   const ScopedQuiet quiet;
-  Refresh(kFamilies, nullptr);
+  Refresh(kUct, nullptr);
 }
 
 }  // namespace
@@ -181,9 +177,9 @@ void HideAbsentMpiSymbols() {
   if (mpi_was_loaded) return;
   const ScopedQuiet quiet;
   Dl_info library{};
-  if (dladdr(FindNext(kFamilies[0].marker), &library) == 0) return;
+  if (dladdr(FindNext(kMarkers[kMpi]), &library) == 0) return;
   if (void* handle = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD)) {
-    Refresh(std::span(kFamilies).first(1), handle);
+    Refresh(kMpi, handle);
     dlclose(handle);
   }
 }
