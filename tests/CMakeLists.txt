@@ -12,7 +12,5 @@ function(uctrace_test name)
 endfunction()
 
 foreach(folder support model recorder agent store symbols analysis daemon cli diagnose e2e bench)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
