@@ -6,7 +6,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { kBatches = 15, kBatch = 20000, kMost = 10000, kSamples = 1000000, kUnsentTag = 30000 };
+enum { kBatches = 60, kBatch = 10000, kMost = 10000, kSamples = 1000000, kUnsentTag = 30000 };
 
 static MPI_Comm comms[kMost];
 static MPI_Request requests[kMost];
@@ -32,6 +32,14 @@ static void Messages(void) {
   }
 }
 
+// Too large for the agent's shortcut.
+static void Larger(void) {
+  for (int i = 0; i < kBatch; ++i) {
+    MPI_Send(buffers, 1024, MPI_BYTE, 0, 7, MPI_COMM_WORLD);
+    MPI_Recv(buffers + 1024, 1024, MPI_BYTE, 0, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+}
+
 // Finishes the oldest of the pending receives and posts it again.
 static void Requests(void) {
   static int next;
@@ -48,6 +56,13 @@ static void Tests(void) {
 
 static void Probes(void) {
   for (int i = 0, flag; i < kBatch; ++i) {
+    MPI_Iprobe(0, kUnsentTag, MPI_COMM_WORLD, &flag, MPI_STATUS_IGNORE);
+  }
+}
+
+static void BothPolls(void) {
+  for (int i = 0, flag; i < kBatch; i += 2) {
+    MPI_Test(&requests[0], &flag, MPI_STATUS_IGNORE);
     MPI_Iprobe(0, kUnsentTag, MPI_COMM_WORLD, &flag, MPI_STATUS_IGNORE);
   }
 }
@@ -100,7 +115,7 @@ static double Tail(void) {
 
 int main(int argc, char** argv) {
   const char* pattern = argc > 1 ? argv[1] : "";
-  if (argc > 2) count = atoi(argv[2]);
+  if (argc > 2) count = (int)strtol(argv[2], NULL, 10);
   if (count < 1 || count > kMost) return 2;
   const double start = Now();
   MPI_Init(&argc, &argv);
@@ -109,6 +124,8 @@ int main(int argc, char** argv) {
                         : !strcmp(pattern, "requests") ? WithPendingReceives(Requests)
                         : !strcmp(pattern, "test")     ? WithPendingReceives(Tests)
                         : !strcmp(pattern, "iprobe")   ? BestBatch(Probes)
+                        : !strcmp(pattern, "both")     ? WithPendingReceives(BothPolls)
+                        : !strcmp(pattern, "larger")   ? BestBatch(Larger)
                         : !strcmp(pattern, "tail")     ? Tail()
                                                        : -1;
   MPI_Finalize();
