@@ -35,6 +35,7 @@ static void children(void) {
     if (child == 0) abort();
     Report(child);
   }
+  // NOLINTNEXTLINE(bugprone-command-processor): it is what is being tested.
   printf("system %d\n", system("echo from system; exit 5"));
   exchange();
 }

@@ -111,15 +111,15 @@ static void take_step(char* step) {
   STEP("work") work_until(value);
   STEP("receive") receive();
   STEP("poll") poll_for_message();
-  STEP("send") MPI_Send(&rank, 1, MPI_INT, atoi(value), 0, MPI_COMM_WORLD);
+  STEP("send") MPI_Send(&rank, 1, MPI_INT, (int)strtol(value, NULL, 10), 0, MPI_COMM_WORLD);
   STEP("barrier") MPI_Barrier(MPI_COMM_WORLD);
   STEP("finalize") MPI_Finalize();
   STEP("error") fail_a_call();
-  STEP("fatal") MPI_Send(&rank, 1, MPI_INT, 9999, 0, MPI_COMM_WORLD);  // @fatal
-  STEP("abort") MPI_Abort(MPI_COMM_WORLD, atoi(value));                // @abort
+  STEP("fatal") MPI_Send(&rank, 1, MPI_INT, 9999, 0, MPI_COMM_WORLD);     // @fatal
+  STEP("abort") MPI_Abort(MPI_COMM_WORLD, (int)strtol(value, NULL, 10));  // @abort
   STEP("fault") fault();
-  STEP("exit") exit(atoi(value));
-  STEP("_exit") _exit(atoi(value));
+  STEP("exit") exit((int)strtol(value, NULL, 10));
+  STEP("_exit") _exit((int)strtol(value, NULL, 10));
   STEP("close") close_descriptors();
   STEP("reuse") reuse_descriptors(value);
   STEP("check") check_descriptors();
@@ -145,7 +145,8 @@ int main(int argc, char** argv) {
   for (int i = 1; i < argc; ++i) {
     char* step = argv[i];
     const long who = strtol(step, &step, 10);
-    if (step == argv[i] || (who == rank && *step++ == ':')) take_step(strdup(step));
+    if (step == argv[i] || (who == rank && *step == ':'))
+      take_step(strdup(step + (step != argv[i])));
   }
   int finalized = !mpi;
   if (mpi) MPI_Finalized(&finalized);

@@ -21,7 +21,7 @@ int main(int argc, char** argv) {
   for (int i = 1; i + 1 < argc; i += 2) {
     if (!strchr(argv[i], claimed[0])) continue;
     if (!strncmp(argv[i + 1], "cpu=", 4)) {
-      bind_to(atoi(argv[i + 1] + 4));
+      bind_to((int)strtol(argv[i + 1] + 4, NULL, 10));
     } else {
       putenv(argv[i + 1]);
     }
