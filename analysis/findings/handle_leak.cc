@@ -56,6 +56,23 @@ std::optional<uint64_t> MostRequestsEnded(const Process& process) {
   return ended;
 }
 
+// How many requests of receives its calls have ended at least.
+uint64_t LeastReceivesEnded(const Process& process) {
+  uint64_t received = 0;
+  for (const model::Channel& channel : process.channels) {
+    if (channel.peer >= 0 && !channel.uncertain) received += channel.received;
+  }
+  for (const model::Site& site : process.sites) {
+    const model::Op& op = process.op(site.op);
+    const bool receives =
+        op.kind == OpKind::kReceive || op.kind == OpKind::kSendReceive || op.kind == OpKind::kProbe;
+    if (op.layer == Layer::kMpi && receives && !op.Has(kTraitNonblocking)) {
+      received -= std::min(received, site.count);
+    }
+  }
+  return received;
+}
+
 void AddRequests(const Process& process, Piles& piles) {
   for (const model::Request& request : process.requests)
     ++PileAt(process, request.site, piles).live;
@@ -65,8 +82,12 @@ void AddRequests(const Process& process, Piles& piles) {
   }
   // A send that was complete at once has no row, but still wants its wait.
   const std::optional<uint64_t> ended = MostRequestsEnded(process);
+  if (!ended) return;
+  const uint64_t sends_ended = *ended - std::min(*ended, LeastReceivesEnded(process));
   for (auto& [place, pile] : piles) {
-    if (ended && pile.made > *ended) pile.live = std::max(pile.live, pile.made - *ended);
+    const bool sends = process.op(process.sites[pile.site].op).kind == OpKind::kSend;
+    const uint64_t most = sends ? sends_ended : *ended;
+    if (pile.made > most) pile.live = std::max(pile.live, pile.made - most);
   }
 }
 

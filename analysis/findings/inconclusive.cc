@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "analysis/findings/evidence.h"
 #include "analysis/findings/rules.h"
@@ -58,13 +59,22 @@ void ExplainMissingRanks(const Situation& situation, Finding& finding) {
 }
 
 void ExplainStandstill(const Situation& situation, Finding& finding) {
-  finding.summary =
-      fmt::format("no rank has finished an MPI call for {}, but {}.",
-                  model::DurationText(CommonDuration(situation, situation.roster.members())),
-                  IsHung(situation) ? "the tables do not show why" : "none waits for another");
-  finding.advice = IsHung(situation)
-                       ? "Look at the network and the file system; uctrace-ctl stack shows more."
-                       : "If the program works this long without MPI, raise the stall timeout.";
+  const std::vector<ProcessIndex>& members = situation.roster.members();
+  std::vector<ProcessIndex> pollers;
+  std::ranges::copy_if(members, std::back_inserter(pollers), [&](ProcessIndex index) {
+    return situation.activities[index].stance == Stance::kUnclearPolling;
+  });
+  std::string doubt = "none waits for another";
+  finding.advice = "If the program works this long without MPI, raise the stall timeout.";
+  if (!pollers.empty()) {
+    doubt = GroupPhrase(situation.job, pollers) + " may have been working between polls";
+    finding.advice = "If such a loop only waits, look at the ranks that it polls for.";
+  } else if (IsHung(situation)) {
+    doubt = "the tables do not show why";
+    finding.advice = "Look at the network and the file system; uctrace-ctl stack shows more.";
+  }
+  finding.summary = fmt::format("no rank has finished an MPI call for {}, but {}.",
+                                model::DurationText(CommonDuration(situation, members)), doubt);
 }
 
 }  // namespace

@@ -52,8 +52,9 @@ bool IsSystemHeader(std::string_view file) {
          file.find("/include/c++/") != std::string_view::npos;
 }
 
+// A packaged program, such as LAMMPS or Python, does its work in libraries that are packaged too.
 bool IsPackaged(std::string_view path) {
-  return path.starts_with("/usr/lib") || path.starts_with("/lib");
+  return path.starts_with("/usr/lib") || path.starts_with("/lib") || path.starts_with("/usr/bin/");
 }
 
 std::string_view FunctionOf(const Frame& frame) {
@@ -90,7 +91,8 @@ std::string_view PublicName(std::string_view function) {
 }  // namespace
 
 std::optional<Place> ApplicationPlace(const Process& process, const model::Stack& stack) {
-  std::optional<Place> fallback;  // In a library of the system, or at an address in no module.
+  std::optional<Place> packaged;
+  std::optional<Place> stray;  // At an address in no module.
   std::string_view callee;
   for (const Frame& frame : stack.frames) {
     const std::string_view path = PathOf(process, frame);
@@ -98,11 +100,12 @@ std::optional<Place> ApplicationPlace(const Process& process, const model::Stack
     if (place) {
       place->callee = model::Printable(PublicName(callee));
       if (!path.empty() && !IsPackaged(path)) return place;
+      std::optional<Place>& fallback = path.empty() ? stray : packaged;
       if (!fallback) fallback = place;
     }
     callee = FunctionOf(frame);
   }
-  return fallback;
+  return packaged ? packaged : stray;
 }
 
 std::string PlaceText(const Place& place) {

@@ -76,7 +76,7 @@ Need NeedFinder::OfProgress(const Operation& operation, Certainty certainty) con
 Need NeedFinder::OfMessage(ProcessIndex process, const Operation& message) {
   const model::Op& op = job_.processes[process].op(message.op);
   const bool sends = message.kind == OpKind::kSend;
-  if (message.peer == kNullPeer || op.Has(kTraitBuffered) ||
+  if (message.peer == kNullPeer || (op.Has(kTraitBuffered) && !message.detaching) ||
       (sends && message.progress == SendProgress::kDone)) {
     return {message};
   }

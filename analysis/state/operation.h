@@ -14,6 +14,7 @@ struct Operation {
   model::SiteId site = 0;
   Reduction reduction = Reduction::kNone;
   SendProgress progress = SendProgress::kUnknown;
+  bool detaching = false;  // A buffered send, whose buffer the process is waiting to get back.
   uint32_t comm = kNoComm;
   int32_t peer = kNoPeer;
   int32_t tag = kNoTag;

@@ -45,11 +45,36 @@ Awaited OfPolls(const Process& process, const Thread& thread) {
   return awaited;
 }
 
+// Of each channel's buffered sends, the last is the last to leave the buffer.
+void AddBufferedSends(const Process& process, Awaited& awaited) {
+  uint64_t made = 0;
+  uint64_t found = 0;
+  for (const model::Site& site : process.sites) {
+    if (process.op(site.op).Has(kTraitBuffered)) made += site.count;
+  }
+  for (const model::Channel& channel : process.channels) {
+    const model::OpId op = process.sites[channel.last_send_site].op;
+    if (!process.op(op).Has(kTraitBuffered)) continue;
+    found += channel.sends;
+    awaited.operations.push_back({.kind = OpKind::kSend,
+                                  .op = op,
+                                  .site = channel.last_send_site,
+                                  .detaching = true,
+                                  .comm = channel.comm,
+                                  .peer = channel.peer,
+                                  .tag = channel.tag,
+                                  .bytes = channel.last_send_bytes});
+  }
+  awaited.whole = found == made;  // Else a channel also carries sends of another mode.
+}
+
 Awaited OfCall(const Process& process, const Thread& thread) {
   Awaited awaited;
   const model::Op& op = process.op(thread.call->op);
   if (op.kind == OpKind::kWait) {
     AddRequests(process, thread, awaited);
+  } else if (op.name.starts_with("MPI_Buffer_detach")) {
+    AddBufferedSends(process, awaited);
   } else if (!op.Has(kTraitNonblocking) && !op.Has(kTraitPersistent)) {
     awaited.operations.push_back(OperationOf(process, *thread.call));
     if (awaited.operations[0].kind == OpKind::kSend) {

@@ -176,6 +176,20 @@ TEST(HandleLeak, IncludesSendsThatNoWaitCanHaveEnded) {
   EXPECT_THAT(Culprits(FindHandleLeaks, job), IsEmpty());
 }
 
+TEST(HandleLeak, IncludesSendsWhenTheWaitsWentToReceives) {
+  const auto exchange = [](std::string_view receive) {
+    Job job = FinishedJob(1);
+    AddSite(job.processes[0], receive, 2, 500);
+    AddSite(job.processes[0], "MPI_Isend", 3, 500);
+    AddSite(job.processes[0], "MPI_Wait", 4, 500);
+    job.processes[0].channels = {{.comm = kWorldComm, .peer = 0, .tag = 0, .received = 500}};
+    return Apply(FindHandleLeaks, job).summary;
+  };
+  EXPECT_EQ(exchange("MPI_Irecv"),
+            "rank 0 had not released 500 requests from MPI_Isend at app.c:3.");
+  EXPECT_EQ(exchange("MPI_Recv"), "");
+}
+
 // An empty value leaves the fact out.
 Job WithFact(const std::string& key, const std::vector<std::string>& values) {
   Job job = FinishedJob(values.size());

@@ -136,8 +136,42 @@ TEST(MadeUpVerdicts, MessagesThatWereNotCountedLeaveADoubt) {
   EXPECT_THAT(VerdictOf(job).notes, Contains(HasSubstr("may be victims")));
 }
 
+TEST(MadeUpVerdicts, DetachingABufferWaitsForTheReceiversOfItsSends) {
+  model::Job job = Ring(2);
+  model::Process& sender = job.processes[0];
+  sender.threads.at(0).call->op = OpNamed("MPI_Buffer_detach");
+  sender.channels = {{.comm = kWorldComm,
+                      .peer = 1,
+                      .tag = 5,
+                      .sends = 1,
+                      .last_send_site = AddSite(sender, "MPI_Bsend", 9)}};
+  EXPECT_EQ(VerdictOf(job).kind, FindingKind::kDeadlock);
+  AddSite(sender, "MPI_Bsend", 10);  // To a peer that the channels do not show.
+  EXPECT_EQ(VerdictOf(job).kind, FindingKind::kInconclusive);
+}
+
+// The site of a crash with a frame in each of these modules, at line 1, 2 and so on.
+std::string SiteOfCrashIn(const std::vector<std::string>& modules) {
+  model::Job job = KilledAtWork(1);
+  model::Process& process = job.processes[0];
+  process.dump.death->signal = SIGSEGV;
+  process.fault = {.signal = SIGSEGV, .code = SEGV_MAPERR, .time = kEnd};
+  std::vector<model::Frame>& frames = process.dump.stacks.emplace_back().frames;
+  for (const std::string& path : modules) {
+    frames.push_back({.module = static_cast<int32_t>(process.modules.size()),
+                      .locations = {{"f", "app.c", static_cast<uint32_t>(frames.size() + 1)}}});
+    process.modules.push_back({path});
+  }
+  return VerdictOf(job).evidence.at(0).site;
+}
+
+TEST(MadeUpVerdicts, APackagedProgramCrashesInItsLibraryAndNotInMain) {
+  EXPECT_EQ(SiteOfCrashIn({"/lib/libc.so.6", "/lib/liblammps.so.0", "/usr/bin/lmp"}), "app.c:2");
+  EXPECT_EQ(SiteOfCrashIn({"/lib/libc.so.6", "/lib/libz.so.1", "/home/me/app"}), "app.c:3");
+}
+
 // Two ranks have probed for each other's message, with this much time between two polls.
-FindingKind VerdictOnPolls(model::DurationNs gap, model::DurationNs length) {
+model::Job Polling(model::DurationNs gap, model::DurationNs length) {
   model::Job job = KilledAtWork(2);
   for (model::Process& process : job.processes) {
     BlockInReceive(process, 1 - process.rank, length);
@@ -147,7 +181,11 @@ FindingKind VerdictOnPolls(model::DurationNs gap, model::DurationNs length) {
     thread.polls = {*thread.call};
     thread.poll_time = kEnd;
   }
-  return VerdictOf(job).kind;
+  return job;
+}
+
+FindingKind VerdictOnPolls(model::DurationNs gap, model::DurationNs length) {
+  return VerdictOf(Polling(gap, length)).kind;
 }
 
 TEST(MadeUpVerdicts, PollsWithRoomForWorkBetweenThemNeedMoreEvidence) {
@@ -155,6 +193,13 @@ TEST(MadeUpVerdicts, PollsWithRoomForWorkBetweenThemNeedMoreEvidence) {
   EXPECT_EQ(VerdictOnPolls(5000, 5 * kSecond), FindingKind::kKilled);
   EXPECT_EQ(VerdictOnPolls(5000, 400 * kSecond), FindingKind::kDeadlock);
   EXPECT_EQ(VerdictOnPolls(kMs, 400 * kSecond), FindingKind::kInconclusive);
+}
+
+TEST(MadeUpVerdicts, SlowPollsForAnAbsentRankAreNamedAsTheDoubt) {
+  model::Job job = Polling(kMs, 400 * kSecond);
+  job.processes[1].threads.at(0).polls.clear();
+  job.processes[1].threads.at(0).inside = false;
+  EXPECT_THAT(VerdictOf(job).summary, HasSubstr("rank 0 may have been working between polls"));
 }
 
 TEST(MadeUpVerdicts, ARankIsAbsentOnlyAfterTheStallTimeout) {
