@@ -9,6 +9,20 @@ namespace {
 constexpr uint64_t kSampleTicks = 1 << 16;
 constexpr uint32_t kLongestStride = 251;  // A prime, so that a loop over several polls hits each.
 
+constexpr uint32_t kWaryPolls = 1024;
+
+// `passed` is the time since the last timed poll.
+void AdjustStride(Thread& thread, bool first, uint64_t passed) {
+  // On a crowded machine a few polls take nearly all the time, and a sample would miss them.
+  if (passed > 4 * kSampleTicks) thread.wary_polls = kWaryPolls;
+  if (first || thread.wary_polls > 0) {
+    thread.wary_polls = first ? 0 : thread.wary_polls - 1;
+    thread.poll_stride = 1;
+  } else if (passed <= kSampleTicks) {
+    thread.poll_stride = std::min(2 * thread.poll_stride + 1, kLongestStride);
+  }
+}
+
 void EndPollRun(Thread& thread) {
   abi::ThreadRow& row = *thread.row;
   const uint32_t count = std::min(row.poll_count, abi::kMaxPolls);
@@ -78,10 +92,7 @@ abi::Record* Call::LeaveFruitless() {
     recorder::Add(entry.mpi.duration, estimate);
     recorder::Add(site_.row->ticks, estimate);
     recorder::Store(row_.poll_time, now);
-    const uint32_t stride = thread_.poll_stride;
-    thread_.poll_stride = first || passed > 4 * kSampleTicks ? 1
-                          : passed > kSampleTicks            ? stride
-                                                  : std::min(2 * stride + 1, kLongestStride);
+    AdjustStride(thread_, first, passed);
   }
   MarkOutside();
   return &entry;

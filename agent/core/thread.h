@@ -121,6 +121,7 @@ struct Thread {
 
   uint32_t poll_stride = 1;  // One poll in so many is timed.
   uint32_t untimed_polls = 0;
+  uint32_t wary_polls = 0;  // So many more are all timed.
   LastPoll last_poll;
 
   uint64_t uct_operations = 0;          // That a transport accepted.
