@@ -184,4 +184,16 @@ void HideAbsentMpiSymbols() {
   }
 }
 
+void RememberPresentSymbols() {
+  const ScopedQuiet quiet;
+  const Exports exports = FindExports();
+  for (const char* marker : kMarkers) {
+    if (!RememberNext(marker)) continue;
+    for (const ElfW(Sym) & symbol : exports.symbols) {
+      const char* name = exports.names + symbol.st_name;
+      if (symbol.st_shndx != SHN_UNDEF && FamilyOf(name) == FamilyOf(marker)) RememberNext(name);
+    }
+  }
+}
+
 }  // namespace uctrace::agent

@@ -10,4 +10,8 @@ namespace uctrace::agent {
 // Does it again for an MPI that was loaded since.
 void HideAbsentMpiSymbols();
 
+// Once, when MPI has started. A look-up at a wrapper's first call would clear the program's
+// dlerror(), and wait for any dlopen, whose constructors may be waiting for that call.
+void RememberPresentSymbols();
+
 }  // namespace uctrace::agent

@@ -7,10 +7,14 @@
 #include <climits>
 #include <cstdio>
 
+#include "agent/core/handle_map.h"
 #include "agent/core/modules.h"
+#include "recorder/digest.h"
 
 namespace uctrace::agent {
 namespace {
+
+constinit HandleMap<void, 12> remembered;  // By the digest of the name.
 
 // Copies the path of the n-th loaded file. dlopen must not be called while the list is locked.
 bool CopyLoadedPath(int n, char (&path)[PATH_MAX]) {
@@ -57,16 +61,32 @@ void WithPathOf(const void* inside, Use use) {
   if (path != nullptr && path[0] != '\0') use(path);
 }
 
+// Open MPI loads and unloads its components, and UCX with them.
+void KeepLoaded(const void* inside) {
+  WithPathOf(inside, [](const char* path) { dlopen(path, RTLD_LAZY | RTLD_NOLOAD); });
+}
+
 }  // namespace
 
 void* FindNext(const char* name) {
+  if (void* known = remembered.Find(recorder::DigestText(name))) return known;
   const ScopedQuiet quiet;
   void* symbol = dlsym(RTLD_NEXT, name);
   if (symbol == nullptr) symbol = FindInLocalLibraries(name);
-  if (symbol == nullptr) return nullptr;
-  // Open MPI loads and unloads its components, and UCX with them.
-  WithPathOf(symbol, [](const char* path) { dlopen(path, RTLD_LAZY | RTLD_NOLOAD); });
+  if (symbol != nullptr) KeepLoaded(symbol);
   return symbol;
+}
+
+bool RememberNext(const char* name) {
+  void* symbol = dlsym(RTLD_NEXT, name);
+  if (symbol == nullptr) return false;
+  static Extent kept;
+  if (!kept.Contains(symbol)) {
+    KeepLoaded(symbol);
+    kept = ExtentOf(symbol);
+  }
+  remembered.Insert(recorder::DigestText(name), symbol);
+  return true;
 }
 
 void* FindFrom(const void* inside, const char* name) {

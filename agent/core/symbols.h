@@ -27,6 +27,10 @@ class ScopedQuiet {
 // RTLD_LOCAL. That library then stays loaded, so the address can be kept. Null if there is none.
 void* FindNext(const char* name);
 
+// Lets FindNext answer without the loader from now on, if the definition is in the global scope.
+// Returns whether it is. For one thread at a time, inside a ScopedQuiet.
+bool RememberNext(const char* name);
+
 // The symbol as the library that contains `inside` sees it.
 void* FindFrom(const void* inside, const char* name);
 

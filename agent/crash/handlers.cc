@@ -39,21 +39,33 @@ bool IsPending(int signal) {
   return sigpending(&pending) == 0 && sigismember(&pending, signal) == 1;
 }
 
+// The kernel puts a signal's details on the handler's stack. A later handler that has only the
+// number, and chains to this one, passes whatever its registers held.
+[[gnu::always_inline]] inline bool IsInCallersFrames(const void* pointer) {
+  constexpr uintptr_t kFarthest = 1 << 20;
+  const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  return reinterpret_cast<uintptr_t>(pointer) - here < kFarthest;
+}
+
 void OnFatalSignal(int signal, siginfo_t* info, void* raw_context) {
   const struct sigaction& before = previous[signal];
-  // A later handler that chains to this one may have no more to pass on than the number.
-  if (info == nullptr || raw_context == nullptr) {
-    if (before.sa_handler != SIG_DFL) before.sa_sigaction(signal, info, raw_context);
-    return;
+  siginfo_t unknown{};
+  unknown.si_signo = signal;
+  unknown.si_code = SI_KERNEL;
+  if (!IsInCallersFrames(info) || !IsInCallersFrames(raw_context)) {
+    if (before.sa_handler == SIG_DFL) return DieAsWithoutHandler(signal, &unknown);
+    return before.sa_sigaction(signal, info, raw_context);
   }
+  // The kernel leaves `info` unfilled if the program has put this handler back with signal().
+  siginfo_t* known = info->si_signo == signal ? info : &unknown;
   const int saved = errno;
   const auto& context = *static_cast<const ucontext_t*>(raw_context);
-  const bool noted = NoteSignal(*info, context);
+  const bool noted = NoteSignal(*known, context);
   // A handler that did not ask for the alternate stack would not have run after an overflow.
   const bool handled =
       before.sa_handler != SIG_DFL && ((before.sa_flags & SA_ONSTACK) != 0 || signal != SIGSEGV ||
                                        !IsOnAlternateStack(context) || !IsStackExhausted(context));
-  if (!handled) DieAsWithoutHandler(signal, info);
+  if (!handled) DieAsWithoutHandler(signal, known);
   errno = saved;
   if (!handled) return;
   before.sa_sigaction(signal, info, raw_context);  // A plain handler ignores the extra arguments.

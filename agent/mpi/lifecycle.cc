@@ -16,6 +16,7 @@ namespace uctrace::agent::mpi {
 namespace {
 
 pthread_once_t detect_once = PTHREAD_ONCE_INIT;
+pthread_once_t remember_once = PTHREAD_ONCE_INIT;
 std::atomic<bool> known_library{false};
 
 void StartLayer() {
@@ -52,6 +53,7 @@ void NoteStarted(Word session) {
   recorder::Store(header.thread_level,
                   std::max(header.thread_level, static_cast<ThreadLevel>(level)));
   if (header.mpi_phase == MpiPhase::kRunning) return;
+  pthread_once(&remember_once, RememberPresentSymbols);
   RecordAffinity();
   RecordModules();
   SetPhase(MpiPhase::kRunning);

@@ -111,6 +111,20 @@ TEST_P(Harm, TheApplicationsOwnSignalHandlers) {
   }
 }
 
+TEST_P(Harm, HandlersThatAreChainedOrRestoredWithoutTheirDetails) {
+  const Argv script = {"sh", "-c", R"("$@" 2>/dev/null; echo $?)", "sh"};
+  const Argv alone = {"UCX_ERROR_SIGNALS=", "OMPI_MCA_opal_signal="};
+  Compare(1, Concat({script, Habit("chained")}), "136\n", alone);
+  const Recording job = Compare(1, Concat({script, Habit("restored")}), "139\n", alone);
+  EXPECT_EQ(job[0].fault.value().signal, SIGSEGV);
+  EXPECT_EQ(job[0].fault->code, SI_KERNEL) << "the address is not known";
+}
+
+TEST_P(Harm, AFirstCallLeavesTheLoadersLockAndErrorAlone) {
+  const std::string plugin = Compile(stack().c, "plugin.c", {"-shared", "-fPIC"});
+  Compare(2, Habit("loading_threads"), "loaded in 2", {"PLUGIN=" + plugin});
+}
+
 TEST_P(Harm, ACrashStillDumpsCore) {
   if (!ReadFile("/proc/sys/kernel/core_pattern").starts_with("core")) {
     GTEST_SKIP() << "this machine sends core files elsewhere";

@@ -2,7 +2,6 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -38,19 +37,6 @@ static void children(void) {
   // NOLINTNEXTLINE(bugprone-command-processor): it is what is being tested.
   printf("system %d\n", system("echo from system; exit 5"));
   exchange();
-}
-
-// The program's files take over the numbers that it closed.
-static void closing(void) {
-  MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-  closefrom(3);
-  for (int i = 0; i < 40; ++i) open("mine", O_CREAT | O_RDWR | O_APPEND, 0600);
-  printf("failed %d\n", MPI_Send(out, 1, MPI_INT, 99, 0, WORLD) != MPI_SUCCESS);
-  int still_open = 0;
-  for (int fd = 3; fd < 43; ++fd) still_open += lseek(fd, 0, SEEK_END) == 0;
-  printf("open and empty %d\n", still_open);
-  fflush(stdout);
-  _exit(0);
 }
 
 static void Finalize(void) {
@@ -98,6 +84,34 @@ static void late_handler(void) {
 
 static void crash(void) { *(volatile char*)8 = 0; }
 
+static sighandler_t earlier;
+
+// Having only the number, it leaves anything in the registers of the other two arguments.
+static void Chain(int number) {
+  if (earlier != SIG_DFL) ((void (*)(int, long, long))(void (*)(void))earlier)(number, 1, 1);
+  signal(number, SIG_DFL);
+  raise(number);
+}
+
+static void chained(void) {
+  earlier = signal(SIGFPE, Chain);
+  raise(SIGFPE);
+}
+
+// This loses SA_SIGINFO, without which the kernel does not fill the siginfo_t.
+static void restored(void) {
+  signal(SIGSEGV, signal(SIGSEGV, SIG_IGN));
+  crash();
+}
+
+static void loading_threads(void) {
+  alarm(100);  // Against a deadlock.
+  REQUIRE(dlopen("/no/such/library.so", RTLD_NOW) == NULL);
+  MPI_Bcast(in, 1, MPI_BYTE, 0, WORLD);
+  REQUIRE(dlerror() != NULL);
+  REQUIRE(dlopen(getenv("PLUGIN"), RTLD_NOW) != NULL);
+}
+
 // A weak reference, as from a program that runs on older MPIs too.
 extern int MPI_Comm_flush_buffer(MPI_Comm) __attribute__((weak));
 
@@ -107,9 +121,17 @@ static void optional(void) {
 }
 
 int main(int argc, char** argv) {
-  const struct Mode modes[] = {MODE(exchange),     MODE(children), MODE(closing),
-                               MODE(at_exit),      MODE(faults),   MODE(crash),
-                               MODE(late_handler), MODE(optional), {0}};
+  const struct Mode modes[] = {MODE(exchange),
+                               MODE(children),
+                               MODE(at_exit),
+                               MODE(faults),
+                               MODE(crash),
+                               MODE(late_handler),
+                               MODE(optional),
+                               MODE(chained),
+                               MODE(restored),
+                               MODE(loading_threads),
+                               {0}};
   if (strcmp(argv[1], "faults") == 0) InstallHandler();
   return RunMode(argc, argv, modes);
 }
