@@ -132,6 +132,11 @@ int FinishRepeatedPoll(Thread& thread, const Invocation& invocation, int result)
   // Else an error handler has made calls of its own, which settled this one.
   if (thread.frame == reinterpret_cast<uintptr_t>(invocation.arguments)) {
     Call call(thread, *thread.last_poll.site);
+    if (invocation.Has(source)) {
+      // Another thread may have given the communicator's handle a new meaning during the run.
+      Address(*thread.mpi, call.site().route,
+              {invocation[comm], 0, invocation.Int(source), invocation.Int(tag)}, 0, call.record());
+    }
     std::ignore = call.ReturnFromPoll();
     const Word given = invocation[invocation.Has(status) ? status : statuses];
     const Word status_at = given == library.status_ignore ? 0 : given;

@@ -160,12 +160,15 @@ bool TrackMessage(Thread& thread, const abi::Record& record, Word handle, uint64
   if (sends) WatchSend(thread, row);
   // An earlier request with this handle is over. If another thread's wait ended it, that thread has
   // yet to hear of it; else it was a shared handle, or ended in a call that was not recorded.
-  const auto [stored, earlier] = by_handle.Insert(handle, request);
-  if (earlier != nullptr && !earlier->claimed) {
-    GiveUpReceive(thread, *earlier);
-    Recycle(thread, *earlier);
+  if (Request* earlier = by_handle.Find(handle)) [[unlikely]] {
+    // Asked first: once it is erased, that thread may release it and use it again at any moment.
+    const bool claimed = earlier->claimed;
+    if (by_handle.Erase(handle, earlier) != nullptr && !claimed) {
+      GiveUpReceive(thread, *earlier);
+      Recycle(thread, *earlier);
+    }
   }
-  if (!stored) {
+  if (!by_handle.TryAdd(handle, request)) {
     segment.CountDrop(Drop::kRequests);
     Recycle(thread, *request);
   }

@@ -201,5 +201,10 @@ TEST_P(RepeatedPolls, CompleteTheRequestThatTheyFind) {
   EXPECT_EQ(polls, CallCounts(job[1])["MPI_Test"]);
 }
 
+TEST_P(RepeatedPolls, FindAMessageOnTheCommunicatorThatNowHasTheHandle) {
+  const Recording job = Succeed(stack(), 1, "replaced_by_threads");
+  EXPECT_EQ(Events(job[0], "MPI_Iprobe").back().comm, Only(job[0], "MPI_Isend").comm);
+}
+
 }  // namespace
 }  // namespace uctrace::test
