@@ -81,12 +81,13 @@ TEST_P(Collectives, TopologiesWindowsAndFilesAreCountedOnceEach) {
   const Recording job = Succeed(2, "others");
   EXPECT_THAT(
       CallCounts(job[1]),
-      ElementsAre(Pair("MPI_Accumulate", 1), Pair("MPI_Cart_create", 1), Pair("MPI_File_close", 1),
-                  Pair("MPI_File_open", 1), Pair("MPI_File_write_at_all", 1),
+      ElementsAre(Pair("MPI_Accumulate", 1), Pair("MPI_Cart_create", 1),
+                  Pair("MPI_Comm_set_info", 1), Pair("MPI_File_close", 1), Pair("MPI_File_open", 1),
+                  Pair("MPI_File_seek", 1), Pair("MPI_File_write_at_all", 1),
                   Pair("MPI_Finalize", 1), Pair("MPI_Init_thread", 1),
                   Pair("MPI_Neighbor_allgather", 1), Pair("MPI_Put", 1),
                   Pair("MPI_Win_allocate", 1), Pair("MPI_Win_fence", 2), Pair("MPI_Win_free", 1),
-                  Pair("MPI_Win_lock", 1), Pair("MPI_Win_unlock", 1)));
+                  Pair("MPI_Win_lock", 1), Pair("MPI_Win_set_info", 1), Pair("MPI_Win_unlock", 1)));
   const model::Event put = Only(job[1], "MPI_Put");
   EXPECT_THAT(std::tie(put.peer, put.bytes), FieldsAre(0, 12));
   EXPECT_EQ(FindComm(job[1], put.comm)->kind, HandleKind::kWindow);

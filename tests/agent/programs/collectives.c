@@ -44,6 +44,10 @@ static void others(void) {
   MPI_Win window;
   int* base;
   MPI_Win_allocate(64, 4, MPI_INFO_NULL, WORLD, &base, &window);
+  MPI_Info hints;
+  MPI_Info_create(&hints);
+  MPI_Comm_set_info(ring, hints);
+  MPI_Win_set_info(window, hints);
   MPI_Win_fence(0, window);
   MPI_Put(out, 3, MPI_INT, 1 - rank, 0, 3, MPI_INT, window);
   MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
@@ -55,6 +59,7 @@ static void others(void) {
   MPI_File file;
   MPI_File_open(WORLD, "results.dat", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
   MPI_File_write_at_all(file, 100 * rank, out, 1 + rank, MPI_INT, MPI_STATUS_IGNORE);
+  MPI_File_seek(file, 0, MPI_SEEK_END);
   MPI_File_close(&file);
 }
 
