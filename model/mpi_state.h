@@ -132,6 +132,7 @@ struct Failure {
   int32_t tid = 0;
   TimeNs time = 0;
   std::optional<Event> call;
+  SiteId stack = 0;  // Without a call: a site without an op, whose frames start inside MPI.
   std::string name;
   std::string arguments;
   std::string text;

@@ -388,8 +388,10 @@ struct ErrorRow {
   int32_t code;
   int32_t tid;
   uint64_t time;
-  uint64_t number;      // From 1, in the order of Header::error_count.
-  Record call;          // The call that the thread was inside; op is 0 if none.
+  uint64_t number;  // From 1, in the order of Header::error_count.
+  // The call that the thread was inside; op is 0 if none. For an MPI call that is not wrapped,
+  // `site` then holds the stack, as Header::exit_site does.
+  Record call;
   char name[32];        // MPI_ERR_TRUNCATE
   char arguments[256];  // count=60, datatype=MPI_INT, source=0, ...
   char text[384];       // The library's own words.

@@ -60,6 +60,12 @@ uintptr_t SiteWithCallers(Thread& thread, Op op, const void* return_address, uin
   return 0;
 }
 
+uint32_t SiteOfStack(Thread& thread, const void* return_address) {
+  constexpr uint32_t kDepth = 32;
+  const uintptr_t key = SiteWithCallers(thread, Op::kNone, return_address, kDepth);
+  return key == 0 ? 0 : thread.sites.Find(key, IdOf(Op::kNone))->id;
+}
+
 bool IsInSignalHandler() {
   int interrupted = 0;
   const auto step = [](_Unwind_Context* context, void* found) {

@@ -14,6 +14,9 @@ constexpr uintptr_t SiteKeyOf(uint64_t digest) { return digest | uint64_t{1} << 
 // key, or 0 if there is no room.
 uintptr_t SiteWithCallers(Thread& thread, Op op, const void* return_address, uint32_t depth);
 
+// The id of a site without an op that holds the stack from `return_address` on, or 0.
+uint32_t SiteOfStack(Thread& thread, const void* return_address);
+
 bool IsInSignalHandler();
 
 }  // namespace uctrace::agent

@@ -81,15 +81,13 @@ void WarnIfInvalid(const recorder::SizeSetting& setting) {
 }
 
 void NoteExitSite(const void* return_address) {
-  constexpr uint32_t kDepth = 32;
   Thread* thread = current_thread;
   if (thread == nullptr || segment.header().mpi_phase != MpiPhase::kRunning) return;
   // From a signal handler, exit() may have interrupted the agent inside a lock, or malloc.
   if ((thread->row->sequence & (abi::kThreadInside | abi::kThreadWriting)) != 0 ||
       IsInSignalHandler())
     return;
-  const uintptr_t key = SiteWithCallers(*thread, Op::kNone, return_address, kDepth);
-  if (key != 0) recorder::Store(segment.header().exit_site, thread->sites.Find(key, 0)->id);
+  recorder::Store(segment.header().exit_site, SiteOfStack(*thread, return_address));
 }
 
 void NoteExit(int code, void* /*argument*/) {

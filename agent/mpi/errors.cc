@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <span>
 
+#include "agent/core/call_stacks.h"
 #include "agent/core/daemon_link.h"
 #include "agent/core/failures.h"
 #include "agent/core/symbols.h"
@@ -102,8 +103,14 @@ const Request* FindFailedRequest(const Awaited& awaited, int& code) {
   return candidates == 1 ? only : nullptr;
 }
 
-// `arguments` is null for an error outside the recorded calls; `function` may then name the call.
-uint64_t Note(Thread& thread, const Word* arguments, const char* function, int code) {
+// Who has asked the library to run an error handler.
+struct Raiser {
+  const char* function = nullptr;
+  const void* return_address = nullptr;
+};
+
+// `arguments` is null for an error outside the recorded calls, of which only `raiser` tells.
+uint64_t Note(Thread& thread, const Word* arguments, const Raiser& raiser, int code) {
   abi::ErrorRow failure{};
   failure.layer = Layer::kMpi;
   if (arguments != nullptr) {
@@ -116,8 +123,9 @@ uint64_t Note(Thread& thread, const Word* arguments, const char* function, int c
       failure.call.bytes = message.bytes;
       failure.call.mpi = message.mpi;
     }
-  } else if (function != nullptr) {
-    Text(failure.arguments).Add("in %s", function);
+  } else {
+    if (raiser.function != nullptr) Text(failure.arguments).Add("in %s", raiser.function);
+    failure.call.site = SiteOfStack(thread, raiser.return_address);
   }
   failure.code = code;
   if (const char* name = library.ErrorName(code)) {
@@ -133,7 +141,7 @@ uint64_t Note(Thread& thread, const Word* arguments, const char* function, int c
 }
 
 template <typename Forward>
-int AroundHandler(const char* function, int code, Forward forward) {
+int AroundHandler(const Raiser& raiser, int code, Forward forward) {
   LeaveAnyShortcut();
   Thread* thread = current_thread;
   if (thread == nullptr || thread->mpi == nullptr || code == 0) return forward();
@@ -141,7 +149,7 @@ int AroundHandler(const char* function, int code, Forward forward) {
                        kOps[thread->row->call.op].layer == Layer::kMpi;
   const auto rebuilt = in_call ? ShortcutArguments(*thread) : std::nullopt;
   const Word* arguments = rebuilt ? rebuilt->data() : PointerOf<const Word>(thread->frame);
-  const uint64_t number = Note(*thread, in_call ? arguments : nullptr, function, code);
+  const uint64_t number = Note(*thread, in_call ? arguments : nullptr, raiser, code);
   // The handler is the application's code: it may make calls of its own, throw or jump.
   const uint32_t calls = thread->calls;
   const uintptr_t frame = std::exchange(thread->frame, 0);
@@ -159,7 +167,7 @@ void NoteErrorReturn(Thread& thread, Op op, const Word* arguments, int code) {
   const abi::Record& last = thread.row->call;
   // Another call is the last one if the error went through a handler that made it.
   if (last.op == IdOf(op) && last.call == thread.calls && thread.mpi->failed_call != last.call) {
-    NoteFailureReturned(Note(thread, arguments, nullptr, code));
+    NoteFailureReturned(Note(thread, arguments, {}, code));
   }
   RequestDump();
 }
@@ -168,15 +176,16 @@ UCTRACE_EXPORT int ompi_errhandler_invoke(void* handler, void* object, int type,
                                           const char* function) {
   static constinit Next<decltype(ompi_errhandler_invoke)> next("ompi_errhandler_invoke");
   if (next.Get() == nullptr) return code;
-  return AroundHandler(function, code,
+  return AroundHandler({function, __builtin_return_address(0)}, code,
                        [&] { return next.Get()(handler, object, type, code, function); });
 }
 
-#define UCTRACE_MPICH_ERROR_RETURN(name)                                                      \
-  UCTRACE_EXPORT int name(void* object, const char* function, int code) {                     \
-    static constinit Next<decltype(name)> next(#name);                                        \
-    if (next.Get() == nullptr) return code;                                                   \
-    return AroundHandler(function, code, [&] { return next.Get()(object, function, code); }); \
+#define UCTRACE_MPICH_ERROR_RETURN(name)                                      \
+  UCTRACE_EXPORT int name(void* object, const char* function, int code) {     \
+    static constinit Next<decltype(name)> next(#name);                        \
+    if (next.Get() == nullptr) return code;                                   \
+    return AroundHandler({function, __builtin_return_address(0)}, code,       \
+                         [&] { return next.Get()(object, function, code); }); \
   }
 UCTRACE_MPICH_ERROR_RETURN(MPIR_Err_return_comm)
 UCTRACE_MPICH_ERROR_RETURN(MPIR_Err_return_win)

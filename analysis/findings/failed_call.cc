@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "analysis/findings/evidence.h"
+#include "analysis/state/frames.h"
 #include "model/text.h"
 
 namespace uctrace::analysis {
@@ -89,6 +90,16 @@ void AddOtherMembers(const Situation& situation, ProcessIndex index, const model
 
 }  // namespace
 
+std::string FailedCallSite(const Process& process, const Failure& failure) {
+  if (failure.call) return model::SiteText(process, failure.call->site);
+  if (failure.stack == 0) return "";
+  const model::Site& site = process.sites[failure.stack];
+  // If MPI ended its function with a jump to the handler, the first frame is the application's.
+  model::Stack stack{.frames = {site.frame}};
+  stack.frames.insert(stack.frames.end(), site.callers.begin(), site.callers.end());
+  return ApplicationPlace(process, stack).value_or(Place()).site;
+}
+
 std::string FailedCallName(const Process& process, const Failure& failure) {
   if (failure.call) return model::Printable(process.op(failure.call->op).name);
   // A call that is not recorded names itself, in MPICH by a name of its own.
@@ -104,9 +115,9 @@ std::string FailedCallName(const Process& process, const Failure& failure) {
 void AddFailedCall(const Situation& situation, ProcessIndex process, const Failure& failure,
                    Finding& finding) {
   const Process& self = situation.job.processes[process];
-  finding.evidence.push_back(
-      {process, FailedCallName(self, failure), failure.call ? OneLine(failure.arguments) : "",
-       failure.call ? model::SiteText(self, failure.call->site) : "", OneLine(failure.name)});
+  finding.evidence.push_back({process, FailedCallName(self, failure),
+                              failure.call ? OneLine(failure.arguments) : "",
+                              FailedCallSite(self, failure), OneLine(failure.name)});
   if (!failure.call) return;
   finding.evidence.back().callers = CallersOf(self, failure.call->site);
   if (self.op(failure.call->op).kind == OpKind::kCollective) {

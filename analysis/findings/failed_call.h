@@ -11,6 +11,9 @@ namespace uctrace::analysis {
 // "MPI_Recv", or "an MPI call".
 std::string FailedCallName(const model::Process& process, const model::Failure& failure);
 
+// "halo.c:17". Empty if it is not known.
+std::string FailedCallSite(const model::Process& process, const model::Failure& failure);
+
 // The call with its arguments. Of a truncation, also the other end.
 void AddFailedCall(const Situation& situation, ProcessIndex process, const model::Failure& failure,
                    Finding& finding);

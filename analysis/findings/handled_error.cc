@@ -30,7 +30,8 @@ std::vector<Finding> FindHandledErrors(const Situation& situation) {
     std::set<std::pair<model::SiteId, std::string_view>> cited;
     for (const model::Failure& failure : process.failures) {
       if (!WasSurvived(situation, index, failure)) continue;
-      if (!cited.emplace(failure.call ? failure.call->site : 0, failure.name).second) continue;
+      if (!cited.emplace(failure.call ? failure.call->site : failure.stack, failure.name).second)
+        continue;
       if (kinds.empty()) NoteMpiText(failure, finding);
       kinds.insert(FailedCallName(process, failure) + " failed with " + OneLine(failure.name));
       AddFailedCall(situation, index, failure, finding);

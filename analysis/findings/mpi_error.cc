@@ -29,7 +29,7 @@ void ExplainFailure(const Situation& situation, ProcessIndex index, Finding& fin
                                 FailedCallName(process, failure), GroupName(situation.job, {index}),
                                 OneLine(failure.name));
   AddFailedCall(situation, index, failure, finding);
-  if (!failure.call) AddState(situation, index, finding);  // The failed call has no site.
+  if (FailedCallSite(process, failure).empty()) AddState(situation, index, finding);
   if (process.abort && process.abort->site != 0) {
     finding.evidence.push_back({index, "MPI_Abort", fmt::format("code {}", process.abort->code),
                                 model::SiteText(process, process.abort->site), "gave up here"});

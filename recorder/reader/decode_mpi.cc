@@ -167,6 +167,7 @@ void DecodeFailures(Decoder& decoder) {
                             .tid = row.tid,
                             .time = decoder.Time(row.time),
                             .call = call,
+                            .stack = call ? 0 : decoder.Site(row.call.site),
                             .name = FixedText(row.name),
                             .arguments = FixedText(row.arguments),
                             .text = FixedText(row.text)});

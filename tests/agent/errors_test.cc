@@ -1,3 +1,4 @@
+#include "analysis/findings/failed_call.h"
 #include "model/text.h"
 #include "tests/agent/recording.h"
 
@@ -58,6 +59,13 @@ TEST_P(Errors, RecordingGoesOnAfterAHandlerJumpsOutOfACall) {
   ASSERT_TRUE(job.outcome.ok()) << job.outcome;
   EXPECT_TRUE(Only(job[0], "MPI_Send").Has(kFlagUnfinished));
   EXPECT_EQ(Only(job[0], "MPI_Barrier").flags, 0);
+}
+
+TEST_P(Errors, OneInACallThatIsNotWrappedHasItsSite) {
+  const Recording job = Record(stack(), 1, kSource, "unwrapped");
+  const model::Failure& failure = job[0].failures.at(0);
+  EXPECT_EQ(analysis::FailedCallName(job[0], failure), "MPI_Comm_size");
+  EXPECT_EQ(analysis::FailedCallSite(job[0], failure), Marked(kSource, "unwrapped"));
 }
 
 TEST_P(Errors, AnAbortKeepsItsCodeAndSite) {

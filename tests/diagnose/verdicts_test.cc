@@ -60,6 +60,7 @@ const std::vector<Case> kEndings = {
     {"endings", "truncation", "mpi-error", {2}, "16 bytes, and the receive has room for 12"},
     {"endings", "truncated_request", "mpi-error", {1}, "16 bytes, and the receive has room for 12"},
     {"endings", "bad_rank", "mpi-error", {1}, "dest=3"},
+    {"endings", "null_comm", "mpi-error", {1}, "MPI_Comm_size failed in rank 1"},
     {"endings", "checked_error", "mpi-error", {1}, "MPI_ERR_COUNT"},
     {"endings", "too_late", "mpi-error", {1}, "called MPI_Barrier after MPI_Finalize"},
     {"endings", "null_pointer", "crash", {2}, "died of SIGSEGV at address 0x0"},

@@ -44,13 +44,24 @@ static void jumped(void) {
   MPI_Barrier(WORLD);
 }
 
+static void unwrapped(void) {
+  MPI_Comm_size(MPI_COMM_NULL, &size);  // @unwrapped
+  MPI_Barrier(WORLD);
+}
+
 static void aborted(void) {
   MPI_Abort(WORLD, 9);  // @abort
 }
 
 int main(int argc, char** argv) {
-  const struct Mode modes[] = {
-      MODE(bad_rank), MODE(truncated), MODE(truncated_in_wait), MODE(bad_rank_with_threads),
-      MODE(returned), MODE(jumped),    MODE(aborted),           {0}};
+  const struct Mode modes[] = {MODE(bad_rank),
+                               MODE(truncated),
+                               MODE(truncated_in_wait),
+                               MODE(bad_rank_with_threads),
+                               MODE(returned),
+                               MODE(jumped),
+                               MODE(aborted),
+                               MODE(unwrapped),
+                               {0}};
   return RunMode(argc, argv, modes);
 }

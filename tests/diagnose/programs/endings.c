@@ -27,6 +27,13 @@ static void bad_rank(void) {
   if (rank == 1) MPI_Send(out, 1, MPI_INT, peer, 0, WORLD);  // bad_rank: 1
 }
 
+// The agent does not wrap this call.
+static void null_comm(void) {
+  MPI_Comm comm = faulty && rank == 1 ? MPI_COMM_NULL : WORLD;
+  MPI_Comm_size(comm, &size);  // null_comm: 1
+  MPI_Barrier(WORLD);
+}
+
 static void SendUnharmed(int* result) {
   MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
   const int count = faulty && rank == 1 ? -1 : 1;
@@ -104,6 +111,7 @@ int main(int argc, char** argv) {
       CASE(aborts),        CASE(exits),
       CASE(gives_up),      CASE(one_is_killed),
       CASE(overtime),      CASE(pauses),
+      CASE(null_comm),
   };
   return RUN_CASES(cases);
 }
