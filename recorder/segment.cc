@@ -12,6 +12,7 @@
 #include <cerrno>
 #include <cinttypes>
 #include <cstdio>
+#include <tuple>
 
 #include "recorder/clock.h"
 #include "recorder/scoped_lock.h"
@@ -171,8 +172,8 @@ void Segment::RaiseTableBudget(uint64_t bytes) {
 
 void Segment::Disown() {
   // A failure leaves the parent's mapping, which the child has stopped using anyway.
-  static_cast<void>(mmap(header_, max_bytes_, PROT_READ | PROT_WRITE,
-                         MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  std::ignore = mmap(header_, max_bytes_, PROT_READ | PROT_WRITE,
+                     MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   mutex_ = PTHREAD_MUTEX_INITIALIZER;
 }
 

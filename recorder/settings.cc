@@ -20,9 +20,8 @@ Error IsNot(std::string_view text, std::string_view expected) {
 
 Result<uint32_t> ParseRecordNum(std::string_view text) {
   uint32_t count = 0;
-  const char* const end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, count).ptr != end || count < kLeastRecords ||
-      count > kMostRecords) {
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (stop != text.data() + text.size() || count < kLeastRecords || count > kMostRecords) {
     return IsNot(text, "a number from 10 to 1000");
   }
   return count;

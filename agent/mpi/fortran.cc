@@ -25,7 +25,7 @@ struct Entry {
   const void* return_address;
   Op op;
 };
-[[gnu::tls_model("initial-exec")]] constinit thread_local Entry entered;
+[[gnu::tls_model("initial-exec")]] constinit thread_local Entry entered{};
 
 class ScopedFortranCall {
  public:

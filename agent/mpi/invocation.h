@@ -50,7 +50,7 @@ template <typename Visit>
 constexpr void ForEachParameter(std::string_view list, Visit visit) {
   for (int8_t position = 0; !list.empty(); ++position) {
     const size_t end = std::min(list.find(','), list.size());
-    visit(std::string_view(list.data(), end), position);
+    visit(std::string_view(list.begin(), list.begin() + end), position);
     list.remove_prefix(std::min(end + 2, list.size()));
   }
 }

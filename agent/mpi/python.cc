@@ -36,7 +36,7 @@ constexpr std::array<Layout, 6> kLayouts = {{
     {"3.13.", -1, 72, 0, 56, 200, 1, 112, 68, 40, 56},
     {"3.14.", -1, 72, 0, 56, 208, 1, 112, 68, 40, 56},
 }};
-constexpr int kObjectType = 8;
+constexpr int kTypeOffset = 8;
 constexpr int kTextLength = 16;
 constexpr int kTextState = 32;
 
@@ -70,7 +70,7 @@ size_t EncodeUtf8(uint32_t point, char* out) {
 uint32_t AddText(uintptr_t text) {
   constexpr uint32_t kCompact = 1 << 5;
   constexpr uint32_t kAscii = 1 << 6;
-  if (Read(text, kObjectType) != text_type) return 0;
+  if (Read(text, kTypeOffset) != text_type) return 0;
   const auto state = Read<uint32_t>(text, kTextState);
   if ((state & kCompact) == 0) return 0;
   const uint32_t width = state >> 2 & 7;
@@ -89,7 +89,7 @@ uint32_t AddText(uintptr_t text) {
 
 const Layout* FindLayout(const char* version, uintptr_t type_type) {
   // Free-threaded and reference-tracing builds have longer object headers.
-  if (strstr(version, "free-threading") != nullptr || Read(code_type, kObjectType) != type_type) {
+  if (strstr(version, "free-threading") != nullptr || Read(code_type, kTypeOffset) != type_type) {
     return nullptr;
   }
   const auto* found = std::ranges::find_if(kLayouts, [&](const Layout& known) {
@@ -133,7 +133,7 @@ Position CurrentPosition() {
   if (layout->state_to_c_frame >= 0) holder = Read(holder, layout->state_to_c_frame);
   const uintptr_t frame = Read(holder, layout->to_frame);
   const uintptr_t code = Read(frame, layout->frame_code) & ~uintptr_t{3};  // 3.14 tags it.
-  if (Read(code, kObjectType) != code_type) return {};
+  if (Read(code, kTypeOffset) != code_type) return {};
   if (layout->bytecode < 0)
     return {code, Read<int32_t>(frame, layout->frame_position) * layout->unit};
   return {code,

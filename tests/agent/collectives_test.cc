@@ -36,6 +36,7 @@ TEST_P(Collectives, MembersAgreeWhereOnlyInsignificantArgumentsDiffer) {
   for (const model::Process& rank : job.job.processes) {
     const model::Comm& world = *FindComm(rank, kWorldComm);
     std::vector<std::tuple<std::string, int32_t, uint64_t>> signatures;
+    signatures.reserve(world.recent.size());
     for (const model::Collective& one : world.recent) {
       signatures.emplace_back(rank.op(one.signature.op).name, one.signature.root,
                               one.signature.bytes);

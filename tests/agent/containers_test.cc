@@ -33,6 +33,7 @@ TEST(HandleMap, ThreadsFindTheirOwnKeysWhileOthersGrowIt) {
   std::vector<int> misses(kThreads);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(kThreads);
     for (uint64_t thread = 0; thread < kThreads; ++thread) {
       threads.emplace_back([&, thread] {
         int& mine = misses[thread];

@@ -14,7 +14,8 @@ using testing::StartsWith;
 class Languages : public StackTest {
  protected:
   // All the ring programs make the same calls. `form` is "_c" for the large-count ones.
-  static Recording RecordRing(const Argv& command, const std::string& init = "MPI_Init", const std::string& form = "") {
+  static Recording RecordRing(const Argv& command, const std::string& init = "MPI_Init",
+                              const std::string& form = "") {
     Recording job = Collect(RunCommand(stack().mpi.Launch(2, Preloaded(command))));
     EXPECT_TRUE(job.outcome.ok()) << job.outcome;
     EXPECT_THAT(CallCounts(job[0]),
@@ -61,7 +62,8 @@ TEST_P(Languages, Fortran2008) { RecordFortran("2008"); }
 TEST_P(Languages, Python) {
   if (stack().python.empty()) GTEST_SKIP() << "no mpi4py is installed for this stack";
   const std::string form = stack().IsOpenMpi() ? "" : "_c";
-  const Recording job = RecordRing({stack().python, SourcePath("ring.py")}, "MPI_Init_thread", form);
+  const Recording job =
+      RecordRing({stack().python, SourcePath("ring.py")}, "MPI_Init_thread", form);
   const model::SiteId send = Only(job[0], "MPI_Send" + form).site;
   EXPECT_EQ(SiteText(job[0], send), Marked("ring.py", "send"));
   EXPECT_EQ(job[0].sites[send].frame.locations.at(0).function, "échange");

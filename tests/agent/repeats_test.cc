@@ -35,6 +35,7 @@ std::vector<std::vector<Event>> Families(const model::Process& process, const st
     if (event.site != 0 && CallOf(process, event) == name) by_call[event.call].push_back(event);
   }
   std::vector<std::vector<Event>> families;
+  families.reserve(by_call.size());
   for (auto& [call, events] : by_call) families.push_back(std::move(events));
   return families;
 }
