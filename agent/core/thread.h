@@ -81,6 +81,9 @@ struct LastPoll {
   uint64_t waiter = 0;              // What its run marks requests with.
   uint32_t sequence = 0;            // ThreadRow::sequence, until the thread makes another call.
   mpi::Request* request = nullptr;  // Of MPI_Test, once it has been repeated.
+  // Those of a test of several, once it has been repeated, if no other thread can touch them.
+  uint32_t handle_count = 0;
+  std::array<uintptr_t, 8> handles;
 };
 
 // A thread slot. It is never freed: when its thread ends, the next new one takes it over.

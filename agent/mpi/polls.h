@@ -1,6 +1,9 @@
 // A loop that waits repeats one poll, and the thread's row then describes it already.
 #pragma once
 
+#include <algorithm>
+#include <functional>
+
 #include "agent/mpi/channels.h"
 #include "agent/mpi/handlers.h"
 #include "agent/mpi/requests.h"
@@ -46,9 +49,16 @@ inline size_t CountOf(const Invocation& invocation) {
 inline void LeaveRepeatable(Call& call, const Invocation& invocation) {
   Thread& thread = call.thread();
   if (abi::Record* entry = call.LeaveFruitless()) {
-    thread.last_poll = {invocation.return_address, invocation.next, &call.site(),
-                        call.site().row,           entry,           WaiterOf(thread),
-                        thread.row->sequence};
+    LastPoll& last = thread.last_poll;
+    last.return_address = invocation.return_address;
+    last.next = invocation.next;
+    last.site = &call.site();
+    last.totals = call.site().row;
+    last.entry = entry;
+    last.waiter = WaiterOf(thread);
+    last.sequence = thread.row->sequence;
+    last.request = nullptr;
+    last.handle_count = 0;
   }
 }
 
@@ -85,7 +95,14 @@ inline void LeaveRepeatable(Call& call, const Invocation& invocation) {
     any = request->claimed = true;
   }
   state.awaited.count = number;
-  if (!invocation.Has(count)) thread.last_poll.request = claims[0];
+  LastPoll& last = thread.last_poll;
+  if (!invocation.Has(count)) {
+    last.request = claims[0];
+  } else if (any && number <= last.handles.size() &&
+             segment.header().thread_level <= ThreadLevel::kFunneled) {
+    last.handle_count = static_cast<uint32_t>(number);
+    for (size_t i = 0; i < number; ++i) last.handles[i] = library.HandleAt(invocation[requests], i);
+  }
   return any;
 }
 
@@ -103,6 +120,23 @@ inline void LeaveRepeatable(Call& call, const Invocation& invocation) {
   return true;
 }
 
+// For a test of the very requests that it tested last. They need no claim.
+[[gnu::always_inline]] inline bool AreSameRequests(Thread& thread, const Invocation& invocation) {
+  const LastPoll& last = thread.last_poll;
+  const Word handles_at = invocation[Parameter::requests];
+  const size_t number = last.handle_count;
+  if (!Likely(number != 0) || !Likely(number == GivenCount(invocation)) || !Likely(handles_at != 0))
+    return false;
+  const auto same = [&](const auto* given) {
+    return std::equal(given, given + number, last.handles.data(), std::equal_to<>());
+  };
+  if (!Likely(library.is_open_mpi ? same(PointerOf<Word>(handles_at))
+                                  : same(PointerOf<uint32_t>(handles_at))))
+    return false;
+  thread.mpi->awaited.count = number;
+  return true;
+}
+
 [[gnu::always_inline]] inline bool IsSameProbe(const Thread& thread, const Invocation& invocation) {
   using enum Parameter;
   const Route& route = thread.last_poll.site->route;
@@ -111,8 +145,8 @@ inline void LeaveRepeatable(Call& call, const Invocation& invocation) {
                 PeerAndTag({0, 0, invocation.Int(source), invocation.Int(tag)}));
 }
 
-// `finish` ends a poll that has found something or failed.
-template <typename Finish>
+// `finish` ends a poll that has found something or failed. `kClaimed` is for after TryClaimAgain.
+template <bool kClaimed, typename Finish>
 [[gnu::always_inline]] inline int RepeatPoll(Thread& thread, const Invocation& invocation,
                                              Finish finish) {
   using enum Parameter;
@@ -139,10 +173,10 @@ template <typename Finish>
   recorder::Add(last.totals->fruitless, 1);
   recorder::Publish(thread.row->sequence, last.sequence);
   thread.frame = 0;
-  if (invocation.Has(count)) {
+  if (invocation.Has(count) && kClaimed) {
     Unclaim(thread.mpi->awaited);
   } else if (invocation.Has(requests)) {
-    last.request->claimed = false;
+    if (!invocation.Has(count)) last.request->claimed = false;
     thread.mpi->awaited.count = 0;
   }
   return 0;

@@ -94,7 +94,7 @@ template <Op kOp, size_t kCount>
       thread, {kOp, kPositions<kOp>, kForward<kCount>, nullptr, nullptr, arguments}, result);
 }
 
-// With `kSame`, MPI_Test first tries for the request that it tested last.
+// With `kSame`, a test first tries for the requests that it tested last.
 template <Op kOp, Handler* kHandler, size_t kCount, bool kSame>
 [[gnu::always_inline]] inline int Poll(Next<void>& definition, const void* return_address,
                                        Word* arguments);
@@ -112,9 +112,10 @@ int Poll(Next<void>& definition, const void* return_address, Word* arguments) {
   Thread* thread = current_thread;
   if (Likely(thread != nullptr) && IsRepeated(*thread, invocation) &&
       Likely(InfoOf(kOp).kind == OpKind::kProbe ? IsSameProbe(*thread, invocation)
-             : kSame                            ? TryClaimSame(*thread, invocation)
-                                                : TryClaimAgain(*thread, invocation))) {
-    return RepeatPoll(*thread, invocation, FinishPoll<kOp, kCount>);
+             : !kSame                           ? TryClaimAgain(*thread, invocation)
+             : kOp == Op::MPI_Test              ? TryClaimSame(*thread, invocation)
+                                                : AreSameRequests(*thread, invocation))) {
+    return RepeatPoll<!kSame>(*thread, invocation, FinishPoll<kOp, kCount>);
   }
   if constexpr (kSame)
     return PollApart<kOp, kHandler, kCount>(definition, return_address, arguments);
@@ -127,7 +128,7 @@ template <Op kOp, Handler* kHandler, typename... Words>
     return DispatchMessage<kOp, kHandler>(definition, words...);
   } else if constexpr (IsRepeatable(kOp)) {
     Word arguments[] = {words...};
-    return Poll<kOp, kHandler, sizeof...(words), kOp == Op::MPI_Test>(
+    return Poll<kOp, kHandler, sizeof...(words), InfoOf(kOp).kind == OpKind::kWait>(
         definition, __builtin_return_address(0), arguments);
   } else {
     Word arguments[sizeof...(words) + 1] = {words...};

@@ -192,14 +192,17 @@ TEST_P(RepeatedPolls, AreAllCounted) {
 }
 
 TEST_P(RepeatedPolls, CompleteTheRequestThatTheyFind) {
-  const Recording job = Succeed(stack(), 2, "awaited");
-  EXPECT_EQ(ChannelOf(job[1], 0, 0).received_bytes, 5);
-  EXPECT_EQ(ChannelOf(job[1], 0, 1).received_bytes, 6);
-  EXPECT_THAT(job[1].requests, IsEmpty());
-  uint64_t polls = 0;
-  for (const Event& event : Events(job[1], "MPI_Test"))
-    polls += event.Has(kFlagPollRun) ? event.extra : 1;
-  EXPECT_EQ(polls, CallCounts(job[1])["MPI_Test"]);
+  for (const auto& [mode, name] :
+       {std::pair("awaited", "MPI_Test"), std::pair("awaited_any", "MPI_Testany")}) {
+    const Recording job = Succeed(stack(), 2, mode);
+    EXPECT_EQ(ChannelOf(job[1], 0, 0).received_bytes, 5);
+    EXPECT_EQ(ChannelOf(job[1], 0, 1).received_bytes, 6);
+    EXPECT_THAT(job[1].requests, IsEmpty());
+    uint64_t polls = 0;
+    for (const Event& event : Events(job[1], name))
+      polls += event.Has(kFlagPollRun) ? event.extra : 1;
+    EXPECT_EQ(polls, CallCounts(job[1])[name]);
+  }
 }
 
 TEST_P(RepeatedPolls, FindAMessageOnTheCommunicatorThatNowHasTheHandle) {

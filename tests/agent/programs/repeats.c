@@ -98,46 +98,43 @@ static void polls(void) {
 }
 
 // The messages come while the polls are being repeated.
-static void awaited(void) {
-  MPI_Request both[2];
+static void SendSlowly(MPI_Request* both) {
   for (int tag = 0; tag < 2; ++tag) {
     if (rank == 0) usleep(100000);
     if (rank == 0) MPI_Send(out, 5 + tag, MPI_BYTE, 1, tag, WORLD);
     if (rank == 1) MPI_Irecv(in + 9 * tag, 9, MPI_BYTE, 0, tag, WORLD, &both[tag]);
   }
+}
+
+static void awaited(void) {
+  MPI_Request both[2];
+  SendSlowly(both);
   for (int i = 0, found; rank == 1 && both[1] != MPI_REQUEST_NULL; ++i) {
     MPI_Test(&both[both[0] != MPI_REQUEST_NULL && i % 2 == 0 ? 0 : 1], &found, MPI_STATUS_IGNORE);
   }
   if (rank == 1) MPI_Wait(&both[0], MPI_STATUS_IGNORE);
 }
 
-static void* Replace(void* comm) {
-  MPI_Comm_free(comm);
-  MPI_Comm_dup(WORLD, comm);
-  MPI_Request request;
-  MPI_Isend(out, 5, MPI_BYTE, 0, 7, *(MPI_Comm*)comm, &request);
-  MPI_Request_free(&request);
-  return NULL;
-}
-
-// Between two polls, another thread gives the communicator's handle a new meaning.
-static void replaced_by_threads(void) {
-  MPI_Comm comm;
-  MPI_Comm_dup(WORLD, &comm);
-  for (int i = 0, found = 0; !found; ++i) {
-    pthread_t thread;
-    if (i == 1100 && pthread_create(&thread, NULL, Replace, &comm) == 0) {
-      pthread_join(thread, NULL);
-    }
-    MPI_Iprobe(0, 7, comm, &found, MPI_STATUS_IGNORE);
+static void awaited_any(void) {
+  MPI_Request both[2];
+  SendSlowly(both);
+  for (int left = 2, index, found; rank == 1 && left > 0; left -= found) {
+    MPI_Testany(2, both, &index, &found, MPI_STATUS_IGNORE);
   }
-  MPI_Recv(in, 5, MPI_BYTE, 0, 7, comm, MPI_STATUS_IGNORE);
 }
 
 int main(int argc, char** argv) {
-  const struct Mode modes[] = {
-      MODE(steady), MODE(endless),   MODE(sizes), MODE(reused_handle), MODE(posted),
-      MODE(uneven), MODE(truncated), MODE(polls), MODE(awaited),       MODE(replaced_by_threads),
-      {0}};
+  const struct Mode modes[] = {MODE(steady),
+                               MODE(endless),
+                               MODE(sizes),
+                               MODE(reused_handle),
+                               MODE(posted),
+                               MODE(uneven),
+                               MODE(truncated),
+                               MODE(polls),
+                               MODE(awaited),
+                               MODE(awaited_any),
+                               MODE(replaced_by_threads),
+                               {0}};
   return RunMode(argc, argv, modes);
 }
