@@ -123,6 +123,29 @@ static void awaited_any(void) {
   }
 }
 
+static void* Replace(void* comm) {
+  MPI_Comm_free(comm);
+  MPI_Comm_dup(WORLD, comm);
+  MPI_Request request;
+  MPI_Isend(out, 5, MPI_BYTE, 0, 7, *(MPI_Comm*)comm, &request);
+  MPI_Request_free(&request);
+  return NULL;
+}
+
+// Between two polls, another thread gives the communicator's handle a new meaning.
+static void replaced_by_threads(void) {
+  MPI_Comm comm;
+  MPI_Comm_dup(WORLD, &comm);
+  for (int i = 0, found = 0; !found; ++i) {
+    pthread_t thread;
+    if (i == 1100 && pthread_create(&thread, NULL, Replace, &comm) == 0) {
+      pthread_join(thread, NULL);
+    }
+    MPI_Iprobe(0, 7, comm, &found, MPI_STATUS_IGNORE);
+  }
+  MPI_Recv(in, 5, MPI_BYTE, 0, 7, comm, MPI_STATUS_IGNORE);
+}
+
 int main(int argc, char** argv) {
   const struct Mode modes[] = {MODE(steady),
                                MODE(endless),
