@@ -87,7 +87,10 @@ std::string SizeText(uint64_t bytes) {
   constexpr std::array<const char*, 6> kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   double value = static_cast<double>(bytes) / 1024;
   size_t unit = 0;
-  for (; value >= 1023.95; value /= 1024) ++unit;
+  while (value >= 1023.95) {
+    value /= 1024;
+    ++unit;
+  }
   return Printf("%.1f %s", value, kUnits[unit]);
 }
 

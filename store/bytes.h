@@ -34,7 +34,7 @@ class ByteReader {
   T Read(uint64_t size = sizeof(T)) {
     const std::string_view bytes = Take(size);
     T value{};
-    if (!bytes.empty()) std::memcpy(&value, bytes.data(), std::min(bytes.size(), sizeof value));
+    bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 

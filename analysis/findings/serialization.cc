@@ -129,6 +129,7 @@ bool MasterIsBusy(const Star& star) {
 // The master blocks on one named worker at a time, and its workers are all there is.
 bool MasterBlocksOnEach(const Process& master, const Star& star) {
   std::vector<int32_t> peers;
+  peers.reserve(master.channels.size());
   for (const model::Channel& channel : master.channels) peers.push_back(channel.peer);
   std::ranges::sort(peers);
   peers.erase(std::ranges::unique(peers).begin(), peers.end());

@@ -29,7 +29,8 @@ Cpus ParseCpus(std::string_view text) {
     int32_t last = first;
     if (at != text.end() && *at == '-') at = std::from_chars(at + 1, text.end(), last).ptr;
     if (first <= (cpus.empty() ? -1 : cpus.back()) || last < first || last >= kMostCpus) return {};
-    if (at != text.end() && *at++ != ',') return {};
+    if (at != text.end() && *at != ',') return {};
+    if (at != text.end()) ++at;
     while (first <= last) cpus.push_back(first++);
   }
   return cpus;

@@ -213,8 +213,10 @@ TEST_F(Publishing, AWriterThatIsKilledLeavesOnlyWholeDirectories) {
   for (size_t round = 1; round <= 20; ++round) {
     const size_t before = EventDirectories(work(), "schedule").size();
     const pid_t writer = Check(fork(), "fork");
-    for (model::TimeNs time = kStart + round * 1'000'000'000; writer == 0; time += 1000) {
-      rank.Publish(work(), {.time = time});
+    if (writer == 0) {
+      for (model::TimeNs time = kStart + round * 1'000'000'000;; time += 1000) {
+        rank.Publish(work(), {.time = time});
+      }
     }
     ASSERT_TRUE(WaitUntil([&] { return EventDirectories(work(), "schedule").size() > before; }));
     kill(writer, SIGKILL);
