@@ -81,6 +81,12 @@ class Harm : public StackTest {
     return job;
   }
 
+  // A shell that outlives the rank. Whether Hydra then reports a death is a race, so it is kept
+  // from knowing of the rank.
+  static Argv Watched(const std::string& script) {
+    return {"sh", "-c", "unset PMI_FD PMI_RANK PMI_SIZE; " + script, "sh"};
+  }
+
   // Leaves /dev/shm to the agent.
   static Argv NoSharedMemory() {
     return {"UCX_TLS=tcp,self", "MPIR_CVAR_NOLOCAL=1", "OMPI_MCA_btl=self"};
@@ -112,7 +118,7 @@ TEST_P(Harm, TheApplicationsOwnSignalHandlers) {
 }
 
 TEST_P(Harm, HandlersThatAreChainedOrRestoredWithoutTheirDetails) {
-  const Argv script = {"sh", "-c", R"("$@" 2>/dev/null; echo $?)", "sh"};
+  const Argv script = Watched(R"("$@" 2>/dev/null; echo $?)");
   const Argv alone = {"UCX_ERROR_SIGNALS=", "OMPI_MCA_opal_signal="};
   Compare(1, Concat({script, Habit("chained")}), "136\n", alone);
   const Recording job = Compare(1, Concat({script, Habit("restored")}), "139\n", alone);
@@ -129,8 +135,8 @@ TEST_P(Harm, ACrashStillDumpsCore) {
   if (!ReadFile("/proc/sys/kernel/core_pattern").starts_with("core")) {
     GTEST_SKIP() << "this machine sends core files elsewhere";
   }
-  const Argv script = {
-      "sh", "-c", R"(ulimit -c 8; "$@" 2>/dev/null; echo $?; ls core* | wc -l; rm -f core*)", "sh"};
+  const Argv script =
+      Watched(R"(ulimit -c 8; "$@" 2>/dev/null; echo $?; ls core* | wc -l; rm -f core*)");
   Compare(1, Concat({script, Habit("crash")}), "139\n1\n");
 }
 

@@ -58,6 +58,7 @@ auto HasSites(std::string_view first, std::string_view second) {
 
 TEST_P(Layers, AnEagerSendIsTiedToItsCallItsTransportAndItsPeer) {
   for (const std::string transport : {"sysv", "tcp"}) {
+    if (transport == "tcp" && !stack().mpi.EndsOverTcp()) continue;
     const Recording job = Succeed(3, "small", transport + ",self");
     const Event send = Only(job[0], "MPI_Send");
     std::vector<Event> sent = SentTo(job[0], "ucp_eager_only_handler");
@@ -91,6 +92,7 @@ TEST_P(Layers, ARendezvousGetBelongsToTheReceiveThatCausedIt) {
 }
 
 TEST_P(Layers, ARendezvousOverTcpBelongsToItsMessageAtBothEnds) {
+  if (!stack().mpi.EndsOverTcp()) GTEST_SKIP() << "this MPI may hang over TCP";
   const Recording job = Succeed(2, "rendezvous", "tcp,self");
   EXPECT_THAT(BytesBySite(job[1], SentTo(job[1], "ucp_rndv_rtr_handler")),
               HasSites("first", "second"));

@@ -70,6 +70,7 @@ TEST_P(Observations, Serialization) {
 }
 
 TEST_P(Observations, SlowTransport) {
+  if (!mpi().EndsOverTcp()) GTEST_SKIP() << "this MPI may hang over TCP";
   EXPECT_THAT(With("slow-transport", "surroundings", {"01", "UCX_TLS=tcp,self"}).ranks,
               ElementsAre(0, 1));
   EXPECT_THAT(With("slow-transport", "surroundings", {"1", "UCX_TLS=tcp,self"}).ranks,

@@ -23,6 +23,9 @@ struct Mpi {
 
   // The path of what uctrace_mpi_program(program ...) built for this stack.
   std::string Program(std::string_view program) const;
+
+  // With or without uctrace, about one MPICH job in twelve hangs if UCX has only TCP.
+  bool EndsOverTcp() const { return !name.starts_with("mpich"); }
 };
 
 const Mpi& OpenMpi();
