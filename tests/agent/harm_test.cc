@@ -118,7 +118,7 @@ TEST_P(Harm, TheApplicationsOwnSignalHandlers) {
 }
 
 TEST_P(Harm, HandlersThatAreChainedOrRestoredWithoutTheirDetails) {
-  const Argv script = Watched(R"("$@" 2>/dev/null; echo $?)");
+  const Argv script = Watched(R"("$@" >/dev/null 2>&1; echo $?)");
   const Argv alone = {"UCX_ERROR_SIGNALS=", "OMPI_MCA_opal_signal="};
   Compare(1, Concat({script, Habit("chained")}), "136\n", alone);
   const Recording job = Compare(1, Concat({script, Habit("restored")}), "139\n", alone);
@@ -136,7 +136,7 @@ TEST_P(Harm, ACrashStillDumpsCore) {
     GTEST_SKIP() << "this machine sends core files elsewhere";
   }
   const Argv script =
-      Watched(R"(ulimit -c 8; "$@" 2>/dev/null; echo $?; ls core* | wc -l; rm -f core*)");
+      Watched(R"(ulimit -c 8; "$@" >/dev/null 2>&1; echo $?; ls core* | wc -l; rm -f core*)");
   Compare(1, Concat({script, Habit("crash")}), "139\n1\n");
 }
 
