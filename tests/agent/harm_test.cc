@@ -95,7 +95,9 @@ class Harm : public StackTest {
 INSTANTIATE_FOR_EACH_STACK(Harm);
 
 TEST_P(Harm, ForkExecAndSystem) {
-  const Recording job = Compare(1, Habit("children"), "from exec\nstatus 0\nstatus 6");
+  // Open MPI 5's launcher sometimes mixes a piece of the child's backtrace into stdout.
+  const Recording job =
+      Compare(1, Habit("children"), "from exec\nstatus 0\nstatus 6", {"OMPI_MCA_opal_signal="});
   ASSERT_EQ(job.job.processes.size(), 1);
   EXPECT_FALSE(job[0].fault) << "the child's abort is not the parent's";
   EXPECT_EQ(CallCounts(job[0])["MPI_Allreduce"], 1);

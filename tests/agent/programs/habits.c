@@ -31,8 +31,7 @@ static void children(void) {
     const pid_t child = fork();
     if (child == 0 && kind == 0) _exit(4);
     if (child == 0 && kind == 1) execlp("echo", "echo", "from exec", NULL);
-    // Open MPI 5 sometimes prints a piece of its backtrace, with the pid, on stdout.
-    if (child == 0 && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) abort();
+    if (child == 0) abort();
     Report(child);
   }
   // NOLINTNEXTLINE(bugprone-command-processor): it is what is being tested.
