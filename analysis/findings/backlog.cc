@@ -93,16 +93,7 @@ std::vector<Finding> FindBacklogs(const Situation& situation) {
   const std::vector<Unreceived> piles = FindPiles(situation);
   if (piles.empty()) return {};
 
-  Finding finding = {.kind = FindingKind::kBacklog};
-  std::vector<ProcessIndex> receivers;
-  uint64_t count = 0;
-  for (const Unreceived& pile : piles) {
-    finding.culprits.push_back(pile.sender);
-    finding.evidence.push_back(CiteSender(job, pile));
-    receivers.push_back(pile.receiver);
-    count += pile.count;
-  }
-  finding.culprits = Distinct(finding.culprits);
+  auto [finding, receivers, count] = BlameSenders(job, FindingKind::kBacklog, piles);
   finding.summary = fmt::format("at least {} from {} had piled up unreceived at {}.",
                                 model::CountText(count, "message"), Who(job, finding.culprits),
                                 Who(job, receivers));

@@ -19,16 +19,7 @@ std::vector<Finding> FindUnmatchedMessages(const Situation& situation) {
   if (lost.empty()) return {};
   std::ranges::stable_sort(lost, std::greater(), &Unreceived::count);
 
-  Finding finding = {.kind = FindingKind::kUnmatchedMessage};
-  std::vector<ProcessIndex> receivers;
-  uint64_t count = 0;
-  for (const Unreceived& messages : lost) {
-    finding.culprits.push_back(messages.sender);
-    finding.evidence.push_back(CiteSender(job, messages));
-    receivers.push_back(messages.receiver);
-    count += messages.count;
-  }
-  finding.culprits = Distinct(finding.culprits);
+  auto [finding, receivers, count] = BlameSenders(job, FindingKind::kUnmatchedMessage, lost);
   finding.summary = fmt::format("{} sent {} that {} had not received by MPI_Finalize.",
                                 Who(job, finding.culprits), model::CountText(count, "message"),
                                 Who(job, receivers));

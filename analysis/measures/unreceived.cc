@@ -145,6 +145,22 @@ void Compare(const Process& sender, std::span<const Flow> flows, ProcessIndex re
   if (rest > 0) found.push_back({flows[0].sender, receiver, nullptr, sent, rest});
 }
 
+Evidence CiteSender(const model::Job& job, const Unreceived& messages) {
+  const Process& sender = job.processes[messages.sender];
+  const Channel* channel = messages.channel;
+  std::string detail =
+      fmt::format("{} of {} to rank {}", messages.count, model::CountText(messages.sent, "message"),
+                  job.processes[messages.receiver].rank);
+  if (channel == nullptr) {
+    return {.process = messages.sender, .detail = detail, .note = "their tags were not kept"};
+  }
+  detail += fmt::format(", {}, on {}", model::TagText(channel->tag),
+                        model::CommName(sender, channel->comm));
+  return CiteSite(
+      job, messages.sender, channel->last_send_site, detail,
+      (messages.sent > 1 ? "the last had " : "") + model::SizeText(channel->last_send_bytes));
+}
+
 }  // namespace
 
 std::vector<Unreceived> FindUnreceived(const Situation& situation) {
@@ -165,20 +181,18 @@ std::vector<Unreceived> FindUnreceived(const Situation& situation) {
   return found;
 }
 
-Evidence CiteSender(const model::Job& job, const Unreceived& messages) {
-  const Process& sender = job.processes[messages.sender];
-  const Channel* channel = messages.channel;
-  std::string detail =
-      fmt::format("{} of {} to rank {}", messages.count, model::CountText(messages.sent, "message"),
-                  job.processes[messages.receiver].rank);
-  if (channel == nullptr) {
-    return {.process = messages.sender, .detail = detail, .note = "their tags were not kept"};
+BlamedSenders BlameSenders(const model::Job& job, FindingKind kind,
+                           const std::vector<Unreceived>& all) {
+  BlamedSenders blamed{.finding = {.kind = kind}};
+  Finding& finding = blamed.finding;
+  for (const Unreceived& messages : all) {
+    finding.culprits.push_back(messages.sender);
+    finding.evidence.push_back(CiteSender(job, messages));
+    blamed.receivers.push_back(messages.receiver);
+    blamed.count += messages.count;
   }
-  detail += fmt::format(", {}, on {}", model::TagText(channel->tag),
-                        model::CommName(sender, channel->comm));
-  return CiteSite(
-      job, messages.sender, channel->last_send_site, detail,
-      (messages.sent > 1 ? "the last had " : "") + model::SizeText(channel->last_send_bytes));
+  finding.culprits = Distinct(finding.culprits);
+  return blamed;
 }
 
 }  // namespace uctrace::analysis

@@ -24,7 +24,12 @@ struct Unreceived {
 // By receiver, then by sender.
 std::vector<Unreceived> FindUnreceived(const Situation& situation);
 
-// The sender's side: the channel's last send.
-Evidence CiteSender(const model::Job& job, const Unreceived& messages);
+struct BlamedSenders {
+  Finding finding;  // With the senders as culprits, each cited at its channel's last send.
+  std::vector<ProcessIndex> receivers;
+  uint64_t count = 0;  // Of all the messages.
+};
+BlamedSenders BlameSenders(const model::Job& job, FindingKind kind,
+                           const std::vector<Unreceived>& all);
 
 }  // namespace uctrace::analysis
