@@ -50,7 +50,6 @@ class RingWriter {
   // The newest record but `back`, as it lies in the ring.
   const abi::Record& Recent(uint32_t back) const { return records_[(used_ - 1 - back) & mask_]; }
 
-  uint64_t published() const { return used_; }
   uint32_t capacity() const { return static_cast<uint32_t>(mask_ + 1); }
 
  private:
