@@ -7,8 +7,9 @@ target_link_libraries(uctrace_cli PUBLIC uctrace_model fmt::fmt
 
 # What the commands that talk to daemons share.
 add_library(uctrace_cli_live STATIC live/daemon_client.cc live/daemons.cc live/live_jobs.cc
-                                    live/next_command.cc)
-target_link_libraries(uctrace_cli_live PUBLIC uctrace_cli uctrace_os uctrace_proto uctrace_store)
+                                    live/next_command.cc live/node_settings.cc)
+target_link_libraries(uctrace_cli_live PUBLIC uctrace_cli uctrace_config uctrace_os uctrace_proto
+                                              uctrace_store)
 target_compile_options(uctrace_cli_live PRIVATE -Og)  # It only waits for others.
 
 # What the commands that read event directories share.

@@ -14,19 +14,6 @@ namespace {
 constexpr uint32_t kLeastRecords = 10;
 constexpr uint32_t kMostRecords = 1000;
 
-Error IsNot(std::string_view text, std::string_view expected) {
-  return Error{"'" + model::Printable(text.substr(0, 64)) + "' is not " + std::string(expected)};
-}
-
-Result<uint32_t> ParseRecordNum(std::string_view text) {
-  uint32_t count = 0;
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (stop != text.data() + text.size() || count < kLeastRecords || count > kMostRecords) {
-    return IsNot(text, "a number from 10 to 1000");
-  }
-  return count;
-}
-
 template <typename Lookup>
 DumpSettings Read(DumpSettings settings, const Lookup& lookup) {
   settings.warnings.clear();
@@ -42,10 +29,30 @@ DumpSettings Read(DumpSettings settings, const Lookup& lookup) {
   };
   take(kStallTimeoutVariable, ParseStallTimeout, settings.stall_timeout);
   take(kRecordNumVariable, ParseRecordNum, settings.record_num);
+  take(kExitDumpsVariable, ParseOnOrOff, settings.exit_dumps);
   return settings;
 }
 
 }  // namespace
+
+Error IsNot(std::string_view text, std::string_view expected) {
+  return Error{"'" + model::Printable(text.substr(0, 64)) + "' is not " + std::string(expected)};
+}
+
+Result<uint32_t> ParseRecordNum(std::string_view text) {
+  uint32_t count = 0;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (stop != text.data() + text.size() || count < kLeastRecords || count > kMostRecords) {
+    return IsNot(text, "a number from 10 to 1000");
+  }
+  return count;
+}
+
+Result<bool> ParseOnOrOff(std::string_view text) {
+  const std::optional<bool> on = ParseSwitch(text);
+  if (!on) return IsNot(text, "true or false");
+  return *on;
+}
 
 Result<model::DurationNs> ParseStallTimeout(std::string_view text) {
   const std::optional<uint64_t> duration = ParseDuration(text);
@@ -53,7 +60,7 @@ Result<model::DurationNs> ParseStallTimeout(std::string_view text) {
   return BoundedNs(*duration);
 }
 
-DumpSettings OwnSettings() { return Read({}, OwnVariable); }
+DumpSettings OwnSettings(DumpSettings defaults) { return Read(std::move(defaults), OwnVariable); }
 
 Result<std::filesystem::path> OwnWorkPath() {
   const std::string_view path = OwnVariable(kWorkPathVariable);

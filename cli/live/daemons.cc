@@ -8,6 +8,7 @@
 #include <random>
 #include <thread>
 
+#include "cli/live/node_settings.h"
 #include "model/text.h"
 #include "os/spawn.h"
 #include "os/unix_socket.h"
@@ -68,7 +69,8 @@ Result<fs::path> FindOwnFile(const std::vector<std::string>& candidates) {
 
 std::string NodeDaemonAddress() {
   const std::string_view named = recorder::OwnVariable(recorder::kSocketVariable);
-  return named.empty() ? abi::kDefaultSocket : std::string(named);
+  if (!named.empty()) return std::string(named);
+  return NodeSettings().socket.empty() ? abi::kDefaultSocket : NodeSettings().socket;
 }
 
 bool IsPrivateAddress(const std::string& address) { return address.starts_with(kPrivatePrefix); }

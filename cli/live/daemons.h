@@ -12,7 +12,7 @@ namespace uctrace::cli {
 // A file of this installation, from its path below the prefix: "bin/uctraced".
 Result<std::filesystem::path> FindOwnFile(const std::vector<std::string>& candidates);
 
-// UCTRACE_SOCKET, or else the service's socket.
+// UCTRACE_SOCKET, else that of the settings file, else the service's socket.
 std::string NodeDaemonAddress();
 bool IsPrivateAddress(const std::string& address);
 

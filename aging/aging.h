@@ -1,0 +1,83 @@
+// Keeps what uctrace has written within its limits, by removing whole jobs.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "config/settings.h"
+#include "os/unix_socket.h"
+
+namespace uctrace::aging {
+
+// `uctraced --keeper` calls RunKeeper. A keeper does, as one user, all that touches their files.
+inline constexpr char kKeeperFlag[] = "--keeper";
+int RunKeeper();  // Returns the exit status.
+
+// Which dumps in a work path are looked at.
+enum class Reach : uint8_t {
+  kNoted,     // Those that this host noted as it wrote them. It reads nothing of other hosts.
+  kThisHost,  // All whose manifest names this host.
+  kAllHosts,
+};
+
+// One user's work path.
+struct Place {
+  std::filesystem::path work_path;
+  os::Credentials owner;
+};
+
+using JobKey = std::pair<uint32_t, std::string>;  // A uid, and DumpEntry::job_key.
+
+struct Request {
+  config::Aging rules;
+  // Each is held to rules.user.
+  std::vector<Place> places;
+  // The node's work path, if any. It and each user's folder in it are held to rules.user, and all
+  // of them together to rules.node and rules.min_free.
+  std::filesystem::path node_work_path;
+  Reach reach = Reach::kNoted;
+  // Never removed. Neither is a job that still has a segment in /dev/shm.
+  std::set<JobKey> spared;
+  // A failed process's dump waits for room in node_work_path, so older failures may go for it.
+  bool failure_waits = false;
+  bool dry_run = false;
+  std::string keeper_program;  // The path of uctraced.
+};
+
+enum class Cause : uint8_t {
+  kKept,
+  kAge,
+  kUserJobs,
+  kUserBytes,
+  kNodeJobs,
+  kNodeBytes,
+  kFreeSpace
+};
+
+struct Job {
+  std::filesystem::path work_path;
+  uint32_t uid = 0;
+  std::string id;
+  std::string key;
+  std::string program;
+  model::TimeNs time = 0;  // Of its newest dump.
+  uint64_t bytes = 0;      // On disk.
+  bool failed = false;
+  bool spared = false;
+  bool in_node_work_path = false;
+  Cause cause = Cause::kKept;  // Why it was removed, or in a dry run would be.
+};
+
+struct Outcome {
+  std::vector<Job> jobs;  // Kept and removed, oldest first.
+  std::vector<std::string> problems;
+};
+
+// Any thread may call it. A keeper that hangs or fails costs only its own place.
+Outcome Age(const Request& request);
+
+}  // namespace uctrace::aging

@@ -1,0 +1,17 @@
+// The node's settings file, as commands see it.
+#pragma once
+
+#include <filesystem>
+
+#include "config/settings.h"
+
+namespace uctrace::cli {
+
+// Read once. A file with faults must stop no job and no diagnosis: it is named on stderr, and the
+// defaults hold. A command that removes anything calls config::Load itself.
+const config::Settings& NodeSettings();
+
+// Where the node's service writes: the file's work_path, else /var/log/uctrace. It may not exist.
+std::filesystem::path NodeWorkPath();
+
+}  // namespace uctrace::cli

@@ -1,0 +1,79 @@
+#include "config/keys.h"
+
+#include "config/values.h"
+
+namespace uctrace::config {
+namespace {
+
+using Keys = std::map<std::string, Setter>;
+
+template <typename Target, typename Value>
+Setter Into(Target& target, Result<Value> (*read)(std::string_view)) {
+  return [&target, read](std::string_view text) -> Status {
+    const Result<Value> value = read(text);
+    if (!value) return value.error();
+    target = *value;
+    return Ok{};
+  };
+}
+
+template <typename Read>
+Setter ForAgent(Settings& settings, const char* variable, Read read) {
+  return [&settings, variable, read](std::string_view text) -> Status {
+    const auto value = read(text);
+    if (!value) return value.error();
+    settings.agent_variables[variable] = std::to_string(*value);
+    return Ok{};
+  };
+}
+
+Setter ForAgent(Settings& settings, const recorder::SizeSetting& size) {
+  return ForAgent(settings, size.variable,
+                  [&size](std::string_view text) { return ReadSize(text, size); });
+}
+
+// A bare number counts seconds, and `max_age = 30` must not cost a month of dumps.
+Result<model::DurationNs> ReadAge(std::string_view text) {
+  Result<model::DurationNs> age = ReadDuration(text);
+  if (age && *age != 0 && text.find_first_not_of("0123456789. \t") == std::string_view::npos) {
+    return recorder::IsNot(text, "a duration with a unit, such as 12h or 30d");
+  }
+  return age;
+}
+
+void AddQuota(const std::string& table, Quota& quota, Keys& keys) {
+  keys[table + ".max_jobs"] = Into(quota.max_jobs, ReadCount);
+  keys[table + ".max_bytes"] = Into(quota.max_bytes, ReadSize);
+  keys[table + ".max_age"] = Into(quota.max_age, ReadAge);
+}
+
+void AddAllowance(const std::string& table, Allowance& allowance, Keys& keys) {
+  keys[table + ".max_processes"] = Into(allowance.max_processes, ReadCount);
+  keys[table + ".max_segment_bytes"] = Into(allowance.max_segment_bytes, ReadSize);
+  keys[table + ".max_dumps_per_minute"] = Into(allowance.max_dumps_per_minute, ReadCount);
+}
+
+}  // namespace
+
+Keys KeysOf(Settings& settings) {
+  Keys keys;
+  keys["work_path"] = Into(settings.work_path, ReadAbsolutePath);
+  keys["work_path_timeout"] = Into(settings.work_path_timeout, ReadDuration);
+  keys["socket"] = Into(settings.socket, ReadSocket);
+  keys["stall_timeout"] = Into(settings.dumps.stall_timeout, recorder::ParseStallTimeout);
+  keys["record_num"] = Into(settings.dumps.record_num, recorder::ParseRecordNum);
+  keys["exit_dumps"] = Into(settings.dumps.exit_dumps, recorder::ParseOnOrOff);
+  keys["buffer_size"] = ForAgent(settings, recorder::kBufferSize);
+  keys["table_size"] = ForAgent(settings, recorder::kTableSize);
+  keys["disable"] = ForAgent(settings, "UCTRACE_DISABLE", recorder::ParseOnOrOff);
+  keys["log"] = ForAgent(settings, "UCTRACE_LOG", recorder::ParseOnOrOff);
+  keys["aging.min_free"] = Into(settings.aging.min_free, ReadSize);
+  AddQuota("aging.user", settings.aging.user, keys);
+  AddQuota("aging.node", settings.aging.node, keys);
+  AddAllowance("limits.user", settings.limits.user, keys);
+  AddAllowance("limits.node", settings.limits.node, keys);
+  keys["metrics.listen"] = Into(settings.metrics_listen, ReadEndpoint);
+  return keys;
+}
+
+}  // namespace uctrace::config

@@ -1,0 +1,75 @@
+// /etc/uctrace/uctrace.toml: the settings of a node.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "model/result.h"
+#include "recorder/settings.h"
+
+namespace uctrace::config {
+
+inline constexpr char kFile[] = "/etc/uctrace/uctrace.toml";
+inline constexpr char kFileVariable[] = "UCTRACE_CONFIG";
+inline constexpr char kServiceWorkPath[] = "/var/log/uctrace";
+
+inline constexpr uint64_t kGiB = uint64_t{1} << 30;
+inline constexpr model::DurationNs kSecond = 1'000'000'000;
+inline constexpr model::DurationNs kDay = 86400 * kSecond;
+
+// How much stays on disk. 0 is no limit.
+struct Quota {
+  uint64_t max_jobs = 0;
+  uint64_t max_bytes = 0;
+  model::DurationNs max_age = 0;
+};
+
+struct Aging {
+  Quota user{200, 4 * kGiB, 30 * kDay};    // In each work path of a user.
+  Quota node{2000, 16 * kGiB, 30 * kDay};  // All users together, in the node's work path.
+  std::optional<uint64_t> min_free;
+
+  // What the node's work path must leave free on a file system of this size.
+  uint64_t MinFreeOf(uint64_t capacity) const;
+};
+
+// How much a node's daemon takes on. 0 is no limit.
+struct Allowance {
+  uint64_t max_processes = 0;
+  uint64_t max_segment_bytes = 0;
+  uint64_t max_dumps_per_minute = 0;  // `schedule` dumps.
+};
+
+struct Limits {
+  Allowance user{1024, 8 * kGiB, 2048};
+  Allowance node{4096, 16 * kGiB, 8192};
+};
+
+struct Settings {
+  std::optional<std::filesystem::path> work_path;  // The node's. Absolute.
+  std::string socket;                              // Empty if it is not set.
+  model::DurationNs work_path_timeout = 15 * kSecond;
+  recorder::DumpSettings dumps;
+  // For the agent, in a process that does not set them: "UCTRACE_BUFFER_SIZE" to "4194304".
+  std::map<std::string, std::string> agent_variables;
+  Aging aging;
+  Limits limits;
+  std::string metrics_listen;  // "HOST:PORT"; empty is off.
+};
+
+// The error has a line for each fault, in the form "`name`:12: what is wrong".
+Result<Settings> Parse(std::string_view text, const std::string& name);
+
+// `file`; if that is empty, the one that UCTRACE_CONFIG names; else kFile, which may be absent.
+Result<Settings> Load(const std::filesystem::path& file = {});
+
+// Where a node's daemon that runs as root puts this user's dumps.
+std::filesystem::path UserFolder(const std::filesystem::path& work_path, uint32_t uid);
+// The inverse, from the folder's own name.
+std::optional<uint32_t> UserOfFolder(std::string_view name);
+
+}  // namespace uctrace::config
