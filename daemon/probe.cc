@@ -1,58 +1,17 @@
 #include "daemon/probe.h"
 
-#include <algorithm>
-
-#include "recorder/clock.h"
-#include "recorder/reader.h"
+#include <utility>
 
 namespace uctrace::daemon {
-namespace {
 
 using abi::Table;
-
-constexpr size_t kMostChunks = 1024;  // Of each table.
-constexpr uint64_t kMostTableBytes = 512 << 10;
-
-std::vector<recorder::ChunkPlace> FirstChunks(recorder::SegmentFile& file, Table table) {
-  std::vector<recorder::ChunkPlace> places = file.ChunksOf(table);
-  places.resize(std::min(places.size(), kMostChunks));
-  return places;
-}
-
-void CopyTable(recorder::SegmentFile& file, Table table, recorder::Snapshot& snapshot) {
-  uint64_t room = kMostTableBytes;
-  for (const recorder::ChunkPlace& place : FirstChunks(file, table)) {
-    recorder::Chunk copy{place.header};
-    copy.header.used = std::min(
-        {file.ReadUsed(place), uint64_t{place.header.capacity}, room / place.header.row_size});
-    copy.rows.resize(copy.header.used * place.header.row_size);
-    file.Read(place.RowOffset(0), copy.rows);
-    room -= copy.rows.size();
-    snapshot.chunks.push_back(std::move(copy));
-  }
-}
-
-}  // namespace
-
-Result<model::Process> ReadOutline(int fd) {
-  Result<recorder::SegmentFile> file = recorder::SegmentFile::Open(fd);
-  if (!file) return file.error();
-  recorder::Snapshot snapshot{.parts = recorder::Parts::kTables};
-  for (const Table table : {Table::kThread, Table::kFacts, Table::kOps, Table::kStrings}) {
-    CopyTable(*file, table, snapshot);
-  }
-  snapshot.header = file->ReadHeader();
-  snapshot.taken = recorder::SampleClocks(snapshot.header.clock);
-  if (file->error()) return *file->error();
-  return recorder::Decode(snapshot);
-}
 
 std::optional<Activity> ActivityProbe::Sample() {
   if (!file_) return std::nullopt;
   const abi::Header header = file_->ReadHeader();
   if (std::exchange(used_, header.used) != header.used) {
-    rings_ = FirstChunks(*file_, Table::kRing);
-    threads_ = FirstChunks(*file_, Table::kThread);
+    rings_ = recorder::FirstChunks(*file_, Table::kRing);
+    threads_ = recorder::FirstChunks(*file_, Table::kThread);
   }
   Activity activity{.in_mpi = header.mpi_phase != MpiPhase::kNotStarted &&
                               header.mpi_phase != MpiPhase::kFinalized};

@@ -6,13 +6,12 @@
 #include <vector>
 
 #include "daemon/stall.h"
-#include "model/process.h"
+#include "recorder/reader/outline.h"
 #include "recorder/reader/segment_file.h"
 
 namespace uctrace::daemon {
 
-// The header, the facts and each thread's call.
-Result<model::Process> ReadOutline(int fd);
+using recorder::ReadOutline;
 
 // Takes samples for three system calls and two per thread.
 class ActivityProbe {
