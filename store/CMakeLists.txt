@@ -15,7 +15,7 @@ target_include_directories(uctrace_stored_proto SYSTEM PUBLIC ${generated})
 target_link_libraries(uctrace_stored_proto PUBLIC protobuf::libprotobuf)
 
 add_library(uctrace_store STATIC
-  aging.cc
+  aging.cc last_dump.cc
   annotations.cc file.cc jobs.cc layout.cc load.cc manifest.cc publish.cc record_text.cc scan.cc
   section_file.cc snapshot_sections.cc stackcore_text.cc staging.cc unfinished_calls.cc)
 target_link_libraries(uctrace_store

@@ -14,8 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kSchedulePrefix = "schedule_event_";
-
 struct Schedule {
   fs::file_time_type written;  // The name's time is local, and so may step back.
   fs::path path;

@@ -13,6 +13,7 @@ namespace uctrace::store {
 inline constexpr char kTracesFolder[] = "atrace";
 inline constexpr char kManifestFile[] = "manifest.json";
 inline constexpr char kStagingPrefix[] = ".staging_";
+inline constexpr char kSchedulePrefix[] = "schedule_event_";
 
 // Each has a .bin and a .txt file. The first one's .bin also holds the tables.
 inline constexpr std::array kStoredLayers = {Layer::kMpi, Layer::kUcp, Layer::kUct};
