@@ -127,7 +127,7 @@ Result<Settings> Parse(std::string_view text, const std::string& name) {
   }
   const Result<toml::table> document = ParseToml(std::string(text), name);
   if (!document) return document.error();
-  Settings settings;
+  Settings settings{.text = std::string(text)};
   Reader reader(settings);
   reader.Read(*document, "");
   if (reader.faults().empty()) return settings;

@@ -21,7 +21,7 @@ uint64_t Aging::MinFreeOf(uint64_t capacity) const {
 }
 
 Result<Settings> Load(const std::filesystem::path& file) {
-  std::string name = file.empty() ? recorder::OwnVariable(kFileVariable) : file.native();
+  std::string name(file.empty() ? recorder::OwnVariable(kFileVariable) : file.native());
   const bool named = !name.empty();
   if (!named) name = kFile;
   const os::ScopedFd fd(open(name.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));

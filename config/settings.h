@@ -59,6 +59,7 @@ struct Settings {
   Aging aging;
   Limits limits;
   std::string metrics_listen;  // "HOST:PORT"; empty is off.
+  std::string text;            // Of the file.
 };
 
 // The error has a line for each fault, in the form "`name`:12: what is wrong".
