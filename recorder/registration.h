@@ -13,6 +13,10 @@ namespace uctrace::abi {
 // UCTRACE_SOCKET overrides it. A leading '@' names an abstract socket.
 inline constexpr char kDefaultSocket[] = "/run/uctrace/uctraced.sock";
 
+// Appended to a socket's path, it names the file in which the daemon publishes the node's defaults
+// for the agent: lines of the form UCTRACE_BUFFER_SIZE=4194304.
+inline constexpr char kNodeSettingsSuffix[] = ".settings";
+
 inline constexpr uint32_t kMessageMagic = 0x52544355;  // "UCTR"
 
 enum class MessageKind : uint16_t {
