@@ -17,6 +17,11 @@ add_library(uctrace_cli_reading STATIC caveat_report.cc filter_options.cc job_se
                                        job_summary.cc)
 target_link_libraries(uctrace_cli_reading PUBLIC uctrace_cli_live uctrace_analysis uctrace_store)
 
+# Man pages and completion. It runs once, during the build.
+add_library(uctrace_cli_manual STATIC manual/completion.cc manual/man_pages.cc manual/manual.cc)
+target_link_libraries(uctrace_cli_manual PUBLIC uctrace_cli)
+target_compile_options(uctrace_cli_manual PRIVATE -Og)
+
 add_executable(uctrace-ctl
   commands.cc
   commands/diagnose.cc
@@ -42,6 +47,7 @@ add_executable(uctrace-ctl
   main.cc  # Last, or all code would get its unoptimised copies of std::string's functions.
 )
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_reading uctrace_symbols CLI11::CLI11)
+target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_manual)
 add_dependencies(uctrace-ctl uctrace uctraced)  # `run` starts them.
 set_property(SOURCE run/environment.cc PROPERTY COMPILE_DEFINITIONS
              UCTRACE_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")

@@ -9,6 +9,7 @@
 #include <list>
 
 #include "cli/commands.h"
+#include "cli/manual/manual.h"
 
 namespace uctrace::cli {
 namespace {
@@ -154,6 +155,10 @@ int ParseAndRun(Words words, Output& out) {
 }
 
 int Main(Words words) {
+  if (words.size() == 2 && words[0] == "--write-manual") {  // For the build, so not in --help.
+    const Status written = WriteManual(words[1]);
+    return written ? kAnswered : Fail(written.error());
+  }
   Output out(STDOUT_FILENO);
   const int status = ParseAndRun(std::move(words), out);
   out.Flush();
