@@ -23,6 +23,8 @@ foreach(folder model os recorder config agent proto store symbols analysis daemo
   get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
   add_dependencies(product ${targets})
 endforeach()
+add_subdirectory(packaging)
+add_dependencies(product manual)
 
 if(UCTRACE_TESTS)
   enable_testing()

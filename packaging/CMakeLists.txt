@@ -1,0 +1,41 @@
+# What `cmake --install` and the Debian package hold.
+
+set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libuctrace.so goes, below the prefix")
+# uctrace-ctl finds the agent from its own place, so that an installation can be moved.
+if(NOT CMAKE_INSTALL_LIBDIR MATCHES "^(lib|lib64|lib/${CMAKE_LIBRARY_ARCHITECTURE})$")
+  message(FATAL_ERROR "CMAKE_INSTALL_LIBDIR is '${CMAKE_INSTALL_LIBDIR}', but must be lib, lib64 "
+                      "or lib/${CMAKE_LIBRARY_ARCHITECTURE}")
+endif()
+
+set(share ${CMAKE_CURRENT_BINARY_DIR}/share)
+add_custom_command(
+  OUTPUT ${share}/man/man1/uctrace-ctl.1 DEPENDS uctrace-ctl VERBATIM
+  COMMAND ${CMAKE_COMMAND} -E rm -rf ${share}/man/man1
+  COMMAND uctrace-ctl --write-manual ${share})
+add_custom_target(manual ALL DEPENDS ${share}/man/man1/uctrace-ctl.1)
+
+set(sample ${PROJECT_SOURCE_DIR}/config/uctrace.toml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sample})
+file(READ ${sample} SAMPLE)
+string(REPLACE "\\" "\\e" SAMPLE "${SAMPLE}")
+string(REPLACE "-" "\\-" SAMPLE "${SAMPLE}")
+string(STRIP "${SAMPLE}" SAMPLE)
+configure_file(man/uctrace.toml.5.in ${share}/man/man5/uctrace.toml.5 @ONLY)
+configure_file(man/uctraced.8.in ${share}/man/man8/uctraced.8 @ONLY)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(uctraceConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+
+configure_file(prefix.cmake.in prefix.cmake @ONLY)
+install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/prefix.cmake)  # First, since it may refuse the prefix.
+
+install(TARGETS uctrace-ctl uctraced DESTINATION bin)
+install(TARGETS uctrace DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(FILES uctraceConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/uctraceConfigVersion.cmake
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/uctrace)
+install(FILES ../systemd/uctraced.socket DESTINATION lib/systemd/system)
+install(FILES ../systemd/tmpfiles.conf DESTINATION lib/tmpfiles.d RENAME uctrace.conf)
+install(DIRECTORY ${share}/ DESTINATION share)
+install(FILES ${sample} DESTINATION share/uctrace)
+install(FILES ../README.md DESTINATION share/doc/uctrace)
+install(DIRECTORY ../docs DESTINATION share/doc/uctrace)
