@@ -39,3 +39,5 @@ install(DIRECTORY ${share}/ DESTINATION share)
 install(FILES ${sample} DESTINATION share/uctrace)
 install(FILES ../README.md DESTINATION share/doc/uctrace)
 install(DIRECTORY ../docs DESTINATION share/doc/uctrace)
+
+include(deb/package.cmake)
