@@ -1,6 +1,7 @@
 #include "store/file.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -69,6 +70,11 @@ Status File::Sync() const {
   // Some network file systems cannot sync a directory, and have no need to.
   if (fsync(fd_) != 0 && errno != EINVAL && errno != ENOTSUP) return SystemError(errno);
   return Ok{};
+}
+
+File::Lock File::TryLock() const {
+  if (flock(fd_, LOCK_EX | LOCK_NB) == 0) return Lock::kTaken;
+  return errno == EWOULDBLOCK ? Lock::kHeldByAnother : Lock::kUnsupported;
 }
 
 Status MakeDirectories(const std::filesystem::path& path) {

@@ -32,6 +32,9 @@ class File {
   Result<std::string> Read(uint64_t offset, uint64_t length) const;
   Status Sync() const;
 
+  enum class Lock : uint8_t { kTaken, kHeldByAnother, kUnsupported };
+  Lock TryLock() const;  // Until the file is closed.
+
  private:
   explicit File(int fd) : fd_(fd) {}
   static Result<File> Open(const std::filesystem::path& path, int flags);

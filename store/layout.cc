@@ -33,6 +33,18 @@ bool HasNumbersAfter(std::string_view name, std::string_view prefix) {
                              [](char c) { return IsDigit(c) || c == '_'; });
 }
 
+// The inverse of StackcoreFileName.
+bool IsStackcoreFileName(std::string_view name) {
+  constexpr std::string_view kPrefix = "stackcore_tracer_";
+  constexpr std::string_view kSuffix = ".txt";
+  constexpr size_t kTimeDigits = 20;
+  if (!name.starts_with(kPrefix) || !name.ends_with(kSuffix)) return false;
+  name.remove_suffix(kSuffix.size());
+  const std::string_view time = name.substr(name.rfind('_') + 1);
+  return time.size() == kTimeDigits && std::ranges::all_of(time, IsDigit) &&
+         IsDigit(name[kPrefix.size()]);
+}
+
 int32_t DyingThread(const model::Process& process) {
   if (const model::Fault* fault = FatalFault(process)) return fault->tid;
   return process.dump.stacks.empty() ? PidOf(process) : process.dump.stacks.front().tid;
@@ -65,11 +77,18 @@ std::string StackcoreFileName(const model::Process& process) {
                      model::CompactTimeText(process.dump.time));
 }
 
-bool IsTraceDirectoryName(std::string_view name) { return HasNumbersAfter(name, "trace_"); }
+bool IsTraceDirectoryName(std::string_view name) { return HasNumbersAfter(name, kTracePrefix); }
 
 bool IsEventDirectoryName(std::string_view name) {
-  return HasNumbersAfter(name, "schedule_event_") || HasNumbersAfter(name, "stackcore_event_") ||
+  return HasNumbersAfter(name, kSchedulePrefix) || HasNumbersAfter(name, "stackcore_event_") ||
          HasNumbersAfter(name, "exit_event_");
+}
+
+bool IsEventFileName(std::string_view name) {
+  return name == kManifestFile || IsStackcoreFileName(name) ||
+         std::ranges::any_of(kStoredLayers, [&](Layer layer) {
+           return name == BinaryFileName(layer) || name == TextFileName(layer);
+         });
 }
 
 int32_t PidOf(const model::Process& process) {

@@ -13,6 +13,7 @@ namespace uctrace::store {
 inline constexpr char kTracesFolder[] = "atrace";
 inline constexpr char kManifestFile[] = "manifest.json";
 inline constexpr char kStagingPrefix[] = ".staging_";
+inline constexpr char kTracePrefix[] = "trace_";
 inline constexpr char kSchedulePrefix[] = "schedule_event_";
 
 // Each has a .bin and a .txt file. The first one's .bin also holds the tables.
@@ -26,6 +27,8 @@ std::string StackcoreFileName(const model::Process& process);
 
 bool IsTraceDirectoryName(std::string_view name);
 bool IsEventDirectoryName(std::string_view name);
+// Aging removes only files with such names, and takes any other for the user's.
+bool IsEventFileName(std::string_view name);
 
 // The kernel's word if there is one, else the process's own.
 int32_t PidOf(const model::Process& process);

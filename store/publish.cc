@@ -3,6 +3,7 @@
 #include "model/text.h"
 #include "recorder/digest.h"
 #include "store/annotations.h"
+#include "store/host_notes.h"
 #include "store/layout.h"
 #include "store/manifest.h"
 #include "store/section_file.h"
@@ -66,6 +67,7 @@ Result<fs::path> TryPublish(const fs::path& work_path, const recorder::Snapshot&
   }
   if (const Status synced = staging->Sync(); !synced) return synced.error();
   const fs::path trace = work_path / kTracesFolder / TraceDirectoryName(process);
+  NoteTrace(work_path, trace.filename());
   for (int attempt = 0; attempt < kNameAttempts; ++attempt) {
     fs::path target =
         trace / EventDirectoryName(process, process.dump.time + attempt * kMicrosecond);
@@ -79,9 +81,10 @@ Result<fs::path> TryPublish(const fs::path& work_path, const recorder::Snapshot&
 }
 
 Status TryWrite(const fs::path& work_path) {
+  // First, since they may be what fills the disk.
+  if (!work_path.empty()) RemoveStaleStagings(work_path / kTracesFolder);
   Result<Staging> staging = StageIn(work_path);
   if (!staging) return staging.error();
-  RemoveStaleStagings(work_path / kTracesFolder);
   // A full disk still takes an empty directory.
   return staging->Add(kManifestFile, std::string(4096, ' '));
 }

@@ -4,6 +4,7 @@
 #include "model/text.h"
 #include "store/file.h"
 #include "store/layout.h"
+#include "store/listing.h"
 #include "store/manifest.h"
 #include "store/parallel.h"
 #include "store/store.h"
@@ -57,6 +58,9 @@ void ReadEvent(const fs::path& directory, Findings& findings) {
   Result<DumpEntry> entry = ReadManifest(directory);
   if (entry) return findings.dumps.push_back(std::move(*entry));
   if (!Exists(directory)) return;  // It was aged out meanwhile.
+  // Aging leaves a directory in which the user has put something.
+  const Result<EventFiles> files = ListEventFiles(directory);
+  if (files && files->own.empty() && files->has_others) return;
   model::Problem problem{directory, Within(kManifestFile, entry.error()).message};
   // The manifest only repeats what the tables say.
   if (const auto process = LoadProcess(directory, recorder::Parts::kTables)) {

@@ -1,5 +1,6 @@
 #include "store/staging.h"
 
+#include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -7,8 +8,12 @@
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
+#include <fstream>
 
+#include "recorder/digest.h"
+#include "store/host_notes.h"
 #include "store/layout.h"
+#include "store/listing.h"
 
 namespace uctrace::store {
 namespace {
@@ -17,19 +22,51 @@ namespace fs = std::filesystem;
 
 // Other hosts share the path, with other clocks, and their locks cannot be relied on.
 constexpr time_t kStaleSeconds = time_t{24} * 3600;
+// Aging may take a directory that has just been made for one that was left behind.
+constexpr int kAttempts = 100;
 
 Status SyncDirectory(const fs::path& path) {
   const Result<File> directory = File::OpenDirectory(path);
   return directory ? directory->Sync() : directory.error();
 }
 
+void RemoveIfStale(const fs::path& staging, bool of_this_host) {
+  const std::optional<struct stat> status = StatusOf(staging);
+  if (!status || !S_ISDIR(status->st_mode) || status->st_uid != geteuid()) return;
+  const bool old = status->st_mtime < time(nullptr) - kStaleSeconds;
+  if (!old && !of_this_host) return;
+  const Result<File> directory = File::OpenDirectory(staging);
+  if (!directory) return;
+  const File::Lock lock = directory->TryLock();
+  if (lock == File::Lock::kHeldByAnother || (lock == File::Lock::kUnsupported && !old)) return;
+  // A writer that was only stopped for a day must fail, and not publish the remains.
+  const fs::path aside = staging.native() + "~";
+  std::error_code ignored;
+  fs::remove_all(rename(staging.c_str(), aside.c_str()) == 0 ? aside : staging, ignored);
+}
+
 }  // namespace
+
+// A lock holds only within one kernel, and two hosts may have one name.
+std::string OwnStagingPrefix() {
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  return fmt::format("{}{:016x}_", kStagingPrefix,
+                     recorder::DigestText((OwnHost() + boot).c_str()));
+}
 
 Result<Staging> Staging::Create(const fs::path& parent) {
   if (const Status made = MakeDirectories(parent); !made) return made.error();
-  std::string path = (parent / kStagingPrefix).string() + "XXXXXX";
-  if (mkdtemp(path.data()) == nullptr) return SystemError(errno);
-  return Staging(path);
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    std::string path = parent / (OwnStagingPrefix() + "XXXXXX");
+    if (mkdtemp(path.data()) == nullptr) return SystemError(errno);
+    Result<File> directory = File::OpenDirectory(path);
+    if (!directory && rmdir(path.c_str()) == 0) return directory.error();
+    if (directory && directory->TryLock() != File::Lock::kHeldByAnother && StatusOf(path)) {
+      return Staging(path, std::move(*directory));
+    }
+  }
+  return SystemError(EAGAIN);
 }
 
 Staging::~Staging() {
@@ -50,14 +87,15 @@ Status Staging::Sync() {
     if (Status synced = file.Sync(); !synced) return synced;
   }
   files_.clear();
-  return SyncDirectory(path_);
+  return directory_.Sync();
 }
 
 Result<bool> Staging::TryMoveTo(const fs::path& target) {
-  if (const Status made = MakeDirectories(target.parent_path()); !made) return made.error();
-  if (rename(path_.c_str(), target.c_str()) != 0) {
+  for (int attempt = 1;; ++attempt) {
+    if (const Status made = MakeDirectories(target.parent_path()); !made) return made.error();
+    if (rename(path_.c_str(), target.c_str()) == 0) break;
     if (errno == EEXIST || errno == ENOTEMPTY) return false;
-    return SystemError(errno);
+    if ((errno != ENOENT && errno != ESTALE) || attempt == kAttempts) return SystemError(errno);
   }
   const fs::path old_parent = std::exchange(path_, {}).parent_path();
   // The dump is there now. To report a failure would only make the caller write it again.
@@ -67,14 +105,11 @@ Result<bool> Staging::TryMoveTo(const fs::path& target) {
 }
 
 void RemoveStaleStagings(const fs::path& parent) {
-  std::error_code error;
-  for (fs::directory_iterator entry(parent, error), end; entry != end; entry.increment(error)) {
-    struct stat status {};
-    if (entry->path().filename().native().starts_with(kStagingPrefix) &&
-        lstat(entry->path().c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
-        status.st_uid == geteuid() && status.st_mtime < time(nullptr) - kStaleSeconds) {
-      fs::remove_all(entry->path(), error);
-    }
+  const Result<std::vector<std::string>> names = NamesIn(parent / "");
+  if (!names) return;
+  const std::string own = OwnStagingPrefix();
+  for (const std::string& name : *names) {
+    if (name.starts_with(kStagingPrefix)) RemoveIfStale(parent / name, name.starts_with(own));
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -17,7 +18,9 @@ class Staging {
   static Result<Staging> Create(const std::filesystem::path& parent);
 
   Staging(Staging&& other) noexcept
-      : path_(std::exchange(other.path_, {})), files_(std::move(other.files_)) {}
+      : path_(std::exchange(other.path_, {})),
+        directory_(std::move(other.directory_)),
+        files_(std::move(other.files_)) {}
   Staging& operator=(Staging&&) = delete;
   ~Staging();  // Removes it, unless it was moved.
 
@@ -28,13 +31,19 @@ class Staging {
   Result<bool> TryMoveTo(const std::filesystem::path& target);
 
  private:
-  explicit Staging(std::filesystem::path path) : path_(std::move(path)) {}
+  Staging(std::filesystem::path path, File directory)
+      : path_(std::move(path)), directory_(std::move(directory)) {}
 
   std::filesystem::path path_;
+  File directory_;  // Locked, to show that its writer lives.
   std::vector<File> files_;
 };
 
-// Removes the stagings in `parent` whose writers must be dead.
+// How the names of this host's stagings begin, until it boots again.
+std::string OwnStagingPrefix();
+
+// Removes the stagings in `parent` whose writers must be dead: this host's at once, and those of
+// other hosts after a day.
 void RemoveStaleStagings(const std::filesystem::path& parent);
 
 }  // namespace uctrace::store

@@ -25,7 +25,7 @@ Result<std::filesystem::path> Publish(const std::filesystem::path& work_path,
 Status AgeSchedules(const std::filesystem::path& trace_directory, size_t limit);
 
 // Creates the work path if need be, and says why a dump could not be written there.
-// Also removes what writers that died long ago left half-written.
+// Also removes what dead writers left half-written.
 Status CheckWritable(const std::filesystem::path& work_path);
 
 // What an event directory's manifest says.

@@ -20,6 +20,7 @@
 #include "os/spawn.h"
 #include "recorder/settings.h"
 #include "recorder/units.h"
+#include "store/failure.h"
 #include "store/layout.h"
 #include "symbols/resolver.h"
 
@@ -27,6 +28,7 @@ namespace uctrace::cli {
 namespace {
 
 namespace fs = std::filesystem;
+using store::HasFailed;
 using Reports = std::vector<proto::Report>;
 
 constexpr std::chrono::seconds kLongestSummary{30};
@@ -105,13 +107,6 @@ std::vector<store::JobEntry> JobsOf(const RunContext& run, const Reports& report
   if (complete && std::ranges::none_of(jobs, lacks_ranks)) return jobs;
   AddRecentTraces(run, traces);
   return scan();
-}
-
-bool HasFailed(const store::JobEntry& job) {
-  return std::ranges::any_of(job.dumps, [](const store::DumpEntry& dump) {
-    return dump.death && (dump.death->exit_code != 0 || (dump.mpi_phase != MpiPhase::kNotStarted &&
-                                                         dump.mpi_phase != MpiPhase::kFinalized));
-  });
 }
 
 fs::path WorkPathOf(const store::JobEntry& job) {

@@ -1,0 +1,107 @@
+#include "store/host_notes.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <climits>
+#include <ctime>
+
+#include "model/text.h"
+#include "recorder/digest.h"
+#include "store/file.h"
+#include "store/layout.h"
+#include "store/listing.h"
+
+namespace uctrace::store {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr char kNotesFolder[] = ".nodes";
+constexpr char kSearchedFile[] = "searched";
+// A note is made before its directory.
+constexpr time_t kStaleSeconds = 3600;
+
+fs::path OwnNotesFolder(const fs::path& work_path) {
+  return work_path / kNotesFolder / fmt::format("{:016x}", recorder::DigestText(OwnHost().c_str()));
+}
+
+std::vector<std::string> TracesNotedIn(const fs::path& folder) {
+  if (!IsRealDirectory(folder.parent_path())) return {};
+  Result<std::vector<std::string>> notes = NamesIn(folder);
+  if (!notes) return {};
+  for (std::string& note : *notes) note.insert(0, kTracePrefix);
+  std::erase_if(*notes, [](const std::string& name) { return !IsTraceDirectoryName(name); });
+  return std::move(*notes);
+}
+
+std::string NoteOf(const std::string& trace_name) {
+  return trace_name.substr(sizeof kTracePrefix - 1);
+}
+
+std::vector<fs::path> NotesFolders(const fs::path& work_path) {
+  std::vector<fs::path> folders;
+  if (const Result<std::vector<std::string>> tags = NamesIn(work_path / kNotesFolder)) {
+    for (const std::string& tag : *tags) folders.push_back(work_path / kNotesFolder / tag);
+  }
+  return folders;
+}
+
+void RemoveStaleNotesIn(const fs::path& folder, const fs::path& traces) {
+  for (const std::string& trace : TracesNotedIn(folder)) {
+    if (StatusOf(traces / trace) || errno != ENOENT) continue;
+    const fs::path note = folder / NoteOf(trace);
+    const std::optional<struct stat> status = StatusOf(note);
+    if (status && S_ISREG(status->st_mode) && status->st_size == 0 &&
+        status->st_mtime < time(nullptr) - kStaleSeconds) {
+      unlink(note.c_str());
+    }
+  }
+}
+
+}  // namespace
+
+std::string OwnHost() {
+  char host[HOST_NAME_MAX + 1] = {};
+  gethostname(host, sizeof host - 1);
+  return model::Printable(host);
+}
+
+void NoteTrace(const fs::path& work_path, const std::string& trace_name) {
+  const fs::path folder = OwnNotesFolder(work_path);
+  const fs::path note = folder / NoteOf(trace_name);
+  // One that is there already must not look stale.
+  if (utimensat(AT_FDCWD, note.c_str(), nullptr, AT_SYMLINK_NOFOLLOW) == 0) return;
+  if (MakeDirectories(folder)) static_cast<void>(File::Create(note, ""));
+}
+
+std::set<std::string> NotedTraces(const fs::path& work_path) {
+  const std::vector<std::string> names = TracesNotedIn(OwnNotesFolder(work_path));
+  return {names.begin(), names.end()};
+}
+
+bool HasSearched(const fs::path& work_path) {
+  return StatusOf(OwnNotesFolder(work_path) / kSearchedFile).has_value();
+}
+
+std::set<std::string> TracesNotedByAnyHost(const fs::path& work_path) {
+  std::set<std::string> traces;
+  for (const fs::path& folder : NotesFolders(work_path)) {
+    for (std::string& trace : TracesNotedIn(folder)) traces.insert(std::move(trace));
+  }
+  return traces;
+}
+
+void NoteSearch(const fs::path& work_path) {
+  const fs::path folder = OwnNotesFolder(work_path);
+  if (MakeDirectories(folder)) static_cast<void>(File::Create(folder / kSearchedFile, ""));
+}
+
+void RemoveStaleNotes(const fs::path& work_path, bool of_all_hosts) {
+  const fs::path traces = work_path / kTracesFolder;
+  if (!of_all_hosts) return RemoveStaleNotesIn(OwnNotesFolder(work_path), traces);
+  for (const fs::path& folder : NotesFolders(work_path)) RemoveStaleNotesIn(folder, traces);
+}
+
+}  // namespace uctrace::store
