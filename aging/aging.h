@@ -1,6 +1,7 @@
 // Keeps what uctrace has written within its limits, by removing whole jobs.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <set>
@@ -19,7 +20,7 @@ int RunKeeper();  // Returns the exit status.
 
 // Which dumps in a work path are looked at.
 enum class Reach : uint8_t {
-  kNoted,     // Those that this host noted as it wrote them. It reads nothing of other hosts.
+  kNoted,     // Those that this host has noted as its own. It reads no dump of another host.
   kThisHost,  // All whose manifest names this host.
   kAllHosts,
 };
@@ -28,7 +29,13 @@ enum class Reach : uint8_t {
 struct Place {
   std::filesystem::path work_path;
   os::Credentials owner;
+  bool look_up =
+      false;  // `owner` is only a file's uid and gid: ask the user database for the rest.
 };
+
+// The places in a node's work path that this process may age: itself if it holds dumps, and the
+// users' folders. It looks into none of them.
+Result<std::vector<Place>> PlacesIn(const std::filesystem::path& node_work_path);
 
 using JobKey = std::pair<uint32_t, std::string>;  // A uid, and DumpEntry::job_key.
 
@@ -45,7 +52,8 @@ struct Request {
   // A failed process's dump waits for room in node_work_path, so older failures may go for it.
   bool failure_waits = false;
   bool dry_run = false;
-  std::string keeper_program;  // The path of uctraced.
+  std::string keeper_program;                                    // The path of uctraced.
+  std::chrono::milliseconds patience = std::chrono::minutes(2);  // With each keeper.
 };
 
 enum class Cause : uint8_t {
@@ -73,7 +81,8 @@ struct Job {
 };
 
 struct Outcome {
-  std::vector<Job> jobs;  // Kept and removed, oldest first.
+  std::vector<Job> jobs;              // Kept and removed, oldest first.
+  uint64_t dumps_of_other_hosts = 0;  // Seen and left alone.
   std::vector<std::string> problems;
 };
 

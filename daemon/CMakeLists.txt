@@ -22,6 +22,6 @@ add_executable(uctraced
   worker/worker.cc
 )
 target_link_libraries(uctraced PRIVATE uctrace_daemon_rules uctrace_proto uctrace_store
-                                       uctrace_symbols spdlog::spdlog)
+                                       uctrace_aging uctrace_symbols spdlog::spdlog)
 # The time goes to the libraries above and to the kernel, so more would only slow the build.
 target_compile_options(uctraced PRIVATE -Og)

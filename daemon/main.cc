@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "aging/aging.h"
 #include "daemon/event_loop.h"
 #include "daemon/log.h"
 #include "daemon/worker/worker.h"
@@ -167,6 +168,7 @@ int Fail(const std::string& message, int status) {
 
 int Main(int argc, char** argv) {
   if (argc == 2 && std::strcmp(argv[1], kWorkerFlag) == 0) return RunWorker();
+  if (argc == 2 && std::strcmp(argv[1], aging::kKeeperFlag) == 0) return aging::RunKeeper();
   const Result<Arguments> arguments = Parse(argc, argv);
   if (!arguments) return Fail(arguments.error().message + " (see 'uctraced --help')", kBadUsage);
   if (!arguments->answer.empty()) return std::fputs(arguments->answer.c_str(), stdout) < 0;

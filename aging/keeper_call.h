@@ -1,0 +1,18 @@
+// Having a keeper carry out one order.
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "aging/keeper.pb.h"
+#include "model/result.h"
+
+namespace uctrace::aging {
+
+inline constexpr size_t kLongestAccount = 8 << 20;
+
+// The account comes from a process of the user, and is not to be trusted.
+Result<wire::Account> CallKeeper(const std::string& program, const wire::Order& order,
+                                 std::chrono::milliseconds patience);
+
+}  // namespace uctrace::aging
