@@ -28,6 +28,7 @@ add_executable(uctrace-ctl
   commands/dump.cc
   commands/events.cc
   commands/list.cc
+  commands/prune.cc
   commands/ps.cc
   commands/run.cc
   commands/stack.cc
@@ -47,11 +48,11 @@ add_executable(uctrace-ctl
   main.cc  # Last, or all code would get its unoptimised copies of std::string's functions.
 )
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_reading uctrace_symbols CLI11::CLI11)
-target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_manual)
+target_link_libraries(uctrace-ctl PRIVATE uctrace_aging uctrace_cli_manual)
 add_dependencies(uctrace-ctl uctrace uctraced)  # `run` starts them.
 set_property(SOURCE run/environment.cc PROPERTY COMPILE_DEFINITIONS
              UCTRACE_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")
-set_property(SOURCE commands/dump.cc commands/ps.cc commands/run.cc run/session.cc run/summary.cc
-             PROPERTY COMPILE_OPTIONS -Og)
+set_property(SOURCE commands/dump.cc commands/prune.cc commands/ps.cc commands/run.cc
+                    run/session.cc run/summary.cc PROPERTY COMPILE_OPTIONS -Og)
 # Parsing a command line takes no time, but optimising CLI11 does.
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -12,6 +12,7 @@ std::vector<std::unique_ptr<Command>> AllCommands() {
   commands.push_back(MakeStats());
   commands.push_back(MakePs());
   commands.push_back(MakeDump());
+  commands.push_back(MakePrune());
   return commands;
 }
 

@@ -32,15 +32,6 @@ Setter ForAgent(Settings& settings, const recorder::SizeSetting& size) {
                   [&size](std::string_view text) { return ReadSize(text, size); });
 }
 
-// A bare number counts seconds, and `max_age = 30` must not cost a month of dumps.
-Result<model::DurationNs> ReadAge(std::string_view text) {
-  Result<model::DurationNs> age = ReadDuration(text);
-  if (age && *age != 0 && text.find_first_not_of("0123456789. \t") == std::string_view::npos) {
-    return recorder::IsNot(text, "a duration with a unit, such as 12h or 30d");
-  }
-  return age;
-}
-
 void AddQuota(const std::string& table, Quota& quota, Keys& keys) {
   keys[table + ".max_jobs"] = Into(quota.max_jobs, ReadCount);
   keys[table + ".max_bytes"] = Into(quota.max_bytes, ReadSize);

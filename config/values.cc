@@ -38,6 +38,14 @@ Result<model::DurationNs> ReadDuration(std::string_view text) {
   return BoundedNs(*duration);
 }
 
+Result<model::DurationNs> ReadAge(std::string_view text) {
+  Result<model::DurationNs> age = ReadDuration(text);
+  if (age && *age != 0 && text.find_first_not_of("0123456789. \t") == std::string_view::npos) {
+    return IsNot(text, "a duration with a unit, such as 12h or 30d");
+  }
+  return age;
+}
+
 Result<std::string> ReadAbsolutePath(std::string_view text) {
   if (!text.starts_with('/') || text.find('\0') != std::string_view::npos) {
     return IsNot(text, "an absolute path");
