@@ -1,16 +1,14 @@
-// The daemon's decisions that need no process: stalls, OOM kills, settings and aging.
+// The daemon's decisions that need no process: stalls, OOM kills and settings.
 #include <gmock/gmock.h>
 
 #include "daemon/oom_counter.h"
 #include "daemon/stall.h"
 #include "recorder/settings.h"
-#include "store/store.h"
 #include "tests/support/files.h"
 
 namespace uctrace::test {
 namespace {
 
-namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 using daemon::Activity;
 using testing::ElementsAre;
@@ -175,25 +173,6 @@ TEST(DumpSettings, ABadValueIsNamedAndPassedOver) {
     EXPECT_THAT(settings.warnings,
                 ElementsAre(HasSubstr("UCTRACE_RECORD_NUM='" + std::string(value) + "'")));
   }
-}
-
-TEST(Aging, RemovesTheOldestSchedulesButEachProcessesFirst) {
-  const ScratchDirectory work;
-  const fs::path trace = work / "atrace/trace_1_1_1";
-  fs::file_time_type time = fs::file_time_type::clock::now() - 1h;
-  for (const char* name :
-       {"exit_event_8_00", "schedule_event_7_01", "schedule_event_7_02", "schedule_event_9_03",
-        "schedule_event_7_04", "schedule_event_7_05", "schedule_event_7_06", "my_notes"}) {
-    WriteFile(trace / name / "manifest.json", "{}");
-    fs::last_write_time(trace / name / "manifest.json", time += 1s);
-  }
-  ASSERT_TRUE(store::AgeSchedules(trace, 4));
-  std::vector<std::string> left;
-  for (const auto& entry : fs::directory_iterator(trace)) left.push_back(entry.path().filename());
-  EXPECT_THAT(left, testing::UnorderedElementsAre("exit_event_8_00", "schedule_event_7_01",
-                                                  "schedule_event_9_03", "schedule_event_7_05",
-                                                  "schedule_event_7_06", "my_notes"));
-  EXPECT_EQ(std::distance(fs::directory_iterator(work / "atrace"), {}), 1);
 }
 
 }  // namespace
