@@ -22,6 +22,12 @@ add_library(uctrace_cli_manual STATIC manual/completion.cc manual/man_pages.cc m
 target_link_libraries(uctrace_cli_manual PUBLIC uctrace_cli)
 target_compile_options(uctrace_cli_manual PRIVATE -Og)
 
+pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive)
+add_library(uctrace_cli_bundle OBJECT bundle/archive.cc bundle/dumps.cc bundle/texts.cc
+                                      commands/bundle.cc)
+target_link_libraries(uctrace_cli_bundle PUBLIC uctrace_cli_reading PkgConfig::ARCHIVE)
+target_compile_options(uctrace_cli_bundle PRIVATE -Og)  # The time goes to compression.
+
 add_executable(uctrace-ctl
   commands.cc
   commands/diagnose.cc
@@ -37,6 +43,7 @@ add_executable(uctrace-ctl
   run/environment.cc
   run/session.cc
   run/summary.cc
+  stack_symbols.cc
   views/diagnosis_json.cc
   views/diagnosis_text.cc
   views/events_json.cc
@@ -49,6 +56,7 @@ add_executable(uctrace-ctl
 )
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_reading uctrace_symbols CLI11::CLI11)
 target_link_libraries(uctrace-ctl PRIVATE uctrace_aging uctrace_cli_manual)
+target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_bundle)
 add_dependencies(uctrace-ctl uctrace uctraced)  # `run` starts them.
 set_property(SOURCE run/environment.cc PROPERTY COMPILE_DEFINITIONS
              UCTRACE_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")

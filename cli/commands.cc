@@ -13,6 +13,7 @@ std::vector<std::unique_ptr<Command>> AllCommands() {
   commands.push_back(MakePs());
   commands.push_back(MakeDump());
   commands.push_back(MakePrune());
+  commands.push_back(MakeBundle());
   return commands;
 }
 

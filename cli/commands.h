@@ -17,6 +17,7 @@ std::unique_ptr<Command> MakeStats();
 std::unique_ptr<Command> MakePs();
 std::unique_ptr<Command> MakeDump();
 std::unique_ptr<Command> MakePrune();
+std::unique_ptr<Command> MakeBundle();
 
 // In the order that --help shows.
 std::vector<std::unique_ptr<Command>> AllCommands();

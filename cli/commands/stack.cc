@@ -1,14 +1,12 @@
 #include "cli/views/stack.h"
 
-#include <set>
-
 #include "analysis/stack_groups.h"
 #include "cli/caveat_report.h"
 #include "cli/commands.h"
 #include "cli/filter_options.h"
 #include "cli/job_selection.h"
 #include "cli/job_summary.h"
-#include "symbols/resolver.h"
+#include "cli/stack_symbols.h"
 
 namespace uctrace::cli {
 namespace {
@@ -29,16 +27,7 @@ class Stack : public Command {
   void Declare(Options& options) override {
     selection_.Declare(options);
     DeclareProcessFilter(options, filter_);
-    const auto add_path = [this](const std::string& value) -> Status {
-      std::error_code error;
-      if (!exists(std::filesystem::status(value, error))) {
-        return Error{"'" + value + "': " + error.message()};
-      }
-      symbol_paths_.emplace_back(value);
-      return Ok{};
-    };
-    options.Repeated("--symbol-path", "DIR", add_path,
-                     "Also look here for binaries and debug files; repeatable");
+    DeclareSymbolPaths(options, symbol_paths_);
     DeclareFormat(options, format_);
   }
 
@@ -50,7 +39,7 @@ class Stack : public Command {
     const auto processes = ChooseProcesses(job, filter_);
     if (!processes) return Fail(processes.error());
     const StackGroups groups = analysis::GroupByStack(job, *processes);
-    const std::vector<std::string> symbol_notes = ResolveShown(job, groups);
+    const std::vector<std::string> symbol_notes = ResolveShown(job, groups, symbol_paths_);
     for (const std::string& note : symbol_notes) Note(note);
     if (format_ == Format::kJson) {
       WriteStacks(job, groups, symbol_notes, out);
@@ -62,19 +51,6 @@ class Stack : public Command {
   }
 
  private:
-  std::vector<std::string> ResolveShown(model::Job& job, const StackGroups& groups) const {
-    symbols::Resolver resolver(symbol_paths_);
-    std::set<std::string> notes;
-    const auto resolve = [&](model::Process& process) {
-      for (std::string& note : resolver.Resolve(process)) notes.insert(std::move(note));
-    };
-    for (const auto& group : groups) {
-      resolve(job.processes[group[0]]);
-      if (auto& earlier = job.earlier.at(group[0])) resolve(*earlier);
-    }
-    return {notes.begin(), notes.end()};
-  }
-
   JobSelection selection_;
   analysis::ProcessFilter filter_;
   std::vector<std::filesystem::path> symbol_paths_;

@@ -1,0 +1,108 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <set>
+
+#include "cli/bundle/contents.h"
+#include "store/layout.h"
+
+namespace uctrace::cli::bundle {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Anything else, such as a core file that was put there, may hold the application's data.
+bool IsOurFile(const std::string& name) {
+  const auto is_plain = [](char c) { return c > ' ' && c <= '~' && c != '\\'; };
+  return name == store::kManifestFile ||
+         ((name.starts_with("schedule_tracer_") || name.starts_with("stackcore_tracer_")) &&
+          (name.ends_with(".bin") || name.ends_with(".txt")) &&
+          std::ranges::all_of(name, is_plain));
+}
+
+// A dump that was moved or renamed gets names by which it is found again.
+fs::path PlaceOf(const store::DumpEntry& dump) {
+  const model::Process stand_in = {.loader_pid = dump.pid,
+                                   .loader_time = dump.start_time,
+                                   .dump = {.kind = dump.kind, .pid = dump.pid}};
+  std::string trace = dump.directory.parent_path().filename();
+  std::string event = dump.directory.filename();
+  if (!store::IsTraceDirectoryName(trace)) trace = store::TraceDirectoryName(stand_in);
+  if (!store::IsEventDirectoryName(event)) event = store::EventDirectoryName(stand_in, dump.time);
+  return fs::path(store::kTracesFolder) / trace / event;
+}
+
+// The file's owner must be the directory's, or a hard link could lead out of the dump.
+Result<os::ScopedFd> OpenInside(int directory, const std::string& name) {
+  if (!IsOurFile(name)) return Error{"uctrace did not write it"};
+  const os::ScopedFd place(openat(directory, name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  struct stat outer {};
+  struct stat inner {};
+  if (!place || fstat(directory, &outer) != 0 || fstat(place.get(), &inner) != 0) {
+    return os::SystemError("cannot open it");
+  }
+  if (!S_ISREG(inner.st_mode)) return Error{"it is not a regular file"};
+  if (inner.st_uid != outer.st_uid) return Error{"it is not the dump's owner's"};
+  os::ScopedFd file = os::Reopen(place.get(), O_RDONLY);
+  if (!file) return os::SystemError("cannot open it");
+  return file;
+}
+
+class Packer {
+ public:
+  explicit Packer(Archive& archive) : archive_(archive) {}
+
+  void Add(const store::DumpEntry& dump) {
+    const os::ScopedFd directory(
+        open(dump.directory.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    if (!directory) {
+      return LeaveOut(dump.directory, errno == ENOTDIR || errno == ELOOP
+                                          ? Error{"it is a symbolic link"}
+                                          : os::SystemError("cannot open it"));
+    }
+    std::set<std::string> names;
+    std::error_code error;
+    for (fs::directory_iterator entry(fmt::format("/proc/self/fd/{}", directory.get()), error), end;
+         entry != end; entry.increment(error)) {
+      names.insert(entry->path().filename());
+    }
+    if (error) return LeaveOut(dump.directory, {error.message()});
+    const fs::path place = PlaceOf(dump);
+    if (folders_.contains(place)) return LeaveOut(dump.directory, {"it is a second copy"});
+    fs::path folder;
+    for (const fs::path& step : place) {
+      if (folders_.insert(folder /= step).second) archive_.AddFolder(folder);
+    }
+    for (const std::string& name : names) {
+      const Result<os::ScopedFd> file = OpenInside(directory.get(), name);
+      file ? archive_.AddFile(place / name, file->get())
+           : LeaveOut(dump.directory / name, file.error());
+    }
+    ++packed_.dumps;
+  }
+
+  const Packed& packed() const { return packed_; }
+
+ private:
+  void LeaveOut(const fs::path& path, const Error& why) {
+    packed_.left_out.push_back(path.string() + ": " + why.message);
+  }
+
+  Archive& archive_;
+  std::set<fs::path> folders_;
+  Packed packed_;
+};
+
+}  // namespace
+
+Packed AddDumps(const store::JobEntry& job, Archive& archive) {
+  Packer packer(archive);
+  for (const store::DumpEntry& dump : job.dumps) {
+    if (!dump.live && !archive.failed()) packer.Add(dump);
+  }
+  return packer.packed();
+}
+
+}  // namespace uctrace::cli::bundle
