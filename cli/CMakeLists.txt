@@ -28,6 +28,13 @@ add_library(uctrace_cli_bundle OBJECT bundle/archive.cc bundle/dumps.cc bundle/t
 target_link_libraries(uctrace_cli_bundle PUBLIC uctrace_cli_reading PkgConfig::ARCHIVE)
 target_compile_options(uctrace_cli_bundle PRIVATE -Og)  # The time goes to compression.
 
+add_library(uctrace_cli_doctor OBJECT
+  commands/doctor.cc doctor/installation.cc doctor/machine.cc doctor/recording.cc
+  doctor/sample_job.cc doctor/sample_rank.cc doctor/settings.cc doctor/work_paths.cc)
+target_include_directories(uctrace_cli_doctor SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
+target_link_libraries(uctrace_cli_doctor PUBLIC uctrace_cli_live ${CMAKE_DL_LIBS})
+target_compile_options(uctrace_cli_doctor PRIVATE -Og)  # It only waits for others.
+
 add_executable(uctrace-ctl
   commands.cc
   commands/diagnose.cc
@@ -56,7 +63,7 @@ add_executable(uctrace-ctl
 )
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_reading uctrace_symbols CLI11::CLI11)
 target_link_libraries(uctrace-ctl PRIVATE uctrace_aging uctrace_cli_manual)
-target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_bundle)
+target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_bundle uctrace_cli_doctor)
 add_dependencies(uctrace-ctl uctrace uctraced)  # `run` starts them.
 set_property(SOURCE run/environment.cc PROPERTY COMPILE_DEFINITIONS
              UCTRACE_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")

@@ -14,6 +14,7 @@ std::vector<std::unique_ptr<Command>> AllCommands() {
   commands.push_back(MakeDump());
   commands.push_back(MakePrune());
   commands.push_back(MakeBundle());
+  commands.push_back(MakeDoctor());
   return commands;
 }
 

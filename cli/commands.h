@@ -18,6 +18,7 @@ std::unique_ptr<Command> MakePs();
 std::unique_ptr<Command> MakeDump();
 std::unique_ptr<Command> MakePrune();
 std::unique_ptr<Command> MakeBundle();
+std::unique_ptr<Command> MakeDoctor();
 
 // In the order that --help shows.
 std::vector<std::unique_ptr<Command>> AllCommands();

@@ -9,6 +9,7 @@
 #include <list>
 
 #include "cli/commands.h"
+#include "cli/doctor/sample_rank.h"
 #include "cli/manual/manual.h"
 
 namespace uctrace::cli {
@@ -159,6 +160,7 @@ int Main(Words words) {
     const Status written = WriteManual(words[1]);
     return written ? kAnswered : Fail(written.error());
   }
+  if (!words.empty() && words[0] == doctor::kSampleRankFlag) return doctor::RunSampleRank(words);
   Output out(STDOUT_FILENO);
   const int status = ParseAndRun(std::move(words), out);
   out.Flush();

@@ -52,7 +52,8 @@ Result<pid_t> Spawn(const Helper& helper) {
   posix_spawnattr_setsigdefault(&attributes, &all);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
 
-  const std::vector<std::string> environment = HelperEnvironment();
+  const std::vector<std::string> environment =
+      helper.variables.empty() ? HelperEnvironment() : helper.variables;
   pid_t child = 0;
   const int error =
       posix_spawn(&child, helper.executable.c_str(), &actions, &attributes,

@@ -17,6 +17,7 @@ struct Helper {
   std::vector<std::string> arguments;  // From argv[0].
   int passed = -1;                     // Becomes its kPassedFd.
   int errors = -1;                     // Becomes its standard error; -1 for /dev/null.
+  std::vector<std::string> variables;  // "NAME=VALUE". If there are any, its whole environment.
 };
 
 // The helper gets a session of its own and no other descriptor of ours. Of the environment it gets

@@ -7,6 +7,6 @@ add_executable(static_ucx programs/static_ucx.c)
 target_link_libraries(static_ucx PRIVATE :libucp.a :libuct.a :libucs.a :libucm.a m numa)
 target_link_options(static_ucx PRIVATE
                     LINKER:--undefined=ucp_global_init,--undefined=uct_init,--undefined=ucs_init)
-uctrace_test(real_job_test SOURCES bundle_test.cc real_job_test.cc
+uctrace_test(real_job_test SOURCES bundle_test.cc doctor_test.cc real_job_test.cc
              LIBRARIES uctrace_test_support)
 add_dependencies(real_job_test product inlined_crash static_ucx)
