@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <future>
 #include <map>
 
@@ -33,7 +34,8 @@ struct Visit {
   Place place;
   bool in_node_work_path = false;
   std::vector<Entry> entries;
-  std::vector<Entry*> evicted;  // By the node's rules.
+  std::vector<Entry*> evicted;  // By the node's rules, in this round.
+  bool refused = false;         // An eviction was not carried out.
   uint64_t dumps_of_other_hosts = 0;
   std::vector<std::string> problems;
 };
@@ -133,28 +135,30 @@ void HoldToUserQuota(const Request& request, Visit& visit) {
   }
 }
 
-void ChooseForNode(const Request& request, std::vector<Visit>& visits) {
+// Applies a rule to some of the jobs that are left in the node's work path. False if none must go.
+bool Choose(std::vector<Visit>& visits, bool only_removable,
+            const std::function<void(std::span<Job>)>& rule) {
   std::vector<Job> jobs;
   std::vector<std::pair<Visit*, Entry*>> sources;
   for (Visit& visit : visits) {
+    visit.evicted.clear();
     for (Entry& entry : visit.entries) {
-      if (!visit.in_node_work_path || entry.removed) continue;
+      const bool stuck = visit.refused || entry.job.spared || entry.job.cause != Cause::kKept;
+      if (!visit.in_node_work_path || entry.removed || (only_removable && stuck)) continue;
       jobs.push_back(entry.job);
       sources.emplace_back(&visit, &entry);
     }
   }
-  if (jobs.empty()) return;
-  ApplyNodeQuota(jobs, request.rules, Now());
-  if (struct statvfs disk{}; statvfs(request.node_work_path.c_str(), &disk) == 0) {
-    MakeRoom(jobs, request.rules, {disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize},
-             request.failure_waits);
-  }
+  rule(jobs);
+  bool any = false;
   for (size_t i = 0; i < jobs.size(); ++i) {
     const auto [visit, entry] = sources[i];
     if (std::exchange(entry->job.cause, jobs[i].cause) != jobs[i].cause && !entry->job.spared) {
       visit->evicted.push_back(entry);
+      any = true;
     }
   }
+  return any;
 }
 
 // A second keeper looks afresh, and leaves a job that has changed since the first one saw it.
@@ -169,7 +173,33 @@ void Evict(const Request& request, Visit& visit) {
   const wire::Account account = Call(request, order, visit);
   std::map<uint64_t, bool> removed;
   for (const wire::Job& told : account.jobs()) removed[told.fingerprint()] = told.removed();
-  for (Entry* entry : visit.evicted) entry->removed = removed[entry->fingerprint];
+  for (Entry* entry : visit.evicted) {
+    entry->removed = removed[entry->fingerprint];
+    visit.refused |= !entry->removed;
+  }
+}
+
+void HoldToNodeRules(const Request& request, std::vector<Visit>& visits) {
+  Disk disk;  // If it stays unknown, no room is made.
+  if (struct statvfs status{}; statvfs(request.node_work_path.c_str(), &status) == 0) {
+    disk = {status.f_blocks * status.f_frsize, status.f_bavail * status.f_frsize};
+  }
+  const auto make_room = [&](std::span<Job> jobs) {
+    MakeRoom(jobs, request.rules, disk, request.failure_waits);
+  };
+  Choose(visits, /*only_removable=*/false, [&](std::span<Job> jobs) {
+    ApplyNodeQuota(jobs, request.rules, Now());
+    make_room(jobs);
+  });
+  if (request.dry_run) return;
+  // So far a job that cannot go counts as gone, so that none goes in its place. But a failure that
+  // waits needs real room. The disk is not asked again: some show freed space only later.
+  do {
+    ForEach(visits, request, Evict);
+    for (const Visit& visit : visits) {
+      for (const Entry* entry : visit.evicted) disk.free += entry->removed ? entry->job.bytes : 0;
+    }
+  } while (request.failure_waits && Choose(visits, /*only_removable=*/true, make_room));
 }
 
 }  // namespace
@@ -197,8 +227,7 @@ Outcome Age(const Request& request) {
   Outcome outcome;
   std::vector<Visit> visits = PlanVisits(request, outcome.problems);
   ForEach(visits, request, HoldToUserQuota);
-  ChooseForNode(request, visits);
-  if (!request.dry_run) ForEach(visits, request, Evict);
+  if (!request.node_work_path.empty()) HoldToNodeRules(request, visits);
   for (Visit& visit : visits) {
     for (Entry& entry : visit.entries) {
       if (request.dry_run ? entry.job.spared : !entry.removed) entry.job.cause = Cause::kKept;
