@@ -157,7 +157,12 @@ void PrintOutcome(const aging::Outcome& outcome, bool dry_run, Output& out) {
     table.Print(out);
     out.Print("\n{} {}. ", dry_run ? "Would remove" : "Removed", TotalText(removed));
   }
-  out.Print("{} {}", dry_run ? "Would keep" : "Kept", TotalText(kept));
+  if (outcome.jobs.empty()) {
+    out.Write(outcome.dumps_of_other_hosts > 0 ? "No job of this node was found"
+                                               : "No job was found");
+  } else {
+    out.Print("{} {}", dry_run ? "Would keep" : "Kept", TotalText(kept));
+  }
   if (work_paths.size() == 1) out.Print(" in {}", model::Printable(work_paths.begin()->native()));
   if (work_paths.size() > 1) out.Print(" in {} work paths", work_paths.size());
   const auto failed = std::ranges::count_if(kept, &aging::Job::failed);
@@ -209,8 +214,9 @@ class Prune : public Command {
   }
 
   void Declare(Options& options) override {
-    options.Positional("PATH", IntoNonEmpty(path_),
-                       "A work path (default: yours, and what is yours in the node's)");
+    options.Positional(
+        "PATH", IntoNonEmpty(path_),
+        "A work path (default: yours, and your part of the service's; for root, all of it)");
     options.Flag("--dry-run", dry_run_, "Only say what would be removed");
     options.Flag("--all-nodes", all_nodes_, "Also the dumps that other nodes wrote");
     options.Value("--max-jobs", "N", Overriding(max_jobs_, config::ReadCount),
