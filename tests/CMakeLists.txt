@@ -11,6 +11,6 @@ function(uctrace_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 180)
 endfunction()
 
-foreach(folder support model recorder agent store symbols analysis daemon cli diagnose e2e bench)
+foreach(folder support model recorder agent store symbols analysis aging daemon cli diagnose e2e bench)
   add_subdirectory(${folder})
 endforeach()
