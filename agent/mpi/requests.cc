@@ -182,14 +182,11 @@ void MoveRequest(Request& request, Word handle) {
 }
 
 void WatchSend(Thread& thread, abi::RequestRow& row) {
-  if (thread.row->send_progress == SendProgress::kPending && thread.last_send != nullptr) {
-    recorder::Store(row.send_progress, SendProgress::kPending);
-    thread.last_send->watcher_call = &row.call;
-    thread.last_send->watcher = &row.send_progress;
-  }
-  // Read again: another thread's progress may have completed it meanwhile.
-  if (recorder::Load(thread.row->send_progress) == SendProgress::kDone) {
-    recorder::Store(row.send_progress, SendProgress::kDone);
+  const SendProgress progress = recorder::Load(thread.row->send_progress);
+  if (progress == SendProgress::kPending && thread.last_send != nullptr) {
+    ucp::Watch(*thread.last_send, row);
+  } else if (progress == SendProgress::kDone) {
+    recorder::Store(row.send_progress, progress);
   }
 }
 

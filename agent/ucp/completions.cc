@@ -66,7 +66,7 @@ void OnCompletion(AnyCallback callback, uintptr_t request, uintptr_t status, uin
   const Outcome outcome = kResults == Results::kTagInfo
                               ? OutcomeOf(result, reinterpret_cast<ucp_tag_recv_info_t*>(third))
                               : Outcome{result, 0, kResults == Results::kLength, false, third};
-  const bool tracked = Complete(reinterpret_cast<void*>(request), outcome);
+  const bool tracked = CompleteOrLeave(reinterpret_cast<void*>(request), outcome);
   Thread* thread = current_thread;
   if (thread == nullptr) return callback(request, status, third, fourth);
   {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <optional>
 
 #include "agent/core/handle_map.h"
 #include "agent/ucp/unsent_queue.h"
@@ -26,55 +27,129 @@ std::atomic<uint32_t>& OverlapsAt(uintptr_t buffer) {
 }
 
 void PlaceCursor(PendingOp& receive, uintptr_t address) {
-  if (by_cursor.Find(address) == nullptr && by_cursor.TryAdd(address, &receive)) {
-    receive.cursor = address;
-  } else {
-    receive.overlaps = true;
-    ++OverlapsAt(receive.buffer);
-  }
+  receive.cursor = address;
+  if (by_cursor.Find(address) == nullptr && by_cursor.TryAdd(address, &receive)) return;
+  receive.cursor = 0;
+  receive.overlaps = true;
+  ++OverlapsAt(receive.buffer);
 }
 
 void Forget(PendingOp& op) {
   if (op.cursor != 0) by_cursor.Erase(op.cursor, &op);
   if (op.overlaps) --OverlapsAt(op.buffer);
-  op.request = nullptr;
+  recorder::Store(op.request, nullptr);
   Thread* thread = current_thread;
   Pool<PendingOp>::GiveBack(op, thread == nullptr ? nullptr : &thread->pending_ops);
 }
+
+void Report(const PendingOp& op, SendProgress progress) {
+  SendProgress* watcher = __atomic_load_n(&op.watcher, __ATOMIC_ACQUIRE);
+  if (watcher != nullptr && recorder::Load(*recorder::Load(op.watcher_call)) == op.record.call) {
+    recorder::Store(*watcher, progress);
+  }
+}
+
+// Whether one thread may make progress while another is inside a UCP call.
+bool MayThreadsOverlap() {
+  return IsRecording() && (segment.header().thread_level == ThreadLevel::kMultiple ||
+                           segment.header().mpi_phase == MpiPhase::kNotStarted);
+}
+
+// The outcome of a request that was not tracked when its callback ran. It lies here for an
+// instant, so one place serves many requests.
+class Leftover {
+ public:
+  static Leftover& For(const void* request) {
+    static constinit std::array<Leftover, 251> places;
+    return places[KeyOf(request) % places.size()];
+  }
+
+  void Put(const void* request, const Outcome& outcome) {
+    if (key_.exchange(kBusy) == kBusy) return;
+    time_ = recorder::ReadTicks(segment.header().clock);
+    outcome_ = outcome;
+    key_ = KeyOf(request);
+  }
+
+  // One from before `since` is that of an earlier request at the same address.
+  std::optional<Outcome> Take(const void* request, uint64_t since) {
+    uint64_t key = KeyOf(request);
+    if (key_ != key || !key_.compare_exchange_strong(key, kBusy)) return std::nullopt;
+    const auto taken = time_ >= since ? std::optional(outcome_) : std::nullopt;
+    key_.store(0, std::memory_order_release);
+    return taken;
+  }
+
+ private:
+  static constexpr uint64_t kBusy = 1;
+
+  std::atomic<uint64_t> key_{0};
+  uint64_t time_ = 0;
+  Outcome outcome_;
+};
 
 }  // namespace
 
 void SetRequestSize(size_t bytes) { request_size = bytes; }
 
-PendingOp* Track(Thread& thread, void* request, const abi::Record& record, const void* buffer,
-                 const abi::UcpEndpointRow* endpoint, bool issued) {
+void Track(Thread& thread, const abi::Record& record, const Begun& begun) {
+  const OpKind kind = kOps[record.op].kind;
+  abi::ThreadRow& row = *thread.row;
   PendingOp* op = thread.pending_ops.TryTake();
   if (op == nullptr && allocated < kMostPending) {
     ++allocated;
     op = TryNew<PendingOp>();
   }
   if (op == nullptr) {
-    segment.CountDrop(Drop::kCompletions);
-    return nullptr;
+    if (kind == OpKind::kSend) recorder::Store(row.send_progress, SendProgress::kUnknown);
+    return segment.CountDrop(Drop::kCompletions);
   }
-  *op = {record, request, reinterpret_cast<uintptr_t>(buffer), 0, endpoint, issued};
-  op->pool = &thread.pending_ops;
   // A request in the caller's own memory may have been used before without being looked at.
-  const auto [stored, stale] = by_request.Insert(KeyOf(request), op);
-  if (stale != nullptr) Forget(*stale);
-  if (!stored) {
-    segment.CountDrop(Drop::kCompletions);
-    Forget(*op);
-    return nullptr;
+  if (PendingOp* stale = by_request.Erase(KeyOf(begun.request))) {
+    Report(*stale, SendProgress::kUnknown);
+    Forget(*stale);
   }
-  const OpKind kind = kOps[record.op].kind;
-  if (kind == OpKind::kReceive && buffer != nullptr && record.bytes != 0) {
+  *op = {.record = record,
+         .request = begun.request,
+         .buffer = reinterpret_cast<uintptr_t>(begun.buffer),
+         .endpoint = begun.endpoint,
+         .issued = begun.issued,
+         .has_callback = begun.has_callback,
+         .pool = &thread.pending_ops};
+  if (kind == OpKind::kReceive && begun.buffer != nullptr && record.bytes != 0) {
     PlaceCursor(*op, op->buffer);
-  } else if (kind == OpKind::kSend && !issued) {
-    if (thread.unsent == nullptr) thread.unsent = TryNew<UnsentQueue>();
-    if (thread.unsent != nullptr) thread.unsent->Push(*op);
+  } else if (kind == OpKind::kSend) {
+    recorder::Store(row.send_progress, SendProgress::kPending);
+    op->watcher_call = &row.call.call;
+    op->watcher = &row.send_progress;
+    thread.last_send = op;
+    if (!begun.issued && thread.unsent == nullptr) thread.unsent = TryNew<UnsentQueue>();
+    if (!begun.issued && thread.unsent != nullptr) thread.unsent->Push(*op);
   }
-  return op;
+  // Last, since from here on it belongs to whichever thread sees it end.
+  if (!by_request.TryAdd(KeyOf(begun.request), op)) {
+    Report(*op, SendProgress::kUnknown);
+    Forget(*op);
+    return segment.CountDrop(Drop::kCompletions);
+  }
+  if (!begun.has_callback || !MayThreadsOverlap()) return;
+  std::atomic_thread_fence(std::memory_order_seq_cst);  // Pairs with that in CompleteOrLeave.
+  if (const auto left = Leftover::For(begun.request).Take(begun.request, record.time)) {
+    Complete(begun.request, *left);
+  }
+}
+
+void Watch(PendingOp& send, abi::RequestRow& row) {
+  recorder::Store(row.send_progress, SendProgress::kPending);
+  recorder::Store(send.watcher_call, &row.call);
+  recorder::Publish(send.watcher, &row.send_progress);
+  if (!MayThreadsOverlap()) return;
+  // A thread that has read the old watcher has stopped tracking the send before that.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  void* request = recorder::Load(send.request);
+  if (request == nullptr || FindPending(request) != &send) {
+    recorder::Store(row.send_progress, SendProgress::kDone);
+  }
 }
 
 PendingOp* FindPending(void* request) { return by_request.Find(KeyOf(request)); }
@@ -89,14 +164,24 @@ bool Complete(void* request, const Outcome& outcome) {
       record.bytes = outcome.has_bytes ? outcome.bytes : kUnknownBytes;
       if (outcome.has_tag) record.ucx.address = outcome.tag;
     });
-    if (op->watcher != nullptr && *op->watcher_call == op->record.call) {
-      const bool seen = (outcome.flags & kFlagReleased) == 0;
-      recorder::Store(*op->watcher, seen ? SendProgress::kDone : SendProgress::kUnknown);
-    }
   }
+  Report(*op, (outcome.flags & kFlagReleased) == 0 ? SendProgress::kDone : SendProgress::kUnknown);
   Forget(*op);
   return true;
 }
+
+bool CompleteOrLeave(void* request, const Outcome& outcome) {
+  if (Complete(request, outcome)) return true;
+  if (!MayThreadsOverlap()) return false;
+  // Either Track finds the outcome, or the second try finds what Track has added.
+  Leftover::For(request).Put(request, outcome);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (!Complete(request, outcome)) return false;
+  DiscardLeft(request);
+  return true;
+}
+
+void DiscardLeft(void* request) { Leftover::For(request).Take(request, 0); }
 
 PendingOp* FindByInnerPointer(const void* pointer) {
   if (pointer == nullptr) return nullptr;

@@ -19,6 +19,7 @@ struct PendingOp {
   bool has_callback = false;  // The agent will hear of its completion.
   bool settling = false;      // The agent is asking UCP how it ended.
   // A send: where MPI's row shows its progress, for as long as `*watcher_call` is record.call.
+  // Once it is tracked, only Watch may change them.
   SendProgress* watcher = nullptr;
   const uint32_t* watcher_call = nullptr;
   Pool<PendingOp>* pool = nullptr;
@@ -28,9 +29,20 @@ struct PendingOp {
 // The bytes of UCP's own part of a request, which lies just below the pointer that users get.
 void SetRequestSize(size_t bytes);
 
-// Null if there is no room. `issued` says whether a transport has taken any of it.
-PendingOp* Track(Thread& thread, void* request, const abi::Record& record, const void* buffer,
-                 const abi::UcpEndpointRow* endpoint, bool issued);
+// An operation whose call has just returned a request.
+struct Begun {
+  void* request;
+  const void* buffer;
+  const abi::UcpEndpointRow* endpoint;
+  bool issued;
+  bool has_callback;
+};
+
+// Follows it, and a send also in the thread's row. Another thread may end it at any moment.
+void Track(Thread& thread, const abi::Record& record, const Begun& begun);
+
+// Shows the progress of the thread's last send in this row instead.
+void Watch(PendingOp& send, abi::RequestRow& row);
 
 PendingOp* FindPending(void* request);
 
@@ -45,6 +57,13 @@ struct Outcome {
 
 // Records the completion. False if the request is not tracked.
 bool Complete(void* request, const Outcome& outcome);
+
+// The same for a callback, which may run before another thread's call has returned the request.
+// The outcome is then left for that thread's Track.
+bool CompleteOrLeave(void* request, const Outcome& outcome);
+
+// For a call whose own thread has heard of the completion, and which therefore tracks nothing.
+void DiscardLeft(void* request);
 
 // Each of these answers only if the evidence admits one operation, and else returns null.
 

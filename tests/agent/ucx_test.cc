@@ -172,6 +172,33 @@ TEST_F(WithoutMpi, OldFormsKeepTheirCallbacksAndAnEndpointErrorIsNoted) {
   EXPECT_EQ(job[0].failures.at(0).code, error.status);
 }
 
+Recording RecordOwnUcp(const std::string& mode) {
+  const std::string library = Compile({"gcc"}, "slow_return.c", {"-shared", "-fPIC"});
+  const std::string program =
+      Compile({"gcc"}, "own_ucp.c", {"-Wno-deprecated-declarations", library, "-lucp"});
+  return Collect(RunCommand(Preloaded({program, mode}, {"UCX_TLS=tcp"})));
+}
+
+TEST_F(WithoutMpi, ARequestThatAnotherThreadEndsBeforeItsCallReturnsIsCompletedOnce) {
+  const Recording job = RecordOwnUcp("overtaken");
+  ASSERT_TRUE(job.outcome.ok()) << job.outcome;
+  const Event end = Only(job[0], "ucp_tag_recv_nbx", kFlagCompletion);
+  EXPECT_THAT(std::tie(end.status, end.bytes, end.address), FieldsAre(0, 5, 77));
+  EXPECT_EQ(SiteText(job[0], end.site), Marked("own_ucp.c", "receive"));
+}
+
+TEST_F(WithoutMpi, EachFormOfFlushIsRecordedOnceAndFollowedToItsEnd) {
+  const Recording job = RecordOwnUcp("flushes");
+  ASSERT_TRUE(job.outcome.ok()) << job.outcome;
+  for (const char* name : {"ucp_ep_flush", "ucp_ep_flush_nb", "ucp_ep_flush_nbx",
+                           "ucp_worker_flush", "ucp_worker_flush_nb", "ucp_worker_flush_nbx"}) {
+    const size_t ends = Only(job[0], name).Has(kFlagInProgress) ? 1 : 0;
+    EXPECT_EQ(Events(job[0], name, kFlagCompletion).size(), ends) << name;
+  }
+  EXPECT_EQ(SiteText(job[0], Only(job[0], "ucp_ep_flush_nbx", kFlagCompletion).site),
+            Marked("own_ucp.c", "flush"));
+}
+
 // No transport that runs without an adapter offloads tags.
 TEST_F(WithoutMpi, TagOffloadIsRecordedAgainstATestDouble) {
   const std::string library = Compile({"gcc"}, "offload_double.c", {"-shared", "-fPIC"});
