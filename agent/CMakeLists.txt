@@ -23,6 +23,7 @@ add_library(
   core/process_facts.cc
   core/recording.cc
   core/sanitizer.cc
+  core/settings.cc
   core/shortcut.cc
   core/symbols.cc
   core/thread.cc

@@ -9,10 +9,10 @@
 #include <bit>
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
 #include "agent/core/recording.h"
+#include "agent/core/settings.h"
 #include "recorder/registration.h"
 #include "recorder/scoped_lock.h"
 
@@ -97,8 +97,7 @@ bool TryRegister() {
 
 void RegisterWithDaemon() {
   const recorder::ScopedLock lock(mutex);
-  const char* path = getenv("UCTRACE_SOCKET");
-  snprintf(socket_path, sizeof socket_path, "%s", path && *path ? path : abi::kDefaultSocket);
+  snprintf(socket_path, sizeof socket_path, "%s", SocketPath());
   TryRegister();
 }
 

@@ -16,6 +16,7 @@
 #include "agent/core/modules.h"
 #include "agent/core/ops.h"
 #include "agent/core/process_facts.h"
+#include "agent/core/settings.h"
 #include "agent/core/thread.h"
 #include "agent/core/thread_start.h"
 #include "agent/crash/crash.h"
@@ -57,14 +58,13 @@ pid_t recorded_pid = 0;
 }
 
 bool IsSwitchedOn(const char* variable) {
-  const char* text = getenv(variable);
-  return text != nullptr && recorder::ParseSwitch(text).value_or(false);
+  return recorder::ParseSwitch(SettingOf(variable)).value_or(false);
 }
 
 // Null if it is set and not valid.
 std::optional<uint64_t> TryRead(const recorder::SizeSetting& setting) {
-  const char* text = getenv(setting.variable);
-  if (text == nullptr || *text == '\0') return setting.otherwise;
+  const char* text = SettingOf(setting.variable);
+  if (*text == '\0') return setting.otherwise;
   const std::optional<uint64_t> size = recorder::ParseSize(text);
   return size && *size >= setting.least && *size <= setting.most ? size : std::nullopt;
 }
@@ -75,7 +75,7 @@ void WarnIfInvalid(const recorder::SizeSetting& setting) {
   char text[256];
   snprintf(key, sizeof key, "%s%s", fact::kWarningPrefix, setting.variable);
   snprintf(text, sizeof text, "%s='%.64s' is not a size from %s; the default was used",
-           setting.variable, getenv(setting.variable), setting.range);
+           setting.variable, SettingOf(setting.variable), setting.range);
   SetFact(key, text);
   Log("%s", text);
 }
@@ -122,6 +122,7 @@ int CreateSegment() {
 }
 
 bool TryStart() {
+  LoadNodeSettings();
   if (IsSwitchedOn("UCTRACE_DISABLE")) {
     Log("not recording: UCTRACE_DISABLE is set");
     return false;

@@ -4,10 +4,10 @@
 
 #include <charconv>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
 #include "agent/core/call_stacks.h"
+#include "agent/core/settings.h"
 #include "agent/mpi/python.h"
 #include "recorder/scoped_lock.h"
 
@@ -37,8 +37,8 @@ uintptr_t SiteInPython(Thread& thread, Op op) {
 }
 
 void ReadDepth() {
-  const char* text = getenv("UCTRACE_BACKTRACE");
-  if (text == nullptr || *text == '\0') return;
+  const char* text = SettingOf("UCTRACE_BACKTRACE");
+  if (*text == '\0') return;
   const char* end = text + strlen(text);
   const auto [stop, error] = std::from_chars(text, end, depth);
   if (error == std::errc() && stop == end && depth <= abi::kMaxCallers) return;

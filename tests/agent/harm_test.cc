@@ -1,5 +1,7 @@
 // Each test runs a program with and without the agent, and compares what it prints and how it ends.
 #include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <csignal>
 
@@ -218,6 +220,85 @@ TEST_P(Harm, SharedMemoryThatIsTinyFullOrReadOnly) {
   EXPECT_THAT(Compare(1, command, "sum 1", NoSharedMemory()).job.processes, IsEmpty());
   remount(MS_RDONLY, "");
   EXPECT_THAT(Compare(1, command, "sum 1", NoSharedMemory()).job.processes, IsEmpty());
+}
+
+// The defaults that a node's daemon publishes beside its socket.
+class NodeSettings : public IsolatedTest {
+ protected:
+  void SetUp() override { program_ = Compile(AllStacks().front().c, "habits.c"); }
+
+  std::filesystem::path File() const { return scratch() / "node.sock.settings"; }
+  std::string Socket() const { return "UCTRACE_SOCKET=" + (scratch() / "node.sock").string(); }
+
+  Outcome Launch(const Argv& settings) const {
+    return RunCommand(
+        OpenMpi().Launch(1, Preloaded({program_, "exchange"}, Concat({{Socket()}, settings}))));
+  }
+
+  Recording Job(const Argv& settings = {}) const {
+    Recording job = Collect(Launch(settings));
+    EXPECT_TRUE(job.outcome.ok()) << job.outcome;
+    EXPECT_THAT(job.outcome.out, HasSubstr("sum 1"));
+    return job;
+  }
+
+ private:
+  std::string program_;
+};
+
+TEST_F(NodeSettings, ApplyUnlessTheEnvironmentSetsThem) {
+  WriteFile(File(), "UCTRACE_DISABLE=1\nUCTRACE_LOG=1\n");
+  const Recording disabled = Job();
+  EXPECT_THAT(disabled.job.processes, IsEmpty());
+  EXPECT_THAT(disabled.outcome.err, HasSubstr("not recording"));
+  const Recording enabled = Job({"UCTRACE_DISABLE=0", "UCTRACE_LOG=0"});
+  EXPECT_EQ(enabled.job.processes.size(), 1);
+  EXPECT_EQ(enabled.outcome.err, "");
+  EXPECT_EQ(RunCommand(Preloaded({"true"}, {Socket()})).err, "") << "it starts neither MPI nor UCX";
+}
+
+TEST_F(NodeSettings, SizeTheSegment) {
+  WriteFile(File(), "UCTRACE_BUFFER_SIZE=16777216");
+  const auto bytes = [&](const Argv& settings) {
+    const Outcome outcome = Launch(settings);
+    struct stat file {};
+    Check(stat(Segments().at(0).c_str(), &file), "stat");
+    Collect(outcome);
+    return file.st_blocks * 512;
+  };
+  EXPECT_GT(bytes({}), 16 << 20);
+  EXPECT_LT(bytes({"UCTRACE_BUFFER_SIZE=64K"}), 2 << 20);
+}
+
+TEST_F(NodeSettings, NonsenseIsNamedOrPassedOver) {
+  using std::string_literals::operator""s;
+  WriteFile(File(),
+            "=\n\0\xff%n\nUCTRACE_DISABLED=1\nUCTRACE_TABLE_SIZE=-1\nUCTRACE_BACKTRACE=%s\n"
+            "UCTRACE_DISABLE"s);
+  const Recording job = Job();
+  for (const std::string name : {"UCTRACE_TABLE_SIZE", "UCTRACE_BACKTRACE"}) {
+    EXPECT_THAT(job[0].Fact(fact::kWarningPrefix + name), StartsWith(name + "="));
+  }
+}
+
+TEST_F(NodeSettings, OnlyASmallRegularFileCounts) {
+  const auto expect_ignored = [&] {
+    EXPECT_EQ(Job().job.processes.size(), 1);
+    std::filesystem::remove(File());
+  };
+  WriteFile(File(), "UCTRACE_DISABLE=1" + std::string(5000, '\n'));
+  expect_ignored();
+  Check(mkfifo(File().c_str(), 0600), "mkfifo");
+  expect_ignored();
+  WriteFile("elsewhere", "UCTRACE_DISABLE=1\n");
+  std::filesystem::create_symlink(std::filesystem::absolute("elsewhere"), File());
+  expect_ignored();
+}
+
+TEST_F(NodeSettings, AnotherUsersFileDoesNotCount) {
+  WriteFile(File(), "UCTRACE_DISABLE=1\n");
+  if (chown(File().c_str(), 4242, 4242) != 0) GTEST_SKIP() << "there is only one user here";
+  EXPECT_EQ(Job().job.processes.size(), 1);
 }
 
 }  // namespace
