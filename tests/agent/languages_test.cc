@@ -60,7 +60,9 @@ TEST_P(Languages, FortranWithTheModule) { RecordFortran("90"); }
 TEST_P(Languages, Fortran2008) { RecordFortran("2008"); }
 
 TEST_P(Languages, Python) {
-  if (stack().python.empty()) GTEST_SKIP() << "no mpi4py is installed for this stack";
+  if (!std::filesystem::exists(stack().python)) {
+    GTEST_SKIP() << "no mpi4py is installed for this stack";
+  }
   const std::string form = stack().IsOpenMpi() ? "" : "_c";
   const Recording job =
       RecordRing({stack().python, SourcePath("ring.py")}, "MPI_Init_thread", form);

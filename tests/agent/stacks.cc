@@ -17,7 +17,7 @@ Stack Newer(const std::string& name, Argv launcher, const std::string& mpi_versi
   return {{name, launcher},
           {"env", "OMPI_CC=gcc", "MPICH_CC=gcc", root + "/bin/mpicc", rpath},
           {"env", "OMPI_FC=" + gfortran, "MPICH_FC=" + gfortran, root + "/bin/mpifort", rpath},
-          is_mpich ? root + "/bin/python" : "",
+          root + "/bin/python",
           mpi_version,
           "1.22"};
 }
