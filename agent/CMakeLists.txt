@@ -37,6 +37,7 @@ add_library(
   mpi/collectives.cc
   mpi/comms.cc
   mpi/completion.cc
+  mpi/epochs.cc
   mpi/errors.cc
   mpi/fortran.cc
   mpi/handles.cc

@@ -42,6 +42,7 @@ target_sources(uctrace_analysis PRIVATE
   state/comms.cc
   state/disagreements.cc
   state/ends.cc
+  state/epochs.cc
   state/frames.cc
   state/group_nodes.cc
   state/mail.cc

@@ -126,13 +126,6 @@ abi::CollectiveSiteRow* CountAtSite(ThreadState& state, const abi::CollectiveSig
   return row;
 }
 
-// Names the communicator, window or file in the record.
-Comm* NoteComm(Call& call, const Invocation& invocation) {
-  Comm* on = CommOf(invocation);
-  if (on != nullptr) call.record().mpi.comm = on->row->comm;
-  return on;
-}
-
 void TrackIfNonblocking(Call& call, const Invocation& invocation) {
   if (invocation.Is(kTraitNonblocking)) {
     TrackRequest(call, library.HandleAt(invocation[request]), call.record().mpi.extra, nullptr);
@@ -224,19 +217,6 @@ int Access(Thread& thread, const Invocation& invocation) {
   if (invocation.Has(datatype)) record.bytes = ArgumentBytes(invocation, count, datatype);
   if (invocation.Has(op)) record.mpi.reduction = library.ReductionOf(invocation[op]);
   return Run(call, invocation, [&] { TrackIfNonblocking(call, invocation); });
-}
-
-int TestEpoch(Thread& thread, const Invocation& invocation) {
-  Call call(thread, invocation.op, invocation.return_address);
-  NoteComm(call, invocation);
-  call.EnterPoll(invocation.arguments);
-  const int result = invocation.Forward();
-  if (result == 0 && *PointerOf<int>(invocation[flag]) == 0) {
-    call.LeaveFruitless();
-  } else if (call.ReturnFromPoll()) {
-    Leave(call, result);
-  }
-  return result;
 }
 
 }  // namespace uctrace::agent::mpi

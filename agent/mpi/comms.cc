@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "agent/core/handle_map.h"
 #include "agent/mpi/handles.h"
@@ -27,6 +28,7 @@ uint32_t last_number = kSelfComm;
 Comm* oldest_freed = nullptr;
 Comm* newest_freed = nullptr;
 uint32_t freed_count = 0;
+std::atomic<uint32_t> epoch_series{0};
 
 // For communicators that are not made by all members of a parent: how many like it came before.
 uint64_t CountRepeat(uint64_t key) {
@@ -183,6 +185,9 @@ void AdoptResult(const Invocation& invocation, Comm* parent, uint32_t site) {
 }
 
 void Retire(Comm& comm) {
+  for (Comm* series : {comm.exposure.newest, comm.access.newest}) {
+    for (; series != nullptr; --epoch_series) Retire(*std::exchange(series, series->older_series));
+  }
   CountRelease(comm.site);
   const recorder::ScopedLock lock(mutex);
   recorder::Store(comm.row->flags, comm.row->flags | abi::kCommFreed);
@@ -199,6 +204,21 @@ Comm* AddSeries(Comm& parent, const char* name) {
   if (series != nullptr) SetName(*series, name);
   return series;
 }
+
+Comm* AddEpochs(const Comm& window, const char* name, const Members& group) {
+  Comm* series = Add(
+      0, {.kind = HandleKind::kWindow, .flags = abi::kCommNoIdentity, .parent = window.row->comm},
+      group, nullptr);
+  if (series == nullptr) {
+    segment.CountDrop(Drop::kCommunicators);
+    return nullptr;
+  }
+  ++epoch_series;
+  SetName(*series, name);
+  return series;
+}
+
+bool HasRoomForEpochs() { return epoch_series < ScaledCap(kCommCap) / 4; }
 
 void ForgetFreed(const Invocation& invocation) {
   const Word handle = FreedHandle(invocation);

@@ -10,6 +10,15 @@
 
 namespace uctrace::agent::mpi {
 
+struct Comm;
+
+// A window's epochs of one side: see model/epochs.h.
+struct EpochSide {
+  Comm* newest = nullptr;  // Of its series, one for each group.
+  Comm* open = nullptr;
+  uint32_t groups = 0;
+};
+
 // MPI has its collectives called one at a time, so the row has one writer. The object is never
 // freed, but some time after its handle was, it serves another.
 struct Comm {
@@ -20,6 +29,9 @@ struct Comm {
   abi::HandleSiteRow* site = nullptr;
   Comm* next_freed = nullptr;
   abi::CollectiveSignature repeated{};  // Of a series.
+  EpochSide exposure;
+  EpochSide access;
+  Comm* older_series = nullptr;  // Of the same window and side.
 
   bool is_inter() const { return (row->flags & abi::kCommInter) != 0; }
 };
@@ -33,6 +45,13 @@ Comm* FindComm(Word handle);
 // The communicator, window or file that the call is on; null if none or unknown.
 Comm* CommOf(const Invocation& invocation);
 
+// The same, and names it in the call's record.
+inline Comm* NoteComm(Call& call, const Invocation& invocation) {
+  Comm* on = CommOf(invocation);
+  if (on != nullptr) call.record().mpi.comm = on->row->comm;
+  return on;
+}
+
 // MPI_COMM_WORLD and MPI_COMM_SELF.
 void AddPredefinedComms(int32_t world_size);
 
@@ -44,6 +63,13 @@ void ForgetFreed(const Invocation& invocation);
 
 // The starts of one persistent collective. It has no handle. Null if there is no room.
 Comm* AddSeries(Comm& parent, const char* name);
+
+// The series of a window's epochs with one group. It ends with the window. Null if there is no
+// room.
+Comm* AddEpochs(const Comm& window, const char* name, const Members& group);
+
+// Whether such series still leave most of the table to communicators.
+bool HasRoomForEpochs();
 
 // Counts a start, and returns its number in the series.
 uint64_t CountRepetition(Comm& series, const abi::Record& start);

@@ -11,7 +11,8 @@ using Handler = int(Thread& thread, const Invocation& invocation);
 Handler Init, Finalize, Abort, Other;                                         // lifecycle.cc
 Handler MakePersistent, MakePartitioned, SendReceive, Probe, ReceiveMatched;  // point_to_point.cc
 Handler Start, Wait, Inspect, Cancel, FreeRequest;                            // completion.cc
-Handler Collective, MakeComm, NameComm, FreeComm, Access, TestEpoch;          // collectives.cc
+Handler Collective, MakeComm, NameComm, FreeComm, Access;                     // collectives.cc
+Handler OpenEpoch, CloseEpoch;                                                // epochs.cc
 Handler MakeHandle, FreeHandle;                                               // handles.cc
 
 // For a thread's first MPI call. Null if the call is only to be forwarded.

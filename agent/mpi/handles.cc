@@ -18,6 +18,8 @@ struct LiveHandle {
   uint32_t references = 1;             // MPI_Comm_group returns one handle again and again.
   std::atomic<uint64_t> size{kUnknownBytes};
   char name[32] = {};
+  bool is_group = false;
+  std::atomic<const Members*> members{nullptr};  // Of a group, once they were needed.
 };
 
 pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -58,7 +60,10 @@ void NoteCreation(Word handle, HandleKind kind, uint32_t site) {
     return;
   }
   if (known != nullptr) Forget(handle);
-  if (LiveHandle* added = TryAdd(handle)) added->site = CountCreation(site, kind);
+  if (LiveHandle* added = TryAdd(handle)) {
+    added->site = CountCreation(site, kind);
+    added->is_group = kind == HandleKind::kGroup;
+  }
 }
 
 }  // namespace
@@ -87,6 +92,14 @@ uint64_t TypeSize(Word datatype) {
 const char* KnownTypeName(Word datatype) {
   const LiveHandle* known = live.Find(library.Handle(datatype));
   return known == nullptr ? "" : known->name;
+}
+
+const Members& MembersOfGroup(Word group) {
+  LiveHandle* known = live.Find(group);
+  // Asking about what is no group would raise an error, before the application's call has.
+  if (known == nullptr || !known->is_group) return kUnknownMembers;
+  if (known->members == nullptr) known->members = &QueryGroup(group);
+  return *known->members;
 }
 
 abi::HandleSiteRow* CountCreation(uint32_t site, HandleKind kind) {

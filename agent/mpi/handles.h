@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "agent/mpi/library.h"
+#include "agent/mpi/members.h"
 #include "recorder/abi.h"
 
 namespace uctrace::agent::mpi {
@@ -18,6 +19,9 @@ constexpr uint64_t BytesOf(int64_t count, uint64_t type_size) {
 
 // Empty unless TypeSize has met it and it has a name.
 const char* KnownTypeName(Word datatype);
+
+// kUnknownMembers unless the agent saw the group made. It may ask MPI, as TypeSize does.
+const Members& MembersOfGroup(Word group);
 
 // Counts a new handle. The row may be null.
 abi::HandleSiteRow* CountCreation(uint32_t site, HandleKind kind);

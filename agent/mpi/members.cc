@@ -94,20 +94,22 @@ const Members& WorldMembers(int32_t size) {
   return Intern({&all, 1});
 }
 
+const Members& QueryGroup(Word group) {
+  Word world = 0;  // Zeroed, since MPICH writes only the low half.
+  if (!TryGetWorldGroup(world)) return kUnknownMembers;
+  const Members& members = Translate(group, world);
+  library.group_free(&world);
+  return members;
+}
+
 const Members& QueryMembers(Word comm, bool remote) {
-  // Zeroed, since MPICH writes only the low half.
   Word group = 0;
-  Word world = 0;
   if ((remote ? library.comm_remote_group : library.comm_group)(comm, &group) != 0) {
     return kUnknownMembers;
   }
-  const Members* members = &kUnknownMembers;
-  if (TryGetWorldGroup(world)) {
-    members = &Translate(group, world);
-    library.group_free(&world);
-  }
+  const Members& members = QueryGroup(group);
   library.group_free(&group);
-  return *members;
+  return members;
 }
 
 }  // namespace uctrace::agent::mpi

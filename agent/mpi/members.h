@@ -27,7 +27,8 @@ inline constexpr Members kUnknownMembers;
 
 const Members& WorldMembers(int32_t size);
 
-// Asks MPI, which needs no traffic for it.
+// These ask MPI, which needs no traffic for it.
+const Members& QueryGroup(Word group);
 const Members& QueryMembers(Word comm, bool remote);
 
 }  // namespace uctrace::agent::mpi

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 
+#include "analysis/names.h"
 #include "model/text.h"
 
 namespace uctrace::analysis {
@@ -26,7 +28,7 @@ Certainty OfUnmatchedSend(const model::Op& op, const Operation& send) {
   return send.progress == SendProgress::kPending ? Certainty::kLasting : Certainty::kPossible;
 }
 
-// These wait for other processes, but the tables do not say for which.
+// These wait for other processes, but the tables may not say for which.
 bool WaitsForSomeMember(std::string_view name) {
   constexpr std::array kNames = {"MPI_Win_wait", "MPI_Win_test",     "MPI_Win_start",
                                  "MPI_Win_lock", "MPI_Win_lock_all", "MPI_Comm_create_group"};
@@ -44,6 +46,7 @@ NeedFinder::NeedFinder(const model::Job& job, const Roster& roster, const CommIn
       activities_(activities),
       graph_(graph),
       groups_(job, activities, graph),
+      epochs_(job, roster, comms),
       unknown_(graph.Add(Gate::kAll, {})) {}
 
 Need NeedFinder::NeedOf(ProcessIndex process, const Operation& operation) {
@@ -55,6 +58,9 @@ Need NeedFinder::NeedOf(ProcessIndex process, const Operation& operation) {
     case OpKind::kCollective:
       return OfCollective(process, operation);
     default:
+      if (const std::optional<Partners> partners = epochs_.PartnersOf(process, operation)) {
+        return OfEpoch(operation, *partners);
+      }
       return OfOther(process, operation);
   }
 }
@@ -141,6 +147,24 @@ Need NeedFinder::OfCollective(ProcessIndex process, const Operation& call) {
   Node node = lacks_progress ? graph_.Add(Gate::kAny, {laggards->any, *absentee}) : laggards->any;
   if (!complete) node = unknown_;
   return {call, Certainty::kPossible, node, laggards->name};
+}
+
+Need NeedFinder::OfEpoch(const Operation& call, const Partners& partners) {
+  const auto need = [&](Certainty certainty, Gate gate, const std::vector<ProcessIndex>& whom) {
+    return Need{call, certainty, graph_.Add(gate, {whom.begin(), whom.end()}),
+                GroupPhrase(job_, whom)};
+  };
+  if (partners.are_origins && !partners.missing.empty()) {
+    return need(Certainty::kLasting, Gate::kAll, partners.missing);
+  }
+  // Which call of an access epoch waits for which target is up to the library, and so is the
+  // order in which MPI_Win_complete tells them. Beyond that, a partner only has to make progress.
+  std::vector<ProcessIndex> whom = partners.are_origins ? partners.closing : partners.missing;
+  if (whom.empty()) {
+    std::ranges::copy_if(partners.committed, std::back_inserter(whom),
+                         [&](ProcessIndex partner) { return activities_[partner].IsAway(); });
+  }
+  return whom.empty() ? Need{call} : need(Certainty::kPossible, Gate::kAny, whom);
 }
 
 Need NeedFinder::OfOther(ProcessIndex process, const Operation& call) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/state/epochs.h"
 #include "analysis/state/group_nodes.h"
 #include "analysis/state/mail.h"
 
@@ -36,6 +37,7 @@ class NeedFinder {
  private:
   Need OfMessage(ProcessIndex process, const Operation& message);
   Need OfCollective(ProcessIndex process, const Operation& call);
+  Need OfEpoch(const Operation& call, const Partners& partners);
   Need OfOther(ProcessIndex process, const Operation& call);
   Need OfProgress(const Operation& operation, Certainty certainty) const;
   Node PeerNode(ProcessIndex process, const Operation& message);
@@ -47,6 +49,7 @@ class NeedFinder {
   const std::vector<Activity>& activities_;
   WaitGraph& graph_;
   GroupNodes groups_;
+  Epochs epochs_;
   Node unknown_;  // Ranks of which there is no record. They may release anyone.
 };
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "model/epochs.h"
 #include "model/text.h"
 #include "tests/agent/recording.h"
 
@@ -83,7 +84,8 @@ TEST_P(Collectives, TopologiesWindowsAndFilesAreCountedOnceEach) {
   EXPECT_THAT(
       CallCounts(job[1]),
       ElementsAre(Pair("MPI_Accumulate", 1), Pair("MPI_Cart_create", 1),
-                  Pair("MPI_Comm_set_info", 1), Pair("MPI_File_close", 1), Pair("MPI_File_open", 1),
+                  Pair("MPI_Comm_set_info", 1), Pair("MPI_File_close", 1),
+                  Pair("MPI_File_get_position_shared", 1), Pair("MPI_File_open", 1),
                   Pair("MPI_File_seek", 1), Pair("MPI_File_write_at_all", 1),
                   Pair("MPI_Finalize", 1), Pair("MPI_Init_thread", 1),
                   Pair("MPI_Neighbor_allgather", 1), Pair("MPI_Put", 1),
@@ -96,6 +98,41 @@ TEST_P(Collectives, TopologiesWindowsAndFilesAreCountedOnceEach) {
   EXPECT_EQ(Named(job[0], "results.dat").identity, Named(job[1], "results.dat").identity);
   EXPECT_EQ(Named(job[0], "results.dat").recent.back().hash,
             Named(job[1], "results.dat").recent.back().hash);
+}
+
+TEST_P(Collectives, AttachedMemoryIsRecordedOnItsWindow) {
+  const Recording job = Succeed(2, "attached");
+  const model::Event attach = Only(job[0], "MPI_Win_attach");
+  EXPECT_EQ(SiteText(job[0], attach.site), Marked(kSource, "attach"));
+  EXPECT_EQ(FindComm(job[0], attach.comm)->kind, HandleKind::kWindow);
+  EXPECT_EQ(Only(job[0], "MPI_Win_detach").comm, attach.comm);
+}
+
+TEST_P(Collectives, PortsAreRecordedWithTheirResults) {
+  const Recording job = Succeed(1, "ports");
+  const model::Event opening = Only(job[0], "MPI_Open_port");
+  EXPECT_EQ(SiteText(job[0], opening.site), Marked(kSource, "port"));
+  EXPECT_EQ(opening.status == 0, job.outcome.out.at(0) == '1');
+  EXPECT_EQ(Only(job[0], "MPI_Close_port").status == 0, job.outcome.out.at(1) == '1');
+}
+
+TEST_P(Collectives, EpochsAreCountedByTheirGroups) {
+  const Recording job = Succeed(3, "epochs");
+  const auto series = [&](int rank, const char* name) {
+    std::vector<std::pair<std::vector<RankRange>, uint64_t>> found;
+    for (const model::Comm& row : job[rank].comms) {
+      if (row.name != name) continue;
+      EXPECT_EQ(row.parent, Only(job[rank], "MPI_Win_free").comm);
+      found.emplace_back(row.members, row.collectives);
+    }
+    return found;
+  };
+  EXPECT_THAT(series(0, model::kExposureEpochs),
+              ElementsAre(Pair(ElementsAre(RankRange{2, -1, 2}), 2),
+                          Pair(ElementsAre(RankRange{2, 1, 1}), 4)));
+  EXPECT_THAT(series(0, model::kAccessEpochs), IsEmpty());
+  EXPECT_THAT(series(2, model::kAccessEpochs),
+              ElementsAre(Pair(ElementsAre(RankRange{0, 1, 1}), 6)));
 }
 
 TEST_P(Collectives, PersistentOnesAgreeInWhateverOrderTheyAreStarted) {

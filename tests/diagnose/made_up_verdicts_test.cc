@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "analysis/diagnosis.h"
+#include "model/epochs.h"
 #include "model/facts.h"
 #include "tests/analysis/made_up_job.h"
 
@@ -210,6 +211,69 @@ TEST(MadeUpVerdicts, ARankIsAbsentOnlyAfterTheStallTimeout) {
     EXPECT_EQ(VerdictOf(job).kind,
               length > 300 * kSecond ? FindingKind::kAbsentRank : FindingKind::kKilled);
   }
+}
+
+constexpr uint32_t kWindow = 10;
+
+void AddEpochs(model::Process& process, const char* side, std::vector<model::RankRange> group,
+               uint64_t calls) {
+  process.comms.push_back({.comm = process.comms.back().comm + 1,
+                           .kind = HandleKind::kWindow,
+                           .has_identity = false,
+                           .name = side,
+                           .parent = kWindow,
+                           .members = std::move(group),
+                           .collectives = calls});
+}
+
+// Rank 0 waits in its second epoch for ranks 1 and 2, which wait for its message. Rank 2 has
+// accessed it twice. `calls` are rank 1's of MPI_Win_start and MPI_Win_complete.
+model::Job SecondExposure(uint64_t calls) {
+  model::Job job = KilledAtWork(3);
+  for (model::Process& process : job.processes) {
+    process.comms.push_back({.comm = kWindow,
+                             .identity = 77,
+                             .kind = HandleKind::kWindow,
+                             .has_identity = true,
+                             .members = {{0, 1, 3}}});
+    BlockInReceive(process, 0, 400 * kSecond);
+  }
+  model::Process& target = job.processes[0];
+  target.channels.clear();
+  target.threads[0].call = {.time = kEnd - 400 * kSecond,
+                            .site = AddSite(target, "MPI_Win_wait", 30),
+                            .comm = kWindow,
+                            .op = OpNamed("MPI_Win_wait"),
+                            .layer = Layer::kMpi};
+  AddEpochs(target, model::kExposureEpochs, {{1, 1, 2}}, 3);
+  AddEpochs(job.processes[1], model::kAccessEpochs, {{0, 1, 1}}, calls);
+  AddEpochs(job.processes[2], model::kAccessEpochs, {{0, 1, 1}}, 4);
+  return job;
+}
+
+TEST(MadeUpVerdicts, AnExposureNeedsTheOriginsThatHaveNotCompleted) {
+  for (const uint64_t calls : {2, 3}) {
+    const Finding verdict = VerdictOf(SecondExposure(calls));
+    EXPECT_EQ(verdict.kind, FindingKind::kDeadlock);
+    EXPECT_THAT(verdict.culprits, ElementsAre(0, 1));
+  }
+  EXPECT_NE(VerdictOf(SecondExposure(4)).kind, FindingKind::kDeadlock);
+}
+
+TEST(MadeUpVerdicts, EpochsWithOtherTargetsDoNotCount) {
+  model::Job job = SecondExposure(2);
+  AddEpochs(job.processes[1], model::kAccessEpochs, {{1, 1, 2}}, 8);
+  EXPECT_THAT(VerdictOf(job).culprits, ElementsAre(0, 1));
+  AddEpochs(job.processes[1], model::kAccessEpochs, {{2, -2, 2}}, 2);
+  EXPECT_NE(VerdictOf(job).kind, FindingKind::kDeadlock);
+}
+
+TEST(MadeUpVerdicts, WithAnEpochOfAnUnknownGroupNoOriginIsSingledOut) {
+  model::Job job = SecondExposure(2);
+  AddEpochs(job.processes[1], model::kAccessEpochs, {}, 2);
+  const Finding verdict = VerdictOf(job);
+  EXPECT_THAT(verdict.culprits, ElementsAre(0, 1, 2));
+  EXPECT_THAT(verdict.notes, Contains(HasSubstr("may be victims")));
 }
 
 }  // namespace

@@ -60,7 +60,49 @@ static void others(void) {
   MPI_File_open(WORLD, "results.dat", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
   MPI_File_write_at_all(file, 100 * rank, out, 1 + rank, MPI_INT, MPI_STATUS_IGNORE);
   MPI_File_seek(file, 0, MPI_SEEK_END);
+  MPI_Offset position;
+  MPI_File_get_position_shared(file, &position);
   MPI_File_close(&file);
+}
+
+static void attached(void) {
+  MPI_Win window;
+  MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &window);
+  MPI_Win_attach(window, in, 4096);  // @attach
+  MPI_Win_detach(window, in);
+  MPI_Win_free(&window);
+}
+
+// Not every library has ports over UCX.
+static void ports(void) {
+  char port[MPI_MAX_PORT_NAME] = "";
+  MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+  MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+  printf("%d", MPI_Open_port(MPI_INFO_NULL, port) == MPI_SUCCESS);  // @port
+  printf("%d", MPI_Close_port(port) == MPI_SUCCESS);
+}
+
+// Rank 0 is the target of ranks 1 and 2, and then twice of rank 2 alone.
+static void epochs(void) {
+  MPI_Win window;
+  MPI_Group world, group;
+  MPI_Win_create(in, 64, 1, MPI_INFO_NULL, WORLD, &window);
+  MPI_Comm_group(WORLD, &world);
+  const int ranks[] = {0, 2, 1};
+  for (int round = 0; round < (rank == 1 ? 1 : 3); ++round) {
+    MPI_Group_incl(world, rank == 0 && round == 0 ? 2 : 1, ranks + (rank == 0), &group);
+    if (rank == 0) {
+      MPI_Win_post(group, 0, window);
+      if (round < 2) MPI_Win_wait(window);
+      for (int over = round < 2; !over;) MPI_Win_test(window, &over);
+    } else {
+      MPI_Win_start(group, 0, window);
+      MPI_Put(out, 1, MPI_BYTE, 0, rank, 1, MPI_BYTE, window);
+      MPI_Win_complete(window);
+    }
+    MPI_Group_free(&group);
+  }
+  MPI_Win_free(&window);
 }
 
 #if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
@@ -99,6 +141,7 @@ static int UseSession(void) {
 
 int main(int argc, char** argv) {
   const struct Mode modes[] = {
-      MODE(agreeing), MODE(communicators), MODE(others), MODE(persistent), {0}};
+      MODE(agreeing), MODE(communicators), MODE(others),     MODE(attached),
+      MODE(ports),    MODE(epochs),        MODE(persistent), {0}};
   return strcmp(argv[1], "session") == 0 ? UseSession() : RunMode(argc, argv, modes);
 }

@@ -88,27 +88,60 @@ static void skipped_fence(void) {
   MPI_Win_free(&window);                               // skipped_fence: 2
 }
 
-// The origin never opens its epoch, and all three wait.
-static void exposure(void) {
-  MPI_Win window = Window();
+// Opens an epoch with the ranks from `first` to `last`.
+static void Open(int (*call)(MPI_Group, int, MPI_Win), int first, int last, MPI_Win window) {
   MPI_Group world, group;
+  int range[1][3] = {{first, last, 1}};
   MPI_Comm_group(WORLD, &world);
-  const int peer = rank == 0 ? 1 : 0;
-  MPI_Group_incl(world, 1, &peer, &group);
-  if (rank == 0) {
-    MPI_Win_post(group, 0, window);
-    MPI_Win_wait(window);  // exposure: 0
-    Send(1, 0);
-    Send(2, 0);
-  } else {
-    if (rank == 1 && !faulty) {
-      MPI_Win_start(group, 0, window);
-      MPI_Win_complete(window);
-    }
-    MPI_Recv(out, 1, MPI_INT, 0, 0, WORLD, IGNORE);  // exposure: 1
-  }
+  MPI_Group_range_incl(world, 1, range, &group);
+  call(group, 0, window);
   MPI_Group_free(&group);
   MPI_Group_free(&world);
+}
+
+static void Access(int target, MPI_Win window) {
+  Open(MPI_Win_start, target, target, window);
+  MPI_Put(out, 1, MPI_INT, target, rank, 1, MPI_INT, window);
+  MPI_Win_complete(window);
+}
+
+// In the second round one of the two origins never opens its epoch, and all three wait.
+static void exposure(void) {
+  MPI_Win window = Window();
+  for (int round = 0; round < 2; ++round) {
+    if (rank == 0) {
+      Open(MPI_Win_post, 1, 2, window);
+      MPI_Win_wait(window);  // exposure: 0
+      Send(1, 0);
+      Send(2, 0);
+    } else {
+      if (!faulty || rank == 2 || round == 0) Access(0, window);
+      MPI_Recv(out, 1, MPI_INT, 0, 0, WORLD, IGNORE);  // exposure: 1
+    }
+  }
+  MPI_Win_free(&window);
+}
+
+// Rank 1 waits in the same call as the origin, but nobody needs it.
+static void skipped_access(void) {
+  MPI_Win window = Window();
+  if (rank == 0) {
+    Open(MPI_Win_post, 2, 2, window);
+    for (int over = 0; !over;) MPI_Win_test(window, &over);  // skipped_access: 0
+  }
+  if (rank == 2 && !faulty) Access(0, window);
+  MPI_Win_free(&window);  // skipped_access: 2
+}
+
+// Rank 2 is away too, but in nobody's group.
+static void late_target(void) {
+  MPI_Win window = Window();
+  if (rank == 0) Access(1, window);
+  if (faulty && rank != 0) pause();  // late_target: 1
+  if (rank == 1) {
+    Open(MPI_Win_post, 0, 0, window);
+    MPI_Win_wait(window);
+  }
   MPI_Win_free(&window);
 }
 
@@ -147,9 +180,9 @@ static void other_operation(void) {
 
 int main(int argc, char** argv) {
   const Case cases[] = {
-      CASE(other_call),        CASE(long_ago),        CASE(crossed_comms), CASE(nonblocking),
-      CASE(unequal_arguments), CASE(skipped_fence),   CASE(exposure),      CASE(held_lock),
-      CASE(skipped_write),     CASE(other_operation),
+      CASE(other_call),        CASE(long_ago),        CASE(crossed_comms),  CASE(nonblocking),
+      CASE(unequal_arguments), CASE(skipped_fence),   CASE(exposure),       CASE(held_lock),
+      CASE(skipped_write),     CASE(other_operation), CASE(skipped_access), CASE(late_target),
   };
   return RUN_CASES(cases);
 }
