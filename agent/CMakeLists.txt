@@ -45,6 +45,7 @@ add_library(
   mpi/lifecycle.cc
   mpi/members.cc
   mpi/point_to_point.cc
+  mpi/polls.cc
   mpi/python.cc
   mpi/requests.cc
   mpi/shortcuts.cc

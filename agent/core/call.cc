@@ -3,11 +3,15 @@
 #include <algorithm>
 
 namespace uctrace::agent {
+
+constinit KnownPoll no_poll;
+[[gnu::tls_model("initial-exec")]] constinit thread_local KnownPoll* last_poll = &no_poll;
+
 namespace {
 
 // The stride grows while timed polls come closer together than this, about 30 microseconds.
 constexpr uint64_t kSampleTicks = 1 << 16;
-constexpr uint32_t kLongestStride = 251;  // A prime, so that a loop over several polls hits each.
+constexpr int32_t kLongestStride = 251;  // A prime, so that a loop over several polls hits each.
 
 constexpr uint32_t kWaryPolls = 1024;
 
@@ -18,9 +22,13 @@ void AdjustStride(Thread& thread, bool first, uint64_t passed) {
   if (first || thread.wary_polls > 0) {
     thread.wary_polls = first ? 0 : thread.wary_polls - 1;
     thread.poll_stride = 1;
+  } else if (passed <= kSampleTicks / 8) {
+    // Runs that are soon over would spend much of their time on a slow climb.
+    thread.poll_stride = std::min(12 * thread.poll_stride + 1, kLongestStride);
   } else if (passed <= kSampleTicks) {
     thread.poll_stride = std::min(2 * thread.poll_stride + 1, kLongestStride);
   }
+  thread.poll_countdown = thread.poll_stride;
 }
 
 void EndPollRun(Thread& thread) {
@@ -28,10 +36,13 @@ void EndPollRun(Thread& thread) {
   const uint32_t count = std::min(row.poll_count, abi::kMaxPolls);
   if (count == 0) return;
   const recorder::ScopedChange change(row.poll_sequence);
-  for (uint32_t i = 0; i < count; ++i) thread.ring.Append(row.polls[i]);
+  for (uint32_t i = 0; i < count; ++i) {
+    thread.ring.Append(row.polls[i]);
+    thread.known_polls[i].return_address = nullptr;
+  }
   row.poll_count = 0;
+  last_poll = &no_poll;
   thread.poll_stride = 1;
-  thread.untimed_polls = 0;
 }
 
 // The run's entry for the current poll. Those that find no room are counted on the last one.
@@ -87,7 +98,7 @@ abi::Record* Call::LeaveFruitless() {
   if (timed_) {
     // The sample stands for the untimed polls before it, but not for more time than has passed.
     const uint64_t passed = now - (first ? row_.call.time : row_.poll_time);
-    const uint64_t polls = std::max(std::exchange(thread_.untimed_polls, 0), 1U);
+    const auto polls = static_cast<uint64_t>(thread_.poll_stride);
     const uint64_t estimate = std::min((now - row_.call.time) * polls, passed);
     recorder::Add(entry.mpi.duration, estimate);
     recorder::Add(site_.row->ticks, estimate);

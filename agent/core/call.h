@@ -85,7 +85,7 @@ class Call {
 
   // A clock read would double the cost of a poll, so only a sample of those in a run is timed.
   [[gnu::always_inline]] void EnterPoll(const void* frame) {
-    timed_ = row_.poll_count == 0 || ++thread_.untimed_polls >= thread_.poll_stride;
+    timed_ = row_.poll_count == 0 || --thread_.poll_countdown <= 0;
     if (timed_) return Enter(frame);
     row_.call.flags |= kFlagUntimed;
     EnterAt(frame, row_.poll_time);

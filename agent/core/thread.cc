@@ -108,6 +108,7 @@ Thread* AttachUcxThread() {
 
 void ForgetThread() {
   current_thread = nullptr;
+  last_poll = &no_poll;
   shortcut = {&no_shortcut, Stage::kOff, &no_shortcut};
 }
 

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "agent/core/known_poll.h"
 #include "agent/core/local_map.h"
 #include "agent/core/ops.h"
 #include "agent/core/pool.h"
@@ -71,21 +72,6 @@ struct EarlyCompletion {
   uint64_t tag = 0;
 };
 
-// The last poll that found nothing.
-struct LastPoll {
-  const void* return_address = nullptr;
-  void* next = nullptr;
-  Site* site = nullptr;
-  abi::SiteRow* totals = nullptr;
-  abi::Record* entry = nullptr;     // In ThreadRow::polls.
-  uint64_t waiter = 0;              // What its run marks requests with.
-  uint32_t sequence = 0;            // ThreadRow::sequence, until the thread makes another call.
-  mpi::Request* request = nullptr;  // Of MPI_Test, once it has been repeated.
-  // Those of a test of several, once it has been repeated, if no other thread can touch them.
-  uint32_t handle_count = 0;
-  std::array<uintptr_t, 8> handles;
-};
-
 // A thread slot. It is never freed: when its thread ends, the next new one takes it over.
 struct Thread {
   explicit Thread(uint32_t number) : slot(number), site_rows(segment, abi::Table::kSites, number) {}
@@ -121,11 +107,12 @@ struct Thread {
   mpi::ThreadState* mpi = nullptr;  // Set once the thread has called an MPI of a known ABI.
   LocalMap<Site> sites;
   UcpScope scope;
+  // While the current call's error handler runs: what to do if the call is settled unfinished.
+  void (*take_back)(Thread& thread) = nullptr;
 
-  uint32_t poll_stride = 1;  // One poll in so many is timed.
-  uint32_t untimed_polls = 0;
-  uint32_t wary_polls = 0;  // So many more are all timed.
-  LastPoll last_poll;
+  int32_t poll_stride = 1;     // One poll in so many is timed.
+  int32_t poll_countdown = 0;  // The poll that takes it to 0 or below is.
+  uint32_t wary_polls = 0;     // So many more are all timed.
 
   uint64_t uct_operations = 0;          // That a transport accepted.
   const void* forwarding = nullptr;     // An endpoint that may pass its operation to another.
@@ -141,6 +128,7 @@ struct Thread {
   abi::SiteRow uncounted_row{};
   Site uncounted{&uncounted_row};
   Thread* next_ended = nullptr;
+  std::array<KnownPoll, abi::kMaxPolls> known_polls;  // As ThreadRow::polls.
 
  private:
   Site& AddSite(Op op, const void* return_address);

@@ -60,7 +60,7 @@ void PrepareCallers() {
 
 const void* FindCaller(Thread& thread, Op op, const void* return_address, const void* frame) {
   uintptr_t key = 0;
-  if (reinterpret_cast<uintptr_t>(frame) < fortran_call.frame) {
+  if (IsInFortranCall(frame)) {
     // A binding describes an array section with datatypes of its own.
     if (InfoOf(op).kind == OpKind::kLocal && PlainFormOf(op) != fortran_call.op) return nullptr;
     return_address = fortran_call.return_address;

@@ -18,6 +18,11 @@ struct FortranCall {
 };
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local FortranCall fortran_call;
 
+// `frame` is an address in a wrapper's stack frame.
+inline bool IsInFortranCall(const void* frame) {
+  return reinterpret_cast<uintptr_t>(frame) < fortran_call.frame;
+}
+
 // When MPI starts.
 void PrepareCallers();
 

@@ -1,9 +1,7 @@
 // Calls on requests: start, wait, test, cancel and free.
 #include <algorithm>
-#include <tuple>
 
 #include "agent/mpi/channels.h"
-#include "agent/mpi/errors.h"
 #include "agent/mpi/handlers.h"
 #include "agent/mpi/polls.h"
 #include "agent/mpi/requests.h"
@@ -128,29 +126,6 @@ void FinishWait(Call& call, const Invocation& invocation, const Awaited& awaited
   Leave(call, result);
 }
 
-int FinishRepeatedPoll(Thread& thread, const Invocation& invocation, int result) {
-  // Else an error handler has made calls of its own, which settled this one.
-  if (thread.frame == reinterpret_cast<uintptr_t>(invocation.arguments)) {
-    Call call(thread, *thread.last_poll.site);
-    if (invocation.Has(source)) {
-      // Another thread may have given the communicator's handle a new meaning during the run.
-      Address(*thread.mpi, call.site().route,
-              {invocation[comm], 0, invocation.Int(source), invocation.Int(tag)}, 0, call.record());
-    }
-    std::ignore = call.ReturnFromPoll();
-    const Word given = invocation[invocation.Has(status) ? status : statuses];
-    const Word status_at = given == library.status_ignore ? 0 : given;
-    if (invocation.Has(source)) {
-      FinishProbe(call, invocation, status_at, result);
-    } else {
-      FinishWait(call, invocation, thread.mpi->awaited, status_at, result);
-    }
-  }
-  Unclaim(thread.mpi->awaited);
-  if (result != 0) NoteErrorReturn(thread, invocation.op, invocation.arguments, result);
-  return result;
-}
-
 int Wait(Thread& thread, const Invocation& invocation) {
   Call call(thread, invocation.op, invocation.return_address);
   ThreadState& state = *thread.mpi;
@@ -167,7 +142,7 @@ int Wait(Thread& thread, const Invocation& invocation) {
   }
   call.record().mpi.extra = number;
   const Word status_at = UseStatuses(state, invocation, number);
-  if (invocation.Has(statuses) && !invocation.Has(indices)) awaited.statuses = status_at;
+  awaited.statuses = StatusesInOrder(invocation);
   state.awaited = awaited;
   if (polls) {
     call.EnterPoll(invocation.arguments);
@@ -177,7 +152,7 @@ int Wait(Thread& thread, const Invocation& invocation) {
   const int result = invocation.Forward();
   if (polls && result == 0 && (!marking.any() || FoundNothing(invocation))) {
     if (awaited.count != 0) {
-      LeaveRepeatable(call, invocation);
+      LeaveKnown(call, invocation, marking.any());
     } else {
       call.LeaveFruitless();
     }

@@ -33,10 +33,7 @@ void LeaveNonblocking(Call& call, Word comm_handle, Word request_at, abi::Channe
 
 int MakePersistent(Thread& thread, const Invocation& invocation) {
   Call call(thread, invocation.op, invocation.return_address);
-  Address(*thread.mpi, call.site().route,
-          {invocation[comm], invocation[datatype],
-           invocation.Int(invocation.Has(dest) ? dest : source), invocation.Int(tag)},
-          invocation.Count(count), call.record());
+  AddressMessage(thread, call, invocation, invocation.Has(dest) ? dest : source);
   return Run(call, invocation, [&] {
     TrackRequest(call, library.HandleAt(invocation[request]), 0,
                  WildcardComm(call.record(), invocation[comm]));
@@ -140,7 +137,7 @@ int Probe(Thread& thread, const Invocation& invocation) {
   }
   const int result = invocation.Forward();
   if (polls && result == 0 && FoundNothing(invocation)) {
-    LeaveRepeatable(call, invocation);
+    LeaveKnown(call, invocation, true);
   } else if (polls ? call.ReturnFromPoll() : call.Return()) {
     FinishProbe(call, invocation, status_at, result);
   }

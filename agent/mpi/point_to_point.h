@@ -35,14 +35,22 @@ namespace uctrace::agent::mpi {
 // Ends MPI_Isend, MPI_Irecv and their kin.
 void LeaveNonblocking(Call& call, Word comm, Word request_at, abi::ChannelRow& channel, int result);
 
+// Describes the call's message, and returns its channel. `peer` is `dest` or `source`.
+[[gnu::always_inline]] inline abi::ChannelRow& AddressMessage(Thread& thread, Call& call,
+                                                              const Invocation& invocation,
+                                                              Parameter peer) {
+  using enum Parameter;
+  Route& route = call.site().route;
+  Address(*thread.mpi, route,
+          {invocation[comm], invocation[datatype], invocation.Int(peer), invocation.Int(tag)},
+          invocation.Count(count), call.record());
+  return *route.channel;
+}
+
 [[gnu::always_inline]] inline int Send(Thread& thread, const Invocation& invocation) {
   using enum Parameter;
   Call call(thread, invocation.op, invocation.return_address);
-  Route& route = call.site().route;
-  Address(*thread.mpi, route,
-          {invocation[comm], invocation[datatype], invocation.Int(dest), invocation.Int(tag)},
-          invocation.Count(count), call.record());
-  abi::ChannelRow& channel = *route.channel;
+  abi::ChannelRow& channel = AddressMessage(thread, call, invocation, dest);
   CountSend(channel, call.record().bytes, call.site().id);
   recorder::Store(thread.row->send_progress, SendProgress::kUnknown);
   call.Enter(invocation.arguments);
@@ -64,11 +72,7 @@ void LeaveNonblocking(Call& call, Word comm, Word request_at, abi::ChannelRow& c
 [[gnu::always_inline]] inline int Receive(Thread& thread, const Invocation& invocation) {
   using enum Parameter;
   Call call(thread, invocation.op, invocation.return_address);
-  Route& route = call.site().route;
-  Address(*thread.mpi, route,
-          {invocation[comm], invocation[datatype], invocation.Int(source), invocation.Int(tag)},
-          invocation.Count(count), call.record());
-  abi::ChannelRow& channel = *route.channel;
+  abi::ChannelRow& channel = AddressMessage(thread, call, invocation, source);
   recorder::Add(channel.posted, 1);
   StatusBuffer own;
   if (!invocation.Is(kTraitNonblocking)) invocation.UseStatus(own);

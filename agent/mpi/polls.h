@@ -1,8 +1,7 @@
-// A loop that waits repeats one poll, and the thread's row then describes it already.
+// Waits and polls, and the quick way for a poll that is known: see agent/core/known_poll.h.
 #pragma once
 
 #include <algorithm>
-#include <functional>
 
 #include "agent/mpi/channels.h"
 #include "agent/mpi/handlers.h"
@@ -45,144 +44,149 @@ inline size_t CountOf(const Invocation& invocation) {
   return own == nullptr ? 0 : given = reinterpret_cast<Word>(own);
 }
 
-// Ends a poll that has found nothing, and makes it the one that may be repeated.
-inline void LeaveRepeatable(Call& call, const Invocation& invocation) {
-  Thread& thread = call.thread();
-  if (abi::Record* entry = call.LeaveFruitless()) {
-    LastPoll& last = thread.last_poll;
-    last.return_address = invocation.return_address;
-    last.next = invocation.next;
-    last.site = &call.site();
-    last.totals = call.site().row;
-    last.entry = entry;
-    last.waiter = WaiterOf(thread);
-    last.sequence = thread.row->sequence;
-    last.request = nullptr;
-    last.handle_count = 0;
-  }
-}
-
-// Whether the thread's last call was this poll, and this one need not be timed.
-[[gnu::always_inline]] inline bool IsRepeated(const Thread& thread, const Invocation& invocation) {
-  const LastPoll& last = thread.last_poll;
-  return Likely(last.return_address == invocation.return_address) &&
-         Likely(last.next == invocation.next) && Likely(last.sequence == thread.row->sequence) &&
-         Likely(thread.untimed_polls + 1 < thread.poll_stride);
-}
-
-// False unless this run of polls has marked each of the requests, and there is one.
-[[gnu::always_inline]] inline bool TryClaimAgain(Thread& thread, const Invocation& invocation) {
+// For Awaited::statuses, after UseStatuses.
+[[gnu::always_inline]] inline Word StatusesInOrder(const Invocation& invocation) {
   using enum Parameter;
-  ThreadState& state = *thread.mpi;
+  if (!invocation.Has(statuses) || invocation.Has(indices)) return 0;
+  return invocation[statuses] == library.status_ignore ? 0 : invocation[statuses];
+}
+
+// Ends a poll that has found nothing, and makes it known. `active` says whether a test was given
+// any request that could have ended.
+void LeaveKnown(Call& call, const Invocation& invocation, bool active);
+
+// A test that passed HasSameRequests has not looked up its requests. If the thread is in one, this
+// makes up for that.
+void RecallAwaited(Thread& thread);
+
+[[gnu::always_inline]] inline bool IsFrom(const KnownPoll& known, const Invocation& invocation) {
+  using enum Parameter;
+  return Likely(known.return_address == invocation.return_address) &&
+         Likely(known.next == invocation.next) &&
+         (!invocation.Has(count) || Likely(known.count == invocation.Int(count))) &&
+         (!invocation.Has(source) || (Likely(known.comm == invocation[comm]) &&
+                                      Likely(known.source == invocation.Int(source)) &&
+                                      Likely(known.tag == invocation.Int(tag))));
+}
+
+// For a poll that IsFrom the known one. A test of the very same requests need not claim them.
+[[gnu::always_inline]] inline bool HasSameRequests(const KnownPoll& known,
+                                                   const Invocation& invocation) {
+  if (!invocation.Has(Parameter::requests)) return true;
+  const Word handles_at = invocation[Parameter::requests];
+  if (!Likely(handles_at == known.handles_at)) return false;
+  const auto same = [&](const auto* given) __attribute__((always_inline)) {
+    if (!Likely(given[0] == known.handles[0])) return false;
+    for (int32_t i = 1; invocation.Has(Parameter::count) && i < known.count; ++i) {
+      if (!Likely(given[i] == known.handles[i])) return false;
+    }
+    return true;
+  };
+  return library.is_open_mpi ? same(PointerOf<Word>(handles_at))
+                             : same(PointerOf<uint32_t>(handles_at));
+}
+
+// For other tests. False unless this run of polls has marked each of the requests, and there is
+// one. What it has claimed by then, the ordinary way lets go of.
+[[gnu::always_inline]] inline bool TryClaimAgain(Thread& thread, const Invocation& invocation) {
+  const Word handles_at = invocation[Parameter::requests];
   const size_t number = GivenCount(invocation);
-  if (!Likely(invocation[requests] != 0) ||
-      (invocation.Has(count) && !Likely(number == thread.row->call.mpi.extra)))
-    return false;
-  Request** claims = state.awaited.requests;
+  Request** claims = thread.mpi->awaited_scratch.TryGet(number);
+  if (!Likely(handles_at != 0) || !Likely(claims != nullptr)) return false;
+  Awaited& awaited = thread.mpi->awaited;
+  awaited.requests = claims;
+  const uint64_t waiter = WaiterOf(thread);
   bool any = false;
   for (size_t i = 0; i < number; ++i) {
-    const Word handle = library.HandleAt(invocation[requests], i);
+    const Word handle = library.HandleAt(handles_at, i);
     Request* request = claims[i];
-    if (!Likely(request != nullptr && request->handle == handle)) {
+    if (!Likely(request != nullptr && request->handle == handle && request->waiter == waiter)) {
       request = claims[i] = handle == library.request_null ? nullptr : FindRequest(handle);
       if (handle == library.request_null) continue;
     }
-    if (!Likely(request != nullptr && request->waiter == thread.last_poll.waiter &&
-                !request->claimed)) {
-      state.awaited.count = i;  // For the ordinary way to let go of.
+    if (!Likely(request != nullptr && request->waiter == waiter && !request->claimed)) {
+      awaited.count = i;
       return false;
     }
     any = request->claimed = true;
   }
-  state.awaited.count = number;
-  LastPoll& last = thread.last_poll;
-  if (!invocation.Has(count)) {
-    last.request = claims[0];
-  } else if (any && number <= last.handles.size() &&
-             segment.header().thread_level <= ThreadLevel::kFunneled) {
-    last.handle_count = static_cast<uint32_t>(number);
-    for (size_t i = 0; i < number; ++i) last.handles[i] = library.HandleAt(invocation[requests], i);
-  }
+  awaited.count = number;
   return any;
 }
 
-// The same for MPI_Test of the very request that it tested last, with a shorter chain of loads.
-[[gnu::always_inline]] inline bool TryClaimSame(Thread& thread, const Invocation& invocation) {
-  const Word handle_at = invocation[Parameter::requests];
-  Request* request = thread.last_poll.request;
-  if (!Likely(handle_at != 0) || !Likely(request != nullptr) ||
-      !Likely(request->handle == library.HandleAt(handle_at)) ||
-      !Likely(request->waiter == thread.last_poll.waiter) || !Likely(!request->claimed)) {
-    return false;
-  }
-  request->claimed = true;
-  thread.mpi->awaited.count = 1;
+[[gnu::always_inline]] inline bool IsOutsideCalls(const abi::ThreadRow& row) {
+  return Likely(row.sequence % abi::kThreadStateStep == 0);
+}
+
+// Has the thread's row describe this poll. False if the thread is inside a call.
+[[gnu::always_inline]] inline bool TryTurnTo(KnownPoll& known) {
+  abi::ThreadRow& row = *known.row;
+  if (row.sequence == known.sequence) [[likely]]
+    return true;
+  if (!IsOutsideCalls(row)) return false;
+  const uint32_t number = ++known.thread->calls;
+  known.sequence = number * abi::kThreadStateStep;
+  recorder::Store(row.sequence, known.sequence | abi::kThreadWriting);
+  recorder::OrderStores();
+  row.call = known.call;
+  row.call.time = row.poll_time;
+  row.call.call = number;
+  last_poll = &known;
   return true;
 }
 
-// For a test of the very requests that it tested last. They need no claim.
-[[gnu::always_inline]] inline bool AreSameRequests(Thread& thread, const Invocation& invocation) {
-  const LastPoll& last = thread.last_poll;
-  const Word handles_at = invocation[Parameter::requests];
-  const size_t number = last.handle_count;
-  if (!Likely(number != 0) || !Likely(number == GivenCount(invocation)) || !Likely(handles_at != 0))
-    return false;
-  const auto same = [&](const auto* given) {
-    return std::equal(given, given + number, last.handles.data(), std::equal_to<>());
-  };
-  if (!Likely(library.is_open_mpi ? same(PointerOf<Word>(handles_at))
-                                  : same(PointerOf<uint32_t>(handles_at))))
-    return false;
-  thread.mpi->awaited.count = number;
-  return true;
+// False if the poll is to be timed, or made inside a call. Else RepeatPoll must follow.
+[[gnu::always_inline]] inline bool TryBegin(KnownPoll& known) {
+  return Likely(--known.thread->poll_countdown > 0) && TryTurnTo(known);
 }
 
-[[gnu::always_inline]] inline bool IsSameProbe(const Thread& thread, const Invocation& invocation) {
-  using enum Parameter;
-  const Route& route = thread.last_poll.site->route;
-  return Likely(route.comm_handle == invocation[comm]) &&
-         Likely(route.peer_and_tag ==
-                PeerAndTag({0, 0, invocation.Int(source), invocation.Int(tag)}));
-}
-
-// `finish` ends a poll that has found something or failed. `kClaimed` is for after TryClaimAgain.
-template <bool kClaimed, typename Finish>
-[[gnu::always_inline]] inline int RepeatPoll(Thread& thread, const Invocation& invocation,
+// `finish` ends a poll that has found something or failed. `kClaims` is for after TryClaimAgain.
+template <bool kClaims, typename Finish>
+[[gnu::always_inline]] inline int RepeatPoll(const KnownPoll& known, const Invocation& invocation,
                                              Finish finish) {
   using enum Parameter;
-  const LastPoll& last = thread.last_poll;
   StatusBuffer own;
   if (invocation.Has(status)) {
     invocation.UseStatus(own);
   } else {
-    const Word status_at = UseStatuses(*thread.mpi, invocation, GivenCount(invocation));
-    if (!invocation.Has(indices)) thread.mpi->awaited.statuses = status_at;
+    UseStatuses(*known.thread->mpi, invocation, GivenCount(invocation));
   }
-  ++thread.untimed_polls;
-  recorder::Add(last.totals->count, 1);
+  if (invocation.Has(requests) && kClaims) {
+    known.thread->mpi->awaited.statuses = StatusesInOrder(invocation);
+  }
+  recorder::Add(known.totals->count, 1);
   const auto frame = reinterpret_cast<uintptr_t>(invocation.arguments);
-  thread.frame = frame;
-  recorder::Publish(thread.row->sequence, last.sequence | abi::kThreadInside);
+  known.thread->frame = frame;
+  recorder::Publish(known.row->sequence, known.sequence | abi::kThreadInside);
   ScopedUnwindGuard guard;
   const int result = invocation.Forward();
   guard.Dismiss();
+  Thread& thread = *known.thread;
   if (!Likely(result == 0) || !Likely(FoundNothing(invocation)) || !Likely(thread.frame == frame)) {
-    return finish(thread, invocation.arguments, result);
+    return finish(known, invocation.arguments, result);
   }
-  recorder::Add(last.entry->mpi.extra, 1);
-  recorder::Add(last.totals->fruitless, 1);
-  recorder::Publish(thread.row->sequence, last.sequence);
   thread.frame = 0;
-  if (invocation.Has(count) && kClaimed) {
-    Unclaim(thread.mpi->awaited);
-  } else if (invocation.Has(requests)) {
-    if (!invocation.Has(count)) last.request->claimed = false;
-    thread.mpi->awaited.count = 0;
-  }
+  if (invocation.Has(requests) && kClaims) Unclaim(thread.mpi->awaited);
+  recorder::Add(known.entry->mpi.extra, 1);
+  recorder::Add(known.totals->fruitless, 1);
+  recorder::Publish(known.row->sequence, known.sequence);
   return 0;
 }
 
+// The known poll that this one IsFrom, which is expected after the last one from now on. Null if
+// there is none, or the thread is inside a call.
+[[gnu::always_inline]] inline KnownPoll* FindKnown(const Invocation& invocation) {
+  KnownPoll& last = *last_poll;
+  if (&last == &no_poll || !IsOutsideCalls(*last.row)) return nullptr;
+  if (IsFrom(*last.successor, invocation)) return last.successor;
+  const uint32_t count = std::min(last.row->poll_count, abi::kMaxPolls);
+  for (KnownPoll& known : std::span(last.thread->known_polls.data(), count)) {
+    if (IsFrom(known, invocation)) return last.successor = &known;
+  }
+  return nullptr;
+}
+
 // For RepeatPoll.
-int FinishRepeatedPoll(Thread& thread, const Invocation& invocation, int result);
+int FinishRepeatedPoll(const KnownPoll& known, const Invocation& invocation, int result);
 
 }  // namespace uctrace::agent::mpi

@@ -89,37 +89,37 @@ template <Op kOp, Handler* kHandler, typename... Status>
 }
 
 template <Op kOp, size_t kCount>
-[[gnu::noinline]] int FinishPoll(Thread& thread, Word* arguments, int result) {
+[[gnu::noinline]] int FinishPoll(const KnownPoll& known, Word* arguments, int result) {
   return FinishRepeatedPoll(
-      thread, {kOp, kPositions<kOp>, kForward<kCount>, nullptr, nullptr, arguments}, result);
+      known, {kOp, kPositions<kOp>, kForward<kCount>, nullptr, nullptr, arguments}, result);
 }
 
-// With `kSame`, a test first tries for the requests that it tested last.
-template <Op kOp, Handler* kHandler, size_t kCount, bool kSame>
-[[gnu::always_inline]] inline int Poll(Next<void>& definition, const void* return_address,
-                                       Word* arguments);
-
+// For a poll that is not the expected one, or has to claim its requests.
 template <Op kOp, Handler* kHandler, size_t kCount>
 [[gnu::noinline]] int PollApart(Next<void>& definition, const void* return_address,
                                 Word* arguments) {
-  return Poll<kOp, kHandler, kCount, false>(definition, return_address, arguments);
-}
-
-template <Op kOp, Handler* kHandler, size_t kCount, bool kSame>
-int Poll(Next<void>& definition, const void* return_address, Word* arguments) {
+  if (IsInFortranCall(arguments)) return_address = fortran_call.return_address;
   const Invocation invocation{
       kOp, kPositions<kOp>, kForward<kCount>, definition.Found(), return_address, arguments};
-  Thread* thread = current_thread;
-  if (Likely(thread != nullptr) && IsRepeated(*thread, invocation) &&
-      Likely(InfoOf(kOp).kind == OpKind::kProbe ? IsSameProbe(*thread, invocation)
-             : !kSame                           ? TryClaimAgain(*thread, invocation)
-             : kOp == Op::MPI_Test              ? TryClaimSame(*thread, invocation)
-                                                : AreSameRequests(*thread, invocation))) {
-    return RepeatPoll<!kSame>(*thread, invocation, FinishPoll<kOp, kCount>);
+  KnownPoll* known = FindKnown(invocation);
+  if (known != nullptr &&
+      (InfoOf(kOp).kind == OpKind::kProbe || TryClaimAgain(*known->thread, invocation)) &&
+      TryBegin(*known)) {
+    return RepeatPoll<true>(*known, invocation, FinishPoll<kOp, kCount>);
   }
-  if constexpr (kSame)
-    return PollApart<kOp, kHandler, kCount>(definition, return_address, arguments);
   return RecordApart<kOp, kHandler, kCount>(definition, return_address, arguments);
+}
+
+template <Op kOp, Handler* kHandler, size_t kCount>
+[[gnu::always_inline]] inline int Poll(Next<void>& definition, Word* arguments) {
+  const Invocation invocation{
+      kOp,      kPositions<kOp>, kForward<kCount>, definition.Found(), __builtin_return_address(0),
+      arguments};
+  KnownPoll& expected = *last_poll->successor;
+  if (IsFrom(expected, invocation) && HasSameRequests(expected, invocation) && TryBegin(expected)) {
+    return RepeatPoll<false>(expected, invocation, FinishPoll<kOp, kCount>);
+  }
+  return PollApart<kOp, kHandler, kCount>(definition, invocation.return_address, arguments);
 }
 
 template <Op kOp, Handler* kHandler, typename... Words>
@@ -128,8 +128,7 @@ template <Op kOp, Handler* kHandler, typename... Words>
     return DispatchMessage<kOp, kHandler>(definition, words...);
   } else if constexpr (IsRepeatable(kOp)) {
     Word arguments[] = {words...};
-    return Poll<kOp, kHandler, sizeof...(words), InfoOf(kOp).kind == OpKind::kWait>(
-        definition, __builtin_return_address(0), arguments);
+    return Poll<kOp, kHandler, sizeof...(words)>(definition, arguments);
   } else {
     Word arguments[sizeof...(words) + 1] = {words...};
     return Record<kOp, kHandler, sizeof...(words)>(definition, __builtin_return_address(0),

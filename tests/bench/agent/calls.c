@@ -67,6 +67,19 @@ static void BothPolls(void) {
   }
 }
 
+// As HPCC's RandomAccess: a test for each update, and an exchange after about a thousand.
+static void Updates(void) {
+  for (int i = 1, index, flag; i <= kBatch; ++i) {
+    MPI_Status status;
+    MPI_Testany(count, requests, &index, &flag, &status);
+    if (flag) MPI_Irecv(&buffers[index], 1, MPI_LONG, 0, 7, MPI_COMM_WORLD, &requests[index]);
+    if (i % 1000 != 500) continue;
+    static MPI_Request sent = MPI_REQUEST_NULL;
+    MPI_Test(&sent, &flag, MPI_STATUS_IGNORE);
+    if (flag) MPI_Isend(&out, 1, MPI_LONG, 0, 7, MPI_COMM_WORLD, &sent);
+  }
+}
+
 static double BestBatch(void (*batch)(void)) {
   double best = 1e18;
   for (int i = 0; i < kBatches; ++i) {
@@ -118,11 +131,14 @@ int main(int argc, char** argv) {
   if (argc > 2) count = (int)strtol(argv[2], NULL, 10);
   if (count < 1 || count > kMost) return 2;
   const double start = Now();
-  MPI_Init(&argc, &argv);
+  int level = strcmp(pattern, "threaded") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+  MPI_Init_thread(&argc, &argv, level, &level);
   const double figure = !strcmp(pattern, "init")       ? Now() - start
                         : !strcmp(pattern, "messages") ? OverCommunicators()
                         : !strcmp(pattern, "requests") ? WithPendingReceives(Requests)
                         : !strcmp(pattern, "test")     ? WithPendingReceives(Tests)
+                        : !strcmp(pattern, "threaded") ? WithPendingReceives(Tests)
+                        : !strcmp(pattern, "updates")  ? WithPendingReceives(Updates)
                         : !strcmp(pattern, "iprobe")   ? BestBatch(Probes)
                         : !strcmp(pattern, "both")     ? WithPendingReceives(BothPolls)
                         : !strcmp(pattern, "larger")   ? BestBatch(Larger)
