@@ -75,6 +75,7 @@ void SettleThread(Thread& thread) {
   abi::ThreadRow& row = *thread.row;
   EndPollRun(thread);
   if ((row.sequence & abi::kThreadInside) != 0) {
+    if (auto* take_back = std::exchange(thread.take_back, nullptr)) take_back(thread);
     const uint64_t now = thread.Now();
     abi::Record left = row.call;
     left.flags |= kFlagUnfinished;

@@ -15,6 +15,7 @@
 #include "agent/core/symbols.h"
 #include "agent/mpi/comms.h"
 #include "agent/mpi/handles.h"
+#include "agent/mpi/polls.h"
 #include "agent/mpi/requests.h"
 #include "agent/mpi/shortcuts.h"
 
@@ -117,7 +118,9 @@ uint64_t Note(Thread& thread, const Word* arguments, const Raiser& raiser, int c
     failure.call = thread.row->call;
     thread.mpi->failed_call = failure.call.call;
     DescribeArguments(Text(failure.arguments), static_cast<Op>(failure.call.op), arguments);
-    if (const Request* request = FindFailedRequest(thread.mpi->awaited, code)) {
+    RecallAwaited(thread);
+    thread.mpi->failed_request = FindFailedRequest(thread.mpi->awaited, code);
+    if (const Request* request = thread.mpi->failed_request) {
       abi::Record message;
       Describe(*request, 0, message);
       failure.call.bytes = message.bytes;
@@ -140,6 +143,31 @@ uint64_t Note(Thread& thread, const Word* arguments, const Raiser& raiser, int c
   return NoteFailure(failure);
 }
 
+// What the call's wrapper would have done on seeing the error, had the handler let it.
+void TakeBackFailedCall(Thread& thread) {
+  ThreadState& state = *thread.mpi;
+  const abi::ThreadRow& row = *thread.row;
+  const OpInfo& op = kOps[row.call.op];
+  if (op.Has(kTraitPersistent) || op.Has(kTraitMatched)) return;
+  const auto channel_of = [&](const abi::Record& message) -> abi::ChannelRow& {
+    return ChannelFor(state, message.mpi.comm, message.mpi.peer, message.mpi.tag);
+  };
+  if (op.kind == OpKind::kSend) {
+    TakeBackSend(channel_of(row.call), row.call.bytes);
+  } else if (op.kind == OpKind::kReceive) {
+    TakeBackReceive(channel_of(row.call), !op.Has(kTraitNonblocking));
+  } else if (op.kind == OpKind::kSendReceive) {
+    TakeBackReceive(channel_of(row.receive), true);
+    if (row.send_progress == SendProgress::kUnknown) {
+      TakeBackSend(channel_of(row.call), row.call.bytes);
+    }
+  } else if (op.kind == OpKind::kWait && state.failed_request != nullptr) {
+    const std::span awaited(state.awaited.requests, state.awaited.count);
+    const auto failed = std::ranges::find(awaited, state.failed_request);
+    if (failed != awaited.end()) DropFailedRequest(thread, *std::exchange(*failed, nullptr));
+  }
+}
+
 template <typename Forward>
 int AroundHandler(const Raiser& raiser, int code, Forward forward) {
   LeaveAnyShortcut();
@@ -153,7 +181,9 @@ int AroundHandler(const Raiser& raiser, int code, Forward forward) {
   // The handler is the application's code: it may make calls of its own, throw or jump.
   const uint32_t calls = thread->calls;
   const uintptr_t frame = std::exchange(thread->frame, 0);
+  if (in_call) thread->take_back = TakeBackFailedCall;
   const int result = forward();
+  if (in_call) thread->take_back = nullptr;
   if (thread->calls == calls) thread->frame = frame;
   if (in_call) thread->mpi->failed_call = thread->row->call.call;
   NoteFailureReturned(number);

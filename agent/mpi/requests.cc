@@ -225,4 +225,11 @@ void AbandonRequest(Thread& thread, Request& request) {
   Release(thread, request);
 }
 
+void DropFailedRequest(Thread& thread, Request& request) {
+  if (!request.op().Has(kTraitPersistent)) return AbandonRequest(thread, request);
+  GiveUpReceive(thread, request);
+  SetState(request, abi::RequestState::kInactive);
+  request.claimed = false;
+}
+
 }  // namespace uctrace::agent::mpi

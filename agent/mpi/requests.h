@@ -66,4 +66,7 @@ void CompleteRequest(Call& call, Request& request, const Status* status, int32_t
 // For MPI_Request_free.
 void AbandonRequest(Thread& thread, Request& request);
 
+// For one whose error has kept its wait from returning.
+void DropFailedRequest(Thread& thread, Request& request);
+
 }  // namespace uctrace::agent::mpi

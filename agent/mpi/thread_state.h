@@ -65,6 +65,7 @@ struct ThreadState {
   abi::MpiFields matched{};
 
   uint32_t failed_call = 0;  // The last call whose error has been noted, or that its handler made.
+  const Request* failed_request = nullptr;  // Of that call, if it is a wait and that is known.
 };
 
 }  // namespace uctrace::agent::mpi

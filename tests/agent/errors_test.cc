@@ -61,6 +61,27 @@ TEST_P(Errors, RecordingGoesOnAfterAHandlerJumpsOutOfACall) {
   EXPECT_EQ(Only(job[0], "MPI_Barrier").flags, 0);
 }
 
+TEST_P(Errors, AFailedMessageLeavesTheTotalsThoughItsHandlerJumpsOrMakesCalls) {
+  for (const char* mode : {"all_jumped", "all_with_calls"}) {
+    SCOPED_TRACE(mode);
+    const Recording job = Record(stack(), 1, kSource, mode);
+    ASSERT_TRUE(job.outcome.ok()) << job.outcome;
+    EXPECT_EQ(job[0].failure_count, 6);
+    const model::Channel& refused = ChannelOf(job[0], kUnknownPeer, 7);
+    EXPECT_THAT(std::tie(refused.sends, refused.sent_bytes, refused.posted), FieldsAre(0, 0, 0));
+    const model::Channel& truncated = ChannelOf(job[0], 0, 1);
+    EXPECT_THAT(std::tie(truncated.sends, truncated.posted), FieldsAre(1, 0));
+    EXPECT_THAT(job[0].requests, testing::IsEmpty());
+  }
+}
+
+TEST_P(Errors, ARepeatedTestThatFailsNamesItsRequest) {
+  const Recording job = Record(stack(), 2, kSource, "truncated_in_poll");
+  const model::Failure& failure = FatalFailure(job, "test");
+  EXPECT_EQ(failure.name, "MPI_ERR_TRUNCATE");
+  EXPECT_THAT(std::tie(failure.call->tag, failure.call->bytes), FieldsAre(2, 240));
+}
+
 TEST_P(Errors, OneInACallThatIsNotWrappedHasItsSite) {
   const Recording job = Record(stack(), 1, kSource, "unwrapped");
   const model::Failure& failure = job[0].failures.at(0);

@@ -15,6 +15,7 @@
 namespace uctrace::test {
 namespace {
 
+using testing::FieldsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::StartsWith;
@@ -113,6 +114,8 @@ TEST_P(Harm, AnErrorHandlerThatThrows) {
   const Recording job = Compare(1, {Compile(stack().c, "throwing.cpp", {"-lstdc++"})}, "thrown");
   EXPECT_TRUE(Only(job[0], "MPI_Send").Has(kFlagUnfinished));
   EXPECT_EQ(CallCounts(job[0])["MPI_Barrier"], 1);
+  const model::Channel& channel = ChannelOf(job[0], kUnknownPeer, 0);
+  EXPECT_THAT(std::tie(channel.sends, channel.sent_bytes, channel.posted), FieldsAre(0, 0, 0));
 }
 
 TEST_P(Harm, TheApplicationsOwnSignalHandlers) {

@@ -1,4 +1,5 @@
 #include <setjmp.h>
+#include <unistd.h>
 
 #include "modes.h"
 
@@ -36,12 +37,60 @@ static void Jump(MPI_Comm* comm, int* code, ...) {
   longjmp(escape, *code);
 }
 
-static void jumped(void) {
+static void Call(MPI_Comm* comm, int* code, ...) {
+  (void)comm;
+  (void)code;
+  MPI_Barrier(MPI_COMM_SELF);
+}
+
+static void UseHandler(MPI_Comm_errhandler_function* function) {
   MPI_Errhandler handler;
-  MPI_Comm_create_errhandler(Jump, &handler);
+  MPI_Comm_create_errhandler(function, &handler);
   MPI_Comm_set_errhandler(WORLD, handler);
+  MPI_Comm_set_errhandler(MPI_COMM_SELF, handler);
+}
+
+static void jumped(void) {
+  UseHandler(Jump);
   if (setjmp(escape) == 0) bad_rank();
   MPI_Barrier(WORLD);
+}
+
+static void FailInEachWay(void) {
+  static MPI_Request request, sent;
+  if (setjmp(escape) == 0) bad_rank();
+  if (setjmp(escape) == 0) MPI_Isend(out, 3, MPI_INT, 99, 7, WORLD, &request);
+  if (setjmp(escape) == 0) MPI_Recv(in, 3, MPI_INT, 99, 7, WORLD, MPI_STATUS_IGNORE);
+  if (setjmp(escape) == 0) MPI_Irecv(in, 3, MPI_INT, 99, 7, WORLD, &request);
+  if (setjmp(escape) == 0) {
+    MPI_Sendrecv(out, 3, MPI_INT, 99, 7, in, 3, MPI_INT, 99, 7, WORLD, MPI_STATUS_IGNORE);
+  }
+  MPI_Irecv(in, 60, MPI_INT, 0, 1, WORLD, &request);
+  MPI_Isend(out, 100, MPI_INT, 0, 1, WORLD, &sent);
+  if (setjmp(escape) == 0) MPI_Wait(&request, MPI_STATUS_IGNORE);
+  MPI_Wait(&sent, MPI_STATUS_IGNORE);
+}
+
+static void all_jumped(void) {
+  UseHandler(Jump);
+  FailInEachWay();
+}
+
+static void all_with_calls(void) {
+  UseHandler(Call);
+  FailInEachWay();
+}
+
+// The message comes while the test is being repeated.
+static void truncated_in_poll(void) {
+  if (rank == 1) {
+    usleep(100000);
+    MPI_Send(out, 100, MPI_INT, 0, 2, WORLD);
+    return;
+  }
+  MPI_Request request;
+  MPI_Irecv(in, 60, MPI_INT, 1, 2, WORLD, &request);
+  for (int found = 0; !found;) MPI_Test(&request, &found, MPI_STATUS_IGNORE);  // @test
 }
 
 static void unwrapped(void) {
@@ -54,14 +103,11 @@ static void aborted(void) {
 }
 
 int main(int argc, char** argv) {
-  const struct Mode modes[] = {MODE(bad_rank),
-                               MODE(truncated),
-                               MODE(truncated_in_wait),
-                               MODE(bad_rank_with_threads),
-                               MODE(returned),
-                               MODE(jumped),
-                               MODE(aborted),
-                               MODE(unwrapped),
-                               {0}};
+  const struct Mode modes[] = {MODE(bad_rank),          MODE(truncated),
+                               MODE(truncated_in_wait), MODE(bad_rank_with_threads),
+                               MODE(returned),          MODE(jumped),
+                               MODE(all_jumped),        MODE(all_with_calls),
+                               MODE(truncated_in_poll), MODE(aborted),
+                               MODE(unwrapped),         {0}};
   return RunMode(argc, argv, modes);
 }

@@ -12,10 +12,13 @@ int main() {
   MPI_Errhandler handler;
   MPI_Comm_create_errhandler(Throw, &handler);
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
-  try {
-    MPI_Send(nullptr, 0, MPI_INT, 99, 0, MPI_COMM_WORLD);
-  } catch (const std::exception& error) {
-    std::puts(error.what());
+  for (int value = 0; value < 2; ++value) {
+    try {
+      if (value == 0) MPI_Send(&value, 1, MPI_INT, 99, 0, MPI_COMM_WORLD);
+      MPI_Recv(&value, 1, MPI_INT, 99, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    } catch (const std::exception& error) {
+      std::puts(error.what());
+    }
   }
   MPI_Barrier(MPI_COMM_WORLD);
   return MPI_Finalize();
