@@ -15,6 +15,10 @@ class ProcessHandle {
   ProcessHandle() = default;
   explicit ProcessHandle(int32_t pid);
 
+  // From the parts of an earlier handle.
+  ProcessHandle(int32_t pid, uint64_t start_ticks, ScopedFd pidfd)
+      : pid_(pid), start_ticks_(start_ticks), pidfd_(std::move(pidfd)) {}
+
   // The process that made a connection, even if it has been reaped since (Linux 6.16).
   static ProcessHandle OfPeer(int socket, int32_t pid);
 
@@ -24,6 +28,7 @@ class ProcessHandle {
   // False for a process outside our pid namespace, of which the methods below know nothing.
   bool known() const { return pid_ > 0 || pidfd_; }
   int32_t pid() const { return pid_; }
+  uint64_t start_ticks() const { return start_ticks_; }
   int pidfd() const { return pidfd_.get(); }  // Readable once it has ended; -1 if there is none.
 
   bool MainThreadEnding() const;  // The kernel has begun to tear it down, or has finished.

@@ -13,7 +13,8 @@ namespace {
 
 std::vector<std::string> HelperEnvironment() {
   std::vector<std::string> kept;
-  for (const char* name : {"TZ", "LD_LIBRARY_PATH", "ASAN_OPTIONS", "TSAN_OPTIONS"}) {
+  for (const char* name :
+       {"TZ", "LD_LIBRARY_PATH", "UCTRACE_CONFIG", "ASAN_OPTIONS", "TSAN_OPTIONS"}) {
     if (const char* value = std::getenv(name)) kept.push_back(std::string(name) + "=" + value);
   }
   return kept;

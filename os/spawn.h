@@ -21,7 +21,8 @@ struct Helper {
 };
 
 // The helper gets a session of its own and no other descriptor of ours. Of the environment it gets
-// only what it needs to load and to tell the time. It inherits the blocked signals.
+// only what it needs to load, to tell the time and to find the settings file. It inherits the
+// blocked signals.
 Result<pid_t> Spawn(const Helper& helper);
 
 // Reaps a child, which is killed if it outlasts the deadline. Returns its wait status.

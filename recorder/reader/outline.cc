@@ -11,6 +11,7 @@ namespace {
 using abi::Table;
 
 constexpr size_t kMostChunks = 1024;  // Of each table.
+constexpr size_t kMostWalked = 16384;
 constexpr uint64_t kMostTableBytes = 512 << 10;
 
 void CopyTable(SegmentFile& file, Table table, Snapshot& snapshot) {
@@ -29,8 +30,9 @@ void CopyTable(SegmentFile& file, Table table, Snapshot& snapshot) {
 }  // namespace
 
 std::vector<ChunkPlace> FirstChunks(SegmentFile& file, Table table) {
-  std::vector<ChunkPlace> places = file.ChunksOf(table);
+  std::vector<ChunkPlace> places = file.ChunksOf(table, kMostWalked);
   places.resize(std::min(places.size(), kMostChunks));
+  places.shrink_to_fit();
   return places;
 }
 

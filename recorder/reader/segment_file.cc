@@ -20,17 +20,11 @@ namespace {
 constexpr size_t kMaxChunks = size_t{1} << 18;
 constexpr uint32_t kMaxRowBytes = 1 << 16;
 
-bool IsRegularFileOnTmpfs(int fd) {
-  // Seals are asked for first because that never enters a file system, which a user could stall.
-  struct statfs file_system {};
-  struct stat status {};
-  return fcntl(fd, F_GET_SEALS) >= 0 && fstatfs(fd, &file_system) == 0 &&
-         file_system.f_type == TMPFS_MAGIC && fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
-}
-
+// A writer reserves all that it uses, so holes could only make a reader's copy large for nothing.
 uint64_t SizeOf(int fd) {
   struct stat status {};
-  return fstat(fd, &status) == 0 ? static_cast<uint64_t>(status.st_size) : 0;
+  if (fstat(fd, &status) != 0) return 0;
+  return status.st_blocks == 0 ? status.st_size : std::min(status.st_size, status.st_blocks * 512);
 }
 
 bool RowsFit(const abi::ChunkHeader& chunk) {
@@ -40,6 +34,14 @@ bool RowsFit(const abi::ChunkHeader& chunk) {
 }
 
 }  // namespace
+
+bool IsRegularFileOnTmpfs(int fd) {
+  // Seals are asked for first because that never enters a file system, which a user could stall.
+  struct statfs file_system {};
+  struct stat status {};
+  return fcntl(fd, F_GET_SEALS) >= 0 && fstatfs(fd, &file_system) == 0 &&
+         file_system.f_type == TMPFS_MAGIC && fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+}
 
 Status CheckPreamble(const abi::Preamble& preamble) {
   if (preamble.magic != abi::kSegmentMagic) return Error{"not a uctrace segment"};
@@ -95,7 +97,7 @@ abi::Header SegmentFile::ReadHeader() {
   return header;
 }
 
-void SegmentFile::WalkNewChunks() {
+void SegmentFile::WalkNewChunks(size_t most) {
   const auto end = ReadWord<uint64_t>(offsetof(abi::Header, used));
   if (error_ || lost_the_way_ || end == walked_) return;
   if (end < walked_ || end > abi::kMaxSegmentBytes) {
@@ -104,7 +106,7 @@ void SegmentFile::WalkNewChunks() {
     error_ = Error{"the segment is truncated: it has " + std::to_string(size) + " of " +
                    std::to_string(end) + " bytes"};
   }
-  while (walked_ < end && !error_) {
+  while (walked_ < end && !error_ && chunks_seen_ < most) {
     const uint64_t room = end - walked_;
     const auto chunk =
         room < sizeof(abi::ChunkHeader) ? abi::ChunkHeader{} : ReadWord<abi::ChunkHeader>(walked_);
@@ -126,8 +128,8 @@ void SegmentFile::WalkNewChunks() {
   }
 }
 
-std::vector<ChunkPlace> SegmentFile::ChunksOf(abi::Table table) {
-  WalkNewChunks();
+std::vector<ChunkPlace> SegmentFile::ChunksOf(abi::Table table, size_t among_first) {
+  WalkNewChunks(among_first);
   std::vector<ChunkPlace> found;
   std::ranges::copy_if(chunks_, std::back_inserter(found),
                        [table](const ChunkPlace& chunk) { return chunk.header.table == table; });

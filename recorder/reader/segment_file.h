@@ -12,6 +12,9 @@
 
 namespace uctrace::recorder {
 
+// It never waits, whatever `fd` is.
+bool IsRegularFileOnTmpfs(int fd);
+
 // Says why a segment with this preamble cannot be read.
 Status CheckPreamble(const abi::Preamble& preamble);
 
@@ -44,7 +47,7 @@ class SegmentFile {
   uint64_t ReadUsed(const ChunkPlace& chunk) { return ReadWord<uint64_t>(chunk.offset); }
 
   // Includes those appended since the last call.
-  std::vector<ChunkPlace> ChunksOf(abi::Table table);
+  std::vector<ChunkPlace> ChunksOf(abi::Table table, size_t among_first = SIZE_MAX);
 
   uint64_t malformed_chunks() const { return malformed_chunks_; }
   const std::optional<Error>& error() const { return error_; }
@@ -52,7 +55,7 @@ class SegmentFile {
  private:
   SegmentFile(int fd, uint32_t header_size)
       : fd_(fd), header_size_(header_size), walked_(header_size) {}
-  void WalkNewChunks();
+  void WalkNewChunks(size_t most);
 
   int fd_;
   uint32_t header_size_;
