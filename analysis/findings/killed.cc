@@ -53,6 +53,14 @@ bool CleansUpAtOnce(const model::Process& process, int32_t signal) {
                       std::string("OMPI_MCA_odls_base_sigkill_timeout")) == "0";
 }
 
+// Times alone cannot rank deaths that lie milliseconds apart.
+bool AllWereOrdered(const Situation& situation) {
+  return std::ranges::all_of(situation.roster.members(), [&](ProcessIndex index) {
+    const auto& death = situation.job.processes[index].dump.death;
+    return !death || death->order != 0;
+  });
+}
+
 std::string HowText(const model::Death& death) {
   if (death.signal) return "was killed by " + model::SignalName(*death.signal);
   if (death.exit_code) return fmt::format("was made to exit with code {}", *death.exit_code);
@@ -74,6 +82,11 @@ void Explain(const Situation& situation, ProcessIndex first, Finding& finding) {
   } else if (death.time == 0 && !alone) {
     finding.summary = fmt::format("the job {}, while no daemon watched it.", HowText(death));
     finding.notes.emplace_back("Which rank died first is not known.");
+    finding.advice = "Ask the scheduler and the kernel's log who ended it.";
+  } else if (together && like_clean_up && !AllWereOrdered(situation)) {
+    finding.summary = fmt::format("the job {}.", HowText(death));
+    finding.notes.emplace_back(
+        "Which rank died first is not known: its ranks were not all registered with a daemon.");
     finding.advice = "Ask the scheduler and the kernel's log who ended it.";
   } else if (together && !like_clean_up) {
     finding.summary = fmt::format("the whole job {} at once. No rank is to blame.", HowText(death));

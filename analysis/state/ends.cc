@@ -155,7 +155,7 @@ class Race {
 
   // A kill is the launcher's clean-up, unless it is known to have come first.
   bool KillCameFirst(ProcessIndex killed, ProcessIndex other) const {
-    if (ends_[killed].time == 0) return false;
+    if (ends_[killed].time == 0) return ends_[other].time != 0 && Onset(other) != ends_[other].time;
     if (job_.processes[killed].dump.death->out_of_memory) {
       return ends_[killed].time < Onset(other) + kNoticeDelay;
     }
@@ -252,6 +252,15 @@ Ends FindEnds(const model::Job& job, const Roster& roster, const Clocks& clocks)
   });
   if (killed && (!ends.first || race.KillCameFirst(*killed, *ends.first))) ends.first = killed;
   if (!ends.first) return ends;
+  // A kill that no daemon saw may have come before those that one did see.
+  const auto unseen = race.First(roster, [&](ProcessIndex i) {
+    return ends.of[i].kind == EndKind::kKilled && ends.of[i].time == 0;
+  });
+  if (unseen && killed && ends.first == killed &&
+      !job.processes[*killed].dump.death->out_of_memory) {
+    ends.first = unseen;
+    return ends;
+  }
   ends.moment = ends.of[*ends.first].time;
 
   // A launcher also cleans up after a rank that finishes with an exit code.
