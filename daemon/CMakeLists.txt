@@ -1,27 +1,43 @@
 find_package(spdlog REQUIRED)
+pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
+pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-pull)
 
 # The rules that need neither sockets nor processes.
-add_library(uctrace_daemon_rules STATIC oom_counter.cc stall.cc)
+add_library(uctrace_daemon_rules STATIC admission.cc death_journal.cc oom_counter.cc
+                                        registration.cc stall.cc)
 target_link_libraries(uctrace_daemon_rules PUBLIC uctrace_os uctrace_reader)
 
 add_executable(uctraced
+  ager.cc
+  config.cc
+  connections.cc
   death_watch.cc
   describe.cc
+  dump_order.cc
   dump_queue.cc
   event_loop.cc
+  log.cc
   main.cc
+  metrics.cc
   node.cc
+  node_ends.cc
   node_requests.cc
   probe.cc
   runs.cc
   segment.cc
   service.cc
+  strays.cc
+  systemd.cc
+  work_path.cc
   worker/dump.cc
   worker/live_stacks.cc
+  worker/placement.cc
   worker/thread_capture.cc
   worker/worker.cc
+  worker_process.cc
 )
-target_link_libraries(uctraced PRIVATE uctrace_daemon_rules uctrace_proto uctrace_store
-                                       uctrace_aging uctrace_symbols spdlog::spdlog)
+target_link_libraries(uctraced PRIVATE uctrace_aging uctrace_config uctrace_daemon_rules
+                                       uctrace_proto uctrace_store uctrace_symbols spdlog::spdlog
+                                       PkgConfig::PROMETHEUS PkgConfig::SYSTEMD)
 # The time goes to the libraries above and to the kernel, so more would only slow the build.
 target_compile_options(uctraced PRIVATE -Og)

@@ -24,13 +24,36 @@ void SetStatus(model::Death& death, int wait_status) {
   if (WIFSIGNALED(wait_status)) death.signal = WTERMSIG(wait_status);
 }
 
+void ContinueOrderOfDeaths(uint64_t last) { deaths_seen = last; }
+
 DeathWatch::DeathWatch(SharedSegment segment, os::ProcessHandle handle,
                        std::shared_ptr<OomCounter> oom)
     : segment_(std::move(segment)), handle_(std::move(handle)), oom_(std::move(oom)) {}
 
+bool DeathWatch::IsEnding() const {
+  return handle_.known() ? handle_.MainThreadEnding() : !segment_->WriterLives();
+}
+
 void DeathWatch::NoteHangUp(model::TimeNs time) {
-  if (dying()) return;
-  if (handle_.known() ? handle_.MainThreadEnding() : !segment_->WriterLives()) BeginDying(time);
+  if (!dying() && IsEnding()) BeginDying(time);
+}
+
+void DeathWatch::CatchUp(const std::optional<model::Death>& recalled) {
+  // Without its start time, a pid that lives may be another process's by now.
+  if (!segment_->WriterLives() && handle_.pidfd() < 0 && handle_.start_ticks() == 0) handle_ = {};
+  if (!IsEnding()) return;
+  dying_ = true;
+  dying_since_ = os::Clock::now();
+  death_ = recalled.value_or(model::Death{});
+  if (death_.exit_code) status_ = W_EXITCODE(*death_.exit_code, 0);
+  if (death_.signal) status_ = W_EXITCODE(0, *death_.signal);
+}
+
+model::Death DeathWatch::SoFar() const {
+  model::Death death = death_;
+  if (status_) SetStatus(death, *status_);
+  if (status_ && death.signal != SIGKILL) death.out_of_memory = false;
+  return death;
 }
 
 void DeathWatch::Check() {
@@ -49,7 +72,9 @@ void DeathWatch::NoteStatus(int wait_status) {
 }
 
 void DeathWatch::BeginDying(model::TimeNs time) {
-  death_ = {.time = time, .order = ++deaths_seen};
+  dying_ = true;
+  // Only hang-ups come in the order of the deaths, and an adopted process has no connection.
+  death_ = {.time = time, .order = segment_->adopted ? 0 : ++deaths_seen};
   dying_since_ = os::Clock::now();
   if (!status_) status_ = handle_.WaitStatus();
   const bool maybe_killed = !status_ || (WIFSIGNALED(*status_) && WTERMSIG(*status_) == SIGKILL);
@@ -62,6 +87,7 @@ std::optional<model::Death> DeathWatch::TrySettle() {
   if (handle_.known() && !handle_.Ended()) {
     if (!overdue) return std::nullopt;
     if (segment_->WriterLives()) {  // Only its main thread has left.
+      dying_ = false;
       death_ = {};
       return std::nullopt;
     }
@@ -71,9 +97,7 @@ std::optional<model::Death> DeathWatch::TrySettle() {
     status_ = handle_.WaitStatus();
     if (!status_ && !last_chance) return std::nullopt;
   }
-  if (status_) SetStatus(death_, *status_);
-  if (status_ && death_.signal != SIGKILL) death_.out_of_memory = false;
-  return death_;
+  return SoFar();
 }
 
 }  // namespace uctrace::daemon

@@ -17,6 +17,9 @@ model::TimeNs RealTime();
 // Sets the exit code or the signal from a status as waitpid gives it.
 void SetStatus(model::Death& death, int wait_status);
 
+// Makes Death::order go on from an earlier daemon's.
+void ContinueOrderOfDeaths(uint64_t last);
+
 class DeathWatch {
  public:
   // `oom` may be null.
@@ -36,17 +39,24 @@ class DeathWatch {
   // What its parent learned.
   void NoteStatus(int wait_status);
 
-  bool dying() const { return death_.order != 0; }
+  // For a process that nobody has watched for a while, before any other call. `recalled` is what
+  // an earlier daemon learned of its death.
+  void CatchUp(const std::optional<model::Death>& recalled);
+
+  bool dying() const { return dying_; }
+  model::Death SoFar() const;  // What is known of it while dying().
 
   // Call it often while dying(). Answers once the process is gone and no more can be learned.
   std::optional<model::Death> TrySettle();
 
  private:
+  bool IsEnding() const;
   void BeginDying(model::TimeNs time);
 
   SharedSegment segment_;
   os::ProcessHandle handle_;
   std::shared_ptr<OomCounter> oom_;
+  bool dying_ = false;
   model::Death death_;
   std::optional<int> status_;
   os::Clock::time_point dying_since_;

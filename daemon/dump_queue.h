@@ -2,52 +2,38 @@
 #pragma once
 
 #include <condition_variable>
-#include <functional>
 #include <list>
+#include <map>
 #include <mutex>
 #include <optional>
-#include <set>
-#include <string>
 #include <thread>
 #include <vector>
 
-#include "daemon/config.h"
-#include "daemon/segment.h"
-#include "model/dump.h"
-#include "proto/daemon.pb.h"
+#include "daemon/dump_order.h"
 
 namespace uctrace::daemon {
 
-struct DumpOrder {
-  SharedSegment segment;
-  std::string job_key;
-  model::DumpReason reason = model::DumpReason::kRequested;
-  std::optional<model::Death> death;
-  model::TimeNs last_progress = 0;
-  std::string work_path;  // If the caller has chosen one.
-  // Called exactly once, on a thread of the queue.
-  std::function<void(const proto::Report&)> done;
-};
-
-// The dumps of one segment are written in the order in which they were submitted.
+// The dumps of one segment are written in the order in which they were submitted. No user's dumps
+// wait for another's.
 class DumpQueue {
  public:
-  explicit DumpQueue(const Config& config);
+  explicit DumpQueue(const LiveConfig& config) : writer_(config) {}
   ~DumpQueue();  // Finishes what was submitted.
 
   void Submit(DumpOrder order);
   bool Empty();
 
  private:
+  std::list<DumpOrder>::iterator Next();  // Needs the mutex held.
+  void WakeOrHire();                      // Likewise.
   void Serve();
   std::optional<DumpOrder> Take(bool wait);
-  std::list<DumpOrder> TakeJobOf(const DumpOrder& order);
 
-  const Config& config_;
+  DumpWriter writer_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::list<DumpOrder> waiting_;
-  std::set<Segment::Identity> busy_;
+  std::map<Segment::Identity, uint32_t> busy_;  // With each segment's owner.
   bool stopping_ = false;
   std::vector<std::thread> threads_;
 };

@@ -1,15 +1,15 @@
-// The daemon's main thread: its socket, its agents' connections and its signals.
+// The daemon's main thread: its socket, its signals and its timers.
 #pragma once
 
 #include "daemon/config.h"
-#include "os/fd.h"
+#include "daemon/systemd.h"
 
 namespace uctrace::daemon {
 
 // Call it before any thread starts. Workers inherit it, and so outlast a signal to the whole job.
-void BlockStopSignals();
+void BlockSignals();
 
 // Returns when the daemon was told to stop or, if it is private, is no longer needed.
-Status Serve(const Config& config, os::ScopedFd listener);
+Status Serve(LiveConfig& config, Inheritance inheritance);
 
 }  // namespace uctrace::daemon

@@ -1,15 +1,14 @@
-// uctraced: the command line, the log and the socket.
+// uctraced: the command line and the socket.
 #include <fcntl.h>
 #include <getopt.h>
 #include <sched.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
-#include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <sstream>
 
 #include "aging/aging.h"
 #include "daemon/event_loop.h"
@@ -19,20 +18,15 @@
 #include "os/process_handle.h"
 #include "os/spawn.h"
 #include "os/unix_socket.h"
-#include "recorder/registration.h"
-#include "store/store.h"
 
 namespace uctrace::daemon {
-
-void LogInfo(std::string_view message) { spdlog::info(model::Printable(message)); }
-void LogWarning(std::string_view message) { spdlog::warn(model::Printable(message)); }
-
 namespace {
 
 namespace fs = std::filesystem;
 
 constexpr int kFailed = 1;
 constexpr int kBadUsage = 2;
+constexpr int kBadSettings = 78;  // EX_CONFIG. Starting again would not help.
 
 constexpr char kHelp[] =
     R"(Watches the processes that uctrace records on this node, and dumps them when they
@@ -41,28 +35,36 @@ fail, stall or end. `uctrace-ctl run` starts one by itself if the node has none.
 Usage: uctraced [OPTIONS]
 
 Options:
-  --work-path DIR   Where dumps go if a process names no work path of its own
-                    (default: $UCTRACE_WORK_PATH, else ~/uctrace)
-  --socket PATH     Where agents and uctrace-ctl find it; @NAME is an abstract socket
-                    (default: $UCTRACE_SOCKET, else /run/uctrace/uctraced.sock)
+  --work-path DIR   Where dumps go if a process names no work path of its own (default:
+                    $UCTRACE_WORK_PATH, else work_path of the settings, else ~/uctrace)
+  --socket PATH     Where agents and uctrace-ctl find it; @NAME is an abstract socket (default:
+                    $UCTRACE_SOCKET, else socket of the settings, else /run/uctrace/uctraced.sock)
+  --config FILE     The settings (default: $UCTRACE_CONFIG, else /etc/uctrace/uctrace.toml)
+  --check-config    Name the faults in the settings, and end
+  --service         Be the node's service: the default work path is /var/log/uctrace
+  --log-file FILE   Log to this file, and only warnings to standard error
   --no-pidfd        Watch processes through /proc, as on kernels before 5.3
   -h, --help        Show this help
   --version         Show the version
 
-It stays in the foreground and logs to standard error. Run as root, it serves all users.
-On SIGTERM, SIGINT or SIGHUP it dumps the living processes and ends.
+It stays in the foreground. Run as root, it serves all users.
+On SIGHUP it reads the settings again and reopens its log.
+On SIGTERM or SIGINT it dumps the living processes and ends.
 )";
 
 struct Arguments {
-  std::string work_path;
-  std::string socket;
-  bool is_private = false;  // Started by uctrace-ctl, which passes the listening socket.
-  std::string answer;       // To --help or --version.
+  Flags flags;
+  bool only_check = false;
+  std::string answer;  // To --help or --version.
 };
 
 Result<Arguments> Parse(int argc, char** argv) {
   const option options[] = {{"work-path", required_argument, nullptr, 'w'},
                             {"socket", required_argument, nullptr, 's'},
+                            {"config", required_argument, nullptr, 'c'},
+                            {"check-config", no_argument, nullptr, 'k'},
+                            {"service", no_argument, nullptr, 'e'},
+                            {"log-file", required_argument, nullptr, 'l'},
                             {"private", no_argument, nullptr, 'p'},
                             {"no-pidfd", no_argument, nullptr, 'n'},
                             {"help", no_argument, nullptr, 'h'},
@@ -74,27 +76,19 @@ Result<Arguments> Parse(int argc, char** argv) {
     if (letter == ':') return Error{word + " needs a value"};
     if (letter == '?') return Error{"unexpected argument '" + word + "'"};
     if (optarg != nullptr && *optarg == '\0') return Error{"a path is empty"};
-    if (letter == 'w') arguments.work_path = optarg;
-    if (letter == 's') arguments.socket = optarg;
-    if (letter == 'p') arguments.is_private = true;
+    if (letter == 'w') arguments.flags.work_path = optarg;
+    if (letter == 's') arguments.flags.socket = optarg;
+    if (letter == 'c') arguments.flags.settings_file = optarg;
+    if (letter == 'k') arguments.only_check = true;
+    if (letter == 'e') arguments.flags.is_service = true;
+    if (letter == 'l') arguments.flags.log_file = optarg;
+    if (letter == 'p') arguments.flags.is_private = true;
     if (letter == 'n') os::ProcessHandle::AvoidPidfds();
     if (letter == 'h') arguments.answer = kHelp;
     if (letter == 'v') arguments.answer = "uctraced " UCTRACE_VERSION "\n";
   }
   if (optind < argc) return Error{"unexpected argument '" + std::string(argv[optind]) + "'"};
-  if (arguments.socket.empty()) arguments.socket = recorder::OwnVariable(recorder::kSocketVariable);
-  if (arguments.socket.empty()) arguments.socket = abi::kDefaultSocket;
   return arguments;
-}
-
-Result<Config> Configure(const Arguments& arguments) {
-  const Result<fs::path> work_path =
-      arguments.work_path.empty() ? recorder::OwnWorkPath() : fs::path(arguments.work_path);
-  if (!work_path) return work_path.error();
-  std::error_code error;
-  Config config{fs::absolute(*work_path, error), recorder::OwnSettings(), arguments.is_private};
-  if (error) return os::SystemError("cannot find the work path", error.value());
-  return config;
 }
 
 Result<os::ScopedFd> Listen(const std::string& address) {
@@ -131,39 +125,38 @@ void RaiseDescriptorLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-Status Start(const Arguments& arguments) {
-  const Result<Config> config = Configure(arguments);
-  if (!config) return config.error();
-  os::OccupyStandardStreams();
-  BlockStopSignals();
+Status Start(const Flags& flags, LiveConfig& config, Inheritance inheritance) {
+  const std::string socket = config.Get()->socket;
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
-  RaiseDescriptorLimit();
-  Result<os::ScopedFd> listener = arguments.is_private ? Detach() : Listen(arguments.socket);
-  if (!listener) return listener.error();
-  spdlog::set_default_logger(spdlog::stderr_color_mt("uctraced"));
-  spdlog::set_pattern("%Y-%m-%d %T.%e uctraced[%P] %^%l%$: %v");
-  for (const std::string& warning : config->defaults.warnings) LogWarning(warning);
-  LogInfo("listening at " + arguments.socket + "; the work path is " + config->work_path.string());
-  if (!config->is_private) {
-    std::error_code ignored;
-    // Not left to the store, which would close it to the users whose folders it holds.
-    fs::create_directories(config->work_path, ignored);
-    const Status writable = store::CheckWritable(config->work_path);
-    if (!writable) LogWarning(writable.error().message);
+  const bool activated = static_cast<bool>(inheritance.listener);
+  if (activated) {
+    fcntl(inheritance.listener.get(), F_SETFL, O_NONBLOCK);
+  } else {
+    Result<os::ScopedFd> listener = flags.is_private ? Detach() : Listen(socket);
+    if (!listener) return listener.error();
+    inheritance.listener = std::move(*listener);
   }
-  Status served = Serve(*config, std::move(*listener));
+  StartLog(flags.log_file);
+  Status served = Serve(config, std::move(inheritance));
   // A successor may have taken the name while the last calls were answered.
-  if (!arguments.socket.starts_with('@') && !os::TryConnect(arguments.socket)) {
-    unlink(arguments.socket.c_str());
-  }
+  if (!activated && !socket.starts_with('@') && !os::TryConnect(socket)) unlink(socket.c_str());
   LogInfo("stopped");
   return served;
 }
 
 int Fail(const std::string& message, int status) {
-  std::fprintf(stderr, "uctraced: %s\n", model::Printable(message).c_str());
+  std::istringstream lines(message);
+  for (std::string line; std::getline(lines, line);) {
+    std::fprintf(stderr, "uctraced: %s\n", model::Printable(line).c_str());
+  }
   return status;
+}
+
+int CheckSettings(const Flags& flags) {
+  const Result<config::Settings> settings = config::Load(flags.settings_file);
+  return settings ? std::puts("The settings are valid.") < 0
+                  : Fail(settings.error().message, kBadSettings);
 }
 
 int Main(int argc, char** argv) {
@@ -172,7 +165,14 @@ int Main(int argc, char** argv) {
   const Result<Arguments> arguments = Parse(argc, argv);
   if (!arguments) return Fail(arguments.error().message + " (see 'uctraced --help')", kBadUsage);
   if (!arguments->answer.empty()) return std::fputs(arguments->answer.c_str(), stdout) < 0;
-  const Status served = Start(*arguments);
+  if (arguments->only_check) return CheckSettings(arguments->flags);
+  BlockSignals();
+  RaiseDescriptorLimit();
+  os::OccupyStandardStreams();
+  Inheritance inheritance = Inherit();
+  Result<std::unique_ptr<LiveConfig>> config = LiveConfig::Load(arguments->flags);
+  if (!config) return Fail(config.error().message, kBadSettings);
+  const Status served = Start(arguments->flags, **config, std::move(inheritance));
   return served ? 0 : Fail(served.error().message, kFailed);
 }
 

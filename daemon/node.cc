@@ -4,8 +4,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "daemon/log.h"
+#include "daemon/metrics.h"
+#include "daemon/systemd.h"
 #include "model/facts.h"
 
 namespace uctrace::daemon {
@@ -20,30 +23,119 @@ constexpr auto kIdleInterval = 1s;
 constexpr auto kFirstCallerGrace = 30s;
 // A scheduler signals the ranks together with the daemon, so their deaths are about to follow.
 constexpr auto kShutdownGrace = 1s;
+// Of each round of samples, so that one user's segments cannot keep it from the others'.
+constexpr auto kSampleTimePerUser = 100ms;
+constexpr int kSampleRestFactor = 4;
+
+std::optional<model::DurationNs> OwnStallTimeout(const model::Process& outline) {
+  const Result<model::DurationNs> own =
+      recorder::ParseStallTimeout(recorder::VariableOf(outline, recorder::kStallTimeoutVariable));
+  return own ? std::optional(*own) : std::nullopt;
+}
 
 }  // namespace
 
-os::ScopedFd Node::Register(const SharedSegment& segment, os::ProcessHandle handle) {
+Node::Node(const LiveConfig& config, Admission& admission)
+    : config_(config),
+      admission_(admission),
+      journal_(config.Get()->is_private ? "" : config.Get()->BesideSocket(".deaths")),
+      ager_(
+          config, [this] { return NeedsOfAging(); }, [this] { RetryHeldNow(); }),
+      queue_(config) {
+  ContinueOrderOfDeaths(journal_.last_order());
+}
+
+Result<Node::Seat> Node::Admit(const Arrival& arrival) {
+  const uint32_t uid = arrival.segment->owner.uid;
+  const uint64_t bytes = arrival.segment->Bytes();
+  if (!arrival.kept_as.empty()) {
+    return Seat{admission_.TakeAnyway(uid, Resource::kProcesses),
+                admission_.TakeAnyway(uid, Resource::kSegmentBytes, bytes)};
+  }
+  const Result<Admission::Ticket> process = admission_.Take(uid, Resource::kProcesses);
+  if (!process) return process.error();
+  const Result<Admission::Ticket> memory = admission_.Take(uid, Resource::kSegmentBytes, bytes);
+  if (!memory) return memory.error();
+  return Seat{*process, *memory};
+}
+
+Result<os::ScopedFd> Node::Watch(Arrival arrival) {
+  const SharedSegment segment = arrival.segment;
+  Lock lock(mutex_);
+  if (const auto known = processes_.find(segment->identity); known != processes_.end()) {
+    // Its program had closed the socket, or it was adopted.
+    if (arrival.kept_as != known->second->kept_as) StopKeeping(arrival.kept_as);
+    return os::ScopedFd();
+  }
+  lock.unlock();
+  const Result<Seat> seat = Admit(arrival);
+  if (!seat) return seat.error();
+  if (arrival.kept_as.empty() && arrival.connection >= 0) {
+    arrival.kept_as = Keep(*segment, arrival.handle, arrival.connection);
+  }
   const Result<model::Process> read = ReadOutline(segment->fd.get());
   const model::Process outline = read ? *read : model::Process{};
-  const Lock lock(mutex_);
-  if (processes_.contains(segment->identity)) return {};  // Its program had closed the socket.
+  const std::optional<model::DurationNs> own_timeout = OwnStallTimeout(outline);
+  lock.lock();
   const auto process = std::make_shared<Watched>(
       Watched{.segment = segment,
-              .death = {segment, std::move(handle), OomCounterOf(segment->pid)},
+              .death = {segment, std::move(arrival.handle), OomCounterOf(segment->pid)},
               .probe = ActivityProbe(segment->fd.get()),
-              .progress = Progress(recorder::SettingsOf(outline, config_.defaults).stall_timeout),
+              .progress = Progress(own_timeout.value_or(config()->settings.dumps.stall_timeout)),
+              .pid = segment->pid != 0 ? segment->pid : outline.own_pid,
               .job_key = std::string(outline.Fact(fact::kJobKey)),
-              .run_id = std::string(recorder::VariableOf(outline, recorder::kRunIdVariable))});
+              .run_id = std::string(recorder::VariableOf(outline, recorder::kRunIdVariable)),
+              .own_stall_timeout = own_timeout,
+              .kept_as = std::move(arrival.kept_as),
+              .seat = *seat});
+  if (arrival.was_unwatched) process->death.CatchUp(journal_.Find(segment->Key()));
   processes_[segment->identity] = process;
   ever_used_ = true;
   Sample(*process);
   next_sample_ = std::min(
       next_sample_,
       process->sampled + std::chrono::nanoseconds(SampleInterval(process->progress.timeout())));
-  LogInfo(fmt::format("watching pid {} of uid {}: {}", segment->pid, segment->owner.uid,
-                      outline.Fact(fact::kProgram)));
+  LogInfo(fmt::format("watching pid {} of uid {}: {}", process->pid, segment->owner.uid,
+                      outline.Fact(fact::kProgram).substr(0, NAME_MAX)));
   return os::ScopedFd(fcntl(process->death.pidfd(), F_DUPFD_CLOEXEC, 0));
+}
+
+void Node::NoteNewSettings() {
+  RetryHeldNow();
+  const Lock lock(mutex_);
+  const model::DurationNs timeout = config()->settings.dumps.stall_timeout;
+  for (const auto& [id, process] : processes_) {
+    process->progress.set_timeout(process->own_stall_timeout.value_or(timeout));
+  }
+  ager_.AgeNodeSoon();
+}
+
+std::set<std::string> Node::SegmentNames() {
+  const Lock lock(mutex_);
+  std::set<std::string> names;
+  for (const auto& [id, process] : processes_) {
+    // An agent may give any name, but only those with its own uid are ever adopted.
+    const Segment& segment = *process->segment;
+    if (segment.name.starts_with(SegmentPrefixOf(segment.owner.uid))) names.insert(segment.name);
+  }
+  return names;
+}
+
+void Node::Submit(DumpOrder order) {
+  const SharedSegment segment = order.segment;
+  if (!order.death && order.reason != DumpReason::kShutdown) {
+    const Status admitted = admission_.TakeDump(segment->owner.uid, os::Clock::now());
+    if (!admitted) order.refusal = admitted.error();
+  }
+  order.excess = ager_.Excess({segment->owner.uid, order.job_key});
+  order.done = [this, segment, job_key = order.job_key,
+                done = std::move(order.done)](const proto::Reply& reply) {
+    if (reply.outcome() == proto::Reply::WRITTEN) {
+      ager_.NoteUse(*segment, job_key, reply.report().work_path());
+    }
+    if (done) done(reply);
+  };
+  queue_.Submit(std::move(order));
 }
 
 std::shared_ptr<OomCounter> Node::OomCounterOf(int32_t pid) {
@@ -59,29 +151,33 @@ std::shared_ptr<OomCounter> Node::OomCounterOf(int32_t pid) {
 void Node::NoteError(Id id) {
   const Lock lock(mutex_);
   const auto found = processes_.find(id);
-  if (found == processes_.end() || found->second->settled) return;
+  if (found == processes_.end() || found->second->end) return;
   const SharedWatched process = found->second;
   // The errors that follow while a dump is on its way are in the tables of that one or the next.
   if (std::exchange(process->error_dump_due, true)) return;
   Sample(*process);
   DumpOrder order = OrderFor(*process, DumpReason::kError);
-  order.done = [this, process](const proto::Report& /*report*/) {
+  order.done = [this, process](const proto::Reply& /*reply*/) {
     const Lock done_lock(mutex_);
     process->error_dump_due = false;
   };
-  queue_.Submit(std::move(order));
+  Submit(std::move(order));
 }
 
 void Node::NoteHangUp(Id id, model::TimeNs time) {
   const Lock lock(mutex_);
   const auto found = processes_.find(id);
-  if (found != processes_.end()) found->second->death.NoteHangUp(time);
+  if (found == processes_.end() || found->second->death.dying()) return;
+  found->second->death.NoteHangUp(time);
+  Journal(*found->second);
 }
 
 void Node::NoteEnded(Id id) {
   const Lock lock(mutex_);
   const auto found = processes_.find(id);
-  if (found != processes_.end()) found->second->death.Check();
+  if (found == processes_.end() || found->second->death.dying()) return;
+  found->second->death.Check();
+  Journal(*found->second);
 }
 
 void Node::Sample(Watched& process) {
@@ -91,6 +187,7 @@ void Node::Sample(Watched& process) {
   if (const std::optional<Activity> activity = process.probe.Sample()) {
     process.progress.Add(*activity, RealTime(), elapsed.count());
   }
+  process.seat.memory->Resize(process.segment->Bytes());
 }
 
 DumpOrder Node::OrderFor(const Watched& process, DumpReason reason) const {
@@ -98,27 +195,6 @@ DumpOrder Node::OrderFor(const Watched& process, DumpReason reason) const {
           .job_key = process.job_key,
           .reason = reason,
           .last_progress = process.progress.last_progress()};
-}
-
-void Node::SettleIfDead(const SharedWatched& process) {
-  if (process->settled) return;
-  const std::optional<model::Death> death = process->death.TrySettle();
-  if (!death) return;
-  process->settled = true;
-  Sample(*process);
-  DumpOrder order = OrderFor(*process, DumpReason::kEnded);
-  order.death = death;
-  order.last_progress = std::min(order.last_progress, death->time);
-  order.done = [this, process](const proto::Report& report) {
-    const Lock lock(mutex_);
-    process->last_report = report;
-    // The run must hear of it even if the segment has become unreadable.
-    process->last_report->mutable_process()->set_run_id(process->run_id);
-    runs_.NoteEnded(*process->last_report);
-    processes_.erase(process->segment->identity);
-    dumped_.notify_all();
-  };
-  queue_.Submit(std::move(order));
 }
 
 void Node::CaptureStalls() {
@@ -139,45 +215,72 @@ void Node::CaptureStalls() {
     for (const SharedWatched& process : members) {
       process->stall_dump_due = true;
       DumpOrder order = OrderFor(*process, DumpReason::kStall);
-      order.done = [this, process, reports, count = members.size()](const proto::Report& report) {
+      order.done = [this, process, reports, count = members.size()](const proto::Reply& reply) {
         const Lock lock(mutex_);
         process->stall_dump_due = false;
-        reports->push_back(report);
+        reports->push_back(reply.report());
         if (reports->size() < count) return;
         runs_.NoteStall(*reports);
         stalled_.notify_all();
       };
-      queue_.Submit(std::move(order));
+      Submit(std::move(order));
     }
   }
+}
+
+// Returns the time until the next round.
+os::Clock::duration Node::SampleAll() {
+  const os::Clock::time_point begun = os::Clock::now();
+  std::chrono::nanoseconds interval = kIdleInterval;
+  std::map<uint32_t, os::Clock::duration> spent;
+  for (const auto& [id, process] : processes_) {
+    if (process->death.dying()) continue;
+    const std::chrono::nanoseconds own(SampleInterval(process->progress.timeout()));
+    interval = std::min(interval, own);
+    os::Clock::duration& spent_on_owner = spent[process->segment->owner.uid];
+    // One job with a short timeout must not make all others as costly to watch.
+    if (begun - process->sampled < own / 2 || spent_on_owner > kSampleTimePerUser) continue;
+    Sample(*process);
+    process->death.Poll();
+    spent_on_owner += os::Clock::now() - process->sampled;
+  }
+  const os::Clock::duration rest = (os::Clock::now() - begun) * kSampleRestFactor;
+  return std::clamp<os::Clock::duration>(rest, interval, kIdleInterval);
+}
+
+void Node::SetGauges() {
+  std::set<std::pair<uint32_t, std::string_view>> stalled;
+  uint64_t held = 0;
+  for (const auto& [id, process] : processes_) {
+    held += process->held ? 1 : 0;
+    if (process->progress.captured() && !process->death.dying()) {
+      stalled.emplace(process->segment->owner.uid, process->job_key);
+    }
+  }
+  Set(Metric::kProcesses, processes_.size());
+  Set(Metric::kSegmentBytes, admission_.Total(Resource::kSegmentBytes));
+  Set(Metric::kStalledJobs, stalled.size());
+  Set(Metric::kHeldDumps, held);
 }
 
 os::Clock::duration Node::Tick() {
   const Lock lock(mutex_);
   const os::Clock::time_point now = os::Clock::now();
   if (now >= next_sample_) {
-    std::chrono::nanoseconds interval = kIdleInterval;
-    for (const auto& [id, process] : processes_) {
-      if (process->death.dying()) continue;
-      const std::chrono::nanoseconds own(SampleInterval(process->progress.timeout()));
-      interval = std::min(interval, own);
-      // One job with a short timeout must not make all others as costly to watch.
-      if (now - process->sampled < own / 2) continue;
-      Sample(*process);
-      process->death.Poll();
-    }
+    next_sample_ = now + SampleAll();
     CaptureStalls();
-    next_sample_ = now + interval;
+    SetGauges();
   }
   runs_.Prune();
   os::Clock::duration wait = next_sample_ - now;
   bool occupied = false;
   for (const auto& [id, process] : processes_) {
     SettleIfDead(process);
-    occupied |= !process->settled;
-    if (process->death.dying() && !process->settled) wait = kDyingInterval;
+    if (process->held && now >= process->held->retry && !shutdown_) SubmitLastDump(process);
+    occupied |= !process->end;
+    if (process->death.dying() && !process->end) wait = kDyingInterval;
   }
-  if (shutdown_ || (config_.is_private && !occupied))
+  if (shutdown_ || (config()->is_private && !occupied))
     return std::min<os::Clock::duration>(wait, kUnoccupiedInterval);
   return wait;
 }
@@ -189,7 +292,7 @@ void Node::BeginShutdown() {
   for (const auto& [id, process] : processes_) {
     if (process->death.dying()) continue;
     Sample(*process);
-    queue_.Submit(OrderFor(*process, DumpReason::kShutdown));
+    Submit(OrderFor(*process, DumpReason::kShutdown));
   }
 }
 
@@ -197,14 +300,18 @@ bool Node::TryLeave() {
   const Lock lock(mutex_);
   const os::Clock::time_point now = os::Clock::now();
   const bool unneeded = processes_.empty() && runs_.empty();
-  const auto dying = [](const auto& entry) { return entry.second->death.dying(); };
+  const auto dying = [](const auto& entry) {
+    return entry.second->death.dying() && !entry.second->held;
+  };
   if (shutdown_) {
     leaving_ =
         unneeded || (now > *shutdown_ + kShutdownGrace && std::ranges::none_of(processes_, dying));
   } else {
-    leaving_ = config_.is_private && unneeded && (ever_used_ || now > started_ + kFirstCallerGrace);
+    leaving_ =
+        config()->is_private && unneeded && (ever_used_ || now > started_ + kFirstCallerGrace);
   }
-  return leaving_ = leaving_ && queue_.Empty();
+  // No later daemon may come to this work path.
+  return leaving_ = leaving_ && queue_.Empty() && (!config()->is_private || ager_.TryFinish());
 }
 
 }  // namespace uctrace::daemon

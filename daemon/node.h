@@ -7,10 +7,14 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "daemon/admission.h"
+#include "daemon/ager.h"
 #include "daemon/config.h"
+#include "daemon/death_journal.h"
 #include "daemon/death_watch.h"
 #include "daemon/dump_queue.h"
 #include "daemon/probe.h"
@@ -20,20 +24,33 @@
 
 namespace uctrace::daemon {
 
+// A process that is to be watched.
+struct Arrival {
+  SharedSegment segment;
+  os::ProcessHandle handle;
+  int connection = -1;         // The one on which it has registered.
+  std::string kept_as;         // Its key, if it comes from systemd's descriptor store.
+  bool was_unwatched = false;  // If it is dead already, nobody knows since when.
+};
+
 class Node {
  public:
   using Id = Segment::Identity;
   using Cancelled = std::function<bool()>;
 
-  explicit Node(const Config& config) : config_(config), queue_(config) {}
+  Node(const LiveConfig& config, Admission& admission);
 
   // ---- For the event loop (node.cc) ----
 
   // Returns a descriptor that becomes readable when the process has ended, if there is one.
-  os::ScopedFd Register(const SharedSegment& segment, os::ProcessHandle handle);
+  Result<os::ScopedFd> Watch(Arrival arrival);
   void NoteError(Id id);
   void NoteHangUp(Id id, model::TimeNs time);
   void NoteEnded(Id id);
+  void NoteNewSettings();
+
+  // The names of the segments that it watches.
+  std::set<std::string> SegmentNames();
 
   // Does what is due, and says how soon to call again.
   os::Clock::duration Tick();
@@ -46,10 +63,11 @@ class Node {
 
   // ---- For clients (node_requests.cc) ----
 
-  const Config& config() const { return config_; }
+  std::shared_ptr<const Config> config() const { return config_.Get(); }
   proto::Reports List(uint32_t uid, proto::Scope scope);
   proto::Reports Dump(uint32_t uid, const proto::DumpRequest& request);
-  bool BeginRun(const os::Peer& caller, const proto::Run& run);  // False if it is leaving.
+  // False if it is leaving.
+  bool BeginRun(const os::Peer& caller, const proto::Run& run, Admission::Ticket ticket);
   // Both give nothing for a run that has not begun, and give up if the caller does.
   std::optional<proto::EndRunReply> EndRun(const os::Peer& caller,
                                            const proto::EndRunRequest& request,
@@ -58,47 +76,84 @@ class Node {
                                          const Cancelled& cancelled);
 
  private:
+  // A dead process whose last dump could not be written.
+  struct Held {
+    os::Clock::time_point retry;
+    bool failure = false;
+  };
+
+  struct Seat {
+    Admission::Ticket process;
+    Admission::Ticket memory;
+  };
+
   struct Watched {
     SharedSegment segment;
     DeathWatch death;
     ActivityProbe probe;
     Progress progress;
+    int32_t pid = 0;  // Its own word, if there is none from the kernel.
     std::string job_key;
     std::string run_id;
+    std::optional<model::DurationNs> own_stall_timeout;
+    std::string kept_as;
+    Seat seat;
     os::Clock::time_point sampled;
     bool claimed = false;
     bool error_dump_due = false;
     bool stall_dump_due = false;
-    bool settled = false;  // Its last dump is on the way. It is forgotten once that is done.
-    std::optional<proto::Report> last_report;
+    std::optional<model::Death> end;  // Once no more can be learned of it.
+    int attempts = 0;                 // At its last dump.
+    std::optional<Held> held;
+    std::optional<proto::Report> last_report;  // Unset while an attempt is under way.
   };
   using SharedWatched = std::shared_ptr<Watched>;
   using Lock = std::unique_lock<std::mutex>;
 
-  // All but the last of these need the mutex held.
+  // Any thread, with or without the mutex.
+  Result<Seat> Admit(const Arrival& arrival);
+  void Submit(DumpOrder order);
+  // These take the mutex.
+  void DumpOrphansOf(const Run& run, const proto::EndRunRequest& request);
+  Ager::Needs NeedsOfAging();
+  void RetryHeldNow();
+  // Takes a share of the user's descriptors. None if it has ended and another daemon sees to it.
+  std::optional<DumpOrder> OrderForUnwatched(Segment segment, const proto::Report& read);
+
+  // The rest need the mutex held.
   std::shared_ptr<OomCounter> OomCounterOf(int32_t pid);
   void Sample(Watched& process);
-  void SettleIfDead(const SharedWatched& process);
+  os::Clock::duration SampleAll();
   void CaptureStalls();
+  void SetGauges();
   DumpOrder OrderFor(const Watched& process, model::DumpReason reason) const;
   std::vector<SharedWatched> ProcessesOf(const Run& run) const;
-  void AwaitLastDumps(Lock& lock, const Run& run, const Cancelled& cancelled);
   void AwaitStragglers(Lock& lock, const Run& run);
-  void DumpOrphansOf(const Run& run, const proto::EndRunRequest& request);
 
-  const Config& config_;
+  // ---- Last dumps (node_ends.cc) ----
+  void Journal(const Watched& process);
+  void SettleIfDead(const SharedWatched& process);
+  void SubmitLastDump(const SharedWatched& process, const std::string& work_path = {});
+  void FinishLastDump(const SharedWatched& process, const proto::Reply& reply);
+  void AwaitLastDump(Lock& lock, const SharedWatched& process, const Cancelled& cancelled);
+
+  const LiveConfig& config_;
+  Admission& admission_;
   std::mutex mutex_;
   std::condition_variable dumped_;
   std::condition_variable stalled_;
   std::map<Id, SharedWatched> processes_;
   std::map<std::string, std::weak_ptr<OomCounter>> oom_counters_;
   Runs runs_;
+  DeathJournal journal_;
   os::Clock::time_point next_sample_;
   const os::Clock::time_point started_ = os::Clock::now();
   std::optional<os::Clock::time_point> shutdown_;  // When it was told to stop.
   bool ever_used_ = false;
   bool leaving_ = false;
-  DumpQueue queue_;  // Last, because its threads use the rest until it is destroyed.
+  // Last, because their threads use the rest until they are destroyed.
+  Ager ager_;
+  DumpQueue queue_;
 };
 
 }  // namespace uctrace::daemon

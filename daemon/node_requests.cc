@@ -20,11 +20,11 @@ constexpr auto kCancelInterval = 200ms;
 // Orders, and the wait for their reports.
 class Batch {
  public:
-  void Submit(DumpQueue& queue, DumpOrder order) {
+  DumpOrder Add(DumpOrder order) {
     const auto promise = std::make_shared<std::promise<proto::Report>>();
     reports_.push_back(promise->get_future());
-    order.done = [promise](const proto::Report& report) { promise->set_value(report); };
-    queue.Submit(std::move(order));
+    order.done = [promise](const proto::Reply& reply) { promise->set_value(reply.report()); };
+    return order;
   }
 
   proto::Reports Await() {
@@ -42,26 +42,35 @@ bool Selects(const proto::DumpRequest& request, int32_t pid, const std::string& 
          (!request.has_job_key() || request.job_key() == job_key);
 }
 
-// None if it has ended and another daemon is seeing to it.
-std::optional<DumpOrder> OrderForUnwatched(const SharedSegment& segment,
-                                           const proto::Report& read) {
-  DumpOrder order{.segment = segment, .job_key = read.process().job_key()};
-  if (segment->WriterLives()) return order;
-  if (!segment->TryAdopt()) return std::nullopt;
-  order.reason = DumpReason::kEnded;
-  order.death.emplace();
+}  // namespace
+
+std::optional<DumpOrder> Node::OrderForUnwatched(Segment segment, const proto::Report& read) {
+  DumpOrder order{.job_key = read.process().job_key()};
+  const Result<Admission::Ticket> ticket =
+      admission_.Take(segment.owner.uid, Resource::kDescriptors);
+  if (ticket) {
+    order.ticket = *ticket;
+  } else {
+    order.refusal = ticket.error();
+  }
+  if (!segment.WriterLives()) {
+    if (!segment.TryAdopt()) return std::nullopt;
+    const Lock lock(mutex_);
+    order.reason = DumpReason::kEnded;
+    order.death = journal_.Find(segment.Key()).value_or(model::Death{});
+  }
+  order.segment = std::make_shared<Segment>(std::move(segment));
   return order;
 }
 
-}  // namespace
-
 proto::Reports Node::List(uint32_t uid, proto::Scope scope) {
   proto::Reports reports;
+  const std::shared_ptr<const Config> settings = config();
   if (scope == proto::UNWATCHED) {
-    for (const SharedSegment& segment : UnclaimedSegments(uid)) {
-      proto::Report& report = *reports.add_reports() = ReadReport(*segment, config_);
-      if (!segment->WriterLives()) report.mutable_death();
-    }
+    ForEachUnclaimedSegment(uid, nullptr, [&](Segment segment) {
+      proto::Report& report = *reports.add_reports() = ReadReport(segment, *settings);
+      if (!segment.WriterLives()) report.mutable_death();
+    });
     return reports;
   }
   struct Seen {
@@ -77,7 +86,7 @@ proto::Reports Node::List(uint32_t uid, proto::Scope scope) {
   }
   lock.unlock();
   for (const Seen& seen : visible) {
-    proto::Report& report = *reports.add_reports() = ReadReport(*seen.segment, config_);
+    proto::Report& report = *reports.add_reports() = ReadReport(*seen.segment, *settings);
     if (seen.dying) report.mutable_death();
     report.set_stalled(seen.stalled && !seen.dying);
   }
@@ -86,25 +95,29 @@ proto::Reports Node::List(uint32_t uid, proto::Scope scope) {
 
 proto::Reports Node::Dump(uint32_t uid, const proto::DumpRequest& request) {
   Batch batch;
+  // Root's choice of a place is not for other users' workers, which could not write there.
+  const auto place_for = [&](const Segment& segment) {
+    return segment.owner.uid == uid ? request.work_path() : "";
+  };
   const auto submit = [&](DumpOrder order) {
-    // Root's choice of a place is not for other users' workers, which could not write there.
-    if (order.segment->owner.uid == uid) order.work_path = request.work_path();
-    batch.Submit(queue_, std::move(order));
+    order.work_path = place_for(*order.segment);
+    Submit(batch.Add(std::move(order)));
   };
   if (request.scope() == proto::UNWATCHED) {
-    for (const SharedSegment& segment : UnclaimedSegments(uid)) {
-      const proto::Report read = ReadReport(*segment, config_);
-      if (!Selects(request, read.pid(), read.process().job_key())) continue;
-      if (auto order = OrderForUnwatched(segment, read)) submit(std::move(*order));
-    }
+    ForEachUnclaimedSegment(uid, nullptr, [&](Segment segment) {
+      const proto::Report read = ReadReport(segment, *config());
+      if (!Selects(request, read.pid(), read.process().job_key())) return;
+      if (auto order = OrderForUnwatched(std::move(segment), read)) submit(std::move(*order));
+    });
     return batch.Await();
   }
   std::vector<SharedWatched> dying;
   Lock lock(mutex_);
   for (const auto& [id, process] : processes_) {
     const Segment& segment = *process->segment;
-    if (!segment.IsVisibleTo(uid) || !Selects(request, segment.pid, process->job_key)) continue;
+    if (!segment.IsVisibleTo(uid) || !Selects(request, process->pid, process->job_key)) continue;
     if (process->death.dying()) {
+      if (process->held && process->last_report) SubmitLastDump(process, place_for(segment));
       dying.push_back(process);
     } else {
       Sample(*process);
@@ -115,19 +128,16 @@ proto::Reports Node::Dump(uint32_t uid, const proto::DumpRequest& request) {
   proto::Reports reports = batch.Await();
   lock.lock();
   for (const SharedWatched& process : dying) {
-    while (!process->last_report && process->death.dying()) {
-      SettleIfDead(process);
-      dumped_.wait_for(lock, kCancelInterval);
-    }
+    AwaitLastDump(lock, process, [] { return false; });
     if (process->last_report) *reports.add_reports() = *process->last_report;
   }
   return reports;
 }
 
-bool Node::BeginRun(const os::Peer& caller, const proto::Run& run) {
+bool Node::BeginRun(const os::Peer& caller, const proto::Run& run, Admission::Ticket ticket) {
   const Lock lock(mutex_);
   if (leaving_ || shutdown_) return false;
-  runs_.Begin(caller, run);
+  runs_.Begin(caller, run, std::move(ticket));
   ever_used_ = true;
   return true;
 }
@@ -138,17 +148,6 @@ std::vector<Node::SharedWatched> Node::ProcessesOf(const Run& run) const {
     if (run.Covers(process->segment->owner.uid, process->run_id)) found.push_back(process);
   }
   return found;
-}
-
-void Node::AwaitLastDumps(Lock& lock, const Run& run, const Cancelled& cancelled) {
-  std::vector<SharedWatched> dying = ProcessesOf(run);
-  std::erase_if(dying, [](const SharedWatched& process) { return !process->death.dying(); });
-  for (const SharedWatched& process : dying) {
-    while (!process->last_report && process->death.dying() && !cancelled()) {
-      SettleIfDead(process);
-      dumped_.wait_for(lock, kCancelInterval);
-    }
-  }
 }
 
 void Node::AwaitStragglers(Lock& lock, const Run& run) {
@@ -165,22 +164,22 @@ void Node::AwaitStragglers(Lock& lock, const Run& run) {
 // They could not reach this daemon, or were watched by one that has died.
 void Node::DumpOrphansOf(const Run& run, const proto::EndRunRequest& request) {
   Batch batch;
-  for (const SharedSegment& segment : UnclaimedSegments(run.uid)) {
-    const proto::Report read = ReadReport(*segment, config_);
-    if (!run.Covers(read.uid(), read.process().run_id())) continue;
+  ForEachUnclaimedSegment(run.uid, nullptr, [&](Segment segment) {
+    const proto::Report read = ReadReport(segment, *config());
+    if (!run.Covers(read.uid(), read.process().run_id())) return;
     const bool is_child = read.pid() == request.child_pid();
     // Inside a launcher each caller knows how its own child ended, and a failed dump stays failed.
     Lock lock(mutex_);
     if ((!is_child && !run.callers.empty()) ||
-        std::ranges::count(run.ended, segment->name, &proto::Report::segment) > 0) {
-      continue;
+        std::ranges::count(run.ended, segment.name, &proto::Report::segment) > 0) {
+      return;
     }
     lock.unlock();
-    std::optional<DumpOrder> order = OrderForUnwatched(segment, read);
-    if (!order || !order->death) continue;
+    std::optional<DumpOrder> order = OrderForUnwatched(std::move(segment), read);
+    if (!order || !order->death) return;
     if (is_child) SetStatus(*order->death, request.wait_status());
-    batch.Submit(queue_, std::move(*order));
-  }
+    Submit(batch.Add(std::move(*order)));
+  });
   const proto::Reports reports = batch.Await();
   const Lock lock(mutex_);
   for (const proto::Report& report : reports.reports()) runs_.NoteEnded(report);
@@ -204,7 +203,9 @@ std::optional<proto::EndRunReply> Node::EndRun(const os::Peer& caller,
     }
   }
   if (last) AwaitStragglers(lock, *run);
-  AwaitLastDumps(lock, *run, cancelled);
+  std::vector<SharedWatched> dying = ProcessesOf(*run);
+  std::erase_if(dying, [](const SharedWatched& process) { return !process->death.dying(); });
+  for (const SharedWatched& process : dying) AwaitLastDump(lock, process, cancelled);
   const auto find_child = [&] {
     return std::ranges::find(run->ended, request.child_pid(), &proto::Report::pid);
   };
@@ -227,10 +228,11 @@ std::optional<proto::EndRunReply> Node::EndRun(const os::Peer& caller,
   }
   run->summarized = true;
   reply.mutable_ended()->Add(run->ended.begin(), run->ended.end());
-  const std::vector<SharedWatched> living = ProcessesOf(*run);
+  std::vector<SharedWatched> living = ProcessesOf(*run);
+  std::erase_if(living, [](const SharedWatched& process) { return process->attempts > 0; });
   lock.unlock();
   for (const SharedWatched& process : living)
-    *reply.add_living() = ReadReport(*process->segment, config_);
+    *reply.add_living() = ReadReport(*process->segment, *config());
   return reply;
 }
 

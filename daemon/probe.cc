@@ -10,8 +10,13 @@ std::optional<Activity> ActivityProbe::Sample() {
   if (!file_) return std::nullopt;
   const abi::Header header = file_->ReadHeader();
   if (std::exchange(used_, header.used) != header.used) {
-    rings_ = recorder::FirstChunks(*file_, Table::kRing);
-    threads_ = recorder::FirstChunks(*file_, Table::kThread);
+    recorder::SegmentFile walker = *file_;  // Its list of all chunks is not worth keeping.
+    rings_ = recorder::FirstChunks(walker, Table::kRing);
+    threads_ = recorder::FirstChunks(walker, Table::kThread);
+    if (const std::optional<Error>& error = walker.error()) {
+      file_ = *error;
+      return std::nullopt;
+    }
   }
   Activity activity{.in_mpi = header.mpi_phase != MpiPhase::kNotStarted &&
                               header.mpi_phase != MpiPhase::kFinalized};

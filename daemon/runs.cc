@@ -3,19 +3,25 @@
 #include <algorithm>
 
 namespace uctrace::daemon {
+namespace {
+
+// A run may start processes without end.
+constexpr size_t kMostEnded = 16384;
+
+}  // namespace
 
 bool Run::Covers(uint32_t process_uid, const std::string& run_id) const {
   return (uid == 0 || uid == process_uid) && (run_id == id || run_id.starts_with(id + "/"));
 }
 
 void Run::DropDeadCallers() {
-  std::erase_if(callers, [](const auto& caller) { return caller.second.Ended(); });
+  std::erase_if(callers, [](const auto& caller) { return caller.second.handle.Ended(); });
 }
 
-void Runs::Begin(const os::Peer& caller, const proto::Run& request) {
+void Runs::Begin(const os::Peer& caller, const proto::Run& request, Admission::Ticket ticket) {
   std::shared_ptr<Run> run = Find(caller.user.uid, request.id());
   if (!run) run = runs_.emplace_back(std::make_shared<Run>(Run{caller.user.uid, request.id()}));
-  run->callers.emplace(caller.pid, os::ProcessHandle(caller.pid));
+  run->callers.emplace(caller.pid, Run::Caller{os::ProcessHandle(caller.pid), std::move(ticket)});
   run->has_first_rank |= request.rank() == 0;
 }
 
@@ -27,7 +33,9 @@ std::shared_ptr<Run> Runs::Find(uint32_t uid, const std::string& id) const {
 
 void Runs::NoteEnded(const proto::Report& report) {
   for (const auto& run : runs_) {
-    if (run->Covers(report.uid(), report.process().run_id())) run->ended.push_back(report);
+    if (!run->Covers(report.uid(), report.process().run_id())) continue;
+    if (run->ended.size() == kMostEnded) run->ended.pop_front();
+    run->ended.push_back(report);
   }
 }
 
@@ -46,7 +54,8 @@ void Runs::Prune() {
   runs_.remove_if([](const auto& run) {
     // One living caller is enough, so a node's worth of them costs no more than one.
     auto& callers = run->callers;
-    while (!callers.empty() && callers.begin()->second.Ended()) callers.erase(callers.begin());
+    while (!callers.empty() && callers.begin()->second.handle.Ended())
+      callers.erase(callers.begin());
     return callers.empty() && run->ending == 0;
   });
 }

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <list>
 #include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "daemon/admission.h"
 #include "os/process_handle.h"
 #include "os/unix_socket.h"
 #include "proto/daemon.pb.h"
@@ -15,15 +17,20 @@
 namespace uctrace::daemon {
 
 struct Run {
+  struct Caller {
+    os::ProcessHandle handle;
+    Admission::Ticket ticket;
+  };
+
   uint32_t uid = 0;
   std::string id;
   // Those whose command still runs, by pid: one around a launcher, one per rank inside it.
-  std::multimap<int32_t, os::ProcessHandle> callers;
+  std::multimap<int32_t, Caller> callers;
   int ending = 0;  // Callers that wait for their dumps.
   bool has_first_rank = false;
   bool summarized = false;
-  std::vector<proto::Report> ended;
-  proto::Stall stall;  // The latest.
+  std::deque<proto::Report> ended;  // The latest.
+  proto::Stall stall;               // The latest.
 
   // Whether a process of this user, with this UCTRACE_RUN_ID, is one of the run's.
   bool Covers(uint32_t process_uid, const std::string& run_id) const;
@@ -32,7 +39,7 @@ struct Run {
 
 class Runs {
  public:
-  void Begin(const os::Peer& caller, const proto::Run& request);
+  void Begin(const os::Peer& caller, const proto::Run& request, Admission::Ticket ticket);
   std::shared_ptr<Run> Find(uint32_t uid, const std::string& id) const;  // Null if there is none.
 
   void NoteEnded(const proto::Report& report);

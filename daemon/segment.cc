@@ -1,24 +1,22 @@
 #include "daemon/segment.h"
 
 #include <fcntl.h>
-#include <grp.h>
-#include <pwd.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
-#include <algorithm>
-#include <array>
 #include <filesystem>
+#include <optional>
+#include <sstream>
 
+#include "daemon/registration.h"
+#include "recorder/digest.h"
 #include "recorder/reader/segment_file.h"
 
 namespace uctrace::daemon {
 namespace {
 
-bool IsSegmentName(std::string_view name) {
-  return name.starts_with(abi::kSegmentPrefix) &&
-         name.find_first_not_of("0123456789.", sizeof abi::kSegmentPrefix - 1) == std::string::npos;
-}
+constexpr std::chrono::seconds kLongestSearch{3};
 
 bool TryLock(int fd, short type) {
   struct flock lock = {.l_type = type, .l_whence = SEEK_SET};
@@ -30,47 +28,49 @@ bool IsClaimed(int fd) {
   return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-// A file's group is the one that its writer had. The others can come only from the user database.
-os::Credentials OwnerOf(const struct stat& status) {
-  os::Credentials owner{status.st_uid, status.st_gid, {}};
-  if (owner.uid == geteuid()) return owner;
-  passwd entry{};
-  passwd* found = nullptr;
-  std::array<char, 4096> text{};
-  getpwuid_r(owner.uid, &entry, text.data(), text.size(), &found);
-  if (found == nullptr) return owner;
-  int count = 1024;
-  owner.groups.resize(count);
-  if (getgrouplist(entry.pw_name, owner.gid, owner.groups.data(), &count) < 0) count = 0;
-  owner.groups.resize(count);
-  return owner;
-}
-
 // Anyone may put anything in that folder, so a name is looked at before it is opened for access.
-SharedSegment TryOpenUnclaimed(const std::string& name, uint32_t uid) {
+std::optional<Segment> TryOpenUnclaimed(const std::string& name, uint32_t uid) {
   const os::ScopedFd place(open((kSegmentFolder + name).c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
   struct stat status {};
   if (!place || fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
       status.st_nlink != 1 || (uid != 0 && uid != status.st_uid) ||
-      !name.starts_with(abi::kSegmentPrefix + std::to_string(status.st_uid) + ".")) {
-    return nullptr;
+      !name.starts_with(SegmentPrefixOf(status.st_uid))) {
+    return std::nullopt;
   }
   os::ScopedFd fd = os::Reopen(place.get(), O_RDWR | O_NONBLOCK);
   uint64_t magic = 0;
   // Without a magic it is still being made, and its writer may not have taken the lock yet.
   if (!fd || IsClaimed(fd.get()) || pread(fd.get(), &magic, sizeof magic, 0) <= 0 || magic == 0) {
-    return nullptr;
+    return std::nullopt;
   }
-  return std::make_shared<Segment>(
-      Segment{name, std::move(fd), OwnerOf(status), 0, {status.st_dev, status.st_ino}});
+  return Segment{.name = name,
+                 .fd = std::move(fd),
+                 .owner = {status.st_uid, status.st_gid},
+                 .identity = {status.st_dev, status.st_ino},
+                 .adopted = true};
 }
 
 }  // namespace
+
+std::string SegmentPrefixOf(uint32_t uid) {
+  return abi::kSegmentPrefix + std::to_string(uid) + ".";
+}
 
 bool Segment::WriterLives() const {
   if (flock(fd.get(), LOCK_SH | LOCK_NB) != 0) return true;
   flock(fd.get(), LOCK_UN);
   return false;
+}
+
+uint64_t Segment::Bytes() const {
+  struct stat status {};
+  return fstat(fd.get(), &status) == 0 ? static_cast<uint64_t>(status.st_blocks) * 512 : 0;
+}
+
+uint64_t Segment::Key() const {
+  const std::string text = name + " " + std::to_string(owner.uid) + " " +
+                           std::to_string(identity.first) + " " + std::to_string(identity.second);
+  return recorder::DigestText(text.c_str());
 }
 
 bool Segment::TryClaim() const { return TryLock(fd.get(), F_RDLCK); }
@@ -92,17 +92,39 @@ Result<SharedSegment> SegmentFromAgent(std::string_view name, os::ScopedFd fd,
       std::string(name), std::move(fd), peer.user, peer.pid, {status.st_dev, status.st_ino}}));
 }
 
-std::vector<SharedSegment> UnclaimedSegments(uint32_t uid) {
-  namespace fs = std::filesystem;
-  std::vector<SharedSegment> segments;
+void ForEachUnclaimedSegment(uint32_t uid, const std::function<bool(const std::string&)>& wanted,
+                             const std::function<void(Segment)>& visit) {
+  const os::Clock::time_point deadline = os::Clock::now() + kLongestSearch;
   std::error_code error;
-  for (fs::directory_iterator entry(kSegmentFolder, error), end; entry != end;
-       entry.increment(error)) {
+  for (std::filesystem::directory_iterator entry(kSegmentFolder, error), end;
+       entry != end && os::Clock::now() < deadline; entry.increment(error)) {
     const std::string name = entry->path().filename();
-    if (!IsSegmentName(name)) continue;
-    if (SharedSegment segment = TryOpenUnclaimed(name, uid)) segments.push_back(std::move(segment));
+    if (!IsSegmentName(name) || (wanted && !wanted(name))) continue;
+    if (std::optional<Segment> segment = TryOpenUnclaimed(name, uid)) visit(std::move(*segment));
   }
-  return segments;
+}
+
+std::map<Segment::Identity, int32_t> LockHolders() {
+  std::map<Segment::Identity, int32_t> holders;
+  std::istringstream lines(os::TryReadFile("/proc/locks").value_or(""));
+  // 1: FLOCK  ADVISORY  WRITE 4711 00:1a:9 0 EOF
+  for (std::string line; std::getline(lines, line);) {
+    std::istringstream words(line);
+    std::string skipped;
+    std::string kind;
+    std::string access;
+    int32_t pid = 0;
+    uint32_t major = 0;
+    uint32_t minor = 0;
+    uint64_t inode = 0;
+    char colon = 0;
+    words >> skipped >> kind >> skipped >> access >> pid >> std::hex >> major >> colon >> minor >>
+        colon >> std::dec >> inode;
+    if (words && kind == "FLOCK" && access == "WRITE" && pid > 0) {
+      holders[{makedev(major, minor), inode}] = pid;
+    }
+  }
+  return holders;
 }
 
 }  // namespace uctrace::daemon

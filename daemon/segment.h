@@ -5,17 +5,21 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "os/unix_socket.h"
 
 namespace uctrace::daemon {
 
 inline constexpr char kSegmentFolder[] = "/dev/shm/";
+
+// How the names of this user's segments begin.
+std::string SegmentPrefixOf(uint32_t uid);
 
 struct Segment {
   using Identity = std::pair<uint64_t, uint64_t>;  // Device and inode.
@@ -25,9 +29,13 @@ struct Segment {
   os::Credentials owner;
   int32_t pid = 0;  // The kernel's word; 0 if there is none.
   Identity identity;
+  // It was found in /dev/shm. Of its owner only the uid is certain: see os::LookUpUser.
+  bool adopted = false;
 
   bool WriterLives() const;
   bool IsVisibleTo(uint32_t uid) const { return uid == 0 || uid == owner.uid; }
+  uint64_t Bytes() const;  // In memory.
+  uint64_t Key() const;    // The same for every daemon, and for no later segment.
 
   // For a segment that its writer has handed over. False while an adopter holds it.
   bool TryClaim() const;
@@ -40,7 +48,13 @@ using SharedSegment = std::shared_ptr<const Segment>;
 Result<SharedSegment> SegmentFromAgent(std::string_view name, os::ScopedFd fd,
                                        const os::Peer& peer);
 
-// The segments in /dev/shm that this user may see and no daemon has claimed.
-std::vector<SharedSegment> UnclaimedSegments(uint32_t uid);
+// Visits the segments in /dev/shm that this user may see, that are `wanted` by name and that no
+// daemon has claimed. `wanted` may be null. A folder that someone has flooded is given up after a
+// few seconds.
+void ForEachUnclaimedSegment(uint32_t uid, const std::function<bool(const std::string&)>& wanted,
+                             const std::function<void(Segment)>& visit);
+
+// The processes that hold an exclusive flock, by file, as far as our pid namespace has them.
+std::map<Segment::Identity, int32_t> LockHolders();
 
 }  // namespace uctrace::daemon

@@ -6,8 +6,12 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <tuple>
 
+#include "daemon/log.h"
+#include "daemon/metrics.h"
 #include "daemon/node.h"
+#include "daemon/work_path.h"
 #include "proto/daemon.grpc.pb.h"
 
 namespace uctrace::daemon {
@@ -20,22 +24,18 @@ constexpr std::chrono::seconds kShutdownGrace{2};
 
 grpc::Status UnknownRun() { return {grpc::StatusCode::NOT_FOUND, "no such run"}; }
 
-// A call keeps its connection open, so the descriptor that gRPC names is still the caller's.
-template <typename Handler>
-grpc::Status AsCaller(ServerContext* context, const Handler& handler) {
-  const std::string peer = context->peer();
-  const int fd =
-      peer.starts_with("fd:") ? static_cast<int>(std::strtol(&peer[3], nullptr, 10)) : -1;
-  const Result<os::Peer> caller = os::PeerOf(fd);
-  if (!caller) return {grpc::StatusCode::UNAUTHENTICATED, caller.error().message};
-  return handler(*caller);
+grpc::Status Refused(const os::Peer& caller, const Error& why) {
+  Count(Metric::kRefusedCalls);
+  LogRefusal(caller.user.uid,
+             "refused a call of uid " + std::to_string(caller.user.uid) + ": " + why.message);
+  return {grpc::StatusCode::RESOURCE_EXHAUSTED, why.message};
 }
 
 }  // namespace
 
 class Service::Impl : public proto::Daemon::Service {
  public:
-  explicit Impl(Node& node) : node_(node) {
+  Impl(Node& node, Admission& admission) : node_(node), admission_(admission) {
     grpc::ServerBuilder builder;
     builder.SetMaxReceiveMessageSize(kLongestRequest);
     builder.RegisterService(this);
@@ -54,8 +54,8 @@ class Service::Impl : public proto::Daemon::Service {
     return AsCaller(context, [&](const os::Peer& caller) {
       reply->set_version(UCTRACE_VERSION);
       reply->set_pid(getpid());
-      reply->set_work_path(node_.config().WorkPathOf(caller.user.uid));
-      reply->set_is_private(node_.config().is_private);
+      reply->set_work_path(node_.config()->WorkPathOf(caller.user.uid));
+      reply->set_is_private(node_.config()->is_private);
       return grpc::Status::OK;
     });
   }
@@ -83,7 +83,11 @@ class Service::Impl : public proto::Daemon::Service {
                         proto::BeginRunReply* /*reply*/) override {
     if (request->id().empty()) return {grpc::StatusCode::INVALID_ARGUMENT, "the run has no id"};
     return AsCaller(context, [&](const os::Peer& caller) -> grpc::Status {
-      if (!node_.BeginRun(caller, *request)) {
+      const auto ticket = admission_.Take(caller.user.uid, Resource::kDescriptors);
+      if (!ticket) return Refused(caller, ticket.error());
+      // It may be the caller's work path. If this fails, a dump will say so.
+      std::ignore = MakeUserFolder(*node_.config(), caller.user);
+      if (!node_.BeginRun(caller, *request, *ticket)) {
         return {grpc::StatusCode::UNAVAILABLE, "the daemon is stopping"};
       }
       return grpc::Status::OK;
@@ -112,12 +116,26 @@ class Service::Impl : public proto::Daemon::Service {
   }
 
  private:
+  // A call keeps its connection open, so the descriptor that gRPC names is still the caller's.
+  grpc::Status AsCaller(ServerContext* context,
+                        const std::function<grpc::Status(const os::Peer&)>& handler) {
+    const std::string peer = context->peer();
+    const int fd =
+        peer.starts_with("fd:") ? static_cast<int>(std::strtol(&peer[3], nullptr, 10)) : -1;
+    const Result<os::Peer> caller = os::PeerOf(fd);
+    if (!caller) return {grpc::StatusCode::UNAUTHENTICATED, caller.error().message};
+    const auto ticket = admission_.Take(caller->user.uid, Resource::kCalls);
+    return ticket ? handler(*caller) : Refused(*caller, ticket.error());
+  }
+
   Node& node_;
+  Admission& admission_;
   std::atomic<bool> stopping_{false};
   std::unique_ptr<grpc::Server> server_;
 };
 
-Service::Service(Node& node) : impl_(std::make_unique<Impl>(node)) {}
+Service::Service(Node& node, Admission& admission)
+    : impl_(std::make_unique<Impl>(node, admission)) {}
 Service::~Service() = default;
 
 void Service::Adopt(os::ScopedFd connection) { impl_->Adopt(connection.Release()); }

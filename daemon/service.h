@@ -7,11 +7,12 @@
 
 namespace uctrace::daemon {
 
+class Admission;
 class Node;
 
 class Service {
  public:
-  explicit Service(Node& node);
+  Service(Node& node, Admission& admission);
   ~Service();  // Gives the calls in progress a moment to finish.
 
   // Takes over a connection that was accepted on the daemon's socket.

@@ -29,6 +29,7 @@ class Progress {
   void Add(const Activity& activity, model::TimeNs now, model::DurationNs elapsed);
 
   model::DurationNs timeout() const { return timeout_; }
+  void set_timeout(model::DurationNs timeout) { timeout_ = timeout; }
   model::TimeNs last_progress() const { return last_progress_; }
   // Its job's stall has been dumped, and it has done nothing since.
   bool captured() const { return captured_; }

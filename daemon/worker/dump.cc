@@ -10,6 +10,7 @@
 #include "daemon/worker/live_stacks.h"
 #include "model/text.h"
 #include "proto/convert.h"
+#include "recorder/reader/outline.h"
 #include "recorder/settings.h"
 #include "store/layout.h"
 #include "store/store.h"
@@ -97,31 +98,6 @@ std::string AddSymbols(const proto::Task& task, int segment_fd, const recorder::
   return maps;
 }
 
-std::vector<fs::path> WorkPaths(const proto::Task& task, const model::Process& process) {
-  if (!task.requested_work_path().empty()) return {task.requested_work_path()};
-  const fs::path own = recorder::WorkPathOf(process).value_or(task.work_path());
-  if (own == task.work_path()) return {own};
-  return {own, task.work_path()};
-}
-
-Status PublishAnywhere(const proto::Task& task, const recorder::Snapshot& snapshot,
-                       const model::Process& process, std::string_view maps,
-                       proto::Report& report) {
-  std::optional<Error> first_error;
-  for (const fs::path& work_path : WorkPaths(task, process)) {
-    const Result<fs::path> directory = store::Publish(work_path, snapshot, process, maps);
-    if (!directory) {
-      if (!first_error) first_error = directory.error();
-      continue;
-    }
-    if (first_error) report.add_warnings(first_error->message + "; used " + work_path.string());
-    report.set_directory(*directory);
-    report.set_work_path(work_path);
-    return Ok{};
-  }
-  return *first_error;
-}
-
 // A job may have a /dev/shm of its own, where ours has another file by that name or none.
 void RemoveSegment(const std::string& name, int fd) {
   const std::string path = kSegmentFolder + name;
@@ -135,14 +111,21 @@ void RemoveSegment(const std::string& name, int fd) {
 
 }  // namespace
 
-Status WriteDump(const proto::Task& task, int segment_fd, symbols::Resolver& resolver,
-                 proto::Report& report) {
+void WriteDump(const proto::Task& task, int segment_fd, symbols::Resolver& resolver,
+               const Announce& announce, proto::Reply& reply) {
+  proto::Report& report = *reply.mutable_report();
   const auto snapshot = recorder::TakeSnapshot(segment_fd, recorder::Parts::kTablesAndRings);
-  if (!snapshot) return snapshot.error();
-  Result<model::Process> process = recorder::Decode(*snapshot);
-  if (!process) return process.error();
-  const recorder::DumpSettings settings =
-      recorder::SettingsOf(*process, {task.stall_timeout_ns(), task.record_num()});
+  Result<model::Process> process = snapshot ? recorder::Decode(*snapshot) : snapshot.error();
+  if (!process) {
+    report.set_error(process.error().message);
+    // If even a quick look fails, it is not memory that we lack, and nobody can use the segment.
+    const bool garbage = !recorder::ReadOutline(segment_fd);
+    reply.set_outcome(garbage ? proto::Reply::UNREADABLE : proto::Reply::UNWRITABLE);
+    if (garbage && task.has_death() && !task.adopted()) RemoveSegment(task.segment(), segment_fd);
+    return;
+  }
+  const recorder::DumpSettings settings = recorder::SettingsOf(
+      *process, {task.stall_timeout_ns(), task.record_num(), task.exit_dumps()});
   model::Dump& dump = process->dump;
   dump.stall_timeout = settings.stall_timeout;
   FillDump(task, *snapshot, *process);
@@ -154,17 +137,14 @@ Status WriteDump(const proto::Task& task, int segment_fd, symbols::Resolver& res
   for (const std::string& note : dump.notes) {
     if (note.starts_with(kNoStacks)) report.add_warnings(note);
   }
-  if (Status published = PublishAnywhere(task, *snapshot, *process, maps, report); !published) {
-    return published;
-  }
-  if (dump.death) {
+  Place(task, {*snapshot, *process, maps, settings.exit_dumps}, announce, reply);
+  if (dump.death && reply.outcome() != proto::Reply::UNWRITABLE) {
     RemoveSegment(task.segment(), segment_fd);
-    return Ok{};
   }
+  if (dump.death || reply.outcome() != proto::Reply::WRITTEN) return;
   const Status aged =
       store::AgeSchedules(fs::path(report.directory()).parent_path(), settings.record_num);
   if (!aged) report.add_warnings(aged.error().message);
-  return Ok{};
 }
 
 }  // namespace uctrace::daemon

@@ -1,12 +1,14 @@
 #include "daemon/worker/worker.h"
 
-#include <grp.h>
+#include <fcntl.h>
 #include <sys/prctl.h>
 
 #include <csignal>
+#include <tuple>
 #include <vector>
 
 #include "daemon/worker/dump.h"
+#include "os/credentials.h"
 #include "os/spawn.h"
 #include "os/unix_socket.h"
 
@@ -15,13 +17,26 @@ namespace {
 
 Status BecomeOwner(const proto::Task& task) {
   if (geteuid() == task.uid()) return Ok{};
-  const std::vector<gid_t> groups(task.groups().begin(), task.groups().end());
-  if (setgroups(groups.size(), groups.data()) != 0 ||
-      setresgid(task.gid(), task.gid(), task.gid()) != 0 ||
-      setresuid(task.uid(), task.uid(), task.uid()) != 0) {
-    return os::SystemError("cannot become user " + std::to_string(task.uid()));
-  }
-  return Ok{};
+  return os::BecomeUser(
+      task.adopted()
+          ? os::LookUpUser(task.uid(), task.gid())
+          : os::Credentials{task.uid(), task.gid(), {task.groups().begin(), task.groups().end()}});
+}
+
+// If memory runs out, a worker is a smaller loss than the daemon or a job.
+void OfferToOomKiller() {
+  const os::ScopedFd score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
+  std::ignore = write(score.get(), "1000", 4);
+}
+
+bool Send(const proto::Reply& reply) {
+  return os::TrySend(os::kPassedFd, reply.SerializeAsString(), -1);
+}
+
+void AnnounceStage(proto::Reply::Stage stage) {
+  proto::Reply reply;
+  reply.set_stage(stage);
+  Send(reply);
 }
 
 }  // namespace
@@ -29,6 +44,7 @@ Status BecomeOwner(const proto::Task& task) {
 int RunWorker() {
   prctl(PR_SET_NAME, "uctraced-worker");
   std::signal(SIGXFSZ, SIG_IGN);  // Under `ulimit -f`, a write then fails and says why.
+  OfferToOomKiller();
   symbols::Resolver resolver;
   std::vector<char> packet(kLongestPacket);
   while (os::WaitReadable(os::kPassedFd, os::Clock::time_point::max())) {
@@ -36,15 +52,19 @@ int RunWorker() {
     const ssize_t size = os::TryReceive(os::kPassedFd, packet, segment);
     proto::Task task;
     if (size <= 0 || !task.ParseFromArray(packet.data(), static_cast<int>(size))) break;
-    proto::Report report;
+    proto::Reply reply;
+    proto::Report& report = *reply.mutable_report();
     report.set_pid(task.pid());
     report.set_segment(task.segment());
     if (task.has_death()) *report.mutable_death() = task.death();
-    Status done = BecomeOwner(task);
-    if (done) done = WriteDump(task, segment.get(), resolver, report);
-    if (!done) report.set_error(done.error().message);
+    if (const Status changed = BecomeOwner(task); changed) {
+      WriteDump(task, segment.get(), resolver, AnnounceStage, reply);
+    } else {
+      reply.set_outcome(proto::Reply::UNWRITABLE);
+      report.set_error(changed.error().message);
+    }
     segment.Reset();
-    if (!os::TrySend(os::kPassedFd, report.SerializeAsString(), -1)) break;
+    if (!Send(reply)) break;
   }
   _exit(0);  // Freeing the debug information would only keep the daemon waiting.
 }

@@ -1,5 +1,5 @@
 // A worker: uctraced executed afresh, to do as one user all that involves that user's files and
-// processes. It gets Tasks on os::kPassedFd and answers each with a Report (proto/worker.proto).
+// processes. It gets Tasks on os::kPassedFd and answers each with Replies (proto/worker.proto).
 #pragma once
 
 #include <cstddef>

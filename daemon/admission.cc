@@ -1,0 +1,101 @@
+#include "daemon/admission.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "model/text.h"
+
+namespace uctrace::daemon {
+namespace {
+
+// For commands, beside what a `run` around each process needs.
+constexpr uint64_t kSpare = 64;
+// The process's connection, its `run`'s, and that `run`'s pidfd.
+constexpr uint64_t kDescriptorsPerProcess = 3;
+constexpr os::Clock::duration kMinute = std::chrono::minutes(1);
+
+uint64_t LimitOf(const config::Allowance& allowance, Resource resource) {
+  if (resource == Resource::kSegmentBytes) return allowance.max_segment_bytes;
+  const uint64_t processes = allowance.max_processes;
+  if (resource == Resource::kProcesses || processes == 0) return processes;
+  return processes * (resource == Resource::kDescriptors ? kDescriptorsPerProcess : 1) + kSpare;
+}
+
+Error Refusal(std::string_view scope, Resource resource, uint64_t limit) {
+  constexpr std::array kNouns = {"recorded process", "", "open descriptor", "open request"};
+  const bool bytes = resource == Resource::kSegmentBytes;
+  const std::string_view noun = kNouns[static_cast<size_t>(resource)];
+  return {
+      fmt::format("the {0} has reached the limit of {1} (limits.{0}.{2})", scope,
+                  bytes ? model::SizeText(limit) + " in segments" : model::CountText(limit, noun),
+                  bytes ? "max_segment_bytes" : "max_processes")};
+}
+
+}  // namespace
+
+void Admission::Share::Resize(uint64_t amount) {
+  const std::lock_guard lock(admission_.mutex_);
+  for (Account* account : {&admission_.users_[uid_], &admission_.node_}) {
+    account->held[static_cast<size_t>(resource_)] += amount - amount_;
+  }
+  amount_ = amount;
+}
+
+void Admission::SetLimits(const config::Limits& limits) {
+  const std::lock_guard lock(mutex_);
+  limits_ = limits;
+}
+
+Result<Admission::Ticket> Admission::Take(uint32_t uid, Resource resource, uint64_t amount) {
+  const Ticket ticket = std::make_shared<Share>(*this, uid, resource);
+  const auto index = static_cast<size_t>(resource);
+  const std::lock_guard lock(mutex_);
+  Account& user = users_[uid];
+  // The administrator must be able to ask a daemon that users have filled.
+  const bool exempt = uid == 0 && resource >= Resource::kDescriptors;
+  for (const auto& [scope, account, allowance] :
+       {std::tuple("user", &user, limits_.user), std::tuple("node", &node_, limits_.node)}) {
+    const uint64_t limit = LimitOf(allowance, resource);
+    if (!exempt && limit != 0 && account->held[index] + amount > limit) {
+      return Refusal(scope, resource, limit);
+    }
+  }
+  user.held[index] += amount;
+  node_.held[index] += amount;
+  ticket->amount_ = amount;
+  return ticket;
+}
+
+Admission::Ticket Admission::TakeAnyway(uint32_t uid, Resource resource, uint64_t amount) {
+  Ticket ticket = std::make_shared<Share>(*this, uid, resource);
+  ticket->Resize(amount);
+  return ticket;
+}
+
+Status Admission::TakeDump(uint32_t uid, os::Clock::time_point now) {
+  const std::lock_guard lock(mutex_);
+  const std::array scopes = {std::tuple("user", &users_[uid], limits_.user.max_dumps_per_minute),
+                             std::tuple("node", &node_, limits_.node.max_dumps_per_minute)};
+  const auto paid_with_one_more = [&](const Account& account, uint64_t rate) {
+    if (rate == 0) return now;
+    return std::max(account.dumps_paid_until, now) + kMinute / static_cast<int64_t>(rate);
+  };
+  for (const auto& [scope, account, rate] : scopes) {
+    if (paid_with_one_more(*account, rate) <= now + kMinute) continue;
+    return Error{fmt::format(
+        "the {0} has reached the limit of {1} a minute (limits.{0}.max_dumps_per_minute)", scope,
+        model::CountText(rate, "dump"))};
+  }
+  for (const auto& [scope, account, rate] : scopes) {
+    account->dumps_paid_until = paid_with_one_more(*account, rate);
+  }
+  return Ok{};
+}
+
+uint64_t Admission::Total(Resource resource) {
+  const std::lock_guard lock(mutex_);
+  return node_.held[static_cast<size_t>(resource)];
+}
+
+}  // namespace uctrace::daemon

@@ -1,0 +1,147 @@
+#include "daemon/dump_order.h"
+
+#include <fmt/core.h>
+
+#include "daemon/describe.h"
+#include "daemon/log.h"
+#include "daemon/metrics.h"
+#include "daemon/work_path.h"
+#include "model/text.h"
+#include "proto/convert.h"
+
+namespace uctrace::daemon {
+namespace {
+
+using proto::Reply;
+
+constexpr std::chrono::minutes kMemoryOfHangs{2};
+
+proto::Task TaskFor(const DumpOrder& order, const Config& config) {
+  const Segment& segment = *order.segment;
+  const config::Settings& settings = config.settings;
+  proto::Task task;
+  task.set_uid(segment.owner.uid);
+  task.set_gid(segment.owner.gid);
+  task.mutable_groups()->Add(segment.owner.groups.begin(), segment.owner.groups.end());
+  task.set_adopted(segment.adopted);
+  task.set_segment(segment.name);
+  task.set_pid(segment.pid);
+  if (order.death) *task.mutable_death() = proto::FromModel(*order.death);
+  task.set_reason(static_cast<uint32_t>(order.reason));
+  task.set_last_progress_ns(order.last_progress);
+  task.set_requested_work_path(order.work_path);
+  task.set_work_path(config.WorkPathOf(segment.owner.uid));
+  task.set_stall_timeout_ns(settings.dumps.stall_timeout);
+  task.set_record_num(settings.dumps.record_num);
+  task.set_exit_dumps(settings.dumps.exit_dumps);
+  task.set_serves_node(!config.is_private);
+  if (settings.aging.min_free) task.set_min_free(*settings.aging.min_free);
+  task.set_excess(order.excess);
+  if (const Status made = MakeUserFolder(config, segment.owner); !made) {
+    task.set_work_path_error(made.error().message);
+  }
+  return task;
+}
+
+Reply Failed(const DumpOrder& order, const Config& config, Reply::Outcome outcome,
+             const std::string& why) {
+  Reply reply;
+  proto::Report& report = *reply.mutable_report() = ReadReport(*order.segment, config);
+  if (order.death) *report.mutable_death() = proto::FromModel(*order.death);
+  report.set_error(why);
+  reply.set_outcome(outcome);
+  return reply;
+}
+
+void CountOutcome(const Reply& reply) {
+  const proto::Report& report = reply.report();
+  if (reply.outcome() == Reply::UNREADABLE) Count(Metric::kUnreadableDumps);
+  if (reply.outcome() == Reply::UNWRITABLE) Count(Metric::kUnwritableDumps);
+  if (reply.outcome() == Reply::REFUSED) Count(Metric::kRefusedDumps);
+  if (reply.outcome() != Reply::WRITTEN) return;
+  Count(Metric::kDumpBytes, reply.bytes());
+  if (!report.has_death()) return Count(Metric::kScheduleDumps);
+  Count(report.death().has_exit_code() ? Metric::kExitDumps : Metric::kStackcoreDumps);
+  Count(Metric::kOverwrittenRecords, reply.overwritten());
+  Count(Metric::kDroppedRows, reply.dropped());
+  Count(Metric::kMalformedRows, reply.malformed());
+}
+
+void LogOutcome(const DumpOrder& order, const Reply& reply) {
+  const proto::Report& report = reply.report();
+  const std::string what =
+      fmt::format("pid {} of uid {} ({}): ", report.pid(), report.uid(),
+                  report.has_death() ? model::DeathText(proto::ToModel(report.death()))
+                                     : std::string(model::Name(order.reason)));
+  for (const std::string& warning : report.warnings()) LogWarning(what + warning);
+  switch (reply.outcome()) {
+    case Reply::WRITTEN:
+      return LogInfo(what + "wrote " + report.directory());
+    case Reply::NEEDLESS:
+      return LogInfo(what + (report.omitted() ? "exit dumps are off" : "it was dumped before"));
+    case Reply::UNWRITABLE:
+      return LogWarning(what + report.error() + "; keeping " + order.segment->name);
+    default:
+      return LogRefusal(report.uid(), what + report.error());
+  }
+}
+
+}  // namespace
+
+Reply DumpWriter::Write(const DumpOrder& order, WorkerProcess& worker) {
+  const std::shared_ptr<const Config> config = config_.Get();
+  Reply reply = order.refusal ? Failed(order, *config, Reply::REFUSED, order.refusal->message)
+                              : TryToWrite(order, *config, worker);
+  reply.mutable_report()->set_uid(order.segment->owner.uid);
+  CountOutcome(reply);
+  LogOutcome(order, reply);
+  return reply;
+}
+
+Reply DumpWriter::TryToWrite(const DumpOrder& order, const Config& config, WorkerProcess& worker) {
+  constexpr char kHangs[] = "the dump was not written in time: does the file system hang?";
+  const Hangs known = KnownHangs(order);
+  if (known.last_path) return Failed(order, config, Reply::UNWRITABLE, kHangs);
+  proto::Task task = TaskFor(order, config);
+  task.set_without_symbols(known.program_files);
+  task.set_without_own_path(known.own_path);
+  for (;;) {
+    const auto [reply, failure, hung] =
+        worker.Ask(task, *order.segment, config.settings.work_path_timeout);
+    if (reply.has_report()) return reply;
+    const auto log = [&, why = failure.message](const char* remedy) {
+      LogWarning(fmt::format("{}: {}; trying {}", order.segment->name, why, remedy));
+    };
+    if (reply.stage() == Reply::OWN_PATH && !task.without_own_path()) {
+      if (hung) NoteHang(order, &Hangs::own_path);
+      log("without its own work path");
+      task.set_without_own_path(true);
+    } else if (reply.stage() == Reply::LAST_PATH && hung) {
+      NoteHang(order, &Hangs::last_path);
+      return Failed(order, config, Reply::UNWRITABLE, kHangs);
+    } else if (!task.without_symbols()) {
+      // The program's own files are the likeliest cause, and a dump without symbols beats none.
+      if (hung) NoteHang(order, &Hangs::program_files);
+      log("without symbols");
+      task.set_without_symbols(true);
+    } else {
+      return Failed(order, config, Reply::UNWRITABLE, failure.message);
+    }
+  }
+}
+
+DumpWriter::Hangs DumpWriter::KnownHangs(const DumpOrder& order) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(hangs_, [](const auto& entry) { return entry.second.until < os::Clock::now(); });
+  const auto found = hangs_.find({order.segment->owner.uid, order.job_key, order.work_path});
+  return found == hangs_.end() ? Hangs{} : found->second;
+}
+
+void DumpWriter::NoteHang(const DumpOrder& order, bool Hangs::*what) {
+  const std::lock_guard lock(mutex_);
+  Hangs& hangs = hangs_[{order.segment->owner.uid, order.job_key, order.work_path}];
+  hangs.until = os::Clock::now() + kMemoryOfHangs;
+  hangs.*what = true;
+}
+
+}  // namespace uctrace::daemon

@@ -1,0 +1,57 @@
+// One dump to be written, and having a worker write it.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "daemon/admission.h"
+#include "daemon/config.h"
+#include "daemon/worker_process.h"
+#include "model/dump.h"
+
+namespace uctrace::daemon {
+
+struct DumpOrder {
+  SharedSegment segment;
+  std::string job_key;
+  model::DumpReason reason = model::DumpReason::kRequested;
+  std::optional<model::Death> death;
+  model::TimeNs last_progress = 0;
+  std::string work_path;  // If the caller has chosen one.
+  uint32_t excess = 0;    // Ager::Excess.
+  Admission::Ticket ticket;
+  std::optional<Error> refusal;  // If set, it is only reported.
+  // Called exactly once, on a thread of the queue.
+  std::function<void(const proto::Reply&)> done;
+};
+
+// Gets around what hangs or crashes, and remembers that for the job's other ranks, each of which
+// would take as long to find out. Any thread may call it.
+class DumpWriter {
+ public:
+  explicit DumpWriter(const LiveConfig& config) : config_(config) {}
+
+  // The reply has a report. Its outcome is logged and counted.
+  proto::Reply Write(const DumpOrder& order, WorkerProcess& worker);
+
+ private:
+  struct Hangs {
+    os::Clock::time_point until;
+    bool program_files = false;
+    bool own_path = false;
+    bool last_path = false;
+  };
+
+  proto::Reply TryToWrite(const DumpOrder& order, const Config& config, WorkerProcess& worker);
+  Hangs KnownHangs(const DumpOrder& order);
+  void NoteHang(const DumpOrder& order, bool Hangs::*what);
+
+  const LiveConfig& config_;
+  std::mutex mutex_;
+  std::map<std::tuple<uint32_t, std::string, std::string>, Hangs> hangs_;  // By job and work path.
+};
+
+}  // namespace uctrace::daemon

@@ -1,0 +1,93 @@
+// A Node's dealings with a process from its death until its last dump is on disk.
+#include <algorithm>
+
+#include "daemon/node.h"
+#include "daemon/systemd.h"
+#include "proto/convert.h"
+
+namespace uctrace::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kCancelInterval = 200ms;
+// The pause doubles up to so many times, to about a minute.
+constexpr auto kFirstRetryPause = 1s;
+constexpr int kMostDoublings = 6;
+
+}  // namespace
+
+void Node::Journal(const Watched& process) {
+  if (const model::Death death = process.death.SoFar(); death.time != 0) {
+    journal_.Note(process.segment->Key(), death);
+  }
+}
+
+void Node::SettleIfDead(const SharedWatched& process) {
+  if (process->end) return;
+  process->end = process->death.TrySettle();
+  if (!process->end) return;
+  Journal(*process);
+  Sample(*process);
+  SubmitLastDump(process);
+}
+
+void Node::SubmitLastDump(const SharedWatched& process, const std::string& work_path) {
+  process->last_report.reset();
+  if (process->held) process->held->retry = os::Clock::time_point::max();
+  DumpOrder order = OrderFor(*process, model::DumpReason::kEnded);
+  order.death = process->end;
+  order.last_progress = std::min(order.last_progress, process->end->time);
+  order.work_path = work_path;
+  order.done = [this, process](const proto::Reply& reply) {
+    const Lock lock(mutex_);
+    FinishLastDump(process, reply);
+    dumped_.notify_all();
+  };
+  Submit(std::move(order));
+}
+
+void Node::FinishLastDump(const SharedWatched& process, const proto::Reply& reply) {
+  proto::Report& report = process->last_report.emplace(reply.report());
+  // The run must hear of it even if the segment has become unreadable.
+  report.mutable_process()->set_run_id(process->run_id);
+  if (process->attempts == 0) runs_.NoteEnded(report);
+  // A private daemon must leave, and so leaves the segment to `uctrace-ctl dump`.
+  if (reply.outcome() == proto::Reply::UNWRITABLE && !config()->is_private) {
+    const auto pause = kFirstRetryPause * (1 << std::min(process->attempts++, kMostDoublings));
+    process->held = Held{os::Clock::now() + pause, proto::EndedBadly(report)};
+    if (process->attempts == 1) ager_.AgeNodeSoon();
+    return;
+  }
+  StopKeeping(process->kept_as);
+  journal_.Forget(process->segment->Key());
+  processes_.erase(process->segment->identity);
+  process->held.reset();
+  process->seat = {};
+}
+
+void Node::AwaitLastDump(Lock& lock, const SharedWatched& process, const Cancelled& cancelled) {
+  while (!process->last_report && process->death.dying() && !cancelled()) {
+    SettleIfDead(process);
+    dumped_.wait_for(lock, kCancelInterval);
+  }
+}
+
+Ager::Needs Node::NeedsOfAging() {
+  const Lock lock(mutex_);
+  Ager::Needs needs;
+  for (const auto& [id, process] : processes_) {
+    needs.running.emplace(process->segment->owner.uid, process->job_key);
+    needs.failure_waits |= process->held && process->held->failure;
+  }
+  return needs;
+}
+
+void Node::RetryHeldNow() {
+  const Lock lock(mutex_);
+  for (const auto& [id, process] : processes_) {
+    if (process->held && process->last_report) process->held->retry = os::Clock::now();
+  }
+}
+
+}  // namespace uctrace::daemon

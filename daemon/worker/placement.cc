@@ -1,0 +1,123 @@
+#include "daemon/worker/placement.h"
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+#include "config/settings.h"
+#include "model/text.h"
+#include "proto/convert.h"
+#include "store/last_dump.h"
+#include "store/store.h"
+
+namespace uctrace::daemon {
+namespace {
+
+namespace fs = std::filesystem;
+using proto::Reply;
+
+// A failure may use most of the room that other dumps must leave.
+constexpr uint64_t kReserveDivisorForFailures = 4;
+
+Status CheckRoom(const proto::Task& task, bool failure) {
+  if (!task.work_path_error().empty()) return Error{task.work_path_error()};
+  std::error_code error;
+  const fs::space_info space = fs::space(task.work_path(), error);
+  if (error || space.capacity == 0) return Ok{};  // Writing will tell.
+  config::Aging rules;
+  if (task.has_min_free()) rules.min_free = task.min_free();
+  const uint64_t reserve = rules.MinFreeOf(space.capacity);
+  if (space.available >= reserve / (failure ? kReserveDivisorForFailures : 1)) return Ok{};
+  return Error{
+      fmt::format("the disk of the work path {} is full: {} is free, and {} must stay so "
+                  "(aging.min_free)",
+                  task.work_path(), model::SizeText(space.available), model::SizeText(reserve))};
+}
+
+void NoteWritten(const fs::path& directory, const model::Losses& losses, Reply& reply) {
+  std::error_code error;
+  for (fs::directory_iterator file(directory, error), end; file != end; file.increment(error)) {
+    const uintmax_t size = file->file_size(error);
+    if (!error) reply.set_bytes(reply.bytes() + size);
+  }
+  reply.set_overwritten(losses.overwritten);
+  reply.set_dropped(std::accumulate(losses.dropped.begin(), losses.dropped.end(), uint64_t{0}));
+  reply.set_malformed(losses.malformed);
+}
+
+class Placer {
+ public:
+  Placer(const proto::Task& task, const DumpContent& content, Reply& reply)
+      : task_(task), content_(content), reply_(reply), report_(*reply.mutable_report()) {}
+
+  // Unless it fails, the outcome is settled.
+  Status TryAt(const fs::path& work_path) {
+    const model::Process& process = content_.process;
+    const bool failure = report_.has_death() && proto::EndedBadly(report_);
+    // A daemon may have died between writing this dump and removing the segment.
+    if (const auto earlier =
+            report_.has_death() ? store::FindLastDump(work_path, process) : std::nullopt) {
+      return Settle(Reply::NEEDLESS, work_path, *earlier);
+    }
+    // After a stall or an error, only the last dump tells that the process came through.
+    if (report_.has_death() && !failure && !content_.exit_dumps &&
+        !store::HasDumps(work_path, process)) {
+      report_.set_omitted(true);
+      return Settle(Reply::NEEDLESS, work_path, {});
+    }
+    if (task_.serves_node() && work_path == task_.work_path()) {
+      if (task_.excess() > (failure ? 1 : 0)) {
+        report_.set_error("the user's running jobs exceed aging.user.max_bytes by themselves");
+        report_.set_omitted(report_.has_death());
+        return Settle(Reply::REFUSED, work_path, {});
+      }
+      if (Status room = CheckRoom(task_, failure); !room) return room;
+    }
+    const auto directory = store::Publish(work_path, content_.snapshot, process, content_.maps);
+    if (!directory) return directory.error();
+    NoteWritten(*directory, process.losses, reply_);
+    return Settle(Reply::WRITTEN, work_path, *directory);
+  }
+
+ private:
+  Ok Settle(Reply::Outcome outcome, const fs::path& work_path, const fs::path& directory) {
+    reply_.set_outcome(outcome);
+    report_.set_work_path(work_path);
+    report_.set_directory(directory);
+    return {};
+  }
+
+  const proto::Task& task_;
+  const DumpContent& content_;
+  Reply& reply_;
+  proto::Report& report_;
+};
+
+}  // namespace
+
+void Place(const proto::Task& task, const DumpContent& content, const Announce& announce,
+           Reply& reply) {
+  Placer placer(task, content, reply);
+  const bool requested = !task.requested_work_path().empty();
+  const fs::path last = requested ? task.requested_work_path() : task.work_path();
+  const fs::path own = requested ? last : recorder::WorkPathOf(content.process).value_or(last);
+  std::string passed_over;
+  if (own != last && task.without_own_path()) {
+    passed_over = "the work path " + own.string() + " does not answer";
+  } else if (own != last) {
+    announce(Reply::OWN_PATH);
+    const Status placed = placer.TryAt(own);
+    if (placed) return;
+    passed_over = placed.error().message;
+  }
+  announce(Reply::LAST_PATH);
+  proto::Report& report = *reply.mutable_report();
+  if (const Status placed = placer.TryAt(last); !placed) {
+    reply.set_outcome(Reply::UNWRITABLE);
+    report.set_error((passed_over.empty() ? "" : passed_over + "; ") + placed.error().message);
+  } else if (!passed_over.empty() && !report.directory().empty()) {
+    report.add_warnings(passed_over + "; used " + last.string());
+  }
+}
+
+}  // namespace uctrace::daemon
