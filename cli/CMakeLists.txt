@@ -50,6 +50,7 @@ add_executable(uctrace-ctl
   run/environment.cc
   run/session.cc
   run/summary.cc
+  run/work_path_check.cc
   stack_symbols.cc
   views/diagnosis_json.cc
   views/diagnosis_text.cc

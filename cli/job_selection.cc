@@ -7,6 +7,7 @@
 
 #include "cli/caveat_report.h"
 #include "cli/live/live_jobs.h"
+#include "cli/live/node_settings.h"
 #include "recorder/settings.h"
 
 namespace uctrace::cli {
@@ -18,6 +19,7 @@ Result<store::Catalog> ScanWorkPaths(std::vector<fs::path> paths) {
   const Result<fs::path> own = recorder::OwnWorkPath();
   if (!own && paths.empty()) return own.error();
   if (own) paths.insert(paths.begin(), *own);
+  paths.push_back(OwnNodeWorkPath());
   std::set<fs::path> seen;
   std::erase_if(paths, [&](const fs::path& path) { return !seen.insert(path).second; });
   // It is no error that nothing has been recorded yet, or that a daemon's folder is closed.
@@ -63,7 +65,7 @@ void AwaitLastDumps(const fs::path& work_path) {
 void JobSelection::Declare(Options& options, const std::string& job_help) {
   options.Positional("PATH", IntoNonEmpty(path_),
                      "A work path or any directory below one (default: $UCTRACE_WORK_PATH,\n"
-                     "else ~/uctrace, and the jobs that run on this node)");
+                     "else ~/uctrace; the node's work path; and the jobs that run here)");
   options.Value("--job", "ID", IntoNonEmpty(id_), job_help);
 }
 
@@ -105,7 +107,7 @@ Result<SelectedJob> JobSelection::Load(const store::LoadOptions& options, Refres
   if (!found) {
     NoteProblems(catalog->problems);
     if (!catalog->jobs.empty()) return found.error();
-    const Result<fs::path> looked_in = path_.empty() ? recorder::OwnWorkPath() : fs::path(path_);
+    const Result<fs::path> looked_in = path_.empty() ? DefaultWorkPath() : fs::path(path_);
     return looked_in ? Error{"no readable job in " + looked_in->native()} : looked_in.error();
   }
   const store::JobEntry& entry = **found;

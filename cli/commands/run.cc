@@ -3,12 +3,13 @@
 #include <cstring>
 
 #include "cli/commands.h"
+#include "cli/live/node_settings.h"
 #include "cli/run/child.h"
 #include "cli/run/environment.h"
 #include "cli/run/session.h"
+#include "cli/run/work_path_check.h"
 #include "recorder/settings.h"
 #include "recorder/units.h"
-#include "store/store.h"
 
 namespace uctrace::cli {
 namespace {
@@ -67,8 +68,7 @@ class RunCommand : public Command {
  private:
   // Absolute, since ranks and the daemon have working directories of their own.
   fs::path WorkPath() const {
-    const Result<fs::path> chosen =
-        work_path_.empty() ? recorder::OwnWorkPath() : fs::path(work_path_);
+    const Result<fs::path> chosen = work_path_.empty() ? DefaultWorkPath() : fs::path(work_path_);
     const fs::path path = chosen ? *chosen : "uctrace";
     std::error_code error;
     const fs::path absolute = fs::absolute(path, error);
@@ -82,6 +82,9 @@ class RunCommand : public Command {
       const std::string_view text = recorder::OwnVariable(name);
       if (recorder::ParseSwitch(text)) continue;
       session.Warn(fmt::format("{}='{}' is not 1 or 0; it counts as 0", name, text));
+    }
+    for (const auto& [name, value] : NodeSettings().agent_variables) {
+      if (recorder::OwnVariable(name.c_str()).empty()) environment.Set(name, value);
     }
     if (!stall_timeout_) return;
     if (const auto timeout = recorder::ParseStallTimeout(*stall_timeout_); !timeout) {
@@ -98,13 +101,12 @@ class RunCommand : public Command {
     }
     ApplySettings(session, environment);
     const RunContext& run = session.context();
-    if (const Status writable = session.speaks() ? store::CheckWritable(run.work_path) : Ok{};
-        !writable) {
-      session.Warn(writable.error().message + "; the command runs all the same");
-    }
     environment.Set(recorder::kWorkPathVariable, run.work_path.native());
     environment.Set(recorder::kRunIdVariable, run.id);
     if (const auto address = session.Begin()) environment.Set(recorder::kSocketVariable, *address);
+    if (const Status writable = session.speaks() ? CheckWorkPath(run.work_path) : Ok{}; !writable) {
+      session.Warn(writable.error().message + "; the command runs all the same");
+    }
     return environment;
   }
 

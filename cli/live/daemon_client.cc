@@ -38,7 +38,7 @@ Result<Reply> DaemonClient::Call(Method method, const Request& request, Seconds 
   };
   os::ScopedFd socket = os::TryConnect(address_);
   absent_ = !socket && (errno == ENOENT || errno == ECONNREFUSED);
-  hung_ = false;
+  hung_ = forgot_run_ = false;
   if (!socket) return os::SystemError("no daemon at " + address_);
   if (const Status owned = CheckOwner(socket.get(), std::is_same_v<Request, proto::Run>); !owned) {
     return Error{fmt::format("cannot use the daemon at {}: {}", address_, owned.error().message)};
@@ -53,6 +53,7 @@ Result<Reply> DaemonClient::Call(Method method, const Request& request, Seconds 
   const grpc::Status status = (stub.*method)(&context, request, &reply);
   if (status.ok()) return reply;
   hung_ = status.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED;
+  forgot_run_ = status.error_code() == grpc::StatusCode::NOT_FOUND;
   // A daemon that is just leaving cancels the calls that it has not begun.
   absent_ = status.error_code() == grpc::StatusCode::UNAVAILABLE ||
             status.error_code() == grpc::StatusCode::CANCELLED;

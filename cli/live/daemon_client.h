@@ -23,6 +23,8 @@ class DaemonClient {
   // Of the last call: nothing listens at the address; something does, but gave no answer in time.
   bool absent() const { return absent_; }
   bool hung() const { return hung_; }
+  // Likewise: it knows nothing of the run, as after a restart.
+  bool forgot_run() const { return forgot_run_; }
 
   Result<proto::Info> GetInfo(Seconds patience);
   Result<proto::Reports> List(proto::Scope scope);
@@ -40,6 +42,7 @@ class DaemonClient {
   std::string address_;
   bool absent_ = false;
   bool hung_ = false;
+  bool forgot_run_ = false;
 };
 
 }  // namespace uctrace::cli

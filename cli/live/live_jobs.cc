@@ -10,6 +10,7 @@
 
 #include "cli/command.h"
 #include "cli/live/daemons.h"
+#include "cli/live/node_settings.h"
 #include "model/text.h"
 #include "proto/convert.h"
 #include "recorder/clock.h"
@@ -77,7 +78,7 @@ size_t NoteTrouble(const std::vector<proto::Report>& reports) {
     if (report.error().empty()) continue;
     troubles["not dumped: " + report.error()].push_back(&report);
     ++failed;
-    kept |= report.has_death() && report.process().start_time_ns() != 0;
+    kept |= report.has_death() && !report.omitted() && report.process().start_time_ns() != 0;
   }
   for (const auto& [text, concerned] : troubles) Note(NameOfAll(concerned) + ": " + text);
   if (kept) {
@@ -147,7 +148,7 @@ void LiveJobs::Ask(DaemonClient& daemon, proto::Scope scope) {
 void LiveJobs::AskAboutUnwatched() {
   proto::Run run;
   run.set_id(RandomName());
-  const Result<fs::path> own = recorder::OwnWorkPath();
+  const Result<fs::path> own = DefaultWorkPath();
   Result<DaemonClient> daemon =
       JoinPrivateDaemon(run.id(), fs::absolute(own ? *own : "uctrace"), run);
   if (daemon) return Ask(*daemon, proto::UNWATCHED);

@@ -14,4 +14,11 @@ const config::Settings& NodeSettings();
 // Where the node's service writes: the file's work_path, else /var/log/uctrace. It may not exist.
 std::filesystem::path NodeWorkPath();
 
+// This user's part of that.
+std::filesystem::path OwnNodeWorkPath();
+
+// UCTRACE_WORK_PATH; else this user's part of the file's work_path, if the file has one and it can
+// be made; else ~/uctrace.
+Result<std::filesystem::path> DefaultWorkPath();
+
 }  // namespace uctrace::cli

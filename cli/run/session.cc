@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <condition_variable>
+#include <mutex>
+
 #include "cli/command.h"
 #include "cli/live/daemons.h"
 #include "cli/live/live_jobs.h"
@@ -14,12 +17,21 @@ namespace uctrace::cli {
 namespace {
 
 constexpr DaemonClient::Seconds kPatience{10};
+constexpr std::chrono::seconds kRejoinPause{1};
 // A job with long waits by design must not bury its own output.
 constexpr int kMostStallsShown = 3;
 
 // A shell in a job step of one task is no rank, and may well start launchers of its own.
 bool IsOneOfSeveralRanks(const recorder::JobIdentity& job) {
   return job.rank >= 0 && (job.size > 1 || std::string_view(job.launcher) == "pmix");
+}
+
+// False if it was told to stop.
+bool Pause(std::chrono::seconds duration, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, duration, [] { return false; });
+  return !stop.stop_requested();
 }
 
 std::string Digest(const char* text) { return fmt::format("{:016x}", recorder::DigestText(text)); }
@@ -66,6 +78,11 @@ std::optional<std::string> Session::Begin() {
   return daemon_->address();
 }
 
+bool Session::Rejoin(DaemonClient& daemon) {
+  rejoined_ = true;
+  return static_cast<bool>(daemon.BeginRun(run_, kPatience));
+}
+
 void Session::WatchForStalls() {
   if (!daemon_ || !speaks()) return;
   const auto watch = [this, address = daemon_->address()](const std::stop_token& stop) {
@@ -73,7 +90,11 @@ void Session::WatchForStalls() {
     proto::AwaitStallRequest request;
     request.set_run_id(run_.id());
     for (int shown = 0;; ++shown) {
-      const Result<proto::Stall> stall = daemon.AwaitStall(request, stop);
+      Result<proto::Stall> stall = daemon.AwaitStall(request, stop);
+      while (!stall && !IsPrivateAddress(address) && Pause(kRejoinPause, stop)) {
+        if (daemon.forgot_run() && Rejoin(daemon)) request.set_after(0);
+        stall = daemon.AwaitStall(request, stop);
+      }
       if (!stall) return;
       if (shown == kMostStallsShown) {
         return Note("further stalls are dumped but not shown; --stall-timeout sets the limit");
@@ -104,7 +125,11 @@ void Session::End(int32_t child_pid, int wait_status, bool interrupted) {
   request.set_wait_status(wait_status);
   request.set_interrupted(interrupted);
   Result<proto::EndRunReply> reply = TryEnd(request);
-  const bool complete = static_cast<bool>(reply);
+  // The node's daemon may have been restarted, and taken over the processes of the one before.
+  if (!reply && !daemon_->hung() && !IsPrivateAddress(daemon_->address()) && Rejoin(*daemon_)) {
+    reply = TryEnd(request);
+  }
+  const bool complete = reply && !rejoined_;
   if (!reply && !daemon_->hung()) {
     // The segments have outlived the daemon, and a new one finds them.
     Warn("the daemon ended before the job did, so the order and manner of deaths may be unknown");

@@ -31,11 +31,13 @@ class Session {
 
  private:
   Status JoinPrivate();
+  bool Rejoin(DaemonClient& daemon);
   Result<proto::EndRunReply> TryEnd(const proto::EndRunRequest& request);
 
   RunContext context_;
   proto::Run run_;
   std::optional<DaemonClient> daemon_;
+  bool rejoined_ = false;  // The stall watcher's, until that has ended.
   std::jthread stall_watcher_;
 };
 

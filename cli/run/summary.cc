@@ -15,6 +15,7 @@
 #include "cli/job_summary.h"
 #include "cli/live/live_jobs.h"
 #include "cli/live/next_command.h"
+#include "cli/live/node_settings.h"
 #include "cli/views/diagnosis.h"
 #include "model/text.h"
 #include "os/spawn.h"
@@ -119,10 +120,11 @@ Result<model::Process> ReadLiving(const proto::Report& report) {
   const auto snapshot = recorder::TakeSnapshot(segment.get(), recorder::Parts::kTables);
   Result<model::Process> process = snapshot ? recorder::Decode(*snapshot) : snapshot.error();
   if (process) {
-    process->dump = {.time = static_cast<model::TimeNs>(snapshot->taken.realtime_ns),
-                     .pid = report.pid(),
-                     .uid = report.uid(),
-                     .stall_timeout = recorder::SettingsOf(*process, {}).stall_timeout};
+    process->dump = {
+        .time = static_cast<model::TimeNs>(snapshot->taken.realtime_ns),
+        .pid = report.pid(),
+        .uid = report.uid(),
+        .stall_timeout = recorder::SettingsOf(*process, NodeSettings().dumps).stall_timeout};
   }
   return process;
 }
@@ -198,11 +200,22 @@ void NoteUnrecorded(const RunContext& run, const store::JobEntry& job, const Rep
 }
 
 void NoteNothingRecorded() {
-  const bool disabled =
-      recorder::ParseSwitch(recorder::OwnVariable("UCTRACE_DISABLE")).value_or(false);
-  Note(disabled ? "nothing was recorded: UCTRACE_DISABLE is set"
-                : "nothing was recorded: no process on this node started MPI or UCX, or they are "
-                  "linked statically, or /dev/shm is full (UCTRACE_LOG=1 makes the agent explain)");
+  const std::string_view variable = recorder::OwnVariable("UCTRACE_DISABLE");
+  const auto& of_node = NodeSettings().agent_variables;
+  if (recorder::ParseSwitch(variable).value_or(false)) {
+    Note("nothing was recorded: UCTRACE_DISABLE is set");
+  } else if (variable.empty() && of_node.contains("UCTRACE_DISABLE") &&
+             of_node.at("UCTRACE_DISABLE") == "1") {
+    Note("nothing was recorded: the node's settings disable it (UCTRACE_DISABLE=0 comes first)");
+  } else {
+    Note(
+        "nothing was recorded: no process on this node started MPI or UCX, or they are linked "
+        "statically, or /dev/shm is full (UCTRACE_LOG=1 makes the agent explain)");
+  }
+}
+
+bool IsUnwantedExit(const proto::Report& report) {
+  return report.omitted() && report.error().empty();
 }
 
 // The first few that failed, or else the last.
@@ -247,6 +260,9 @@ void NoteSummary(const RunContext& run, const proto::EndRunReply& reply, bool co
       jobs = JobsOf(run, all, complete);
     }
     if (jobs.empty() && all.empty()) NoteNothingRecorded();
+    if (jobs.empty() && std::ranges::any_of(all, IsUnwantedExit)) {
+      Note("the job ended well, and `exit` dumps are off: nothing was written");
+    }
     if (jobs.empty()) return;
     if (jobs.size() > 1) {
       Note(fmt::format("recorded {} jobs, of which {} failed; `uctrace-ctl list` shows them all",
