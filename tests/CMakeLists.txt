@@ -11,6 +11,7 @@ function(uctrace_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 180)
 endfunction()
 
-foreach(folder support model recorder agent store symbols analysis aging daemon cli diagnose e2e bench)
+foreach(folder support model recorder config agent store symbols analysis aging daemon cli diagnose
+               e2e bench)
   add_subdirectory(${folder})
 endforeach()

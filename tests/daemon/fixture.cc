@@ -71,6 +71,16 @@ void AwaitWatched(const BackgroundCommand& daemon, pid_t pid) {
   AwaitText(daemon, "watching pid " + std::to_string(pid) + " ");
 }
 
+SettingsTest::SettingsTest() {
+  Configure("");
+  setenv("UCTRACE_CONFIG", settings_file().c_str(), 1);
+}
+
+void SettingsTest::Start(const std::string& settings, const Argv& flags) {
+  Configure(settings);
+  daemon_ = StartDaemon(work(), flags);
+}
+
 std::vector<model::Process> Dumps(const fs::path& work, std::string_view kind) {
   std::vector<model::Process> dumps;
   for (const fs::path& directory : EventDirectories(work, kind)) {
@@ -110,11 +120,11 @@ std::vector<std::string> Segments() {
   return names;
 }
 
-std::vector<pid_t> Daemons() {
+std::vector<pid_t> Daemons(const std::string& name) {
   std::vector<pid_t> pids;
   for (const fs::directory_entry& entry : fs::directory_iterator("/proc")) {
     const std::string stat = os::TryReadFile(entry.path() / "stat").value_or("");
-    if (Count(stat, " (uctraced) ") > 0 && Count(stat, ") Z ") == 0)
+    if (Count(stat, " (" + name + ") ") > 0 && Count(stat, ") Z ") == 0)
       pids.push_back(std::stoi(stat));
   }
   return pids;

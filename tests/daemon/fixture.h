@@ -33,6 +33,18 @@ std::unique_ptr<BackgroundCommand> StartDaemon(const std::filesystem::path& work
                                                const Argv& flags = {});
 void AwaitWatched(const BackgroundCommand& daemon, pid_t pid);
 
+// A node with a settings file, and maybe a daemon.
+class SettingsTest : public IsolatedTest {
+ protected:
+  SettingsTest();
+
+  std::filesystem::path settings_file() const { return scratch() / "uctrace.toml"; }
+  void Configure(const std::string& text) const { WriteFile(settings_file(), text); }
+  void Start(const std::string& settings, const Argv& flags = {});
+
+  std::unique_ptr<BackgroundCommand> daemon_;
+};
+
 // The dumps of one kind, by rank and time. AwaitDumps first waits for at least `count`.
 std::vector<model::Process> Dumps(const std::filesystem::path& work, std::string_view kind);
 std::vector<model::Process> AwaitDumps(const std::filesystem::path& work, std::string_view kind,
@@ -42,8 +54,8 @@ std::vector<model::Process> AwaitDumps(const std::filesystem::path& work, std::s
 std::vector<std::string> Places(const model::Process& process, const model::Stack& stack);
 std::string PuppetPlace(std::string_view marker);
 
-std::vector<std::string> Segments();  // In /dev/shm.
-std::vector<pid_t> Daemons();         // The living processes called uctraced.
+std::vector<std::string> Segments();                               // In /dev/shm.
+std::vector<pid_t> Daemons(const std::string& name = "uctraced");  // Those that live.
 
 // One row of `uctrace-ctl ps`.
 struct PsRow {

@@ -122,6 +122,7 @@ IsolatedTest::IsolatedTest() {
   MountEmpty("/dev/shm", "mode=1777");
   MountEmpty("/run", "mode=755");
   MountEmpty("/etc/uctrace", "mode=755");
+  MountEmpty("/var/log/uctrace", "mode=755");
 
   ClearSettings();
   PointAtNewDirectory("HOME", scratch_ / "home");

@@ -54,6 +54,17 @@ static void work_until(const char* path) {
   }
 }
 
+// Messages of many sizes and tags, so that their records do not all compress to nothing.
+static void fill_ring(long messages) {
+  static char out[4096];
+  static char in[sizeof out];
+  for (unsigned state = 1; messages-- > 0; state = state * 1664525 + 1013904223) {
+    const int size = (int)(state >> 20);
+    MPI_Sendrecv(out, size, MPI_CHAR, 0, size % 16, in, size, MPI_CHAR, 0, size % 16, MPI_COMM_SELF,
+                 MPI_STATUS_IGNORE);
+  }
+}
+
 static void fail_a_call(void) {
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   if (MPI_Send(&rank, 1, MPI_INT, 9999, 0, MPI_COMM_WORLD) == MPI_SUCCESS) abort();
@@ -109,6 +120,7 @@ static void take_step(char* step) {
   STEP("pause") pause();
   STEP("nap") usleep(40000);
   STEP("work") work_until(value);
+  STEP("fill") fill_ring(strtol(value, NULL, 10));
   STEP("receive") receive();
   STEP("poll") poll_for_message();
   STEP("send") MPI_Send(&rank, 1, MPI_INT, (int)strtol(value, NULL, 10), 0, MPI_COMM_WORLD);
