@@ -63,6 +63,13 @@ Keys KeysOf(Settings& settings) {
   AddQuota("aging.node", settings.aging.node, keys);
   AddAllowance("limits.user", settings.limits.user, keys);
   AddAllowance("limits.node", settings.limits.node, keys);
+  keys["remote.listen"] = Into(settings.remote.listen, ReadEndpoint);
+  keys["remote.port"] = Into(settings.remote.port, ReadPort);
+  keys["remote.tls_ca"] = Into(settings.remote.tls_ca, ReadAbsolutePath);
+  keys["remote.tls_cert"] = Into(settings.remote.tls_cert, ReadAbsolutePath);
+  keys["remote.tls_key"] = Into(settings.remote.tls_key, ReadAbsolutePath);
+  keys["remote.munge"] = Into(settings.remote.munge, recorder::ParseOnOrOff);
+  keys["remote.munge_socket"] = Into(settings.remote.munge_socket, ReadAbsolutePath);
   keys["metrics.listen"] = Into(settings.metrics_listen, ReadEndpoint);
   return keys;
 }

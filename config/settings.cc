@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "config/values.h"
 #include "os/fd.h"
 
 namespace uctrace::config {
@@ -18,6 +19,11 @@ constexpr off_t kLargestFile = 1 << 20;
 
 uint64_t Aging::MinFreeOf(uint64_t capacity) const {
   return min_free.value_or(std::min(kGiB / 4, capacity / 20));
+}
+
+uint16_t Remote::PortToAsk() const {
+  const Result<uint16_t> listened = ReadPort(listen.substr(listen.rfind(':') + 1));
+  return port.value_or(listened ? *listened : kRemotePort);
 }
 
 Result<Settings> Load(const std::filesystem::path& file) {

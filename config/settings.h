@@ -16,6 +16,7 @@ namespace uctrace::config {
 inline constexpr char kFile[] = "/etc/uctrace/uctrace.toml";
 inline constexpr char kFileVariable[] = "UCTRACE_CONFIG";
 inline constexpr char kServiceWorkPath[] = "/var/log/uctrace";
+inline constexpr uint16_t kRemotePort = 7465;
 
 inline constexpr uint64_t kGiB = uint64_t{1} << 30;
 inline constexpr model::DurationNs kSecond = 1'000'000'000;
@@ -49,6 +50,19 @@ struct Limits {
   Allowance node{4096, 16 * kGiB, 8192};
 };
 
+// The API over TCP. Empty texts are not set.
+struct Remote {
+  std::string listen;  // "HOST:PORT"; without it, TCP is off.
+  std::optional<uint16_t> port;
+  std::string tls_ca;  // Of the nodes' certificates, and of users'.
+  std::string tls_cert;
+  std::string tls_key;
+  bool munge = true;
+  std::string munge_socket;
+
+  uint16_t PortToAsk() const;  // `port`, else that of `listen`, else kRemotePort.
+};
+
 struct Settings {
   std::optional<std::filesystem::path> work_path;  // The node's. Absolute.
   std::string socket;                              // Empty if it is not set.
@@ -58,6 +72,7 @@ struct Settings {
   std::map<std::string, std::string> agent_variables;
   Aging aging;
   Limits limits;
+  Remote remote;
   std::string metrics_listen;  // "HOST:PORT"; empty is off.
   std::string text;            // Of the file.
 };

@@ -61,13 +61,18 @@ Result<std::string> ReadSocket(std::string_view text) {
   return IsNot(text, "an absolute path or @NAME of at most 107 bytes");
 }
 
+Result<uint16_t> ReadPort(std::string_view text) {
+  const Result<uint64_t> port = ReadCount(text);
+  if (!port || *port == 0 || *port > UINT16_MAX) return IsNot(text, "a port from 1 to 65535");
+  return static_cast<uint16_t>(*port);
+}
+
 Result<std::string> ReadEndpoint(std::string_view text) {
   if (text.empty()) return std::string();
   const size_t colon = text.rfind(':');
   const std::string_view host = text.substr(0, colon);
   const bool bracketed = host.starts_with('[') && host.ends_with(']');
-  const Result<uint64_t> port = ReadCount(text.substr(colon + 1));
-  if (colon == std::string_view::npos || host.empty() || !port || *port == 0 || *port > 65535 ||
+  if (colon == std::string_view::npos || host.empty() || !ReadPort(text.substr(colon + 1)) ||
       host.find_first_of(bracketed ? ", " : ", :") != std::string_view::npos) {
     return IsNot(text, "HOST:PORT, such as 127.0.0.1:9465");
   }

@@ -19,6 +19,7 @@ Result<model::DurationNs> ReadDuration(std::string_view text);
 Result<model::DurationNs> ReadAge(std::string_view text);
 Result<std::string> ReadAbsolutePath(std::string_view text);
 Result<std::string> ReadSocket(std::string_view text);
+Result<uint16_t> ReadPort(std::string_view text);
 // "HOST:PORT", "[::1]:PORT" or nothing.
 Result<std::string> ReadEndpoint(std::string_view text);
 

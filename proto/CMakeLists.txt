@@ -5,23 +5,45 @@ find_program(UCTRACE_PROTOC protoc REQUIRED)
 find_program(UCTRACE_GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
-set(messages ${generated}/proto/daemon.pb.cc ${generated}/proto/worker.pb.cc)
-set(service ${generated}/proto/daemon.grpc.pb.cc)
 file(MAKE_DIRECTORY ${generated})
-add_custom_command(
-  OUTPUT ${messages} ${service} ${generated}/proto/daemon.pb.h ${generated}/proto/worker.pb.h
-         ${generated}/proto/daemon.grpc.pb.h
-  COMMAND ${UCTRACE_PROTOC} -I. --cpp_out=${generated} proto/daemon.proto proto/worker.proto
-  COMMAND ${UCTRACE_PROTOC} -I. --grpc_out=${generated}
-          --plugin=protoc-gen-grpc=${UCTRACE_GRPC_PLUGIN} proto/daemon.proto
-  DEPENDS daemon.proto worker.proto
-  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-  VERBATIM)
-# A few small messages per job do not repay the time that optimising takes.
-set_source_files_properties(${messages} ${service} PROPERTIES COMPILE_OPTIONS "-O0;-g0;-w")
 
-add_library(uctrace_proto STATIC ${messages} ${service} convert.cc)
+# uctrace_generate(VARIABLE NAME [SERVICE]): appends the sources made from proto/NAME.proto.
+function(uctrace_generate variable name)
+  set(stem ${generated}/proto/${name})
+  set(sources ${stem}.pb.cc)
+  set(headers ${stem}.pb.h)
+  set(flags --cpp_out=${generated})
+  if(ARGN STREQUAL SERVICE)
+    list(APPEND sources ${stem}.grpc.pb.cc)
+    list(APPEND headers ${stem}.grpc.pb.h)
+    list(APPEND flags --grpc_out=${generated} --plugin=protoc-gen-grpc=${UCTRACE_GRPC_PLUGIN})
+  endif()
+  add_custom_command(
+    OUTPUT ${sources} ${headers}
+    COMMAND ${UCTRACE_PROTOC} -I. ${flags} proto/${name}.proto
+    DEPENDS ${name}.proto daemon.proto
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    VERBATIM)
+  # Messages are few, or else mostly bytes, so they do not repay the time that optimising takes.
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-O0;-g0;-w")
+  set(${variable} ${${variable}} ${sources} PARENT_SCOPE)
+endfunction()
+
+uctrace_generate(local daemon SERVICE)
+uctrace_generate(local worker)
+add_library(uctrace_proto STATIC ${local} convert.cc)
 target_include_directories(uctrace_proto SYSTEM PUBLIC ${generated})
 target_link_libraries(uctrace_proto PUBLIC PkgConfig::GRPC PkgConfig::PROTOBUF)
 # pkg-config names some fifty libraries, and each that stays costs time at every start.
 target_link_options(uctrace_proto INTERFACE LINKER:--as-needed)
+
+# What both ends of a connection over TCP need.
+pkg_check_modules(MUNGE REQUIRED IMPORTED_TARGET munge)
+pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+uctrace_generate(remote remote SERVICE)
+add_library(uctrace_remote_proto STATIC ${remote} stored_dump.cc)
+target_link_libraries(uctrace_remote_proto
+  PUBLIC uctrace_proto uctrace_store PkgConfig::CRYPTO PkgConfig::MUNGE PkgConfig::XXHASH
+         PkgConfig::ZSTD)
