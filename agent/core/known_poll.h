@@ -9,6 +9,9 @@
 
 namespace uctrace::agent {
 
+namespace mpi {
+struct Request;
+}
 struct Site;
 struct Thread;
 
@@ -30,10 +33,11 @@ struct KnownPoll {
   int32_t tag = 0;
   uintptr_t comm = 0;
 
-  // A test's. `handles_at` is an address that no program has, unless the same handles are sure to
-  // mean the same requests.
+  // A test's. `handles_at` is an address that no program has, if its requests must be looked up.
   int32_t count = 0;
   uintptr_t handles_at = 0;
+  mpi::Request* request = nullptr;  // Of MPI_Test.
+  uint64_t waiter = 0;              // What the run has marked it with.
   std::array<uintptr_t, kMostHandles> handles{};
 
   Site* site = nullptr;

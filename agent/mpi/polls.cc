@@ -14,6 +14,12 @@ constexpr Word kNowhere = ~Word{0};
 void NoteRequests(KnownPoll& known, const Invocation& invocation, bool active) {
   const size_t number = GivenCount(invocation);
   known.count = static_cast<int32_t>(number);
+  if (!invocation.Has(count)) {
+    known.request = known.thread->mpi->awaited.requests[0];
+    known.waiter = WaiterOf(*known.thread);
+    known.handles_at = known.request != nullptr ? invocation[requests] : kNowhere;
+    return;
+  }
   // Another thread could end a request between two polls, and get its handle for a new one.
   const bool lasting = active && number <= known.handles.size() &&
                        segment.header().thread_level <= ThreadLevel::kFunneled;
@@ -30,7 +36,8 @@ void Recall(const KnownPoll& known, Word* arguments) {
   if (InfoOf(op).kind != OpKind::kWait || state.awaited.count != 0) return;
   Request** claims = state.awaited_scratch.TryGet(known.count);
   if (claims == nullptr) return;
-  for (int32_t i = 0; i < known.count; ++i) {
+  if (op == Op::MPI_Test) claims[0] = known.request;
+  for (int32_t i = 0; op != Op::MPI_Test && i < known.count; ++i) {
     Request* request = FindRequest(known.handles[i]);
     claims[i] = request != nullptr && request->active() && !request->claimed ? request : nullptr;
     if (claims[i] != nullptr) request->claimed = true;

@@ -69,21 +69,28 @@ void RecallAwaited(Thread& thread);
                                       Likely(known.tag == invocation.Int(tag))));
 }
 
-// For a poll that IsFrom the known one. A test of the very same requests need not claim them.
+// For a poll that IsFrom the known one. A test of the very same requests need not look them up.
 [[gnu::always_inline]] inline bool HasSameRequests(const KnownPoll& known,
                                                    const Invocation& invocation) {
   if (!invocation.Has(Parameter::requests)) return true;
   const Word handles_at = invocation[Parameter::requests];
   if (!Likely(handles_at == known.handles_at)) return false;
+  if (!invocation.Has(Parameter::count)) {
+    const Request& request = *known.request;
+    const Word handle = Likely(library.is_open_mpi) ? *PointerOf<Word>(handles_at)
+                                                    : *PointerOf<uint32_t>(handles_at);
+    return Likely(request.handle == handle) && Likely(request.waiter == known.waiter) &&
+           Likely(!request.claimed);
+  }
   const auto same = [&](const auto* given) __attribute__((always_inline)) {
     if (!Likely(given[0] == known.handles[0])) return false;
-    for (int32_t i = 1; invocation.Has(Parameter::count) && i < known.count; ++i) {
+    for (int32_t i = 1; i < known.count; ++i) {
       if (!Likely(given[i] == known.handles[i])) return false;
     }
     return true;
   };
-  return library.is_open_mpi ? same(PointerOf<Word>(handles_at))
-                             : same(PointerOf<uint32_t>(handles_at));
+  return Likely(library.is_open_mpi) ? same(PointerOf<Word>(handles_at))
+                                     : same(PointerOf<uint32_t>(handles_at));
 }
 
 // For other tests. False unless this run of polls has marked each of the requests, and there is
@@ -154,6 +161,9 @@ template <bool kClaims, typename Finish>
   if (invocation.Has(requests) && kClaims) {
     known.thread->mpi->awaited.statuses = StatusesInOrder(invocation);
   }
+  // One claim costs so little that MPI_Test has its quick way with any number of threads.
+  const bool claims_one = !kClaims && invocation.Has(requests) && !invocation.Has(count);
+  if (claims_one) known.request->claimed = true;
   recorder::Add(known.totals->count, 1);
   const auto frame = reinterpret_cast<uintptr_t>(invocation.arguments);
   known.thread->frame = frame;
@@ -167,6 +177,7 @@ template <bool kClaims, typename Finish>
   }
   thread.frame = 0;
   if (invocation.Has(requests) && kClaims) Unclaim(thread.mpi->awaited);
+  if (claims_one) known.request->claimed = false;
   recorder::Add(known.entry->mpi.extra, 1);
   recorder::Add(known.totals->fruitless, 1);
   recorder::Publish(known.row->sequence, known.sequence);

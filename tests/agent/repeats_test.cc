@@ -191,9 +191,32 @@ TEST_P(RepeatedPolls, AreAllCounted) {
   EXPECT_THAT(job[0].requests, IsEmpty());
 }
 
+TEST_P(RepeatedPolls, ByTurnsKeepTheirOwnCounts) {
+  const Recording job = Succeed(stack(), 1, "by_turns");
+  for (const auto& [name, count] : {std::pair("MPI_Test", 3000), std::pair("MPI_Testany", 1500),
+                                    std::pair("MPI_Iprobe", 1000)}) {
+    EXPECT_EQ(Only(job[0], name).extra, count) << name;
+    EXPECT_EQ(CallCounts(job[0])[name], count) << name;
+  }
+  EXPECT_THAT(job[0].requests, IsEmpty());
+}
+
+TEST_P(RepeatedPolls, FromFortranKeepTheirOwnLines) {
+  const std::string program = Compile(stack().fortran, "polls.F90");
+  const Recording job = Collect(RunCommand(stack().mpi.Launch(1, Preloaded({program}))));
+  ASSERT_TRUE(job.outcome.ok()) << job.outcome;
+  std::map<std::string, uint64_t> polls;
+  for (const Event& run : Events(job[0], "MPI_Test"))
+    polls[SiteText(job[0], run.site)] += run.extra;
+  EXPECT_EQ(polls, (std::map<std::string, uint64_t>{{Marked("polls.F90", "often"), 3000},
+                                                    {Marked("polls.F90", "seldom"), 1000}}));
+  EXPECT_THAT(job[0].requests, IsEmpty());
+}
+
 TEST_P(RepeatedPolls, CompleteTheRequestThatTheyFind) {
   for (const auto& [mode, name] :
-       {std::pair("awaited", "MPI_Test"), std::pair("awaited_any", "MPI_Testany")}) {
+       {std::pair("awaited", "MPI_Test"), std::pair("awaited_with_threads", "MPI_Test"),
+        std::pair("awaited_any", "MPI_Testany")}) {
     const Recording job = Succeed(stack(), 2, mode);
     EXPECT_EQ(ChannelOf(job[1], 0, 0).received_bytes, 5);
     EXPECT_EQ(ChannelOf(job[1], 0, 1).received_bytes, 6);

@@ -97,6 +97,20 @@ static void polls(void) {
   }
 }
 
+// Three polls by turns.
+static void by_turns(void) {
+  MPI_Request both[2];
+  MPI_Irecv(in, 9, MPI_BYTE, 0, 0, WORLD, &both[0]);
+  MPI_Irecv(in + 9, 9, MPI_BYTE, 0, 1, WORLD, &both[1]);
+  for (int i = 0, found, index; i < 3 * kRounds; ++i) {
+    MPI_Test(&both[0], &found, MPI_STATUS_IGNORE);
+    if (i % 2 == 0) MPI_Testany(2, both, &index, &found, MPI_STATUS_IGNORE);
+    if (i % 3 == 0) MPI_Iprobe(0, 2, WORLD, &found, MPI_STATUS_IGNORE);
+  }
+  for (int tag = 0; tag < 2; ++tag) MPI_Send(out, 5, MPI_BYTE, 0, tag, WORLD);
+  MPI_Waitall(2, both, MPI_STATUSES_IGNORE);
+}
+
 // The messages come while the polls are being repeated.
 static void SendSlowly(MPI_Request* both) {
   for (int tag = 0; tag < 2; ++tag) {
@@ -113,6 +127,14 @@ static void awaited(void) {
     MPI_Test(&both[both[0] != MPI_REQUEST_NULL && i % 2 == 0 ? 0 : 1], &found, MPI_STATUS_IGNORE);
   }
   if (rank == 1) MPI_Wait(&both[0], MPI_STATUS_IGNORE);
+}
+
+static void awaited_with_threads(void) {
+  MPI_Request both[2];
+  SendSlowly(both);
+  for (int i = 0, found; rank == 1 && i < 2; i += found) {
+    MPI_Test(&both[i], &found, MPI_STATUS_IGNORE);
+  }
 }
 
 static void awaited_any(void) {
@@ -155,7 +177,9 @@ int main(int argc, char** argv) {
                                MODE(uneven),
                                MODE(truncated),
                                MODE(polls),
+                               MODE(by_turns),
                                MODE(awaited),
+                               MODE(awaited_with_threads),
                                MODE(awaited_any),
                                MODE(replaced_by_threads),
                                {0}};
