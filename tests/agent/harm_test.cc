@@ -187,6 +187,18 @@ TEST_P(Harm, AJvmThatUsesMpi) {
   EXPECT_EQ(job[0].mpi_phase, MpiPhase::kFinalized);
 }
 
+TEST_P(Harm, APythonThatUsesMpi) {
+  if (!std::filesystem::exists(stack().python)) GTEST_SKIP() << "this stack has no mpi4py";
+  const Recording job = Compare(2,
+                                {stack().python, "-c",
+                                 "import subprocess\n"
+                                 "from mpi4py.MPI import COMM_WORLD as world\n"
+                                 "ranks = world.gather(world.rank)\n"
+                                 "if ranks: subprocess.run(['echo', str(ranks)])"},
+                                "[0, 1]");
+  EXPECT_EQ(job.job.processes.size(), 2);
+}
+
 TEST_P(Harm, NonsenseInEverySetting) {
   const Argv command = Habit("exchange");
   for (const std::string& value : {std::string("-1"), std::string(5000, '\xff') + "%n"}) {

@@ -74,6 +74,16 @@ TEST_P(Layers, AnEagerSendIsTiedToItsCallItsTransportAndItsPeer) {
   }
 }
 
+TEST_P(Layers, WhatInitAndFinalizeDoInsideBelongsToThem) {
+  const Recording job = Succeed(3, "small", "sysv,self");
+  std::set<std::string> calls;
+  for (const Event& event : job[0].events) {
+    if (event.layer != Layer::kMpi && event.site != 0) calls.insert(CallOf(job[0], event));
+  }
+  EXPECT_THAT(calls, Contains("MPI_Finalize"));
+  EXPECT_THAT(calls, Contains("MPI_Init_thread"));
+}
+
 TEST_P(Layers, ARendezvousGetBelongsToTheReceiveThatCausedIt) {
   const Recording job = Succeed(2, "rendezvous", "sysv,cma,self");
   const std::vector<Event> gets = Events(job[1], "uct_ep_get_zcopy");

@@ -51,6 +51,7 @@ const std::vector<Case> kHangs = {
     {"collectives", "skipped_write", "collective-mismatch", {0}, "collective #1 on cells.bin"},
     {"collectives", "crossed_comms", "deadlock", {0, 1}, "Make the ranks agree on the order"},
     {"collectives", "nonblocking", "deadlock", {0, 1}, "MPI_Iallreduce #1 on MPI_COMM_WORLD"},
+    {"collectives", "neighbours", "deadlock", {0, 1}, "MPI_Neighbor_allgather"},
     {"collectives", "exposure", "deadlock", {0, 1}, "waiting for rank 1"},
     {"collectives", "skipped_access", "deadlock", {0, 2}, "polling for rank 2"},
     {"collectives", "late_target", "absent-rank", {1}, "waiting for rank 1"},

@@ -45,6 +45,16 @@ static void nonblocking(void) {
   if (rank == 1 && !faulty) MPI_Recv(in, 1, MPI_INT, 0, 0, WORLD, IGNORE);
 }
 
+static void neighbours(void) {
+  MPI_Comm ring;
+  MPI_Message message;
+  const int periodic = 1;
+  MPI_Cart_create(WORLD, 1, &size, &periodic, 0, &ring);
+  if (rank == 0 && faulty) MPI_Mprobe(1, 0, WORLD, &message, IGNORE);  // neighbours: 0
+  MPI_Neighbor_allgather(out, 1, MPI_INT, in, 1, MPI_INT, ring);       // neighbours: 1
+  MPI_Comm_free(&ring);
+}
+
 // Every rank passes other arguments to these, and rightly so. Then one rank stays away.
 static void unequal_arguments(void) {
   int all[6], counts[] = {1, 2, 3}, offsets[] = {0, 1, 3}, own[3], at[3], bytes_at[3];
@@ -183,6 +193,7 @@ int main(int argc, char** argv) {
       CASE(other_call),        CASE(long_ago),        CASE(crossed_comms),  CASE(nonblocking),
       CASE(unequal_arguments), CASE(skipped_fence),   CASE(exposure),       CASE(held_lock),
       CASE(skipped_write),     CASE(other_operation), CASE(skipped_access), CASE(late_target),
+      CASE(neighbours),
   };
   return RUN_CASES(cases);
 }
