@@ -111,7 +111,8 @@ static void Open(int (*call)(MPI_Group, int, MPI_Win), int first, int last, MPI_
 
 static void Access(int target, MPI_Win window) {
   Open(MPI_Win_start, target, target, window);
-  MPI_Put(out, 1, MPI_INT, target, rank, 1, MPI_INT, window);
+  const MPI_Aint slot = rank;
+  MPI_Put(out, 1, MPI_INT, target, slot, 1, MPI_INT, window);
   MPI_Win_complete(window);
 }
 
