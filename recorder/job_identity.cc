@@ -56,6 +56,21 @@ bool ReadHydraKey(JobIdentity& job) {
   return true;
 }
 
+// `step` is ".2", or empty. In all components of a heterogeneous job, `slurm_job` is the first's.
+void NameAfterSlurm(const char* slurm_job, const char* step, JobIdentity& job) {
+  const char* array = getenv("SLURM_ARRAY_JOB_ID");
+  const char* task = getenv("SLURM_ARRAY_TASK_ID");
+  char shown[64] = {};
+  if (array != nullptr && task != nullptr) {
+    snprintf(shown, sizeof shown, "%.10s_%.10s%.21s ", array, task, step);
+  }
+  char restart[20] = {};
+  if (const int32_t count = FirstNumber({"SLURM_RESTART_COUNT"}, 0); count > 0) {
+    snprintf(restart, sizeof restart, " restart=%" PRId32, count);
+  }
+  snprintf(job.name, sizeof job.name, "%s%.20s%.21s%s", shown, slurm_job, step, restart);
+}
+
 }  // namespace
 
 JobIdentity IdentifyJob() {
@@ -63,7 +78,7 @@ JobIdentity IdentifyJob() {
   const char* space = getenv("PMIX_NAMESPACE");
   const char* slurm_job = getenv("SLURM_JOB_ID");
   const char* slurm_step = getenv("SLURM_STEP_ID");
-  if (slurm_job != nullptr) snprintf(job.name, sizeof job.name, "%.20s", slurm_job);
+  if (slurm_job != nullptr) NameAfterSlurm(slurm_job, "", job);
   // An mpirun inside an allocation comes first: Slurm's variables then describe its helpers.
   if (space != nullptr && getenv("OMPI_COMM_WORLD_SIZE") != nullptr) {
     job.launcher = "openmpi";
@@ -79,7 +94,9 @@ JobIdentity IdentifyJob() {
     job.size = FirstNumber({"PMI_SIZE"}, 0);
   } else if (slurm_job != nullptr && slurm_step != nullptr) {
     job.launcher = "slurm";
-    snprintf(job.name, sizeof job.name, "%.20s.%.20s", slurm_job, slurm_step);
+    char step[22];
+    snprintf(step, sizeof step, ".%.20s", slurm_step);
+    NameAfterSlurm(slurm_job, step, job);
     snprintf(job.key, sizeof job.key, "slurm:%s", job.name);
     job.rank = FirstNumber({"SLURM_PROCID"}, -1);
     job.size = FirstNumber({"SLURM_STEP_NUM_TASKS"}, 0);

@@ -12,7 +12,9 @@ struct JobIdentity {
   // The same in all processes of a launch, and not secret. A much later launch may have it again.
   // Empty without a launcher.
   char key[160] = {};
-  char name[48] = {};  // The scheduler's own id, such as "4711.0"; empty if there is none.
+  // The scheduler's own id, such as "4711.0"; empty if there is none. Its other ids and the count
+  // of its restarts may follow: "4711_3.0 4714.0 restart=1".
+  char name[128] = {};
   int32_t rank = -1;
   int32_t size = 0;
 };

@@ -15,9 +15,9 @@ target_include_directories(uctrace_stored_proto SYSTEM PUBLIC ${generated})
 target_link_libraries(uctrace_stored_proto PUBLIC protobuf::libprotobuf)
 
 add_library(uctrace_store STATIC
-  aging.cc annotations.cc file.cc host_notes.cc jobs.cc last_dump.cc layout.cc listing.cc load.cc
-  manifest.cc publish.cc record_text.cc removal.cc scan.cc section_file.cc snapshot_sections.cc
-  stackcore_text.cc staging.cc unfinished_calls.cc)
+  aging.cc annotations.cc file.cc host_notes.cc job_ids.cc jobs.cc last_dump.cc layout.cc listing.cc
+  load.cc manifest.cc publish.cc record_text.cc removal.cc scan.cc section_file.cc
+  snapshot_sections.cc stackcore_text.cc staging.cc unfinished_calls.cc)
 target_link_libraries(uctrace_store
   PUBLIC uctrace_model uctrace_reader
   PRIVATE uctrace_stored_proto PkgConfig::ZSTD fmt::fmt nlohmann_json::nlohmann_json)

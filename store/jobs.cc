@@ -7,7 +7,6 @@
 #include <tuple>
 #include <utility>
 
-#include "model/text.h"
 #include "recorder/digest.h"
 #include "store/store.h"
 
@@ -17,7 +16,6 @@ namespace {
 // Far more than a launcher needs to start all ranks, or than hosts' clocks differ.
 constexpr model::DurationNs kLongestGap = int64_t{3600} * 1'000'000'000;
 constexpr size_t kSuffixDigits = 4;
-constexpr size_t kMostIdsShown = 8;
 
 auto ProcessOf(const DumpEntry& dump) { return std::tie(dump.start_time, dump.host, dump.pid); }
 
@@ -53,7 +51,7 @@ class Launch {
       job_.world_size = std::max(job_.world_size, process.world_size);
     }
     last_seen_ = std::max({last_seen_, process.start_time, process.time});
-    if (job_.id.empty()) job_.id = process.job_name;
+    if (job_.id.empty()) job_.id = process.job_name.substr(0, process.job_name.find(' '));
     if (job_.launcher.empty()) job_.launcher = process.launcher;
     if (job_.run_id.empty()) job_.run_id = process.run_id;
     std::ranges::move(dumps, std::back_inserter(job_.dumps));
@@ -102,7 +100,12 @@ std::string DigestOf(const JobEntry& job) {
 // An id depends on nothing but the job's key and name, unless another job would have it too.
 void AssignIds(std::vector<JobEntry>& oldest_first) {
   std::map<std::string, int> names;
-  for (const JobEntry& job : oldest_first) ++names[job.id];
+  for (const JobEntry& job : oldest_first) {
+    ++names[job.id];
+    // Beside a step of srun, an mpirun must leave the bare number to the Slurm job as a whole.
+    if (const size_t dot = job.id.find('.'); dot != std::string::npos)
+      ++names[job.id.substr(0, dot)];
+  }
   std::map<std::string, int> uses;
   for (JobEntry& job : oldest_first) {
     if (job.id.empty()) {
@@ -112,14 +115,6 @@ void AssignIds(std::vector<JobEntry>& oldest_first) {
     }
     if (const int use = ++uses[job.id]; use > 1) job.id += "-" + std::to_string(use);
   }
-}
-
-std::string NewestIds(const std::vector<const JobEntry*>& newest_first) {
-  std::string text;
-  for (size_t i = 0; i < std::min(newest_first.size(), kMostIdsShown); ++i) {
-    text += (i == 0 ? "" : ", ") + model::Printable(newest_first[i]->id);
-  }
-  return newest_first.size() > kMostIdsShown ? text + ", ..." : text;
 }
 
 }  // namespace
@@ -146,31 +141,6 @@ std::vector<JobEntry> GroupIntoJobs(std::vector<DumpEntry> dumps) {
   std::ranges::stable_sort(jobs, {}, &JobEntry::start_time);
   AssignIds(jobs);
   return jobs;
-}
-
-Result<const JobEntry*> FindJob(const Catalog& catalog, std::string_view id) {
-  if (catalog.jobs.empty()) return Error{"no recorded job was found"};
-  if (id.empty()) return &catalog.jobs.back();
-  std::vector<const JobEntry*> all;
-  std::vector<const JobEntry*> steps;
-  std::vector<const JobEntry*> abbreviated;
-  for (auto job = catalog.jobs.rbegin(); job != catalog.jobs.rend(); ++job) {
-    if (job->id == id) return &*job;
-    all.push_back(&*job);
-    if (!job->id.starts_with(id)) continue;
-    const char next = job->id[id.size()];
-    if (next == '.' || next == '-') steps.push_back(&*job);
-    // A scheduler's numbers are never abbreviated: 471 is another job than 4711.
-    if (job->dumps.empty() || job->dumps.front().job_name.empty()) abbreviated.push_back(&*job);
-  }
-  if (!steps.empty()) return steps.front();
-  if (abbreviated.size() == 1) return abbreviated.front();
-  const std::string wanted = model::Printable(id);
-  if (abbreviated.empty()) {
-    return Error{
-        fmt::format("no job '{}'; recorded jobs, newest first: {}", wanted, NewestIds(all))};
-  }
-  return Error{fmt::format("job '{}' is ambiguous: {}", wanted, NewestIds(abbreviated))};
 }
 
 }  // namespace uctrace::store

@@ -84,6 +84,44 @@ TEST(Jobs, AreFoundByIdStepOrAbbreviation) {
   EXPECT_EQ(Found({}, ""), "no recorded job was found");
 }
 
+DumpEntry Killed(const std::string& key, int second, const std::string& name) {
+  DumpEntry dump = Exited(key, 0, second, name);
+  dump.death = model::Death{.signal = SIGKILL, .time = dump.time};
+  return dump;
+}
+
+TEST(Jobs, OfSlurmAreFoundByTheirNewestStepThatHasNotEndedWell) {
+  std::vector<DumpEntry> dumps = {Killed("first", 1, "7.0"), Killed("second", 2, "7.1"),
+                                  Exited("third", 0, 3, "7.2"), Exited("mpirun", 0, 4, "7")};
+  EXPECT_EQ(Found(dumps, "7"), "second");
+  for (const store::JobEntry& job : store::GroupIntoJobs(dumps)) {
+    EXPECT_EQ(Found(dumps, job.id), job.key);
+  }
+  dumps.push_back(Exited("running", 0, 5, "7.3"));
+  dumps.back().death.reset();
+  EXPECT_EQ(Found(dumps, "7"), "running");
+  dumps.push_back(Exited("running", 0, 5, "7.3"));
+  ++dumps.back().time;
+  EXPECT_EQ(Found(dumps, "7"), "second");
+}
+
+TEST(Jobs, OfSlurmAreFoundByArrayTaskOrOwnNumber) {
+  const std::vector<DumpEntry> dumps = {Killed("task 1", 1, "7_1.0 8.0"),
+                                        Exited("task 10", 0, 2, "7_10.0 7.0")};
+  EXPECT_EQ(store::GroupIntoJobs(dumps).at(0).id, "7_1.0");
+  for (const char* id : {"7", "7_1", "7_1.0", "8", "8.0"}) EXPECT_EQ(Found(dumps, id), "task 1");
+  for (const char* id : {"7_10", "7.0"}) EXPECT_EQ(Found(dumps, id), "task 10");
+  EXPECT_THAT(Found(dumps, "7_2"), HasSubstr("no job"));
+}
+
+TEST(Jobs, ThatSlurmRequeuedAreFoundByTheirLastAttempt) {
+  const std::vector<DumpEntry> dumps = {Killed("preempted", 1, "7.0"),
+                                        Exited("again", 0, 20, "7.0 restart=1")};
+  EXPECT_EQ(Found(dumps, "7"), "again");
+  EXPECT_EQ(Found(dumps, "7.0"), "again");
+  EXPECT_EQ(Found(dumps, store::GroupIntoJobs(dumps).at(0).id), "preempted");
+}
+
 TEST(Scanning, TakesAWorkPathOrAnyDirectoryAboveOrBelowIt) {
   const ScratchDirectory root;
   const fs::path work = root / "node0/user";
