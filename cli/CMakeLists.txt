@@ -12,10 +12,16 @@ target_link_libraries(uctrace_cli_live PUBLIC uctrace_cli uctrace_config uctrace
                                               uctrace_store)
 target_compile_options(uctrace_cli_live PRIVATE -Og)  # It only waits for others.
 
+# What Slurm and its epilog know of a job.
+add_library(uctrace_cli_slurm STATIC slurm/job_nodes.cc slurm/notes.cc slurm/tool.cc)
+target_link_libraries(uctrace_cli_slurm PUBLIC uctrace_cli_live)
+target_compile_options(uctrace_cli_slurm PRIVATE -Og)
+
 # What the commands that read event directories share.
 add_library(uctrace_cli_reading STATIC caveat_report.cc filter_options.cc job_selection.cc
                                        job_summary.cc)
 target_link_libraries(uctrace_cli_reading PUBLIC uctrace_cli_live uctrace_analysis uctrace_store)
+target_link_libraries(uctrace_cli_reading PUBLIC uctrace_cli_slurm)
 
 # Man pages and completion. It runs once, during the build.
 add_library(uctrace_cli_manual STATIC manual/completion.cc manual/man_pages.cc manual/manual.cc)
@@ -34,6 +40,10 @@ add_library(uctrace_cli_doctor OBJECT
 target_include_directories(uctrace_cli_doctor SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
 target_link_libraries(uctrace_cli_doctor PUBLIC uctrace_cli_live ${CMAKE_DL_LIBS})
 target_compile_options(uctrace_cli_doctor PRIVATE -Og)  # It only waits for others.
+
+add_library(uctrace_cli_epilog OBJECT commands/slurm_epilog.cc slurm/verdict.cc)
+target_link_libraries(uctrace_cli_epilog PUBLIC uctrace_cli_reading nlohmann_json::nlohmann_json)
+target_compile_options(uctrace_cli_epilog PRIVATE -Og)  # It only waits for others.
 
 add_executable(uctrace-ctl
   commands.cc
@@ -64,7 +74,7 @@ add_executable(uctrace-ctl
 )
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_reading uctrace_symbols CLI11::CLI11)
 target_link_libraries(uctrace-ctl PRIVATE uctrace_aging uctrace_cli_manual)
-target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_bundle uctrace_cli_doctor)
+target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_bundle uctrace_cli_doctor uctrace_cli_epilog)
 add_dependencies(uctrace-ctl uctrace uctraced)  # `run` starts them.
 set_property(SOURCE run/environment.cc PROPERTY COMPILE_DEFINITIONS
              UCTRACE_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")

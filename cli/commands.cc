@@ -15,6 +15,7 @@ std::vector<std::unique_ptr<Command>> AllCommands() {
   commands.push_back(MakePrune());
   commands.push_back(MakeBundle());
   commands.push_back(MakeDoctor());
+  commands.push_back(MakeSlurmEpilog());
   return commands;
 }
 

@@ -12,6 +12,7 @@ std::unique_ptr<Command> MakeRun();
 std::unique_ptr<Command> MakeDiagnose();
 std::unique_ptr<Command> MakeList();
 std::unique_ptr<Command> MakeEvents();
+std::unique_ptr<Command> MakeSlurmEpilog();
 std::unique_ptr<Command> MakeStack();
 std::unique_ptr<Command> MakeStats();
 std::unique_ptr<Command> MakePs();

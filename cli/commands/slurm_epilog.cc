@@ -1,0 +1,105 @@
+#include <pwd.h>
+
+#include <charconv>
+#include <cstdlib>
+
+#include "cli/commands.h"
+#include "cli/live/live_jobs.h"
+#include "cli/slurm/job_nodes.h"
+#include "cli/slurm/verdict.h"
+#include "os/credentials.h"
+#include "recorder/settings.h"
+#include "store/job_ids.h"
+
+namespace uctrace::cli {
+namespace {
+
+std::string Variable(const char* name) { return std::string(recorder::OwnVariable(name)); }
+
+Result<uint32_t> Number(const char* name) {
+  const std::string text = Variable(name);
+  const char* const end = text.data() + text.size();
+  uint32_t number = 0;
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error == std::errc() && stop == end) return number;
+  return Error{
+      fmt::format("{} is '{}', not a number; this command is for Slurm's Epilog", name, text)};
+}
+
+Status BecomeOwner() {
+  const Result<uint32_t> uid = Number("SLURM_JOB_UID");
+  if (!uid) return uid.error();
+  const Result<uint32_t> gid = Number("SLURM_JOB_GID");
+  if (chdir("/") != 0) return os::SystemError("cannot enter /");
+  const Status changed = os::BecomeUser(os::LookUpUser(*uid, gid ? *gid : 0));
+  if (!changed) return changed.error();
+  const passwd* entry = getpwuid(*uid);
+  setenv("HOME", entry != nullptr ? entry->pw_dir : "/nonexistent", 1);
+  return Ok{};
+}
+
+// "gpu007" of "gpu[007-128,200],login1".
+std::string FirstHostOf(std::string_view list) {
+  std::string host;
+  for (size_t at = 0; at < list.size() && list[at] != ',';) {
+    if (list[at] != '[') {
+      host += list[at++];
+      continue;
+    }
+    host += list.substr(at + 1, list.find_first_of("-,]", at) - at - 1);
+    at = std::min(list.find(']', at), list.size()) + 1;
+  }
+  return host;
+}
+
+// Last dumps that are still being written, and records that no daemon has saved.
+bool DumpWhatIsLeft(const std::string& number) {
+  const LiveJobs live = LiveJobs::Find();
+  std::vector<LiveProcess> left;
+  for (const store::JobEntry& job : live.catalog().jobs) {
+    if (store::SlurmNumberOf(job) != number) continue;
+    std::ranges::move(live.ProcessesOf(job), std::back_inserter(left));
+  }
+  std::erase_if(left, [](const LiveProcess& process) { return process.report.uid() != geteuid(); });
+  return NoteTrouble(DumpProcesses(left, /*singly=*/false, {})) == 0;
+}
+
+class SlurmEpilog : public Command {
+ public:
+  Help Describe() const override {
+    return {
+        .name = "slurm-epilog",
+        .summary = "At a Slurm job's end, dump what is left and give its owner the verdict",
+        .details =
+            "It takes the job from the variables of Slurm's Epilog, and first becomes the\n"
+            "job's owner. On the job's first node it appends the verdict of a failed job to\n"
+            "the job's standard error. It can fail and wait, so name share/uctrace/slurm/epilog\n"
+            "in slurm.conf, which does neither.",
+        .examples = {{"slurm-epilog", "As that script runs it"}}};
+  }
+
+  void Declare(Options& /*options*/) override {}
+
+  int Run(Output& /*out*/) override {
+    if (const Result<uint32_t> id = Number("SLURM_JOB_ID"); !id) return Fail(id.error());
+    if (const Status changed = BecomeOwner(); !changed) return Fail(changed.error());
+    EndedJob job{Variable("SLURM_JOB_ID"), Variable("SLURM_NODELIST"), Variable("SLURMD_NODENAME")};
+    // Each component of a heterogeneous job has an epilog, but its steps carry the first's number.
+    const std::string leader = Variable("SLURM_HET_JOB_ID");
+    const bool leads = leader.empty() || leader == job.number;
+    const bool dumped = DumpWhatIsLeft(leads ? job.number : leader);
+    if (!leads || FirstHostOf(job.nodes) != job.node) return dumped ? kAnswered : kCouldNot;
+    if (const auto all = leader.empty() ? std::nullopt : SlurmNodesOf(leader); all && *all) {
+      job.nodes = **all;
+    }
+    const Status given = GiveVerdict(job);
+    if (!given) return Fail({"job " + job.number + ": " + given.error().message});
+    return dumped ? kAnswered : kCouldNot;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeSlurmEpilog() { return std::make_unique<SlurmEpilog>(); }
+
+}  // namespace uctrace::cli
