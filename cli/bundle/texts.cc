@@ -110,6 +110,7 @@ void PrintList(const char* title, const std::vector<std::string>& lines, Output&
 
 std::vector<std::string> GapsOf(const model::Job& job) {
   std::vector<std::string> gaps;
+  gaps.reserve(job.problems.size());
   for (const model::Problem& problem : job.problems) {
     gaps.push_back(problem.path + ": " + problem.message);
   }

@@ -44,6 +44,7 @@ class Doctor : public Command {
   int Run(Output& out) override {
     os::OccupyStandardStreams();
     std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, children would leave no status.
+    std::signal(SIGXFSZ, SIG_IGN);  // Then `ulimit -f` is an error with a name.
     Examine(out);
     const Health worst = std::ranges::max(checks_, {}, &Check::health).health;
     format_ == Format::kJson ? WriteAll(worst, out) : PrintSummary(out);

@@ -96,11 +96,11 @@ Check CheckLayer(const Process& process, Layer layer, const char* state_fact,
 }
 
 Check CheckStacks(const Process& live) {
-  if (!live.dump.stacks.empty()) {
-    return {"stacks", Health::kOk, "a living rank was dumped with its stacks"};
-  }
   const auto note = std::ranges::find_if(
       live.dump.notes, [](const std::string& text) { return text.starts_with("no stacks"); });
+  if (!live.dump.stacks.empty() && note == live.dump.notes.end()) {
+    return {"stacks", Health::kOk, "a living rank was dumped with its stacks"};
+  }
   const std::string scope = os::TryReadFile("/proc/sys/kernel/yama/ptrace_scope").value_or("0");
   return {"stacks", Health::kWarning,
           "a hung rank's dump has its MPI calls, but " +
@@ -130,6 +130,11 @@ class Examination {
     if (sample.outcome == Outcome::kRecorded && !first_) first_ = sample;
     if (sample.outcome == Outcome::kNotRecorded) {
       checks_.push_back({"recording", Health::kBroken, sample.trouble, kReport});
+      recording_failed_ = true;
+    }
+    if (sample.outcome == Outcome::kNoScratch) {
+      checks_.push_back({"recording", Health::kWarning, "not tested: " + sample.trouble,
+                         "Set TMPDIR to a directory with room that you can write to."});
       recording_failed_ = true;
     }
     if (sample.outcome != Outcome::kJobFailed) return sample;

@@ -28,6 +28,7 @@ namespace fs = std::filesystem;
 using Outcome = Sample::Outcome;
 
 constexpr std::chrono::milliseconds kPause{10};
+constexpr uint64_t kScratchBytes = 8 << 20;
 constexpr std::array kStopSignals = {SIGINT, SIGTERM, SIGHUP};
 
 // With these it would take itself for a rank of the job that `doctor` runs in.
@@ -72,11 +73,15 @@ auto Patiently(const char* what, Work work) -> decltype(work()) {
 
 Result<fs::path> MakeScratch() {
   const std::string named(recorder::OwnVariable("TMPDIR"));
-  for (const std::string& parent : {named, std::string("/tmp")}) {
+  for (const std::string& parent : {named, std::string("/tmp"), std::string("/var/tmp")}) {
+    std::error_code error;
+    const fs::space_info space = fs::space(parent, error);
+    if (!parent.starts_with('/') || (space.capacity != 0 && space.available < kScratchBytes))
+      continue;
     std::string path = parent + "/uctrace-doctor.XXXXXX";
-    if (parent.starts_with('/') && mkdtemp(path.data()) != nullptr) return fs::path(path);
+    if (mkdtemp(path.data()) != nullptr) return fs::path(path);
   }
-  return os::SystemError("cannot make a directory in /tmp");
+  return Error{"none of $TMPDIR, /tmp and /var/tmp has room and can be written"};
 }
 
 // The first line that tells of trouble, after ": ".
@@ -98,6 +103,8 @@ class Recording {
  public:
   Recording(const SampleJob& job, fs::path scratch) : job_(job), scratch_(std::move(scratch)) {
     run_.set_id("doctor-" + RandomName());
+    // Under a scheduler, a job's /tmp may not be the one that the service sees.
+    work_path_ = job.service ? fs::path(job.service->work_path) / ("." + run_.id()) : scratch_;
   }
 
   ~Recording() {
@@ -107,11 +114,12 @@ class Recording {
       std::this_thread::sleep_for(kPause);
     }
     RemoveSegment();
-    Within(kPatience, [scratch = scratch_, dumps = dumps_] {
+    Within(kPatience, [scratch = scratch_, work_path = work_path_, dumps = dumps_] {
       std::error_code ignored;
       // The service may have preferred its own work path.
       for (const fs::path& dump : dumps) fs::remove_all(dump, ignored);
       for (const fs::path& dump : dumps) fs::remove(dump.parent_path(), ignored);
+      fs::remove_all(work_path, ignored);
       return fs::remove_all(scratch, ignored);
     });
   }
@@ -159,7 +167,7 @@ class Recording {
     std::map<std::string, std::string> own = job_.variables;
     own.insert(kFixedVariables.begin(), kFixedVariables.end());
     own.insert({{"TMPDIR", scratch_},
-                {recorder::kWorkPathVariable, scratch_},
+                {recorder::kWorkPathVariable, work_path_},
                 {recorder::kRunIdVariable, run_.id()},
                 {recorder::kSocketVariable, address_}});
     std::vector<std::string> entries = environment.entries();
@@ -250,6 +258,7 @@ class Recording {
 
   const SampleJob& job_;
   const fs::path scratch_;
+  fs::path work_path_;
   const uint64_t began_ = recorder::ReadNs(CLOCK_REALTIME);
   const os::ScopedFd output_{memfd_create("output", MFD_CLOEXEC)};
   proto::Run run_;
@@ -264,7 +273,7 @@ class Recording {
 Sample Record(const SampleJob& job) {
   const DeferredStop deferred;
   const Result<fs::path> scratch = Patiently("making a directory in $TMPDIR", MakeScratch);
-  if (!scratch) return {.trouble = scratch.error().message};
+  if (!scratch) return {Outcome::kNoScratch, scratch.error().message};
   return Recording(job, *scratch).Run();
 }
 

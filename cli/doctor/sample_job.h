@@ -20,7 +20,7 @@ struct SampleJob {
 };
 
 struct Sample {
-  enum class Outcome : uint8_t { kRecorded, kNoLibrary, kJobFailed, kNotRecorded };
+  enum class Outcome : uint8_t { kRecorded, kNoScratch, kNoLibrary, kJobFailed, kNotRecorded };
 
   Outcome outcome = Outcome::kNotRecorded;
   std::string trouble;                 // Why it was not recorded.

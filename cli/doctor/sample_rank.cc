@@ -6,6 +6,7 @@
 #include <ucp/api/ucp.h>
 
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -13,6 +14,7 @@
 #include <filesystem>
 #include <span>
 #include <stdexcept>
+#include <thread>
 
 #include "os/spawn.h"
 #include "recorder/settings.h"
@@ -41,10 +43,14 @@ void CallMpi(const char* name, Arguments... arguments) {
   Require(Find<int(Arguments...)>(name)(arguments...) == 0, name);
 }
 
+// It spins as a waiting rank does, because the stack of a thread that sleeps needs no ptrace.
 void AwaitRelease() {
-  char byte = 0;
-  Require(write(os::kPassedFd, &byte, 1) == 1, "reporting to doctor");
-  os::ReadAll(os::kPassedFd);
+  std::atomic<bool> released = false;
+  const std::jthread listener([&] {
+    if (write(os::kPassedFd, "", 1) == 1) os::ReadAll(os::kPassedFd);
+    released = true;
+  });
+  while (!released) continue;
 }
 
 template <typename Handle>
@@ -68,7 +74,9 @@ void ExchangeOverMpi() {
   if (void* world = dlsym(RTLD_DEFAULT, "ompi_mpi_comm_world")) {
     return ExchangeOverMpi(world, dlsym(RTLD_DEFAULT, "ompi_mpi_byte"));
   }
-  Require(dlsym(RTLD_DEFAULT, "MPIR_Dup_fn") != nullptr, "finding Open MPI's or MPICH's ABI");
+  if (dlsym(RTLD_DEFAULT, "MPIR_Dup_fn") == nullptr) {
+    throw std::runtime_error("the library has the ABI of neither Open MPI nor MPICH");
+  }
   constexpr int kMpichWorld = 0x44000000;
   constexpr int kMpichByte = 0x4c00010d;
   ExchangeOverMpi(kMpichWorld, kMpichByte);

@@ -91,7 +91,7 @@ TEST_F(Doctor, UsesTheNodesDaemonWhichTakesOverFromABadWorkPath) {
   EXPECT_THAT(answer["work-path"], Says("warning", "the service will use " + work().string()));
   EXPECT_THAT(answer["service"], Says("ok", "pid " + std::to_string(service_->pid())));
   EXPECT_THAT(answer["recording"], Says("ok", "the node's daemon"));
-  EXPECT_THAT(Ctl({"list", work()}).out, StartsWith("No jobs"));
+  EXPECT_EQ(RunCommand({"find", work(), "-name", "*doctor*", "-o", "-name", "trace_*"}).out, "");
   ExpectNothingLeft();
 }
 
@@ -128,6 +128,18 @@ TEST_F(Doctor, TellsOfTooLittleSharedMemory) {
   EXPECT_THAT(answer["shm"], Says("broken", "too little"));
   EXPECT_THAT(answer["recording"], Says("broken", "not recording"));
   ExpectNothingLeft();
+}
+
+TEST_F(Doctor, PassesOverAFullTemporaryDirectory) {
+  ASSERT_EQ(mount("tmpfs", (scratch() / "tmp").c_str(), "tmpfs", 0, "size=4k"), 0);
+  EXPECT_THAT(Examine()["recording"], StartsWith("ok"));
+  EXPECT_EQ(umount2((scratch() / "tmp").c_str(), MNT_DETACH), 0);
+}
+
+// A process has one tracer at most.
+TEST_F(Doctor, TellsWhenARankCannotBeStoppedForItsStack) {
+  EXPECT_THAT(RunCommand({"strace", "-fo/dev/null", CtlPath(), "doctor", "--mpi", "none"}).out,
+              ContainsRegex("warning +stacks .*ptrace is denied"));
 }
 
 TEST_F(Doctor, CountsOrphanedSegmentsAndKeepsThem) {
