@@ -62,7 +62,7 @@ class Doctor : public Command {
     std::optional<doctor::Service> service;
     Add({doctor::CheckService(service)}, out);
     if (service) Add({doctor::CheckServiceWorkPath(*service)}, out);
-    Add({doctor::CheckOwnWorkPath(service)}, out);
+    Add(doctor::CheckOwnWorkPath(service), out);
     if (agent.health == Health::kOk) Add(doctor::CheckRecording(service, mpi_), out);
   }
 

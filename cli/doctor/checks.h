@@ -41,7 +41,7 @@ Check CheckPidfds();
 Check CheckClock();
 
 // work_paths.cc
-Check CheckOwnWorkPath(const std::optional<Service>& service);
+Checks CheckOwnWorkPath(const std::optional<Service>& service);
 Check CheckServiceWorkPath(const Service& service);
 
 // recording.cc. `mpi` is a library, kNoMpi, or empty for the one that a job would get.

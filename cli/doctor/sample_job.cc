@@ -76,8 +76,8 @@ Result<fs::path> MakeScratch() {
   for (const std::string& parent : {named, std::string("/tmp"), std::string("/var/tmp")}) {
     std::error_code error;
     const fs::space_info space = fs::space(parent, error);
-    if (!parent.starts_with('/') || (space.capacity != 0 && space.available < kScratchBytes))
-      continue;
+    const bool full = space.capacity != 0 && space.available < kScratchBytes;
+    if (full || !parent.starts_with('/')) continue;
     std::string path = parent + "/uctrace-doctor.XXXXXX";
     if (mkdtemp(path.data()) != nullptr) return fs::path(path);
   }

@@ -97,9 +97,10 @@ Check Examine(Check (*examine)(const std::string&, const fs::path&), const std::
 
 }  // namespace
 
-Check CheckOwnWorkPath(const std::optional<Service>& service) {
-  const Result<fs::path> own = recorder::OwnWorkPath();
-  if (!own) return {"work-path", Health::kWarning, own.error().message, "Set UCTRACE_WORK_PATH."};
+Checks CheckOwnWorkPath(const std::optional<Service>& service) {
+  const Result<fs::path> own = Within(kPatience, DefaultWorkPath).value_or(NodeWorkPath());
+  if (!own) return {{"work-path", Health::kWarning, own.error().message, "Set UCTRACE_WORK_PATH."}};
+  if (service && *own == service->work_path) return {};  // It has been checked as that.
   std::error_code error;
   const fs::path absolute = fs::absolute(*own, error);
   Check check = Examine(ExamineOwn, "work-path", error ? *own : absolute);
@@ -107,7 +108,7 @@ Check CheckOwnWorkPath(const std::optional<Service>& service) {
     check.health = Health::kWarning;
     check.message += "; the service will use " + service->work_path;
   }
-  return check;
+  return {check};
 }
 
 Check CheckServiceWorkPath(const Service& service) {

@@ -95,6 +95,13 @@ TEST_F(Doctor, UsesTheNodesDaemonWhichTakesOverFromABadWorkPath) {
   ExpectNothingLeft();
 }
 
+TEST_F(Doctor, ChecksTheWorkPathThatTheSettingsFileGivesToJobs) {
+  WriteFile("node.toml", "work_path = '" + work().string() + "'\n");
+  EXPECT_THAT(Examine({.env = {{"UCTRACE_CONFIG", "node.toml"}}})["work-path"],
+              Says("ok", work().string() + " has "));
+  EXPECT_FALSE(fs::exists(work()));
+}
+
 TEST_F(Doctor, OutlastsAServiceThatHangs) {
   StartService();
   service_->Signal(SIGSTOP);
