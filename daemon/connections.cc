@@ -73,12 +73,13 @@ void Connections::Restore(KeptProcess process) {
   const Result<SharedSegment> segment =
       peer ? SegmentFromAgent(process.segment_name, std::move(process.segment), *peer)
            : peer.error();
-  const Status watched = segment ? Watch({.segment = *segment,
-                                          .handle = std::move(process.handle),
-                                          .connection = process.connection.get(),
-                                          .kept_as = process.key,
-                                          .was_unwatched = true})
-                                 : segment.error();
+  const Status watched = segment
+                             ? Watch({.segment = *segment,
+                                      .handle = HandleOfKept(**segment, std::move(process.pidfd)),
+                                      .connection = process.connection.get(),
+                                      .kept_as = process.key,
+                                      .was_unwatched = true})
+                             : segment.error();
   if (!watched) {
     LogWarning(
         fmt::format("cannot take over {}: {}", process.segment_name, watched.error().message));

@@ -16,7 +16,7 @@ struct KeptProcess {
   std::string segment_name;
   os::ScopedFd segment;
   os::ScopedFd connection;
-  os::ProcessHandle handle;
+  os::ScopedFd pidfd;
 };
 
 struct Inheritance {
@@ -26,6 +26,9 @@ struct Inheritance {
 
 // The activated socket and the descriptor store. Call it once, before any file is opened.
 Inheritance Inherit();
+
+// `pidfd` is empty where the kernel has none.
+os::ProcessHandle HandleOfKept(const Segment& segment, os::ScopedFd pidfd);
 
 // Puts a process's descriptors in the store, and returns their key. The connection goes there too:
 // it has the owner's credentials, and its hang-up will tell the order of deaths.
