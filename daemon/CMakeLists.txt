@@ -1,6 +1,7 @@
 find_package(spdlog REQUIRED)
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-pull)
+find_library(UCTRACE_GRPC_REFLECTION grpc++_reflection HINTS ${GRPC_LIBDIR} REQUIRED)
 
 # The rules that need neither sockets nor processes.
 add_library(uctrace_daemon_rules STATIC admission.cc death_journal.cc oom_counter.cc
@@ -23,6 +24,15 @@ add_executable(uctraced
   node_ends.cc
   node_requests.cc
   probe.cc
+  remote/archive.cc
+  remote/frames.cc
+  remote/identity.cc
+  remote/reader.cc
+  remote/readers.cc
+  remote/remote_access.cc
+  remote/server.cc
+  remote/shelf.cc
+  remote/tcp_listener.cc
   runs.cc
   segment.cc
   service.cc
@@ -37,7 +47,8 @@ add_executable(uctraced
   worker_process.cc
 )
 target_link_libraries(uctraced PRIVATE uctrace_aging uctrace_config uctrace_daemon_rules
-                                       uctrace_proto uctrace_store uctrace_symbols spdlog::spdlog
+                                       uctrace_remote_proto uctrace_symbols spdlog::spdlog
+                                       ${UCTRACE_GRPC_REFLECTION}
                                        PkgConfig::PROMETHEUS PkgConfig::SYSTEMD)
 # The time goes to the libraries above and to the kernel, so more would only slow the build.
 target_compile_options(uctraced PRIVATE -Og)

@@ -14,15 +14,34 @@ constexpr uint64_t kSpare = 64;
 // The process's connection, its `run`'s, and that `run`'s pidfd.
 constexpr uint64_t kDescriptorsPerProcess = 3;
 constexpr os::Clock::duration kMinute = std::chrono::minutes(1);
+constexpr uint64_t kRemoteCallsPerMinute = 1200;
+// A user's, and the node's is so many times that.
+constexpr uint64_t kRemoteCallsAtOnce = 16;
+constexpr uint64_t kReadersAtOnce = 8;
+constexpr uint64_t kRemoteUsersAtOnce = 4;
 
-uint64_t LimitOf(const config::Allowance& allowance, Resource resource) {
+uint64_t LimitOf(const config::Allowance& allowance, bool of_node, Resource resource) {
+  if (resource >= Resource::kRemoteCalls) {
+    return (resource == Resource::kReaders ? kReadersAtOnce : kRemoteCallsAtOnce) *
+           (of_node ? kRemoteUsersAtOnce : 1);
+  }
   if (resource == Resource::kSegmentBytes) return allowance.max_segment_bytes;
   const uint64_t processes = allowance.max_processes;
   if (resource == Resource::kProcesses || processes == 0) return processes;
   return processes * (resource == Resource::kDescriptors ? kDescriptorsPerProcess : 1) + kSpare;
 }
 
+os::Clock::time_point PaidWithOneMore(os::Clock::time_point paid_until, uint64_t per_minute,
+                                      os::Clock::time_point now) {
+  if (per_minute == 0) return now;
+  return std::max(paid_until, now) + kMinute / static_cast<int64_t>(per_minute);
+}
+
 Error Refusal(std::string_view scope, Resource resource, uint64_t limit) {
+  if (resource >= Resource::kRemoteCalls) {
+    return {fmt::format("the {} has reached the limit of {} {} at a time", scope, limit,
+                        resource == Resource::kReaders ? "listings and streams" : "calls")};
+  }
   constexpr std::array kNouns = {"recorded process", "", "open descriptor", "open request"};
   const bool bytes = resource == Resource::kSegmentBytes;
   const std::string_view noun = kNouns[static_cast<size_t>(resource)];
@@ -53,11 +72,14 @@ Result<Admission::Ticket> Admission::Take(uint32_t uid, Resource resource, uint6
   const std::lock_guard lock(mutex_);
   Account& user = users_[uid];
   // The administrator must be able to ask a daemon that users have filled.
-  const bool exempt = uid == 0 && resource >= Resource::kDescriptors;
+  const auto exempt = [&](const Account* account) {
+    return uid == 0 && resource >= Resource::kDescriptors &&
+           (resource < Resource::kRemoteCalls || account == &node_);
+  };
   for (const auto& [scope, account, allowance] :
        {std::tuple("user", &user, limits_.user), std::tuple("node", &node_, limits_.node)}) {
-    const uint64_t limit = LimitOf(allowance, resource);
-    if (!exempt && limit != 0 && account->held[index] + amount > limit) {
+    const uint64_t limit = LimitOf(allowance, account == &node_, resource);
+    if (!exempt(account) && limit != 0 && account->held[index] + amount > limit) {
       return Refusal(scope, resource, limit);
     }
   }
@@ -77,19 +99,27 @@ Status Admission::TakeDump(uint32_t uid, os::Clock::time_point now) {
   const std::lock_guard lock(mutex_);
   const std::array scopes = {std::tuple("user", &users_[uid], limits_.user.max_dumps_per_minute),
                              std::tuple("node", &node_, limits_.node.max_dumps_per_minute)};
-  const auto paid_with_one_more = [&](const Account& account, uint64_t rate) {
-    if (rate == 0) return now;
-    return std::max(account.dumps_paid_until, now) + kMinute / static_cast<int64_t>(rate);
-  };
   for (const auto& [scope, account, rate] : scopes) {
-    if (paid_with_one_more(*account, rate) <= now + kMinute) continue;
+    if (PaidWithOneMore(account->dumps_paid_until, rate, now) <= now + kMinute) continue;
     return Error{fmt::format(
         "the {0} has reached the limit of {1} a minute (limits.{0}.max_dumps_per_minute)", scope,
         model::CountText(rate, "dump"))};
   }
   for (const auto& [scope, account, rate] : scopes) {
-    account->dumps_paid_until = paid_with_one_more(*account, rate);
+    account->dumps_paid_until = PaidWithOneMore(account->dumps_paid_until, rate, now);
   }
+  return Ok{};
+}
+
+Status Admission::TakeRemoteCall(uint32_t uid, os::Clock::time_point now) {
+  const std::lock_guard lock(mutex_);
+  os::Clock::time_point& paid_until = users_[uid].calls_paid_until;
+  const os::Clock::time_point next = PaidWithOneMore(paid_until, kRemoteCallsPerMinute, now);
+  if (next > now + kMinute) {
+    return Error{
+        fmt::format("the user has reached the limit of {} calls a minute", kRemoteCallsPerMinute)};
+  }
+  paid_until = next;
   return Ok{};
 }
 

@@ -18,6 +18,8 @@ enum class Resource : uint8_t {
   kSegmentBytes,
   kDescriptors,  // Connections, callers of BeginRun, and unwatched segments being dumped.
   kCalls,        // Each has a thread.
+  kRemoteCalls,  // Over TCP, but for those that have a reader.
+  kReaders,
 };
 
 class Admission {
@@ -48,6 +50,7 @@ class Admission {
   // The errors name the limit.
   Result<Ticket> Take(uint32_t uid, Resource resource, uint64_t amount = 1);
   Status TakeDump(uint32_t uid, os::Clock::time_point now);
+  Status TakeRemoteCall(uint32_t uid, os::Clock::time_point now);
 
   // For what was admitted by an earlier daemon.
   Ticket TakeAnyway(uint32_t uid, Resource resource, uint64_t amount = 1);
@@ -56,9 +59,10 @@ class Admission {
 
  private:
   struct Account {
-    std::array<uint64_t, 4> held{};  // By Resource.
+    std::array<uint64_t, 6> held{};  // By Resource.
     // Each dump moves it on by its part of a minute. It is never more than a minute ahead.
     os::Clock::time_point dumps_paid_until;
+    os::Clock::time_point calls_paid_until;  // Likewise.
   };
 
   std::mutex mutex_;

@@ -40,6 +40,12 @@ Result<Config> MakeConfig(const Flags& flags, config::Settings settings) {
                 std::move(settings)};
   if (error) return os::SystemError("cannot find the work path", error.value());
   config.settings.dumps = recorder::OwnSettings(config.settings.dumps);
+  config.is_service = flags.is_service;
+  using config::Remote;
+  for (const auto part : {&Remote::listen, &Remote::tls_ca, &Remote::tls_cert, &Remote::tls_key}) {
+    if (!(flags.remote.*part).empty()) config.settings.remote.*part = flags.remote.*part;
+  }
+  if (flags.is_private) config.settings.remote = {};
   if (flags.is_private) config.settings.limits = {{}, {}};  // It has nobody else to protect.
   return config;
 }

@@ -19,6 +19,7 @@ struct Flags {
   std::string socket;
   std::string settings_file;
   std::string log_file;
+  config::Remote remote;    // Its address and files.
   bool is_private = false;  // Started by uctrace-ctl. It leaves with its last process.
   bool is_service = false;
 };
@@ -30,6 +31,7 @@ struct Config {
   config::Settings settings;
   // Nothing is aged by guessed limits, as they are while the settings file has faults.
   bool ages = true;
+  bool is_service = false;
 
   // For a user's processes that name no work path, or one that cannot be written.
   std::filesystem::path WorkPathOf(uint32_t uid) const {

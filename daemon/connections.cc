@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include <thread>
 
@@ -16,14 +15,6 @@ namespace {
 
 constexpr int kMessagesPerTurn = 64;
 constexpr std::chrono::milliseconds kClientCheckInterval{100};
-
-uint64_t InodeOfSocket(int fd) {
-  int type = 0;
-  socklen_t size = sizeof type;
-  struct stat status {};
-  const bool is_socket = getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &size) == 0;
-  return is_socket && fstat(fd, &status) == 0 ? status.st_ino : 0;
-}
 
 void Refuse(Metric metric, const os::Peer& peer, const Error& why) {
   Count(metric);
@@ -132,7 +123,7 @@ void Connections::Handle(uint64_t key, model::TimeNs time) {
 void Connections::HandOverToService(Connection& connection) {
   const int fd = connection.socket.get();
   epoll_ctl(epoll_, EPOLL_CTL_DEL, fd, nullptr);
-  clients_[fd] = {InodeOfSocket(fd), connection.ticket};
+  clients_[fd] = {os::InodeOfSocket(fd), connection.ticket};
   service_.Adopt(std::move(connection.socket));
 }
 
@@ -141,7 +132,7 @@ void Connections::ForgetClosedClients() {
   if (now < clients_checked_ + kClientCheckInterval) return;
   clients_checked_ = now;
   std::erase_if(clients_, [](const auto& client) {
-    return InodeOfSocket(client.first) != client.second.inode;
+    return os::InodeOfSocket(client.first) != client.second.inode;
   });
 }
 

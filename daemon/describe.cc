@@ -80,6 +80,15 @@ proto::Process Describe(const model::Process& process, model::TimeNs now) {
   return message;
 }
 
+proto::Info InfoFor(uint32_t uid, const Config& config) {
+  proto::Info info;
+  info.set_version(UCTRACE_VERSION);
+  info.set_pid(getpid());
+  info.set_work_path(config.WorkPathOf(uid));
+  info.set_is_private(config.is_private);
+  return info;
+}
+
 proto::Report ReadReport(const Segment& segment, const Config& config) {
   proto::Report report;
   report.set_pid(segment.pid);

@@ -11,6 +11,8 @@ namespace uctrace::daemon {
 // `now` is when the process was read.
 proto::Process Describe(const model::Process& process, model::TimeNs now);
 
+proto::Info InfoFor(uint32_t uid, const Config& config);
+
 // What the kernel and the segment say, or why it cannot be read.
 proto::Report ReadReport(const Segment& segment, const Config& config);
 

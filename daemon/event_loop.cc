@@ -8,10 +8,12 @@
 #include <array>
 #include <csignal>
 #include <span>
+#include <tuple>
 
 #include "daemon/connections.h"
 #include "daemon/log.h"
 #include "daemon/metrics.h"
+#include "daemon/remote/remote_access.h"
 #include "daemon/strays.h"
 #include "daemon/work_path.h"
 
@@ -39,7 +41,8 @@ class EventLoop {
       : config_(config),
         admission_(admission),
         node_(node),
-        connections_(node, service, admission, epoll_.get(), kSignalKey + 1) {}
+        connections_(node, service, admission, epoll_.get(), kSignalKey + 1),
+        remote_(node, admission) {}
 
   Status Start(Inheritance inheritance) {
     listener_ = std::move(inheritance.listener);
@@ -48,13 +51,15 @@ class EventLoop {
     if (!Poll(listener_.get(), kListenerKey) || !Poll(signals_.get(), kSignalKey)) {
       return os::SystemError("cannot wait for events");
     }
-    ApplySettings();
+    // The service must record, whatever has become of its certificate.
+    if (Status applied = ApplySettings(); !applied && !config_.Get()->is_service) return applied;
     for (KeptProcess& process : inheritance.processes) connections_.Restore(std::move(process));
     Accept(SOMAXCONN, /*have_waited=*/true);
     SweepIfDue();
     const std::shared_ptr<const Config> config = config_.Get();
     LogInfo("listening at " + config->socket + "; the work path is " + config->work_path.string());
     Notify("READY=1");
+    started_ = true;
     return Ok{};
   }
 
@@ -119,7 +124,7 @@ class EventLoop {
     ReopenLog();
     const Status reloaded = config_.Reload();
     if (reloaded) {
-      ApplySettings();
+      std::ignore = ApplySettings();
       LogInfo("reloaded the settings");
     } else {
       LogWarnings(reloaded.error().message + "\nthe reload has failed; keeping the old settings");
@@ -128,17 +133,23 @@ class EventLoop {
     Notify(reloaded ? "READY=1\nSTATUS=" : "READY=1\nSTATUS=The settings file has faults");
   }
 
-  void ApplySettings() {
+  // Fails if TCP cannot be served as they say. The rest is applied all the same.
+  Status ApplySettings() {
     const std::shared_ptr<const Config> config = config_.Get();
     for (const std::string& warning : config->settings.dumps.warnings) LogWarnings(warning);
     Set(Metric::kSettingsValid, config->settings.dumps.warnings.empty() ? 1 : 0);
     admission_.SetLimits(config->settings.limits);
-    if (is_private_) return;
+    if (is_private_) return Ok{};
     node_.NoteNewSettings();
     for (const Status& applied :
          {MakeWorkPath(*config), config_.Share(), ServeMetrics(config->settings.metrics_listen)}) {
       if (!applied) LogWarning(applied.error().message);
     }
+    Status remote = remote_.Apply(config->settings.remote);
+    if (remote) return remote;
+    Set(Metric::kSettingsValid, 0);
+    if (started_ || config->is_service) LogWarning(remote.error().message);
+    return remote;
   }
 
   void Accept(int most, bool have_waited = false) {
@@ -168,10 +179,12 @@ class EventLoop {
   Node& node_;
   os::ScopedFd epoll_{epoll_create1(EPOLL_CLOEXEC)};
   Connections connections_;
+  RemoteAccess remote_;
   Strays strays_;
   os::ScopedFd listener_;
   os::ScopedFd signals_;
   std::optional<os::Clock::time_point> accept_again_;  // Set while descriptors have run out.
+  bool started_ = false;
   bool stopping_ = false;
 };
 

@@ -87,8 +87,8 @@ void LogRefusal(uint32_t uid, std::string_view message) {
   Minute& minute = minutes[uid];
   if (const os::Clock::time_point now = os::Clock::now(); now > minute.end) {
     if (minute.refusals > kRefusalsPerMinute) {
-      spdlog::warn("{} more refusals of uid {} were not logged",
-                   minute.refusals - kRefusalsPerMinute, uid);
+      spdlog::warn("{} more refusals of {} were not logged", minute.refusals - kRefusalsPerMinute,
+                   uid == kUnknownUser ? "unknown callers" : "uid " + std::to_string(uid));
     }
     minute = {now + std::chrono::minutes(1)};
   }

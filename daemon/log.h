@@ -22,5 +22,6 @@ void LogWarnings(std::string_view lines);  // For text of our own, with a warnin
 
 // For what a user can cause at will. Past a few in a minute, their messages are only counted.
 void LogRefusal(uint32_t uid, std::string_view message);
+inline constexpr uint32_t kUnknownUser = UINT32_MAX;
 
 }  // namespace uctrace::daemon

@@ -11,8 +11,11 @@
 #include <sstream>
 
 #include "aging/aging.h"
+#include "config/values.h"
 #include "daemon/event_loop.h"
 #include "daemon/log.h"
+#include "daemon/remote/identity.h"
+#include "daemon/remote/reader.h"
 #include "daemon/worker/worker.h"
 #include "model/text.h"
 #include "os/process_handle.h"
@@ -43,6 +46,10 @@ Options:
   --check-config    Name the faults in the settings, and end
   --service         Be the node's service: the default work path is /var/log/uctrace
   --log-file FILE   Log to this file, and only warnings to standard error
+  --listen ADDRESS  Also serve other hosts at HOST:PORT, over TLS (default: off)
+  --tls-cert FILE   The node's certificate
+  --tls-key FILE    Its key
+  --tls-ca FILE     The authorities that sign users' certificates; without one, a caller needs MUNGE
   --no-pidfd        Watch processes through /proc, as on kernels before 5.3
   -h, --help        Show this help
   --version         Show the version
@@ -65,6 +72,10 @@ Result<Arguments> Parse(int argc, char** argv) {
                             {"check-config", no_argument, nullptr, 'k'},
                             {"service", no_argument, nullptr, 'e'},
                             {"log-file", required_argument, nullptr, 'l'},
+                            {"listen", required_argument, nullptr, 'L'},
+                            {"tls-ca", required_argument, nullptr, 'A'},
+                            {"tls-cert", required_argument, nullptr, 'C'},
+                            {"tls-key", required_argument, nullptr, 'K'},
                             {"private", no_argument, nullptr, 'p'},
                             {"no-pidfd", no_argument, nullptr, 'n'},
                             {"help", no_argument, nullptr, 'h'},
@@ -82,12 +93,20 @@ Result<Arguments> Parse(int argc, char** argv) {
     if (letter == 'k') arguments.only_check = true;
     if (letter == 'e') arguments.flags.is_service = true;
     if (letter == 'l') arguments.flags.log_file = optarg;
+    if (letter == 'L') arguments.flags.remote.listen = optarg;
+    if (letter == 'A') arguments.flags.remote.tls_ca = optarg;
+    if (letter == 'C') arguments.flags.remote.tls_cert = optarg;
+    if (letter == 'K') arguments.flags.remote.tls_key = optarg;
     if (letter == 'p') arguments.flags.is_private = true;
     if (letter == 'n') os::ProcessHandle::AvoidPidfds();
     if (letter == 'h') arguments.answer = kHelp;
     if (letter == 'v') arguments.answer = "uctraced " UCTRACE_VERSION "\n";
   }
   if (optind < argc) return Error{"unexpected argument '" + std::string(argv[optind]) + "'"};
+  // With port 0, the kernel chooses one and the log names it.
+  const std::string& address = arguments.flags.remote.listen;
+  const auto endpoint = config::ReadEndpoint(address.ends_with(":0") ? address + "1" : address);
+  if (!endpoint) return Error{"--listen " + endpoint.error().message};
   return arguments;
 }
 
@@ -155,12 +174,16 @@ int Fail(const std::string& message, int status) {
 
 int CheckSettings(const Flags& flags) {
   const Result<config::Settings> settings = config::Load(flags.settings_file);
-  return settings ? std::puts("The settings are valid.") < 0
-                  : Fail(settings.error().message, kBadSettings);
+  if (!settings) return Fail(settings.error().message, kBadSettings);
+  const Result<Trust> trust =
+      settings->remote.listen.empty() ? Trust{} : Trust::Load(settings->remote);
+  if (!trust) return Fail(trust.error().message, kBadSettings);
+  return std::puts("The settings are valid.") < 0;
 }
 
 int Main(int argc, char** argv) {
   if (argc == 2 && std::strcmp(argv[1], kWorkerFlag) == 0) return RunWorker();
+  if (argc == 2 && std::strcmp(argv[1], kReaderFlag) == 0) return RunReader();
   if (argc == 2 && std::strcmp(argv[1], aging::kKeeperFlag) == 0) return aging::RunKeeper();
   const Result<Arguments> arguments = Parse(argc, argv);
   if (!arguments) return Fail(arguments.error().message + " (see 'uctraced --help')", kBadUsage);

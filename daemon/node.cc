@@ -9,6 +9,7 @@
 #include "daemon/log.h"
 #include "daemon/metrics.h"
 #include "daemon/systemd.h"
+#include "daemon/work_path.h"
 #include "model/facts.h"
 
 namespace uctrace::daemon {
@@ -131,6 +132,7 @@ void Node::Submit(DumpOrder order) {
   order.done = [this, segment, job_key = order.job_key,
                 done = std::move(order.done)](const proto::Reply& reply) {
     if (reply.outcome() == proto::Reply::WRITTEN) {
+      RememberWorkPath(*config(), segment->owner.uid, reply.report().work_path());
       ager_.NoteUse(*segment, job_key, reply.report().work_path());
     }
     if (done) done(reply);

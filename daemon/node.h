@@ -66,6 +66,8 @@ class Node {
   std::shared_ptr<const Config> config() const { return config_.Get(); }
   proto::Reports List(uint32_t uid, proto::Scope scope);
   proto::Reports Dump(uint32_t uid, const proto::DumpRequest& request);
+  // Of one job, or of all if `job_key` is empty.
+  std::vector<SharedSegment> Living(uint32_t uid, const std::string& job_key);
   // False if it is leaving.
   bool BeginRun(const os::Peer& caller, const proto::Run& run, Admission::Ticket ticket);
   // Both give nothing for a run that has not begun, and give up if the caller does.

@@ -134,6 +134,18 @@ proto::Reports Node::Dump(uint32_t uid, const proto::DumpRequest& request) {
   return reports;
 }
 
+std::vector<SharedSegment> Node::Living(uint32_t uid, const std::string& job_key) {
+  const Lock lock(mutex_);
+  std::vector<SharedSegment> living;
+  for (const auto& [id, process] : processes_) {
+    if (process->segment->IsVisibleTo(uid) && !process->death.dying() &&
+        (job_key.empty() || job_key == process->job_key)) {
+      living.push_back(process->segment);
+    }
+  }
+  return living;
+}
+
 bool Node::BeginRun(const os::Peer& caller, const proto::Run& run, Admission::Ticket ticket) {
   const Lock lock(mutex_);
   if (leaving_ || shutdown_) return false;

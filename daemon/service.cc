@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <tuple>
 
+#include "daemon/describe.h"
 #include "daemon/log.h"
 #include "daemon/metrics.h"
 #include "daemon/node.h"
@@ -52,10 +53,7 @@ class Service::Impl : public proto::Daemon::Service {
   grpc::Status GetInfo(ServerContext* context, const proto::InfoRequest* /*request*/,
                        proto::Info* reply) override {
     return AsCaller(context, [&](const os::Peer& caller) {
-      reply->set_version(UCTRACE_VERSION);
-      reply->set_pid(getpid());
-      reply->set_work_path(node_.config()->WorkPathOf(caller.user.uid));
-      reply->set_is_private(node_.config()->is_private);
+      *reply = InfoFor(caller.user.uid, *node_.config());
       return grpc::Status::OK;
     });
   }

@@ -1,4 +1,4 @@
-// The gRPC service of proto/daemon.proto. The only part of the daemon that knows gRPC.
+// The gRPC service of proto/daemon.proto. On the Unix socket.
 #pragma once
 
 #include <memory>

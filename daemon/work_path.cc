@@ -2,7 +2,30 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <mutex>
+#include <sstream>
+
+#include "config/values.h"
+#include "os/replace_file.h"
+#include "store/listing.h"
+
 namespace uctrace::daemon {
+namespace {
+
+constexpr char kListsFolder[] = ".work_paths";
+constexpr size_t kMostWorkPaths = 256;
+
+std::filesystem::path ListOf(const Config& config, uint32_t uid) {
+  return config.work_path / kListsFolder / std::to_string(uid);
+}
+
+// The node's work path may be open to all.
+bool HasLists(const Config& config) {
+  return store::IsOwnDirectory(config.work_path / kListsFolder);
+}
+
+}  // namespace
 
 Status MakeWorkPath(const Config& config) {
   std::error_code error;
@@ -31,6 +54,39 @@ Status MakeUserFolder(const Config& config, const os::Credentials& user) {
     return os::SystemError("cannot hand over " + folder.string());
   }
   return Ok{};
+}
+
+void RememberWorkPath(const Config& config, uint32_t uid, const std::string& work_path) {
+  if (config.is_private || work_path == config.WorkPathOf(uid)) return;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  std::vector<std::string> paths = RememberedWorkPaths(config, uid);
+  if (!paths.empty() && paths.front() == work_path) return;
+  std::erase(paths, work_path);
+  paths.resize(std::min(paths.size(), kMostWorkPaths - 1));
+  std::string text = work_path + '\0';
+  for (const std::string& path : paths) text += path + '\0';
+  mkdir((config.work_path / kListsFolder).c_str(), 0700);
+  // Without the list, the dumps are still where the user asked for them.
+  if (HasLists(config)) static_cast<void>(os::ReplaceFile(ListOf(config, uid), text, 0600));
+}
+
+std::vector<std::string> RememberedWorkPaths(const Config& config, uint32_t uid) {
+  if (!HasLists(config)) return {};
+  std::istringstream text(os::TryReadFile(ListOf(config, uid)).value_or(""));
+  std::vector<std::string> paths;
+  for (std::string path; std::getline(text, path, '\0');) paths.push_back(path);
+  return paths;
+}
+
+std::set<uint32_t> UsersWithWorkPaths(const Config& config) {
+  const Result<std::vector<std::string>> names = store::NamesIn(config.work_path / kListsFolder);
+  if (!names || !HasLists(config)) return {};
+  std::set<uint32_t> users;
+  for (const std::string& name : *names) {
+    if (const Result<uint64_t> uid = config::ReadCount(name)) users.insert(*uid);
+  }
+  return users;
 }
 
 }  // namespace uctrace::daemon

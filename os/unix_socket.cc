@@ -1,6 +1,7 @@
 #include "os/unix_socket.h"
 
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <cstring>
@@ -75,6 +76,14 @@ std::vector<std::string> ListeningAbstractSockets(std::string_view prefix) {
     if (flags == kListening && address.starts_with(prefix)) addresses.push_back(address);
   }
   return addresses;
+}
+
+uint64_t InodeOfSocket(int fd) {
+  int type = 0;
+  socklen_t size = sizeof type;
+  struct stat status {};
+  const bool is_socket = getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &size) == 0;
+  return is_socket && fstat(fd, &status) == 0 ? status.st_ino : 0;
 }
 
 bool TrySend(int socket, std::string_view bytes, int attached) {

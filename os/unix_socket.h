@@ -33,6 +33,9 @@ struct Peer {
 };
 Result<Peer> PeerOf(int socket);
 
+// 0 if `fd` is closed or no socket. It never waits for a file system.
+uint64_t InodeOfSocket(int fd);
+
 // The addresses of the abstract sockets that listen in this network namespace.
 std::vector<std::string> ListeningAbstractSockets(std::string_view prefix);
 

@@ -21,7 +21,7 @@ function(uctrace_generate variable name)
   add_custom_command(
     OUTPUT ${sources} ${headers}
     COMMAND ${UCTRACE_PROTOC} -I. ${flags} proto/${name}.proto
-    DEPENDS ${name}.proto daemon.proto
+    DEPENDS ${name}.proto daemon.proto remote.proto
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     VERBATIM)
   # Messages are few, or else mostly bytes, so they do not repay the time that optimising takes.
@@ -43,6 +43,8 @@ pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 uctrace_generate(remote remote SERVICE)
+uctrace_generate(remote reader)
+uctrace_generate(remote health)
 add_library(uctrace_remote_proto STATIC ${remote} stored_dump.cc)
 target_link_libraries(uctrace_remote_proto
   PUBLIC uctrace_proto uctrace_store PkgConfig::CRYPTO PkgConfig::MUNGE PkgConfig::XXHASH

@@ -129,6 +129,11 @@ Status SectionFile::CheckLength() const {
   return Ok{};
 }
 
+uint64_t SectionFile::LengthWithoutRecords() const {
+  return OffsetOf(std::ranges::find(sections_, SectionKind::kRecords, &SectionEntry::kind) -
+                  sections_.begin());
+}
+
 Result<std::string> SectionFile::Read(SectionKind kind) const {
   const auto section = std::ranges::find(sections_, kind, &SectionEntry::kind);
   if (section == sections_.end()) return Error{"a section is missing: is it another layer's file?"};

@@ -53,6 +53,9 @@ class SectionFile {
   // Fails if the file ends before its last section does. Earlier ones may still be readable.
   Status CheckLength() const;
 
+  // How much of the file holds all that comes before its records.
+  uint64_t LengthWithoutRecords() const;
+
   Result<std::string> Read(SectionKind kind) const;
 
  private:

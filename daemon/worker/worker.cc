@@ -23,12 +23,6 @@ Status BecomeOwner(const proto::Task& task) {
           : os::Credentials{task.uid(), task.gid(), {task.groups().begin(), task.groups().end()}});
 }
 
-// If memory runs out, a worker is a smaller loss than the daemon or a job.
-void OfferToOomKiller() {
-  const os::ScopedFd score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
-  std::ignore = write(score.get(), "1000", 4);
-}
-
 bool Send(const proto::Reply& reply) {
   return os::TrySend(os::kPassedFd, reply.SerializeAsString(), -1);
 }
@@ -40,6 +34,11 @@ void AnnounceStage(proto::Reply::Stage stage) {
 }
 
 }  // namespace
+
+void OfferToOomKiller() {
+  const os::ScopedFd score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
+  std::ignore = write(score.get(), "1000", 4);
+}
 
 int RunWorker() {
   prctl(PR_SET_NAME, "uctraced-worker");

@@ -62,6 +62,15 @@ TEST(Admission, AMinutesDumpsMayComeAtOnceAndThenOneByOne) {
   EXPECT_FALSE(admission.TakeDump(7, start + 10s));
 }
 
+TEST(Admission, AUsersRemoteCallsHaveARate) {
+  Admission admission;
+  const os::Clock::time_point start(1h);
+  for (int i = 0; i < 1200; ++i) ASSERT_TRUE(admission.TakeRemoteCall(7, start));
+  EXPECT_THAT(Why(admission.TakeRemoteCall(7, start)), HasSubstr("1200 calls a minute"));
+  EXPECT_TRUE(admission.TakeRemoteCall(8, start));
+  EXPECT_TRUE(admission.TakeRemoteCall(7, start + 50ms));
+}
+
 TEST(AgentReader, ReadsARegistrationByteByByte) {
   const abi::Message message{abi::kMessageMagic, 1, abi::MessageKind::kRegister, "uctrace.0.1.2"};
   AgentReader reader;

@@ -1,0 +1,77 @@
+#include "daemon/remote/readers.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "daemon/remote/reader.h"
+#include "os/spawn.h"
+
+namespace uctrace::daemon {
+namespace {
+
+constexpr std::chrono::seconds kLongestSilence{60};
+constexpr std::chrono::seconds kLongestIdleness{5};
+constexpr size_t kMostIdle = 8;
+
+}  // namespace
+
+Readers::Reader::~Reader() {
+  if (pid > 0) os::Reap(pid, os::Clock::now());
+}
+
+Status Readers::Reader::Start() {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) != 0) {
+    return os::SystemError("cannot start a reader");
+  }
+  socket.Reset(ends[0]);
+  const os::ScopedFd theirs(ends[1]);
+  const Result<pid_t> child =
+      os::Spawn({"/proc/self/exe", {"uctraced", kReaderFlag}, theirs.get()});
+  if (!child) return child.error();
+  pid = *child;
+  return Ok{};
+}
+
+Status Readers::Ask(const proto::ReaderTask& task, int segment, const GiveUp& cancelled,
+                    const std::function<bool(const Receive&)>& listen) {
+  std::list<Reader> taken;
+  std::unique_lock lock(mutex_);
+  // One whose socket is readable has been killed.
+  const auto idle = std::ranges::find_if(idle_, [&](const Reader& reader) {
+    return reader.uid == task.uid() && !os::WaitReadable(reader.socket.get(), os::Clock::now());
+  });
+  if (idle != idle_.end()) taken.splice(taken.end(), idle_, idle);
+  lock.unlock();
+  if (taken.empty()) {
+    if (Status started = taken.emplace_back().Start(); !started) return started;
+  }
+  Reader& reader = taken.front();
+  reader.uid = task.uid();
+  os::Clock::time_point deadline = os::Clock::now() + kLongestSilence;
+  const GiveUp give_up = [&] { return cancelled() || os::Clock::now() > deadline; };
+  const Receive receive = [&](std::string& frame, size_t most) {
+    deadline = os::Clock::now() + kLongestSilence;
+    return ReceiveFrame(reader.socket.get(), frame, most, nullptr, give_up);
+  };
+  if (!SendFrame(reader.socket.get(), task.SerializeAsString(), segment, give_up) ||
+      !listen(receive)) {
+    return Error{"the process that reads the dumps of uid " + std::to_string(task.uid()) +
+                 (os::Clock::now() > deadline ? " hangs" : " has failed")};
+  }
+  reader.idle_since = os::Clock::now();
+  lock.lock();
+  idle_.splice(idle_.end(), taken);
+  if (idle_.size() > kMostIdle) taken.splice(taken.end(), idle_, idle_.begin());
+  return Ok{};
+}
+
+void Readers::DismissIdle(bool all) {
+  const std::lock_guard lock(mutex_);
+  idle_.remove_if([all](const Reader& reader) {
+    return all || os::Clock::now() > reader.idle_since + kLongestIdleness;
+  });
+}
+
+}  // namespace uctrace::daemon

@@ -1,0 +1,44 @@
+// The daemon's end of its readers. Any thread may call it.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <mutex>
+
+#include "daemon/remote/frames.h"
+#include "proto/reader.pb.h"
+
+namespace uctrace::daemon {
+
+class Readers {
+ public:
+  // Gets the next frame of the answer. False if the reader has failed.
+  using Receive = std::function<bool(std::string& frame, size_t most)>;
+
+  // `listen` returns true if it has taken the whole answer. `segment` may be -1.
+  Status Ask(const proto::ReaderTask& task, int segment, const GiveUp& cancelled,
+             const std::function<bool(const Receive&)>& listen);
+
+  // A reader stays for a few seconds, since a listing is followed by a fetch. Call it now and then.
+  void DismissIdle(bool all);
+
+ private:
+  struct Reader {
+    Reader() = default;
+    Reader(const Reader&) = delete;
+    Reader& operator=(const Reader&) = delete;
+    ~Reader();
+
+    Status Start();
+
+    uint32_t uid = 0;
+    pid_t pid = 0;
+    os::ScopedFd socket;
+    os::Clock::time_point idle_since;
+  };
+
+  std::mutex mutex_;
+  std::list<Reader> idle_;  // Oldest first.
+};
+
+}  // namespace uctrace::daemon
