@@ -23,6 +23,19 @@ add_library(uctrace_cli_reading STATIC caveat_report.cc filter_options.cc job_se
 target_link_libraries(uctrace_cli_reading PUBLIC uctrace_cli_live uctrace_analysis uctrace_store)
 target_link_libraries(uctrace_cli_reading PUBLIC uctrace_cli_slurm)
 
+# Asking other nodes.
+add_library(uctrace_host_list STATIC remote/host_list.cc)
+target_link_libraries(uctrace_host_list PUBLIC uctrace_config uctrace_os fmt::fmt)
+add_library(uctrace_cli_remote STATIC
+  commands/fetch.cc remote/access.cc remote/cluster.cc remote/incoming_dump.cc remote/job_search.cc
+  remote/node_client.cc remote/process_search.cc remote/progress_bar.cc remote/remote_job.cc
+  remote/transfer.cc)
+target_link_libraries(uctrace_cli_remote PUBLIC uctrace_cli_reading uctrace_host_list
+                                                uctrace_remote_proto)
+# The time goes to libraries and to waiting.
+target_compile_options(uctrace_host_list PRIVATE -Og)
+target_compile_options(uctrace_cli_remote PRIVATE -Og)
+
 # Man pages and completion. It runs once, during the build.
 add_library(uctrace_cli_manual STATIC manual/completion.cc manual/man_pages.cc manual/manual.cc)
 target_link_libraries(uctrace_cli_manual PUBLIC uctrace_cli)
@@ -73,8 +86,8 @@ add_executable(uctrace-ctl
   main.cc  # Last, or all code would get its unoptimised copies of std::string's functions.
 )
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_reading uctrace_symbols CLI11::CLI11)
-target_link_libraries(uctrace-ctl PRIVATE uctrace_aging uctrace_cli_manual)
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_bundle uctrace_cli_doctor uctrace_cli_epilog)
+target_link_libraries(uctrace-ctl PRIVATE uctrace_aging uctrace_cli_manual uctrace_cli_remote)
 add_dependencies(uctrace-ctl uctrace uctraced)  # `run` starts them.
 set_property(SOURCE run/environment.cc PROPERTY COMPILE_DEFINITIONS
              UCTRACE_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")

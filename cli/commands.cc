@@ -12,6 +12,7 @@ std::vector<std::unique_ptr<Command>> AllCommands() {
   commands.push_back(MakeStats());
   commands.push_back(MakePs());
   commands.push_back(MakeDump());
+  commands.push_back(MakeFetch());
   commands.push_back(MakePrune());
   commands.push_back(MakeBundle());
   commands.push_back(MakeDoctor());

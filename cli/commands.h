@@ -17,6 +17,7 @@ std::unique_ptr<Command> MakeStack();
 std::unique_ptr<Command> MakeStats();
 std::unique_ptr<Command> MakePs();
 std::unique_ptr<Command> MakeDump();
+std::unique_ptr<Command> MakeFetch();
 std::unique_ptr<Command> MakePrune();
 std::unique_ptr<Command> MakeBundle();
 std::unique_ptr<Command> MakeDoctor();

@@ -85,6 +85,11 @@ Result<store::Catalog> JobSelection::Scan() const {
 }
 
 Result<SelectedJob> JobSelection::Load(const store::LoadOptions& options, Refresh refresh) const {
+  const Result<FreshCatalog> fresh = ScanAfresh(refresh);
+  return fresh ? Load(*fresh, options) : fresh.error();
+}
+
+Result<FreshCatalog> JobSelection::ScanAfresh(Refresh refresh) const {
   LiveJobs live;
   if (path_.empty()) {
     live = LiveJobs::Find();
@@ -96,17 +101,24 @@ Result<SelectedJob> JobSelection::Load(const store::LoadOptions& options, Refres
   }
   auto catalog = ScanWith(live);
   if (!catalog) return catalog.error();
-  auto found = store::FindJob(*catalog, id_);
+  std::string id = id_;
+  const auto found = store::FindJob(*catalog, id);
   if (const auto processes = found ? live.ProcessesOf(**found) : std::vector<LiveProcess>();
       !processes.empty()) {
-    const std::string id = (*found)->id;
+    id = (*found)->id;
     catalog = ScanWith(live, DumpAfresh(processes));
     if (!catalog) return catalog.error();
-    found = store::FindJob(*catalog, id);
   }
+  return FreshCatalog{std::move(*catalog), id};
+}
+
+Result<SelectedJob> JobSelection::Load(const FreshCatalog& fresh,
+                                       const store::LoadOptions& options) const {
+  const store::Catalog& catalog = fresh.catalog;
+  const auto found = store::FindJob(catalog, fresh.id);
   if (!found) {
-    NoteProblems(catalog->problems);
-    if (!catalog->jobs.empty()) return found.error();
+    NoteProblems(catalog.problems);
+    if (!catalog.jobs.empty()) return found.error();
     const Result<fs::path> looked_in = path_.empty() ? DefaultWorkPath() : fs::path(path_);
     return looked_in ? Error{"no readable job in " + looked_in->native()} : looked_in.error();
   }
@@ -116,8 +128,8 @@ Result<SelectedJob> JobSelection::Load(const store::LoadOptions& options, Refres
   if (stored.dumps.empty()) return Error{"job " + entry.id + " has no dump yet"};
   auto job = store::LoadJob(stored, options);
   if (!job) return job.error();
-  job->problems.insert(job->problems.end(), catalog->problems.begin(), catalog->problems.end());
-  return SelectedJob{entry, std::move(*job), id_.empty() ? catalog->jobs.size() - 1 : 0};
+  job->problems.insert(job->problems.end(), catalog.problems.begin(), catalog.problems.end());
+  return SelectedJob{entry, std::move(*job), id_.empty() ? catalog.jobs.size() - 1 : 0};
 }
 
 }  // namespace uctrace::cli

@@ -13,6 +13,7 @@
 #include "store/section_file.h"
 #include "store/snapshot_sections.h"
 #include "store/store.h"
+#include "store/tables_only.h"
 #include "store/unfinished_calls.h"
 
 namespace uctrace::store {
@@ -131,13 +132,10 @@ Result<model::Process> LoadStacks(const fs::path& directory, const model::Proces
   return Error{"not enough memory to read it"};
 }
 
-// A process's dumps, the best first: that of its death, then the newest.
-using History = std::vector<const DumpEntry*>;
-
 std::vector<History> HistoriesOf(const JobEntry& job) {
   std::map<std::tuple<std::string_view, int32_t, model::TimeNs>, History> by_process;
   for (const DumpEntry& dump : job.dumps) {
-    by_process[{dump.host, dump.pid, dump.start_time}].push_back(&dump);
+    if (!dump.live) by_process[{dump.host, dump.pid, dump.start_time}].push_back(&dump);
   }
   std::vector<History> histories;
   histories.reserve(by_process.size());
@@ -156,16 +154,17 @@ struct Loaded {
   std::vector<model::Problem> problems;
 };
 
-Loaded LoadHistory(const History& history, Parts parts, model::Process& process,
+Loaded LoadHistory(const History& history, Parts parts, bool has_records, model::Process& process,
                    std::optional<model::Process>* earlier) {
   Loaded loaded;
+  std::vector<model::Problem> expected;
+  std::vector<model::Problem>* const damage = has_records ? &loaded.problems : &expected;
   for (const DumpEntry* dump : history) {
     if (loaded.readable && (earlier == nullptr || earlier->has_value())) break;
     if (loaded.readable && !dump->has_stacks) continue;
     const size_t failures = loaded.problems.size();
-    Result<model::Process> read = loaded.readable
-                                      ? LoadStacks(dump->directory, process)
-                                      : LoadProcess(dump->directory, parts, &loaded.problems);
+    Result<model::Process> read = loaded.readable ? LoadStacks(dump->directory, process)
+                                                  : LoadProcess(dump->directory, parts, damage);
     if (!read) {
       loaded.problems.push_back({dump->directory, read.error().message, dump->rank});
     } else if (loaded.readable) {
@@ -190,6 +189,33 @@ Error NothingReadable(const model::Job& job) {
   return {message};
 }
 
+Result<model::Job> Load(const JobEntry& entry, const LoadOptions& options, bool has_records) {
+  const std::vector<History> histories = HistoriesOf(entry);
+  model::Job job{.id = entry.id, .world_size = entry.world_size};
+  job.processes.resize(histories.size());
+  job.earlier.resize(options.earlier ? histories.size() : 0);
+  std::vector<Loaded> loaded(histories.size());
+  ForEachInParallel(histories.size(), [&](size_t index) {
+    loaded[index] = LoadHistory(histories[index], options.parts, has_records, job.processes[index],
+                                options.earlier ? &job.earlier[index] : nullptr);
+  });
+
+  size_t kept = 0;
+  for (size_t index = 0; index < loaded.size(); ++index) {
+    std::ranges::move(loaded[index].problems, std::back_inserter(job.problems));
+    if (!loaded[index].readable) continue;
+    if (kept != index) {
+      job.processes[kept] = std::move(job.processes[index]);
+      if (options.earlier) job.earlier[kept] = std::move(job.earlier[index]);
+    }
+    ++kept;
+  }
+  job.processes.resize(kept);
+  job.earlier.resize(options.earlier ? kept : 0);
+  if (kept == 0) return NothingReadable(job);
+  return job;
+}
+
 }  // namespace
 
 Result<model::Process> LoadProcess(const fs::path& directory, Parts parts,
@@ -208,30 +234,21 @@ Result<model::Process> LoadProcess(const fs::path& directory, Parts parts,
 }
 
 Result<model::Job> LoadJob(const JobEntry& entry, const LoadOptions& options) {
-  const std::vector<History> histories = HistoriesOf(entry);
-  model::Job job{.id = entry.id, .world_size = entry.world_size};
-  job.processes.resize(histories.size());
-  job.earlier.resize(options.earlier ? histories.size() : 0);
-  std::vector<Loaded> loaded(histories.size());
-  ForEachInParallel(histories.size(), [&](size_t index) {
-    loaded[index] = LoadHistory(histories[index], options.parts, job.processes[index],
-                                options.earlier ? &job.earlier[index] : nullptr);
-  });
+  return Load(entry, options, /*has_records=*/true);
+}
 
-  size_t kept = 0;
-  for (size_t index = 0; index < loaded.size(); ++index) {
-    std::ranges::move(loaded[index].problems, std::back_inserter(job.problems));
-    if (!loaded[index].readable) continue;
-    if (kept != index) {
-      job.processes[kept] = std::move(job.processes[index]);
-      if (options.earlier) job.earlier[kept] = std::move(job.earlier[index]);
-    }
-    ++kept;
+std::vector<History> DumpsForTables(const JobEntry& job) {
+  std::vector<History> histories = HistoriesOf(job);
+  for (History& history : histories) {
+    const auto earlier = std::ranges::find_if(
+        history.begin() + 1, history.end(), [](const DumpEntry* dump) { return dump->has_stacks; });
+    history = earlier == history.end() ? History{history[0]} : History{history[0], *earlier};
   }
-  job.processes.resize(kept);
-  job.earlier.resize(options.earlier ? kept : 0);
-  if (kept == 0) return NothingReadable(job);
-  return job;
+  return histories;
+}
+
+Result<model::Job> LoadTablesOnly(const JobEntry& entry) {
+  return Load(entry, {.earlier = true}, /*has_records=*/false);
 }
 
 }  // namespace uctrace::store

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/job_selection.h"
 #include "cli/job_summary.h"
+#include "cli/remote/remote_job.h"
 #include "cli/views/diagnosis.h"
 
 namespace uctrace::cli {
@@ -18,18 +19,21 @@ class Diagnose : public Command {
                 "deadlock, absent-rank, killed, healthy and inconclusive. Other findings follow\n"
                 "it. The exit status is 0 whatever the verdict.",
             .examples = {{"diagnose", "What happened to the newest job"},
-                         {"diagnose --job 4711.0 --format json", "Another job, for a script"}}};
+                         {"diagnose --job 4711.0 --format json", "Another job, for a script"},
+                         {"diagnose --nodes 'gpu[001-128]'", "The newest job on these nodes"}}};
   }
 
   void Declare(Options& options) override {
     selection_.Declare(options);
+    nodes_.Declare(options);
     DeclareFormat(options, format_);
   }
 
   int Run(Output& out) override {
+    if (selection_.has_path() && nodes_.has_nodes())
+      return FailUsage("give PATH or --nodes, not both");
     // Never freed: to take a large job apart block by block only keeps the user waiting.
-    static const auto& selected =
-        *new auto(selection_.Load({.earlier = true}, Refresh::kAlsoAtPath));
+    static const auto& selected = *new auto(LoadWhereverItRan(selection_, nodes_));
     if (!selected) return Fail(selected.error());
     const model::Job& job = selected->job;
     NoteCaveats(job);
@@ -46,6 +50,7 @@ class Diagnose : public Command {
 
  private:
   JobSelection selection_;
+  NodeOptions nodes_;
   Format format_ = Format::kText;
 };
 

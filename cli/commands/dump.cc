@@ -1,10 +1,11 @@
 #include <algorithm>
 #include <charconv>
+#include <map>
 
 #include "cli/caveat_report.h"
 #include "cli/commands.h"
-#include "cli/live/live_jobs.h"
 #include "cli/live/next_command.h"
+#include "cli/remote/process_search.h"
 #include "cli/table.h"
 #include "model/text.h"
 
@@ -15,53 +16,67 @@ namespace fs = std::filesystem;
 
 struct Written {
   std::string job_id;
+  std::string node;
   proto::Report report;
 };
 
 // In the order of `chosen`, and then those that have started since it was made.
 std::vector<Written> InOrder(const std::vector<LiveProcess>& chosen,
                              std::vector<proto::Report> reports) {
+  const auto key = [](const proto::Report& report) {
+    return std::pair(report.segment(), report.process().host());
+  };
+  std::map<std::pair<std::string, std::string>, size_t> places;
+  for (size_t i = 0; i < chosen.size(); ++i) places.emplace(key(chosen[i].report), i);
   const auto place = [&](const proto::Report& report) {
-    return std::ranges::find(chosen, report.segment(),
-                             [](const LiveProcess& process) { return process.report.segment(); });
+    const auto known = places.find(key(report));
+    return known != places.end() ? known->second : chosen.size();
   };
   std::ranges::stable_sort(reports, {}, place);
   std::vector<Written> written;
   for (const proto::Report& report : reports) {
-    const auto known = place(report);
-    written.push_back({known != chosen.end() ? known->job_id : "", report});
+    const size_t i = place(report);
+    written.push_back(i < chosen.size() ? Written{chosen[i].job_id, NodeOf(chosen[i]), report}
+                                        : Written{"", report.process().host(), report});
   }
   return written;
 }
 
-void PrintDumps(const std::vector<Written>& dumps, Output& out) {
-  Table table({{"JOB"}, {"RANK", Align::kRight}, {"PID", Align::kRight}, {"DIRECTORY"}});
+// `nodes` is empty unless other nodes were asked.
+void PrintDumps(const std::vector<Written>& dumps, const std::vector<Host>& nodes, Output& out) {
+  Table table({{"JOB"}, {"RANK", Align::kRight}, {"NODE"}, {"PID", Align::kRight}, {"DIRECTORY"}});
   const Written* newest = nullptr;
   for (const Written& dump : dumps) {
     const proto::Process& process = dump.report.process();
     if (dump.report.directory().empty()) continue;
     table.Add({dump.job_id, process.has_rank() ? std::to_string(process.rank()) : "",
-               std::to_string(dump.report.pid()), dump.report.directory()});
+               nodes.empty() ? "" : dump.node, std::to_string(dump.report.pid()),
+               dump.report.directory()});
     if (!dump.job_id.empty()) newest = &dump;
   }
   table.Print(out);
   if (newest == nullptr) return;
   out.Print("\nNext: {}\n",
-            model::Printable(NextCommand("diagnose", newest->report.work_path(), newest->job_id)));
+            model::Printable(
+                nodes.empty() ? NextCommand("diagnose", newest->report.work_path(), newest->job_id)
+                              : NextCommandOn("diagnose", FoldHosts(nodes), newest->job_id)));
 }
 
-void WriteDumps(const std::vector<Written>& dumps, Output& out) {
+void WriteDumps(const std::vector<Written>& dumps, const std::vector<model::Problem>& problems,
+                Output& out) {
   JsonWriter json(out);
   json.Object([&] {
     json.Key("dumps").Objects(dumps, [&](const Written& dump) {
       const proto::Report& report = dump.report;
       json.Member("job", dump.job_id);
       json.Member("rank", RankOrNull(report.process().has_rank() ? report.process().rank() : -1));
+      json.Member("node", dump.node);
       json.Member("pid", report.pid());
       json.Member("ended", report.has_death());
       report.error().empty() ? json.Member("directory", report.directory())
                              : json.Member("error", report.error());
     });
+    WriteProblems(problems, json);
   });
 }
 
@@ -78,6 +93,7 @@ class Dump : public Command {
             "Without a selection: the newest job on this node, and all orphaned records.",
         .examples = {{"dump", "The job that is running here"},
                      {"dump --pid 4711", "One of its processes"},
+                     {"dump --nodes 'gpu[001-128]'", "The newest job on these nodes"},
                      {"dump --all --work-path /scratch/traces", "Everything, to another place"}}};
   }
 
@@ -92,6 +108,7 @@ class Dump : public Command {
     options.Flag("--all", all_, "All of your processes; for root, everyone's");
     options.Value("--work-path", "DIR", IntoNonEmpty(work_path_),
                   "Where to write (default: each process's own work path)");
+    nodes_.Declare(options);
     DeclareFormat(options, format_);
   }
 
@@ -99,23 +116,45 @@ class Dump : public Command {
     if (!job_.empty() + (pid_ != 0) + all_ > 1) {
       return FailUsage("give only one of --job, --pid and --all");
     }
-    const LiveJobs live = LiveJobs::Find();
-    const Result<std::vector<LiveProcess>> chosen = Choose(live);
+    if (nodes_.has_nodes() && !work_path_.empty()) {
+      return FailUsage(
+          "other nodes write to their own work paths; `fetch -o DIR` brings dumps here");
+    }
+    const Result<FoundProcesses> found = FindProcesses(nodes_, work_path_.empty() ? job_ : "");
+    if (!found) return Fail(found.error());
+    const Result<std::vector<LiveProcess>> chosen = Choose(*found);
+    const std::vector<proto::Report> reports =
+        chosen ? DumpAll(*chosen, found->cluster.get()) : std::vector<proto::Report>();
+    const std::vector<model::Problem> problems = found->Problems();
+    NoteProblems(problems);
     if (!chosen) return Fail(chosen.error());
-    const std::vector<proto::Report> reports = DumpProcesses(
-        *chosen, pid_ != 0, work_path_.empty() ? fs::path() : fs::absolute(work_path_));
-    if (reports.empty() && !chosen->empty()) {
+    if (reports.empty() && !chosen->empty() && problems.empty()) {
       Note("the processes have just ended; `uctrace-ctl list` shows their last dumps");
     }
     const size_t failed = NoteTrouble(reports);
     const std::vector<Written> dumps = InOrder(*chosen, reports);
-    format_ == Format::kJson ? WriteDumps(dumps, out) : PrintDumps(dumps, out);
-    return failed == 0 && (live.complete() || !all_) ? kAnswered : kCouldNot;
+    format_ == Format::kJson ? WriteDumps(dumps, problems, out)
+                             : PrintDumps(dumps, found->Hosts(), out);
+    return failed == 0 && problems.empty() && (found->live.complete() || !all_) ? kAnswered
+                                                                                : kCouldNot;
   }
 
  private:
-  Result<std::vector<LiveProcess>> Choose(const LiveJobs& live) const {
-    std::vector<LiveProcess> chosen = live.processes();
+  std::vector<proto::Report> DumpAll(const std::vector<LiveProcess>& chosen,
+                                     Cluster* cluster) const {
+    std::vector<LiveProcess> here;
+    std::vector<LiveProcess> elsewhere;
+    for (const LiveProcess& process : chosen)
+      (process.node.empty() ? here : elsewhere).push_back(process);
+    std::vector<proto::Report> reports =
+        DumpProcesses(here, pid_ != 0, work_path_.empty() ? fs::path() : fs::absolute(work_path_));
+    if (cluster == nullptr) return reports;
+    std::ranges::move(cluster->Dump(elsewhere, pid_ != 0), std::back_inserter(reports));
+    return reports;
+  }
+
+  Result<std::vector<LiveProcess>> Choose(const FoundProcesses& found) const {
+    std::vector<LiveProcess> chosen = found.live.processes();
     if (pid_ != 0) {
       std::erase_if(chosen,
                     [&](const LiveProcess& process) { return process.report.pid() != pid_; });
@@ -123,16 +162,11 @@ class Dump : public Command {
         return Error{fmt::format("no recorded process of yours has pid {}", pid_)};
       return chosen;
     }
-    if (!job_.empty()) {
-      if (live.catalog().jobs.empty()) return Error{"no job '" + job_ + "' runs on this node"};
-      const Result<const store::JobEntry*> job = store::FindJob(live.catalog(), job_);
-      if (!job) return job.error();
-      return live.ProcessesOf(**job);
-    }
+    if (!job_.empty()) return found.Of(job_);
     if (chosen.empty()) {
-      constexpr char kNothing[] = "nothing to dump: no recorded process of yours is on this node";
-      if (!all_) return Error{kNothing};
-      Note(kNothing);
+      const Error nothing{"nothing to dump: no recorded process of yours is on " + found.Where()};
+      if (!all_) return nothing;
+      Note(nothing.message);
     }
     if (all_) return chosen;
     std::string newest;
@@ -149,6 +183,7 @@ class Dump : public Command {
   int32_t pid_ = 0;
   bool all_ = false;
   std::string work_path_;
+  NodeOptions nodes_;
   Format format_ = Format::kText;
 };
 

@@ -3,7 +3,7 @@
 
 #include "cli/caveat_report.h"
 #include "cli/commands.h"
-#include "cli/live/live_jobs.h"
+#include "cli/remote/process_search.h"
 #include "cli/table.h"
 #include "model/text.h"
 
@@ -28,10 +28,14 @@ std::string UserName(uint32_t uid) {
   return user != nullptr ? user->pw_name : std::to_string(uid);
 }
 
-void PrintProcesses(const std::vector<LiveProcess>& processes, Output& out) {
-  if (processes.empty()) return out.Write("No recorded process is running on this node.\n");
+void PrintProcesses(const std::vector<LiveProcess>& processes, const FoundProcesses& found,
+                    Output& out) {
+  if (processes.empty()) {
+    return out.Print("No recorded process is running on {}.\n", found.Where());
+  }
   Table table({{"JOB"},
                {"RANK", Align::kRight},
+               {"NODE"},
                {"PID", Align::kRight},
                {"USER"},
                {"PROGRAM"},
@@ -50,7 +54,8 @@ void PrintProcesses(const std::vector<LiveProcess>& processes, Output& out) {
     orphans += report.has_death() && !live.watched;
     table.Add(
         {live.job_id, process.has_rank() ? std::to_string(process.rank()) : "",
-         std::to_string(report.pid()), geteuid() == 0 ? UserName(report.uid()) : "",
+         found.cluster ? NodeOf(live) : "", std::to_string(report.pid()),
+         geteuid() == 0 ? UserName(report.uid()) : "",
          std::filesystem::path(process.program()).filename(), std::string(StateOf(live)),
          process.has_call() ? fmt::format("{} {}", NameOf(call.state()), call.name()) : "",
          process.has_call() && !report.has_death() ? model::DurationText(call.age_ns()) : ""});
@@ -61,7 +66,8 @@ void PrintProcesses(const std::vector<LiveProcess>& processes, Output& out) {
             model::CountText(orphans, "process"));
 }
 
-void WriteProcesses(const std::vector<LiveProcess>& processes, Output& out) {
+void WriteProcesses(const std::vector<LiveProcess>& processes,
+                    const std::vector<model::Problem>& problems, Output& out) {
   JsonWriter json(out);
   json.Object([&] {
     json.Key("processes").Objects(processes, [&](const LiveProcess& live) {
@@ -69,13 +75,15 @@ void WriteProcesses(const std::vector<LiveProcess>& processes, Output& out) {
       json.Member("job", live.job_id);
       json.Member("rank", RankOrNull(process.has_rank() ? process.rank() : -1));
       json.Member("world_size", process.world_size());
+      json.Member("node", NodeOf(live));
       json.Member("pid", live.report.pid());
       json.Member("uid", live.report.uid());
       json.Member("program", process.program());
       json.Member("state", StateOf(live));
       json.Member("segment", live.report.segment());
       json.Member("work_path", live.report.work_path());
-      json.Member("daemon", live.watched ? std::optional(live.daemon) : std::nullopt);
+      json.Member("daemon",
+                  live.watched && live.node.empty() ? std::optional(live.daemon) : std::nullopt);
       if (!live.report.error().empty()) json.Member("error", live.report.error());
       if (!process.has_call()) return json.Member("call", nullptr);
       json.Key("call").Object([&] {
@@ -84,6 +92,7 @@ void WriteProcesses(const std::vector<LiveProcess>& processes, Output& out) {
         json.Member("age_ns", process.call().age_ns());
       });
     });
+    WriteProblems(problems, json);
   });
 }
 
@@ -91,29 +100,44 @@ class Ps : public Command {
  public:
   Help Describe() const override {
     return {.name = "ps",
-            .summary = "Show the recorded processes on this node, and the call that each is in",
+            .summary = "Show the recorded processes, and the call that each is in",
             .details =
-                "You see your own processes; root sees all. The states:\n"
+                "It asks this node, unless --nodes or a Slurm job names others. You see your own\n"
+                "processes; root sees all. The states:\n"
                 "  running    a daemon watches it\n"
                 "  stalled    its job's stall was dumped, and it has not moved since\n"
                 "  ending     it has ended, and its last dump is being written\n"
                 "  unwatched  it runs without a daemon; `dump` can still read it\n"
                 "  orphaned   it ended without a dump; `dump` saves its record",
             .examples = {{"ps", "What each rank is doing"},
-                         {"ps --format json", "The same for a script"}}};
+                         {"ps --format json", "The same for a script"},
+                         {"ps --nodes 'gpu[001-128]'", "What runs on these nodes"}}};
   }
 
-  void Declare(Options& options) override { DeclareFormat(options, format_); }
+  void Declare(Options& options) override {
+    options.Value("--job", "ID", IntoNonEmpty(job_), "Only this job's");
+    nodes_.Declare(options);
+    DeclareFormat(options, format_);
+  }
 
   int Run(Output& out) override {
-    const LiveJobs live = LiveJobs::Find();
+    const Result<FoundProcesses> found = FindProcesses(nodes_, job_);
+    if (!found) return Fail(found.error());
+    const std::vector<model::Problem> problems = found->Problems();
+    NoteProblems(problems);
+    const LiveJobs& live = found->live;
     if (live.processes().empty() && !live.complete()) return kCouldNot;
-    format_ == Format::kJson ? WriteProcesses(live.processes(), out)
-                             : PrintProcesses(live.processes(), out);
+    const Result<std::vector<LiveProcess>> shown =
+        job_.empty() ? live.processes() : found->Of(job_);
+    if (!shown) return Fail(shown.error());
+    format_ == Format::kJson ? WriteProcesses(*shown, problems, out)
+                             : PrintProcesses(*shown, *found, out);
     return kAnswered;
   }
 
  private:
+  std::string job_;
+  NodeOptions nodes_;
   Format format_ = Format::kText;
 };
 

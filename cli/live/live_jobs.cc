@@ -108,6 +108,18 @@ LiveJobs LiveJobs::FindAt(const fs::path& work_path) {
   return live;
 }
 
+void LiveJobs::Add(std::vector<LiveProcess> processes) {
+  std::set<std::pair<std::string, model::TimeNs>> known;
+  const auto is_new = [&](const LiveProcess& process) {
+    return known.emplace(process.report.segment(), process.report.process().start_time_ns()).second;
+  };
+  for (const LiveProcess& process : processes_) is_new(process);
+  for (LiveProcess& process : processes) {
+    if (is_new(process)) processes_.push_back(std::move(process));
+  }
+  GroupIntoJobs();
+}
+
 void LiveJobs::KeepOnly(uint32_t uid) {
   std::erase_if(processes_,
                 [&](const LiveProcess& process) { return process.report.uid() != uid; });

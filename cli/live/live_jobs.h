@@ -25,6 +25,7 @@ struct LiveProcess {
   std::string job_id;  // Empty if its segment cannot be read.
   std::string daemon;  // The address of the one to ask about it.
   bool watched = true;
+  std::string node;  // As the user named it, if it was asked over TCP. Then there is no `daemon`.
 };
 
 class LiveJobs {
@@ -35,6 +36,8 @@ class LiveJobs {
   // Only the watched processes whose dumps go to this work path.
   static LiveJobs FindAt(const std::filesystem::path& work_path);
 
+  // Other nodes' processes. One that is known already is passed over.
+  void Add(std::vector<LiveProcess> processes);
   void KeepOnly(uint32_t uid);
 
   bool complete() const { return complete_; }  // Every daemon has answered.

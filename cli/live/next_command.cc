@@ -33,4 +33,10 @@ std::string NextCommand(std::string_view command, const std::filesystem::path& w
                      usual ? "" : " " + ShellWord(work_path.native()), ShellWord(job_id));
 }
 
+std::string NextCommandOn(std::string_view command, std::string_view nodes,
+                          std::string_view job_id) {
+  return fmt::format("{} {} --nodes {} --job {}", ShellWord(program_invocation_name), command,
+                     ShellWord(nodes), ShellWord(job_id));
+}
+
 }  // namespace uctrace::cli

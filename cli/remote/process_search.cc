@@ -1,0 +1,48 @@
+#include "cli/remote/process_search.h"
+
+#include "cli/caveat_report.h"
+
+namespace uctrace::cli {
+
+std::vector<Host> FoundProcesses::Hosts() const {
+  std::vector<Host> hosts;
+  for (size_t i = 0; cluster && i < cluster->size(); ++i) hosts.push_back(cluster->node(i).host());
+  return hosts;
+}
+
+std::vector<model::Problem> FoundProcesses::Problems() const {
+  return cluster ? cluster->Problems() : std::vector<model::Problem>();
+}
+
+Result<std::vector<LiveProcess>> FoundProcesses::Of(const std::string& job) const {
+  if (live.catalog().jobs.empty()) {
+    return Error{"no job '" + job + "' runs on " + Where()};
+  }
+  const Result<const store::JobEntry*> entry = store::FindJob(live.catalog(), job);
+  if (!entry) return entry.error();
+  return live.ProcessesOf(**entry);
+}
+
+std::string NodeOf(const LiveProcess& process) {
+  return process.node.empty() ? process.report.process().host() : process.node;
+}
+
+Result<FoundProcesses> FindProcesses(const NodeOptions& nodes, const std::string& job) {
+  FoundProcesses found;
+  if (!nodes.has_nodes()) found.live = LiveJobs::Find();
+  const Result<std::vector<Host>> hosts = nodes.Hosts(job);
+  if (hosts && hosts->empty()) return found;
+  Result<std::unique_ptr<Cluster>> cluster = hosts ? Cluster::Open(nodes, *hosts) : hosts.error();
+  if (!cluster && nodes.has_nodes()) return cluster.error();
+  if (!cluster) {
+    Note("cannot ask the job's nodes: " + cluster.error().message);
+    return found;
+  }
+  found.cluster = std::move(*cluster);
+  found.live.Add(found.cluster->ListProcesses());
+  if (found.cluster->CountAnswering() > 0 || !found.live.processes().empty()) return found;
+  NoteProblems(found.Problems());
+  return Error{"no node has answered"};
+}
+
+}  // namespace uctrace::cli
