@@ -30,3 +30,5 @@ if(UCTRACE_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(cmake/precompiled.cmake)
