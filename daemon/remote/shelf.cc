@@ -152,7 +152,7 @@ std::optional<fs::path> Shelf::Find(const std::string& id) const {
   for (auto trace = first; trace != last; ++trace) {
     const Result<std::vector<std::string>> names = store::NamesIn(trace->second);
     for (const std::string& name : names ? *names : std::vector<std::string>()) {
-      const fs::path event = trace->second / name;
+      fs::path event = trace->second / name;
       if (store::IsEventDirectoryName(name) && IdOf(event) == id) return event;
     }
   }
