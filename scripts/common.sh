@@ -56,7 +56,24 @@ configure() {
   cmake -S . -B build --log-level=WARNING "$@" >&2
 }
 
-# build TARGET...
-build() {
-  cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "$@" >&2
+# configure_sanitized address|thread: in build/address or build/thread. The first has libFuzzer's
+# coverage too, so that scripts/sanitize and scripts/fuzz compile the libraries once between them.
+configure_sanitized() {
+  local flags=-fsanitize=thread fuzz=OFF
+  if [[ $1 == address ]]; then
+    flags="-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
+    fuzz=ON
+  fi
+  install_packages build test sanitize
+  cmake -S . -B "build/$1" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=None \
+    -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
+    -DCMAKE_CXX_FLAGS="-O1 -g1 -w $flags" -DUCTRACE_FUZZ="$fuzz" >&2
 }
+
+# build_in FOLDER TARGET...
+build_in() {
+  cmake --build "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:2}" >&2
+}
+
+# build TARGET...
+build() { build_in build "$@"; }

@@ -7,9 +7,12 @@ add_library(uctrace_daemon_fixture STATIC fixture.cc)
 target_compile_options(uctrace_daemon_fixture PRIVATE -O0)
 target_link_libraries(uctrace_daemon_fixture PUBLIC uctrace_os uctrace_store uctrace_test_support)
 
+uctrace_test(daemon_rules_test SOURCES admission_test.cc rules_test.cc
+             LIBRARIES uctrace_daemon_rules uctrace_test_support)
+
 uctrace_test(daemon_test
-  SOURCES admission_test.cc daemon_test.cc dump_test.cc hardship_test.cc rules_test.cc
-          run_test.cc service_test.cc stall_test.cc unharmed_test.cc
+  SOURCES daemon_test.cc dump_test.cc hardship_test.cc run_test.cc service_test.cc stall_test.cc
+          unharmed_test.cc
   LIBRARIES uctrace_daemon_fixture uctrace_daemon_rules)
 add_dependencies(daemon_test puppet sanitized_puppet signal_counter sleepers uctrace-ctl)
 

@@ -1,8 +1,8 @@
-# victim(BUILD FLAGS...): victim.cc as the program victim_BUILD.
+# victim(BUILD FLAGS...): victim.cc as the program victim_BUILD. Its crashes are on purpose.
 function(victim build)
   add_executable(victim_${build} victim.cc)
-  target_compile_options(victim_${build} PRIVATE -g2 ${ARGN})
-  target_link_options(victim_${build} PRIVATE -Wl,--build-id ${ARGN})
+  target_compile_options(victim_${build} PRIVATE -g2 -fno-sanitize=all ${ARGN})
+  target_link_options(victim_${build} PRIVATE -Wl,--build-id -fno-sanitize=all ${ARGN})
   add_dependencies(symbols_test victim_${build})
 endfunction()
 
