@@ -1,0 +1,120 @@
+// The input is an event directory, which is loaded and analysed beside a real job's rank 0.
+//
+// Random changes would never pass zstd's checksum and the header's digest. So the input holds the
+// sections unpacked, between separators, and they are packed here:
+//   manifest | annotations | tables | MPI records | UCP records | UCT records
+// With fewer parts, the second is the MPI layer's file as it lies on disk.
+#include <stdexcept>
+
+#include "analysis/caveats.h"
+#include "analysis/diagnosis.h"
+#include "analysis/stack_groups.h"
+#include "analysis/statistics.h"
+#include "analysis/timeline.h"
+#include "store/layout.h"
+#include "store/section_file.h"
+#include "store/store.h"
+#include "tests/fuzz/targets.h"
+#include "tests/support/files.h"
+#include "tests/support/sample_rank.h"
+
+namespace uctrace::fuzz {
+namespace {
+
+namespace fs = std::filesystem;
+using store::SectionKind;
+
+constexpr std::string_view kSeparator = "\n<part>\n";
+enum Part : uint8_t { kManifest, kAnnotations, kTables, kFirstRecords };
+constexpr size_t kParts = kFirstRecords + store::kStoredLayers.size();
+
+std::vector<std::string> Split(std::string_view input) {
+  std::vector<std::string> parts;
+  for (size_t end = 0; (end = input.find(kSeparator)) != std::string_view::npos;) {
+    parts.emplace_back(input.substr(0, end));
+    input.remove_prefix(end + kSeparator.size());
+  }
+  parts.emplace_back(input);
+  return parts;
+}
+
+// The content of a layer's file.
+std::string Pack(const std::vector<std::string>& parts, size_t layer) {
+  if (parts.size() < kParts) return layer == 0 && parts.size() > 1 ? parts[1] : "";
+  std::vector<store::Section> sections;
+  if (layer == 0) {
+    sections = {{SectionKind::kAnnotations, parts[kAnnotations]},
+                {SectionKind::kTables, parts[kTables]}};
+  }
+  sections.push_back({SectionKind::kRecords, parts[kFirstRecords + layer]});
+  return *store::EncodeSectionFile(/*dump_id=*/1, sections);
+}
+
+void Analyse(const model::Job& job) {
+  if (analysis::Diagnose(job).verdict.summary.empty()) throw std::logic_error("no verdict");
+  analysis::MissingRanks(job);
+  analysis::FindCaveats(job);
+  const std::vector<analysis::ProcessIndex> both = {0, 1};
+  analysis::GroupByStack(job, both);
+  const analysis::Links links(job);
+  analysis::CountTotals(job, links, both);
+  analysis::Timeline timeline(job);
+  while (const auto entry = timeline.Next()) links.Link(entry->process, *entry->event);
+}
+
+bool Run(std::string_view input) {
+  static const test::ScratchDirectory scratch;
+  static const model::Process first_rank =
+      *store::LoadProcess(FixtureDumps().front(), recorder::Parts::kTables);
+  const std::vector<std::string> parts = Split(input);
+  // Made anew, because a file system may sync a file that is overwritten.
+  const fs::path dump = scratch / "dump";
+  fs::remove_all(dump);
+  test::WriteFile(dump / store::kManifestFile, parts[kManifest]);
+  for (size_t layer = 0; layer < store::kStoredLayers.size(); ++layer) {
+    test::WriteFile(dump / store::BinaryFileName(store::kStoredLayers[layer]), Pack(parts, layer));
+  }
+
+  const Result<store::Catalog> catalog = store::Scan({dump});
+  if (!catalog || catalog->jobs.empty()) return false;
+  Result<model::Job> job = store::LoadJob(
+      catalog->jobs[0], {.parts = recorder::Parts::kTablesAndRings, .earlier = true});
+  if (!job) return false;
+  test::Inspect(job->processes.at(0));
+  job->processes.insert(job->processes.begin(), first_rank);
+  job->earlier.emplace(job->earlier.begin());
+  Analyse(*job);
+  return catalog->problems.empty();
+}
+
+std::string Unpacked(const fs::path& dump) {
+  std::string input = test::ReadFile(dump / store::kManifestFile);
+  const auto append = [&](Layer layer, SectionKind kind) {
+    input += kSeparator;
+    input += *store::SectionFile::Open(dump / store::BinaryFileName(layer))->Read(kind);
+  };
+  append(Layer::kMpi, SectionKind::kAnnotations);
+  append(Layer::kMpi, SectionKind::kTables);
+  for (const Layer layer : store::kStoredLayers) append(layer, SectionKind::kRecords);
+  return input;
+}
+
+std::vector<std::string> Seeds() {
+  const fs::path real = FixtureDumps().back();
+  std::vector<std::string> seeds = {
+      Unpacked(real), test::ReadFile(real / store::kManifestFile) + std::string(kSeparator) +
+                          test::ReadFile(real / store::BinaryFileName(Layer::kMpi))};
+  const test::ScratchDirectory work;
+  for (const model::Dump& dump :
+       {model::Dump{.reason = model::DumpReason::kStall, .stall_timeout = 1'000'000'000},
+        model::Dump{.kind = model::DumpKind::kExit, .death = model::Death{.exit_code = 3}}}) {
+    seeds.push_back(Unpacked(test::SampleRank(1).Publish(work.path(), dump)));
+  }
+  return seeds;
+}
+
+}  // namespace
+
+const Target kDump = {Run, Seeds};
+
+}  // namespace uctrace::fuzz

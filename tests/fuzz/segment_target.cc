@@ -1,0 +1,96 @@
+// The input is a segment, which goes the way that a daemon and its worker take with one.
+#include <sys/mman.h>
+
+#include <stdexcept>
+
+#include "os/fd.h"
+#include "recorder/reader.h"
+#include "recorder/reader/outline.h"
+#include "store/annotations.h"
+#include "store/layout.h"
+#include "store/manifest.h"
+#include "store/section_file.h"
+#include "store/snapshot_sections.h"
+#include "store/texts.h"
+#include "tests/fuzz/targets.h"
+#include "tests/support/check.h"
+#include "tests/support/sample_rank.h"
+
+namespace uctrace::fuzz {
+namespace {
+
+// All of publishing but the files.
+void Encode(const recorder::Snapshot& snapshot, const model::Process& process) {
+  const auto fault = recorder::DecodeFaultContext(snapshot);
+  store::StackcoreText(process, fault ? fault->maps : "");
+  store::ManifestText(process);
+  store::EncodeAnnotations(process);
+  const std::string names = store::TraceDirectoryName(process) + store::StackcoreFileName(process);
+  if (names.find('/') != std::string::npos) throw std::logic_error("a name leaves its directory");
+
+  const Result<recorder::Snapshot> stored = store::DecodeTables(store::EncodeTables(snapshot));
+  if (!stored) throw std::logic_error("its tables would not load: " + stored.error().message);
+  for (const Layer layer : store::kStoredLayers) {
+    store::RecordText(process, layer);
+    const std::string records = store::EncodeRecords(snapshot, *process.ops, layer);
+    if (const auto runs = store::DecodeRecords(records, *stored); !runs) {
+      throw std::logic_error("its records would not load: " + runs.error().message);
+    }
+  }
+}
+
+bool Run(std::string_view input) {
+  const os::ScopedFd fd(test::Check(memfd_create("segment", MFD_CLOEXEC), "memfd_create"));
+  test::Check(write(fd.get(), input.data(), input.size()), "write");
+  if (const auto outline = recorder::ReadOutline(fd.get())) test::Inspect(*outline);
+  auto snapshot = recorder::TakeSnapshot(fd.get(), recorder::Parts::kTablesAndRings);
+  if (!snapshot) return false;
+  // Not the real time, or a finding could not be repeated.
+  constexpr uint64_t kAge = test::SegmentBuilder::kSnapshotTicks;
+  snapshot->taken = {kAge, kAge, test::SegmentBuilder::kStartTime + kAge};
+  Result<model::Process> process = recorder::Decode(*snapshot);
+  if (!process) return false;
+  process->dump = {.kind = model::DumpKind::kStackcore,
+                   .time = static_cast<model::TimeNs>(snapshot->taken.realtime_ns),
+                   .death = model::Death{.signal = process->fault.value_or(model::Fault{}).signal}};
+  test::Inspect(*process);
+  Encode(*snapshot, *process);
+  return true;
+}
+
+// Without the unused room of its chunks, where a mutation would change nothing.
+std::string SmallImage(recorder::Snapshot snapshot) {
+  constexpr uint32_t kRingCapacity = 64;
+  for (recorder::Chunk& chunk : snapshot.chunks) {
+    const bool is_ring = chunk.header.table == abi::Table::kRing;
+    chunk.header.capacity = is_ring ? kRingCapacity : static_cast<uint32_t>(chunk.size());
+  }
+  test::SegmentBuilder builder;
+  builder.snapshot() = std::move(snapshot);
+  return builder.Image();
+}
+
+recorder::Snapshot SnapshotIn(const std::filesystem::path& dump) {
+  const auto read = [&](Layer layer, store::SectionKind kind) {
+    return *store::SectionFile::Open(dump / store::BinaryFileName(layer))->Read(kind);
+  };
+  recorder::Snapshot snapshot =
+      *store::DecodeTables(read(Layer::kMpi, store::SectionKind::kTables));
+  const std::string records = read(Layer::kUcp, store::SectionKind::kRecords);
+  store::MergeRecords(*store::DecodeRecords(records, snapshot), snapshot);
+  return snapshot;
+}
+
+std::vector<std::string> Seeds() {
+  std::vector<std::string> seeds = {SmallImage(test::SampleRank().snapshot())};
+  for (const std::filesystem::path& dump : FixtureDumps()) {
+    seeds.push_back(SmallImage(SnapshotIn(dump)));
+  }
+  return seeds;
+}
+
+}  // namespace
+
+const Target kSegment = {Run, Seeds};
+
+}  // namespace uctrace::fuzz
