@@ -11,6 +11,7 @@
 #include "cli/commands.h"
 #include "cli/doctor/sample_rank.h"
 #include "cli/manual/manual.h"
+#include "cli/slurm/task_epilog.h"
 
 namespace uctrace::cli {
 namespace {
@@ -161,6 +162,7 @@ int Main(Words words) {
     return written ? kAnswered : Fail(written.error());
   }
   if (!words.empty() && words[0] == doctor::kSampleRankFlag) return doctor::RunSampleRank(words);
+  if (words.empty() && IsTaskEpilog()) words = {"slurm-epilog"};
   Output out(STDOUT_FILENO);
   const int status = ParseAndRun(std::move(words), out);
   out.Flush();

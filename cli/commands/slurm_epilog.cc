@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/live/live_jobs.h"
 #include "cli/slurm/job_nodes.h"
+#include "cli/slurm/task_epilog.h"
 #include "cli/slurm/verdict.h"
 #include "os/credentials.h"
 #include "recorder/settings.h"
@@ -53,15 +54,17 @@ std::string FirstHostOf(std::string_view list) {
 }
 
 // Last dumps that are still being written, and records that no daemon has saved.
-bool DumpWhatIsLeft(const std::string& number) {
+bool DumpWhatIsLeft(const std::string& number, bool only_ended = false) {
   const LiveJobs live = LiveJobs::Find();
   std::vector<LiveProcess> left;
   for (const store::JobEntry& job : live.catalog().jobs) {
     if (store::SlurmNumberOf(job) != number) continue;
     std::ranges::move(live.ProcessesOf(job), std::back_inserter(left));
   }
-  std::erase_if(left, [](const LiveProcess& process) { return process.report.uid() != geteuid(); });
-  return NoteTrouble(DumpProcesses(left, /*singly=*/false, {})) == 0;
+  std::erase_if(left, [&](const LiveProcess& process) {
+    return process.report.uid() != geteuid() || (only_ended && !process.report.has_death());
+  });
+  return NoteTrouble(DumpProcesses(left, /*singly=*/only_ended, {})) == 0;
 }
 
 class SlurmEpilog : public Command {
@@ -82,6 +85,9 @@ class SlurmEpilog : public Command {
 
   int Run(Output& /*out*/) override {
     if (const Result<uint32_t> id = Number("SLURM_JOB_ID"); !id) return Fail(id.error());
+    if (IsTaskEpilog()) {
+      return DumpWhatIsLeft(Variable("SLURM_JOB_ID"), /*only_ended=*/true) ? kAnswered : kCouldNot;
+    }
     if (const Status changed = BecomeOwner(); !changed) return Fail(changed.error());
     EndedJob job{Variable("SLURM_JOB_ID"), Variable("SLURM_NODELIST"), Variable("SLURMD_NODENAME")};
     // Each component of a heterogeneous job has an epilog, but its steps carry the first's number.
