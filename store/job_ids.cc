@@ -50,10 +50,7 @@ Jobs NewestFirst(const Catalog& catalog) {
 
 Jobs PartsOf(const Catalog& catalog, std::string_view id) {
   Jobs jobs = NewestFirst(catalog);
-  const auto fits = [&](const std::string& one) { return IsPartOf(one, id); };
-  std::erase_if(jobs, [&](const JobEntry* job) {
-    return !fits(job->id) && std::ranges::none_of(NameOf(*job).ids, fits);
-  });
+  std::erase_if(jobs, [&](const JobEntry* job) { return !AnswersTo(*job, id); });
   return jobs;
 }
 
@@ -79,20 +76,7 @@ bool HasEndedWell(const JobEntry* job) {
   return !HasFailed(*job);
 }
 
-}  // namespace
-
-bool IsPartOf(std::string_view part, std::string_view whole) {
-  return part.starts_with(whole) &&
-         (part == whole || std::string_view("._-").find(part[whole.size()]) != std::string::npos);
-}
-
-std::string SlurmNumberOf(const JobEntry& job) {
-  const std::vector<std::string> ids = NameOf(job).ids;
-  return ids.empty() ? "" : ids.back().substr(0, ids.back().find('.'));
-}
-
-Jobs JobsMeantBy(const Catalog& catalog, std::string_view id) {
-  if (Jobs parts = PartsOf(catalog, id); !parts.empty()) return parts;
+Jobs AbbreviatedBy(const Catalog& catalog, std::string_view id) {
   Jobs jobs = NewestFirst(catalog);
   // A scheduler's numbers are never abbreviated: 471 is another job than 4711.
   std::erase_if(jobs, [&](const JobEntry* job) {
@@ -109,6 +93,23 @@ std::string IdsText(const Jobs& jobs) {
   return jobs.size() > kMostIdsShown ? text + ", ..." : text;
 }
 
+}  // namespace
+
+bool IsPartOf(std::string_view part, std::string_view whole) {
+  return part.starts_with(whole) &&
+         (part == whole || std::string_view("._-").find(part[whole.size()]) != std::string::npos);
+}
+
+bool AnswersTo(const JobEntry& job, std::string_view id) {
+  const auto fits = [&](const std::string& one) { return IsPartOf(one, id); };
+  return fits(job.id) || std::ranges::any_of(NameOf(job).ids, fits);
+}
+
+std::string SlurmNumberOf(const JobEntry& job) {
+  const std::vector<std::string> ids = NameOf(job).ids;
+  return ids.empty() ? "" : ids.back().substr(0, ids.back().find('.'));
+}
+
 Result<const JobEntry*> FindJob(const Catalog& catalog, std::string_view id) {
   if (catalog.jobs.empty()) return Error{"no recorded job was found"};
   if (id.empty()) return &catalog.jobs.back();
@@ -122,7 +123,7 @@ Result<const JobEntry*> FindJob(const Catalog& catalog, std::string_view id) {
     return *notable;
   }
   if (!parts.empty()) return parts.front();
-  const Jobs abbreviated = JobsMeantBy(catalog, id);
+  const Jobs abbreviated = AbbreviatedBy(catalog, id);
   if (abbreviated.size() == 1) return abbreviated.front();
   const std::string wanted = model::Printable(id);
   if (abbreviated.empty()) {

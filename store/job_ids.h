@@ -3,7 +3,6 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "store/store.h"
 
@@ -16,10 +15,7 @@ bool IsPartOf(std::string_view part, std::string_view whole);
 // Slurm's own number for the job, as in SLURM_JOB_ID: "4714" for "4711_3.0". Empty if it has none.
 std::string SlurmNumberOf(const JobEntry& job);
 
-// Its parts, under any of their ids; else the jobs whose digests begin with it. Newest first.
-std::vector<const JobEntry*> JobsMeantBy(const Catalog& catalog, std::string_view id);
-
-// The first few ids, with commas.
-std::string IdsText(const std::vector<const JobEntry*>& jobs);
+// Whether the launch is a part of `id`, under any of its own ids.
+bool AnswersTo(const JobEntry& job, std::string_view id);
 
 }  // namespace uctrace::store

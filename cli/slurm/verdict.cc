@@ -83,6 +83,10 @@ class Examination {
     Status noted = recorded_here_ ? NoteNodes() : Ok{};
     if (!remote_ && !failed_here_) return noted;
     Result<Answer> answer = Ask();
+    if (!answer && remote_ && failed_here_) {
+      remote_ = false;  // No node answers, but what lies here may tell enough.
+      answer = Ask();
+    }
     if (!recorded_here_) {
       if (!answer) return Ok{};  // Most likely the job ran no MPI.
       if (answer->id.starts_with(job_.number + "_")) {
@@ -150,7 +154,7 @@ class Examination {
   }
 
   const EndedJob& job_;
-  const bool remote_ = !NodeSettings().remote.tls_ca.empty();
+  bool remote_ = !NodeSettings().remote.tls_ca.empty();
   std::string id_;  // As users know it: "4711_3".
   bool recorded_here_ = false;
   bool failed_here_ = false;

@@ -11,6 +11,7 @@
 #include "proto/stored_dump.h"
 #include "recorder/digest.h"
 #include "store/host_notes.h"
+#include "store/job_ids.h"
 #include "store/layout.h"
 #include "store/listing.h"
 
@@ -79,7 +80,8 @@ store::Catalog Scan(const std::multimap<std::string, fs::path>& traces,
 
 // The caller narrows it down: the suffix that tells jobs of one name apart depends on all nodes.
 bool MayMean(const std::string& selection, const store::JobEntry& job) {
-  return job.id.starts_with(selection) || selection.starts_with(job.id + "-");
+  return job.id.starts_with(selection) || selection.starts_with(job.id + "-") ||
+         store::AnswersTo(job, selection);
 }
 
 }  // namespace
