@@ -53,4 +53,11 @@ target_sources(uctrace_analysis PRIVATE
   state/wait_graph.cc
   state/waits.cc
 )
+target_sources(uctrace_analysis PRIVATE
+  clocks/fit.cc
+  clocks/host_clock.cc
+  clocks/meetings.cc
+  clocks/order_graph.cc
+  clocks/transits.cc
+)
 target_link_libraries(uctrace_analysis PUBLIC uctrace_model fmt::fmt)

@@ -42,6 +42,10 @@ Diagnosis Diagnose(const model::Job& job) {
   std::ranges::move(Apply(kObservations, situation), std::back_inserter(findings));
   Diagnosis diagnosis{std::move(findings.front())};
   std::move(findings.begin() + 1, findings.end(), std::back_inserter(diagnosis.others));
+  model::TimeNs newest = 0;
+  for (const Activity& activity : situation.activities) newest = std::max(newest, activity.until);
+  const model::TimeNs judged = situation.ends.moment != 0 ? situation.ends.moment : newest;
+  diagnosis.clocks = situation.clocks.Report(judged, judged);
   return diagnosis;
 }
 

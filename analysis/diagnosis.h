@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "analysis/finding.h"
+#include "analysis/state/clocks.h"
 #include "model/job.h"
 
 namespace uctrace::analysis {
@@ -11,6 +12,7 @@ namespace uctrace::analysis {
 struct Diagnosis {
   Finding verdict;              // The root cause, or one of kind kHealthy or kInconclusive.
   std::vector<Finding> others;  // Further failures first.
+  ClockReport clocks;           // At the instant at which the job is judged.
 };
 
 // Needs no rings. With Job::earlier it can also say where a killed rank was outside MPI.

@@ -22,7 +22,7 @@ struct Situation {
         comms(job, roster),
         mail(job, roster, comms),
         waits(FindWaits(job, roster, comms, mail, activities)),
-        disagreements(FindDisagreements(job, comms)) {}
+        disagreements(FindDisagreements(job, roster, comms)) {}
   Situation(const Situation&) = delete;
   Situation& operator=(const Situation&) = delete;
 

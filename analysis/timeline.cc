@@ -26,13 +26,27 @@ std::optional<TimelineEntry> Timeline::Next() {
   return TimelineEntry{cursor.process, &job_.processes[cursor.process].events[cursor.event]};
 }
 
+std::optional<TimeSpan> Timeline::Span() const {
+  if (cursors_.empty()) return std::nullopt;
+  TimeSpan span{cursors_.top().time, cursors_.top().time};
+  for (const model::Process& process : job_.processes) {
+    if (!process.events.empty()) span.end = std::max(span.end, process.events.back().time);
+  }
+  return span;
+}
+
 Coverage CoverageOf(const model::Job& job, ProcessIndex index) {
   const model::Process& process = job.processes[index];
   Coverage coverage = {.process = index, .overwritten = process.losses.overwritten};
   if (process.events.empty()) return coverage;
   coverage.first = process.events.front().time;
   coverage.last = process.events.back().time;
-  if (coverage.overwritten == 0) return coverage;
+  coverage.complete_since = WholeSince(process);
+  return coverage;
+}
+
+std::optional<model::TimeNs> WholeSince(const model::Process& process) {
+  if (process.events.empty() || process.losses.overwritten == 0) return std::nullopt;
 
   // A long call is written when it returns, so the oldest time in a ring says little. Its oldest
   // record does: all that happened after that one was written is there.
@@ -41,14 +55,14 @@ Coverage CoverageOf(const model::Job& job, ProcessIndex index) {
     const model::Event*& held = oldest[event.thread];
     if (held == nullptr || event.position < held->position) held = &event;
   }
-  coverage.complete_since = coverage.first;
+  model::TimeNs since = process.events.front().time;
   for (const auto& [thread, event] : oldest) {
     if (event->position == 0) continue;
     model::TimeNs written = event->time;
     if (__builtin_add_overflow(written, event->duration, &written)) continue;
-    coverage.complete_since = std::max(*coverage.complete_since, written);
+    since = std::max(since, written);
   }
-  return coverage;
+  return since;
 }
 
 TimeSpan SpanOf(const model::Job& job) {

@@ -12,6 +12,11 @@
 
 namespace uctrace::analysis {
 
+struct TimeSpan {
+  model::TimeNs start = 0;
+  model::TimeNs end = 0;
+};
+
 struct TimelineEntry {
   ProcessIndex process = 0;
   const model::Event* event = nullptr;
@@ -24,6 +29,9 @@ class Timeline {
 
   std::optional<TimelineEntry> Next();
   size_t remaining() const { return remaining_; }
+
+  // From the next event to the last. Empty if none remains.
+  std::optional<TimeSpan> Span() const;
 
  private:
   struct Cursor {
@@ -53,12 +61,9 @@ struct Coverage {
 
 Coverage CoverageOf(const model::Job& job, ProcessIndex index);
 
-// From the first process's start to the last one's death, or to its dump if it lived.
-struct TimeSpan {
-  model::TimeNs start = 0;
-  model::TimeNs end = 0;
-};
+std::optional<model::TimeNs> WholeSince(const model::Process& process);  // As complete_since.
 
+// From the first process's start to the last one's death, or to its dump if it lived.
 TimeSpan SpanOf(const model::Job& job);
 
 }  // namespace uctrace::analysis

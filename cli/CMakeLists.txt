@@ -75,6 +75,7 @@ add_executable(uctrace-ctl
   run/summary.cc
   run/work_path_check.cc
   stack_symbols.cc
+  views/clocks.cc
   views/diagnosis_json.cc
   views/diagnosis_text.cc
   views/events_json.cc

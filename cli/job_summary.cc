@@ -101,7 +101,7 @@ JobSummary Summarize(const store::JobEntry& job) {
   return {ProgramNames(dumps), dumps.size(), ranks.size(), hosts.size(), size, Ending(dumps)};
 }
 
-void PrintHeading(const SelectedJob& selected, Output& out) {
+void PrintHeading(const SelectedJob& selected, Output& out, model::TimeNs start) {
   const JobSummary summary = Summarize(selected.entry);
   const std::string choice =
       selected.jobs_passed_over == 0
@@ -110,7 +110,7 @@ void PrintHeading(const SelectedJob& selected, Output& out) {
   const std::string hosts = summary.hosts > 1 ? fmt::format(" on {} hosts", summary.hosts) : "";
   out.Print("Job {}{}: {}, {}{}, started {}, {}\n", model::Printable(selected.entry.id), choice,
             model::Printable(summary.program), summary.size, hosts,
-            model::TimeText(selected.entry.start_time), summary.ending);
+            model::TimeText(start != 0 ? start : selected.entry.start_time), summary.ending);
 }
 
 }  // namespace uctrace::cli

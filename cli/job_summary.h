@@ -22,7 +22,8 @@ struct JobSummary {
 
 JobSummary Summarize(const store::JobEntry& job);
 
-// The line that names the job above a command's tables.
-void PrintHeading(const SelectedJob& selected, Output& out);
+// The line that names the job above a command's tables. A `start` of 0 stands for the earliest
+// time that any host gives.
+void PrintHeading(const SelectedJob& selected, Output& out, model::TimeNs start = 0);
 
 }  // namespace uctrace::cli

@@ -19,7 +19,6 @@ constexpr uint64_t kLeastMessages = 100;  // From one sender to one receiver.
 // A window of messages in flight is a vanishing part of all that were sent. A backlog that grows
 // with the traffic is not.
 constexpr double kLeastShare = 0.05;
-constexpr double kClockErrorNs = 50e6;  // Between hosts.
 constexpr double kFastestSendNs = 10;
 
 struct Pace {
@@ -49,7 +48,8 @@ Pace PaceOf(const Process& sender) {
 
 // The sender's totals may be newer than the receiver's. What it can have sent in between, sending
 // without a pause, is no backlog.
-double SentMeanwhile(const Process& sender, const Pace& pace, const Process& receiver) {
+double SentMeanwhile(const Situation& situation, const Unreceived& pile, const Pace& pace) {
+  const Process& receiver = situation.job.processes[pile.receiver];
   if (receiver.mpi_phase >= MpiPhase::kFinalizing) return 0;
   const model::Dump& dump = receiver.dump;
   model::TimeNs seen = dump.time;
@@ -59,8 +59,11 @@ double SentMeanwhile(const Process& sender, const Pace& pace, const Process& rec
   }
   // Unless its death was timed, only its last call is known to have come before it.
   for (const model::Thread& thread : receiver.threads) seen = std::max(seen, LastCallTime(thread));
-  const double error = MachineOf(sender) == MachineOf(receiver) ? 0 : kClockErrorNs;
-  return std::max(0.0, static_cast<double>(pace.last_send - seen) + error) / pace.ns_per_send;
+  const Clocks& clocks = situation.clocks;
+  seen = clocks.JobTime(pile.receiver, seen);
+  const model::DurationNs lead = clocks.JobTime(pile.sender, pace.last_send) - seen +
+                                 clocks.ErrorBetween(pile.sender, pile.receiver, seen);
+  return std::max(0.0, static_cast<double>(lead)) / pace.ns_per_send;
 }
 
 std::vector<Unreceived> FindPiles(const Situation& situation) {
@@ -72,7 +75,7 @@ std::vector<Unreceived> FindPiles(const Situation& situation) {
     const Process& sender = processes[pile.sender];
     const auto [pace, fresh] = paces.try_emplace(pile.sender);
     if (fresh) pace->second = PaceOf(sender);
-    const double meanwhile = SentMeanwhile(sender, pace->second, processes[pile.receiver]);
+    const double meanwhile = SentMeanwhile(situation, pile, pace->second);
     const double rest = static_cast<double>(pile.count) - meanwhile;
     if (rest < std::max(1.0, kLeastShare * static_cast<double>(pile.sent))) continue;
     pile.count -= static_cast<uint64_t>(meanwhile);

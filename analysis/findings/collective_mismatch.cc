@@ -40,6 +40,9 @@ Finding Describe(const Situation& situation, const Disagreement& disagreement, F
   Finding finding{kind, disagreement.culprits,
                   "the ranks disagree on " + DisagreementText(situation, disagreement) + "."};
   AddSides(situation, disagreement, finding);
+  if (disagreement.undecided) {
+    finding.notes.emplace_back("Members without a record could make any side the majority.");
+  }
   const Position& sample = disagreement.sides.front().front();
   NoteWhereItWasMade(situation.job.processes[sample.process], sample.row->comm, finding);
   return finding;

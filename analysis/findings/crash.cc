@@ -73,9 +73,12 @@ std::vector<Finding> FindCrash(const Situation& situation) {
   AddStatesOfTheRest(situation, finding);
   if (!place) finding.notes.emplace_back("Its stack is not on record, so the line is unknown.");
   if (!later.empty()) {
-    finding.notes.push_back("Later crashes: " + GroupPhrase(situation.job, later) + ".");
+    finding.notes.push_back(fmt::format("{} crashes: {}.",
+                                        situation.ends.rivals.empty() ? "Later" : "Other",
+                                        GroupPhrase(situation.job, later)));
   }
-  NoteUcxText(process, finding);
+  AddRivals(situation, finding);
+  NoteUcxText(situation, *first, finding);
   NoteMissingRanks(situation, finding);
   if (in_mpi) {
     finding.advice = "A crash inside MPI most often comes from a bad buffer, count or handle. ";

@@ -58,10 +58,11 @@ std::vector<Finding> FindEarlyExit(const Situation& situation) {
     }
   }
   if (!later.empty()) {
-    finding.notes.push_back("Later, " + GroupPhrase(situation.job, later) +
-                            " left in the same way.");
+    finding.notes.push_back((situation.ends.rivals.empty() ? "Later, " : "Also ") +
+                            GroupPhrase(situation.job, later) + " left in the same way.");
   }
-  NoteUcxText(situation.job.processes[*first], finding);
+  AddRivals(situation, finding);
+  NoteUcxText(situation, *first, finding);
   NoteMissingRanks(situation, finding);
   return {finding};
 }

@@ -10,6 +10,7 @@
 
 #include "analysis/names.h"
 #include "analysis/state/frames.h"
+#include "analysis/state/stall.h"
 #include "model/text.h"
 
 namespace uctrace::analysis {
@@ -289,10 +290,36 @@ void NoteFate(const Situation& situation, Finding& finding) {
 }
 
 void NoteMissingRanks(const Situation& situation, Finding& finding) {
+  if (const std::vector<ProcessIndex> stale = OutOfDate(situation); !stale.empty()) {
+    finding.notes.push_back(
+        fmt::format("The record of {} stops earlier, and the trouble may have begun there.",
+                    GroupPhrase(situation.job, stale)));
+  }
   if (situation.roster.missing() == 0) return;
   finding.notes.push_back(
       fmt::format("There is no record of {} of the {} ranks, where the trouble may have begun.",
                   situation.roster.missing(), situation.job.world_size));
+}
+
+void AddRivals(const Situation& situation, Finding& finding) {
+  const Ends& ends = situation.ends;
+  if (ends.rivals.empty()) return;
+  const EndKind kind = ends.of[*ends.first].kind;
+  model::DurationNs error = 0;
+  bool all_killed = kind != EndKind::kKilled;
+  for (const ProcessIndex rival : ends.rivals) {
+    error = std::max(error, situation.clocks.ErrorBetween(rival, *ends.first, ends.moment));
+    all_killed = all_killed && ends.of[rival].kind == EndKind::kKilled;
+    if (ends.of[rival].kind == kind && !finding.culprits.empty()) finding.culprits.push_back(rival);
+  }
+  std::ranges::sort(finding.culprits);
+  finding.notes.push_back(fmt::format(
+      "Which rank ended first is not certain: {} ended on {} at nearly the same time as {}, too "
+      "close to order; the clocks agree to within {}.{}",
+      GroupPhrase(situation.job, ends.rivals),
+      ends.rivals.size() == 1 ? "another host" : "other hosts",
+      GroupName(situation.job, {*ends.first}), model::DurationText(error),
+      all_killed ? " A kill is taken to be the launcher's clean-up." : ""));
 }
 
 model::DurationNs CommonDuration(const Situation& situation,

@@ -46,6 +46,10 @@ void NoteFate(const Situation& situation, Finding& finding);
 // Of a job that one rank ended: that the first to end may be among those without a record.
 void NoteMissingRanks(const Situation& situation, Finding& finding);
 
+// Of a job that one rank ended: that an end on another host may have come first, for all that the
+// clocks show. Those of the same kind become culprits too.
+void AddRivals(const Situation& situation, Finding& finding);
+
 // Whether no process had ended abnormally, and some still lived, when the job was last dumped.
 bool IsLive(const Situation& situation);
 

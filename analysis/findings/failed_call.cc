@@ -133,11 +133,11 @@ void NoteMpiText(const Failure& failure, Finding& finding) {
   finding.notes.push_back("MPI said: " + OneLine(failure.text));
 }
 
-void NoteUcxText(const Process& process, Finding& finding) {
-  for (const Failure& failure : process.failures | std::views::reverse) {
+void NoteUcxText(const Situation& situation, ProcessIndex process, Finding& finding) {
+  for (const Failure& failure : situation.job.processes[process].failures | std::views::reverse) {
     if (failure.layer == Layer::kMpi) continue;
-    return finding.notes.push_back(fmt::format("UCX's last error, at {}: {}",
-                                               model::TimeText(failure.time),
+    const model::TimeNs time = situation.clocks.JobTime(process, failure.time);
+    return finding.notes.push_back(fmt::format("UCX's last error, at {}: {}", model::TimeText(time),
                                                OneLine(failure.name + " " + failure.text)));
   }
 }

@@ -22,6 +22,6 @@ void AddFailedCall(const Situation& situation, ProcessIndex process, const model
 void NoteMpiText(const model::Failure& failure, Finding& finding);
 
 // The last error that UCX reported in the process, if any.
-void NoteUcxText(const model::Process& process, Finding& finding);
+void NoteUcxText(const Situation& situation, ProcessIndex process, Finding& finding);
 
 }  // namespace uctrace::analysis

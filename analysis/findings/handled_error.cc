@@ -15,8 +15,11 @@ namespace {
 bool WasSurvived(const Situation& situation, ProcessIndex index, const model::Failure& failure) {
   const model::TimeNs moment = situation.ends.moment;
   const End& end = situation.ends.of[index];
+  const model::DurationNs error =
+      situation.ends.first ? situation.clocks.ErrorBetween(index, *situation.ends.first, moment)
+                           : 0;
   return failure.layer == Layer::kMpi && &failure != end.failure &&
-         (moment == 0 || situation.clocks.JobTime(index, failure.time) < moment);
+         (moment == 0 || situation.clocks.JobTime(index, failure.time) + error < moment);
 }
 
 }  // namespace

@@ -52,7 +52,8 @@ void DescribeProgress(const Situation& situation, Finding& finding) {
   model::TimeNs newest = 0;
   bool long_waits = false;
   for (const ProcessIndex index : situation.roster.members()) {
-    newest = std::max(newest, situation.job.processes[index].dump.time);
+    newest =
+        std::max(newest, situation.clocks.JobTime(index, situation.job.processes[index].dump.time));
     long_waits |= !situation.waits.of[index].empty() && situation.activities[index].IsSettled();
   }
   finding.summary =
@@ -72,7 +73,7 @@ std::vector<Finding> FindHealth(const Situation& situation) {
              situation.job.processes[index].mpi_phase != MpiPhase::kNotStarted;
     };
     if (IsAtAStandstill(situation) || !situation.waits.suspected.empty() ||
-        std::ranges::any_of(members, is_unknown)) {
+        std::ranges::any_of(members, is_unknown) || !OutOfDate(situation).empty()) {
       return {};
     }
     DescribeProgress(situation, finding);

@@ -5,6 +5,7 @@
 #include <iterator>
 
 #include "analysis/findings/evidence.h"
+#include "analysis/findings/failed_call.h"
 #include "analysis/findings/rules.h"
 #include "analysis/names.h"
 #include "analysis/state/stall.h"
@@ -58,6 +59,25 @@ void ExplainMissingRanks(const Situation& situation, Finding& finding) {
   }
 }
 
+void ExplainStaleRanks(const Situation& situation, const std::vector<ProcessIndex>& stale,
+                       Finding& finding) {
+  model::TimeNs newest = 0;
+  for (const ProcessIndex index : stale) {
+    newest = std::max(newest, situation.activities[index].until);
+  }
+  finding.summary = fmt::format("the record of {} stops at {}, and the others show no cause.",
+                                GroupPhrase(situation.job, stale), model::TimeText(newest));
+  finding.advice = "Check whether their hosts have failed, and else gather their newer dumps.";
+}
+
+void NoteLostPeer(const Situation& situation, Finding& finding) {
+  const ProcessIndex first = *situation.ends.first;
+  finding.notes.push_back(
+      fmt::format("The first end on record is that of {}, which had lost its connection to a peer.",
+                  GroupName(situation.job, {first})));
+  NoteUcxText(situation, first, finding);
+}
+
 void ExplainStandstill(const Situation& situation, Finding& finding) {
   const std::vector<ProcessIndex>& members = situation.roster.members();
   std::vector<ProcessIndex> pollers;
@@ -85,6 +105,8 @@ std::vector<Finding> FindWhatIsLacking(const Situation& situation) {
     ExplainSuspicion(situation, finding);
   } else if (situation.roster.missing() > 0) {
     ExplainMissingRanks(situation, finding);
+  } else if (const std::vector<ProcessIndex> stale = OutOfDate(situation); !stale.empty()) {
+    ExplainStaleRanks(situation, stale, finding);
   } else if (IsAtAStandstill(situation)) {
     ExplainStandstill(situation, finding);
   } else {
@@ -103,6 +125,7 @@ std::vector<Finding> FindWhatIsLacking(const Situation& situation) {
   if (IsLive(situation) && (IsAtAStandstill(situation) || !situation.waits.suspected.empty())) {
     finding.notes.emplace_back("Stalled so far: the job may yet go on.");
   }
+  if (situation.ends.follows_an_unseen_end) NoteLostPeer(situation, finding);
   NoteFate(situation, finding);
   return {finding};
 }

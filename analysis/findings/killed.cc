@@ -19,11 +19,22 @@ model::DurationNs LongestGapOfOneBlow(const model::Death& death) {
   return (death.signal.value_or(SIGKILL) == SIGKILL ? 450 : 200) * kMillisecond;
 }
 
+model::DurationNs LongestGap(std::vector<model::TimeNs> times) {
+  std::ranges::sort(times);
+  model::DurationNs longest = 0;
+  for (size_t i = 1; i < times.size(); ++i) longest = std::max(longest, times[i] - times[i - 1]);
+  return longest;
+}
+
+enum class Deaths : uint8_t { kApart, kTogether, kBlurred };  // The last: by the clocks' error.
+
 // Whether the others died with the first, and not of the launcher's clean-up after it.
-bool DiedTogether(const Situation& situation, ProcessIndex first) {
+Deaths CompareDeaths(const Situation& situation, ProcessIndex first) {
   const model::Death& blow = *situation.job.processes[first].dump.death;
   const bool catchable = blow.signal.value_or(SIGKILL) != SIGKILL;
   std::vector<model::TimeNs> times;
+  std::vector<model::TimeNs> times_here;
+  model::DurationNs error = 0;
   size_t spared = 0;
   for (const ProcessIndex index : situation.roster.members()) {
     const End& end = situation.ends.of[index];
@@ -34,16 +45,20 @@ bool DiedTogether(const Situation& situation, ProcessIndex first) {
         (death->signal == blow.signal || (!death->signal && !death->exit_code) ||
          (!blow.signal && death->signal == SIGKILL))) {
       times.push_back(end.time);
+      error = std::max(error, situation.clocks.ErrorBetween(first, index, end.time));
+      if (situation.clocks.HostOf(index) == situation.clocks.HostOf(first)) {
+        times_here.push_back(end.time);
+      }
     } else {
       ++spared;
     }
   }
   // Some ranks may catch a signal that all were sent, and die later.
-  if (spared > 0 && (!catchable || times.size() < 2)) return false;
-  std::ranges::sort(times);
-  return std::ranges::adjacent_find(times, [&](model::TimeNs a, model::TimeNs b) {
-           return b - a > LongestGapOfOneBlow(blow);
-         }) == times.end();
+  if (spared > 0 && (!catchable || times.size() < 2)) return Deaths::kApart;
+  const model::DurationNs gap = LongestGap(times);
+  const model::DurationNs limit = LongestGapOfOneBlow(blow);
+  if (gap + error <= limit) return Deaths::kTogether;
+  return gap - error > limit || LongestGap(times_here) > limit ? Deaths::kApart : Deaths::kBlurred;
 }
 
 // Then its clean-up after one death looks like a signal to all ranks.
@@ -74,11 +89,14 @@ void Explain(const Situation& situation, ProcessIndex first, Finding& finding) {
   const bool alone = situation.roster.members().size() == 1;
   const bool like_clean_up =
       !alone && !death.exit_code && CleansUpAtOnce(process, death.signal.value_or(SIGKILL));
-  const bool together = DiedTogether(situation, first);
+  const Deaths deaths = CompareDeaths(situation, first);
+  const bool together = deaths == Deaths::kTogether;
+  const bool rivalled = !situation.ends.rivals.empty();
   if (death.out_of_memory) {
     finding.culprits = {first};
     finding.summary = name + " ran out of memory, and the kernel's OOM killer ended it.";
     finding.advice = "Ask for more memory, or run fewer ranks on each node.";
+    AddRivals(situation, finding);
   } else if (death.time == 0 && !alone) {
     finding.summary = fmt::format("the job {}, while no daemon watched it.", HowText(death));
     finding.notes.emplace_back("Which rank died first is not known.");
@@ -91,9 +109,17 @@ void Explain(const Situation& situation, ProcessIndex first, Finding& finding) {
   } else if (together && !like_clean_up) {
     finding.summary = fmt::format("the whole job {} at once. No rank is to blame.", HowText(death));
     finding.advice = "Look for a time limit, or a cancellation by a user or the scheduler.";
+  } else if (deaths == Deaths::kBlurred || (together && rivalled)) {
+    finding.summary = fmt::format("the job {}.", HowText(death));
+    finding.notes.emplace_back(
+        "Which rank died first is not known, nor whether all were killed at once: the hosts' "
+        "clocks cannot tell their deaths apart.");
+    finding.advice = "Ask the scheduler and the kernel's log who ended it.";
   } else {
     finding.culprits = {first};
-    finding.summary = fmt::format("{} {}, and was the first to die.", name, HowText(death));
+    finding.summary = fmt::format("{} {}, and {} the first to die.", name, HowText(death),
+                                  rivalled ? "may have been" : "was");
+    AddRivals(situation, finding);
     if (together) {
       finding.notes.emplace_back(
           "This launcher ends the other ranks within milliseconds, so a kill of the whole job, as "
@@ -112,8 +138,8 @@ std::vector<Finding> FindKill(const Situation& situation) {
   if (!first) return {};
   // Else the kill may be the clean-up after a rank of which there is no record, or the end of a
   // hang.
-  const bool in_doubt =
-      situation.roster.missing() > 0 || !situation.waits.suspected.empty() || IsHung(situation);
+  const bool in_doubt = situation.roster.missing() > 0 || !situation.ends.out_of_sight.empty() ||
+                        !situation.waits.suspected.empty() || IsHung(situation);
   if (in_doubt && !situation.job.processes[*first].dump.death->out_of_memory) return {};
   Finding finding{FindingKind::kKilled};
   Explain(situation, *first, finding);

@@ -66,7 +66,8 @@ std::vector<Finding> FindMpiError(const Situation& situation) {
     finding.advice =
         "The cause is unknown here: read what MPI and UCX printed in the job's output.";
   }
-  NoteUcxText(process, finding);
+  AddRivals(situation, finding);
+  NoteUcxText(situation, *first, finding);
   AddStatesOfTheRest(situation, finding);
   NoteMissingRanks(situation, finding);
   return {finding};

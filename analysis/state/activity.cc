@@ -184,8 +184,10 @@ std::vector<Activity> FindActivities(const model::Job& job, const Roster& roster
   for (const ProcessIndex index : roster.members()) {
     Activity& activity = activities[index] = Observer(job, index).Observe();
     activity.timeout = TimeoutOf(job.processes[index]);
+    // Its daemon timed a stall by the host's clock, and a drift must not make it too short.
+    const DurationNs duration = activity.Duration();
     activity.since = clocks.JobTime(index, activity.since);
-    activity.until = clocks.JobTime(index, activity.until);
+    activity.until = activity.since + duration;
     if (ends.moment != 0) activity.until = std::min(activity.until, ends.moment);
     // Had it not brought about its own end, it might have gone on to release anyone.
     const bool ended_the_job = ends.first == index && ends.of[index].kind != EndKind::kKilled;

@@ -39,12 +39,13 @@ const model::Comm* CommIndex::Translate(ProcessIndex from, uint32_t comm, Proces
   return found != group->end() && found->process == to ? found->row : nullptr;
 }
 
-bool IsComplete(const CommGroup& group) {
-  const model::Comm& row = *group.front().row;
+uint64_t SizeOf(const model::Comm& row) {
   uint64_t size = 0;
   for (const model::RankRange& range : row.members) size += range.count;
   for (const model::RankRange& range : row.remote_members) size += range.count;
-  return size == group.size();
+  return size;
 }
+
+bool IsComplete(const CommGroup& group) { return SizeOf(*group.front().row) == group.size(); }
 
 }  // namespace uctrace::analysis

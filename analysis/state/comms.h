@@ -37,6 +37,8 @@ class CommIndex {
   std::unordered_map<uint64_t, size_t> by_identity_;
 };
 
+uint64_t SizeOf(const model::Comm& row);  // With an intercommunicator's remote group.
+
 // Whether every member's row is there.
 bool IsComplete(const CommGroup& group);
 

@@ -172,8 +172,7 @@ Sides SidesByHash(const CommGroup& members, uint64_t number) {
   return ValuesOf(sides);
 }
 
-std::vector<ProcessIndex> CulpritsOf(const Sides& sides) {
-  const bool tie = sides.back().size() == sides[sides.size() - 2].size();
+std::vector<ProcessIndex> CulpritsOf(const Sides& sides, bool tie) {
   std::vector<ProcessIndex> culprits;
   for (size_t i = 0; i < sides.size() - (tie ? 0 : 1); ++i) {
     for (const Position& position : sides[i]) culprits.push_back(position.process);
@@ -182,8 +181,14 @@ std::vector<ProcessIndex> CulpritsOf(const Sides& sides) {
   return culprits;
 }
 
+uint64_t UnrecordedMembers(const CommGroup& group, const Roster& roster) {
+  const uint64_t size = SizeOf(*group.front().row);
+  return std::min<uint64_t>(size - std::min<uint64_t>(size, group.size()), roster.missing());
+}
+
 // Each distinct history is compared with the longest, so the work is linear in members.
-std::optional<Disagreement> FirstDisagreement(const model::Job& job, const CommGroup& group) {
+std::optional<Disagreement> FirstDisagreement(const model::Job& job, const Roster& roster,
+                                              const CommGroup& group) {
   CommGroup members;
   std::ranges::copy_if(group, std::back_inserter(members), [](const CommMember& member) {
     return member.row->has_identity && !member.row->recent.empty();
@@ -210,16 +215,20 @@ std::optional<Disagreement> FirstDisagreement(const model::Job& job, const CommG
       found.placed ? SidesBySignature(job, members, conflict) : SidesByHash(members, unequal);
   if (found.sides.size() < 2) return std::nullopt;
   std::ranges::stable_sort(found.sides, {}, &std::vector<Position>::size);
-  found.culprits = CulpritsOf(found.sides);
+  const size_t lead = found.sides.back().size() - found.sides[found.sides.size() - 2].size();
+  found.undecided = lead > 0 && lead <= UnrecordedMembers(group, roster);
+  found.culprits = CulpritsOf(found.sides, lead == 0 || found.undecided);
   return found;
 }
 
 }  // namespace
 
-std::vector<Disagreement> FindDisagreements(const model::Job& job, const CommIndex& comms) {
+std::vector<Disagreement> FindDisagreements(const model::Job& job, const Roster& roster,
+                                            const CommIndex& comms) {
   std::vector<Disagreement> disagreements;
   for (const CommGroup& group : comms.groups()) {
-    if (auto found = FirstDisagreement(job, group)) disagreements.push_back(std::move(*found));
+    if (auto found = FirstDisagreement(job, roster, group))
+      disagreements.push_back(std::move(*found));
   }
   return disagreements;
 }

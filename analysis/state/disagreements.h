@@ -23,9 +23,11 @@ struct Disagreement {
   bool placed = true;  // Else the first difference lies somewhere up to `number`.
   std::vector<std::vector<Position>> sides;  // The smallest first.
   std::vector<ProcessIndex> culprits;        // All but the largest side; all, if two are largest.
+  bool undecided = false;  // Members without a record could tip the balance, so all are culprits.
 };
 
 // The earliest one on each communicator, window and file.
-std::vector<Disagreement> FindDisagreements(const model::Job& job, const CommIndex& comms);
+std::vector<Disagreement> FindDisagreements(const model::Job& job, const Roster& roster,
+                                            const CommIndex& comms);
 
 }  // namespace uctrace::analysis

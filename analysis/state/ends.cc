@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-
-#include "model/facts.h"
+#include <map>
+#include <tuple>
 
 namespace uctrace::analysis {
 namespace {
@@ -138,35 +138,84 @@ bool LostAPeer(const Process& process, TimeNs ended) {
   });
 }
 
+std::optional<ProcessIndex> FrontOf(const std::vector<ProcessIndex>& processes) {
+  return processes.empty() ? std::nullopt : std::optional(processes.front());
+}
+
 class Race {
  public:
   Race(const model::Job& job, const std::vector<End>& ends, const Clocks& clocks)
       : job_(job), ends_(ends), clocks_(clocks) {}
 
-  // The earliest of the members that `fits`.
+  // Those of the members that `fits` which may have been the earliest: at most one on each host.
+  // The likeliest cause of the others comes first.
+  template <typename Fits>
+  std::vector<ProcessIndex> Leaders(const Roster& roster, const Fits& fits) const {
+    std::map<HostIndex, ProcessIndex> firsts;
+    for (const ProcessIndex index : roster.members()) {
+      if (!fits(index)) continue;
+      ProcessIndex& first = firsts.try_emplace(clocks_.HostOf(index), index).first->second;
+      if (IsBefore(index, first)) first = index;
+    }
+    TimeNs latest = INT64_MAX;
+    for (const auto& [host, index] : firsts) latest = std::min(latest, Onset(index) + Error(index));
+    std::vector<ProcessIndex> leaders;
+    for (const auto& [host, index] : firsts) {
+      if (Onset(index) - Error(index) - Unnoticed(index) <= latest) leaders.push_back(index);
+    }
+    std::ranges::sort(leaders, {}, [&](ProcessIndex index) {
+      return std::tuple(IsSecondary(index), !RanOutOfMemory(index), ends_[index].kind, Onset(index),
+                        index);
+    });
+    return leaders;
+  }
+
   template <typename Fits>
   std::optional<ProcessIndex> First(const Roster& roster, const Fits& fits) const {
-    std::optional<ProcessIndex> first;
-    for (const ProcessIndex index : roster.members()) {
-      if (fits(index) && (!first || IsBefore(index, *first))) first = index;
-    }
-    return first;
+    return FrontOf(Leaders(roster, fits));
+  }
+
+  bool IsSecondary(ProcessIndex index) const {
+    return ends_[index].time != 0 && Onset(index) != ends_[index].time;
+  }
+
+  // Whether the clocks leave it open that `rival` ended before `first`, and of its own accord.
+  bool Rivals(ProcessIndex rival, ProcessIndex first) const {
+    if (ShareAHost(rival, first) || (IsSecondary(rival) && !IsSecondary(first))) return false;
+    if (RanOutOfMemory(first) && !RanOutOfMemory(rival)) return false;
+    const bool alike = ends_[rival].kind == ends_[first].kind;
+    return Onset(rival) - Error(rival) - (alike ? Unnoticed(rival) : 0) <=
+           Onset(first) + Error(first);
   }
 
   // A kill is the launcher's clean-up, unless it is known to have come first.
   bool KillCameFirst(ProcessIndex killed, ProcessIndex other) const {
-    if (ends_[killed].time == 0) return ends_[other].time != 0 && Onset(other) != ends_[other].time;
-    if (job_.processes[killed].dump.death->out_of_memory) {
-      return ends_[killed].time < Onset(other) + kNoticeDelay;
-    }
+    if (ends_[killed].time == 0) return IsSecondary(other);
+    const model::DurationNs error = clocks_.ErrorBetween(killed, other, ends_[killed].time);
+    if (RanOutOfMemory(killed)) return ends_[killed].time - error < Onset(other) + kNoticeDelay;
     if (ShareAHost(killed, other)) return IsBefore(killed, other);
-    if (Onset(other) != ends_[other].time) return ends_[killed].time < Onset(other);
-    return ends_[killed].time + Clocks::kTolerance < Onset(other);
+    // The loss of a peer needs a cause, and so has the benefit of the doubt against it.
+    return ends_[killed].time + (IsSecondary(other) ? -error : error) < Onset(other);
   }
 
  private:
   bool ShareAHost(ProcessIndex a, ProcessIndex b) const {
-    return job_.processes[a].Fact(fact::kHost) == job_.processes[b].Fact(fact::kHost);
+    return clocks_.HostOf(a) == clocks_.HostOf(b);
+  }
+
+  bool RanOutOfMemory(ProcessIndex index) const {
+    const auto& death = job_.processes[index].dump.death;
+    return death && death->out_of_memory;
+  }
+
+  model::DurationNs Error(ProcessIndex index) const {
+    return clocks_.Error(index, ends_[index].time);
+  }
+
+  // How much earlier it may have ended, if only its daemon has timed that.
+  model::DurationNs Unnoticed(ProcessIndex index) const {
+    const auto& death = job_.processes[index].dump.death;
+    return death && clocks_.JobTime(index, death->time) == ends_[index].time ? kNoticeDelay : 0;
   }
 
   TimeNs Onset(ProcessIndex index) const {
@@ -183,8 +232,9 @@ class Race {
     return death && clocks_.JobTime(index, death->time) == Onset(index) ? death->order : 0;
   }
 
+  // Of two processes on one host.
   bool IsBefore(ProcessIndex a, ProcessIndex b) const {
-    if (Order(a) != 0 && Order(b) != 0 && ShareAHost(a, b)) return Order(a) < Order(b);
+    if (Order(a) != 0 && Order(b) != 0) return Order(a) < Order(b);
     return Onset(a) < Onset(b);
   }
 
@@ -195,7 +245,8 @@ class Race {
 
 // All ranks left in one instant and with one code, some from inside a call: a handler of a signal
 // did that, or MPI did when its launcher died.
-bool AllWereMadeToExit(const model::Job& job, const Roster& roster, const std::vector<End>& ends) {
+bool AllWereMadeToExit(const model::Job& job, const Roster& roster, const std::vector<End>& ends,
+                       const Clocks& clocks) {
   if (roster.members().size() < 2) return false;
   const ProcessIndex sample = roster.members().front();
   bool from_inside = false;
@@ -204,12 +255,29 @@ bool AllWereMadeToExit(const model::Job& job, const Roster& roster, const std::v
     if (ends[index].kind != EndKind::kExit ||
         process.dump.death->exit_code != job.processes[sample].dump.death->exit_code ||
         process.dump.death->signal ||
-        std::abs(ends[index].time - ends[sample].time) > kNoticeDelay) {
+        std::abs(ends[index].time - ends[sample].time) >
+            kNoticeDelay + clocks.ErrorBetween(index, sample, ends[sample].time)) {
       return false;
     }
     from_inside |= CallAtExit(process) != nullptr;
   }
   return from_inside;
+}
+
+// A host that fails, or cannot be reached, leaves at most the dumps of an earlier stall or error.
+std::vector<ProcessIndex> OutOfSight(const model::Job& job, const Roster& roster, const Ends& ends,
+                                     const Clocks& clocks) {
+  std::vector<ProcessIndex> unseen;
+  for (const ProcessIndex index : roster.members()) {
+    if (ends.of[index].kind == EndKind::kAlive &&
+        clocks.HostOf(index) != clocks.HostOf(*ends.first) &&
+        clocks.JobTime(index, job.processes[index].dump.time) +
+                clocks.ErrorBetween(index, *ends.first, ends.moment) <
+            ends.moment) {
+      unseen.push_back(index);
+    }
+  }
+  return unseen;
 }
 
 }  // namespace
@@ -241,15 +309,17 @@ Ends FindEnds(const model::Job& job, const Roster& roster, const Clocks& clocks)
     End& end = ends.of[index] = Classify(job.processes[index]);
     end.time = clocks.JobTime(index, end.time);
   }
-  if (AllWereMadeToExit(job, roster, ends.of)) {
+  if (AllWereMadeToExit(job, roster, ends.of, clocks)) {
     for (const ProcessIndex index : roster.members()) ends.of[index].kind = EndKind::kKilled;
   }
   const Race race(job, ends.of, clocks);
-  const auto killed =
-      race.First(roster, [&](ProcessIndex i) { return ends.of[i].kind == EndKind::kKilled; });
-  ends.first = race.First(roster, [&](ProcessIndex i) {
+  const std::vector<ProcessIndex> kills =
+      race.Leaders(roster, [&](ProcessIndex i) { return ends.of[i].kind == EndKind::kKilled; });
+  const std::vector<ProcessIndex> failures = race.Leaders(roster, [&](ProcessIndex i) {
     return ends.of[i].kind > EndKind::kFinished && ends.of[i].kind < EndKind::kKilled;
   });
+  const std::optional<ProcessIndex> killed = FrontOf(kills);
+  ends.first = FrontOf(failures);
   if (killed && (!ends.first || race.KillCameFirst(*killed, *ends.first))) ends.first = killed;
   if (!ends.first) return ends;
   // A kill that no daemon saw may have come before those that one did see.
@@ -271,7 +341,18 @@ Ends FindEnds(const model::Job& job, const Roster& roster, const Clocks& clocks)
       ends.moment - ends.of[*displeased].time < kReactionTime) {
     ends.first.reset();
     ends.moment = ends.of[*displeased].time;
+    return ends;
   }
+  if (ends.moment == 0) return ends;
+  for (const std::vector<ProcessIndex>* leaders : {&kills, &failures}) {
+    for (const ProcessIndex index : *leaders) {
+      if (race.Rivals(index, *ends.first)) ends.rivals.push_back(index);
+    }
+  }
+  std::ranges::sort(ends.rivals);
+  ends.out_of_sight = OutOfSight(job, roster, ends, clocks);
+  ends.follows_an_unseen_end =
+      race.IsSecondary(*ends.first) && (roster.missing() > 0 || !ends.out_of_sight.empty());
   return ends;
 }
 

@@ -31,12 +31,18 @@ struct Ends {
   std::vector<End> of;  // By process.
   // The first abnormal end. What followed it is the launcher's clean-up.
   std::optional<ProcessIndex> first;
+  // Ends on other hosts that may have come before it, for all that the clocks show.
+  std::vector<ProcessIndex> rivals;
+  // Ranks whose record stops while they lived, before the first end on another host.
+  std::vector<ProcessIndex> out_of_sight;
+  // `first` had lost a peer, and the record lacks ranks whose end may have been the cause.
+  bool follows_an_unseen_end = false;
   // The instant at which the job is judged; 0 if nothing ended it, or the time is unknown.
   model::TimeNs moment = 0;
 
-  // `first`, if its end is of this kind.
+  // `first`, if its end is of this kind and may be the cause.
   std::optional<ProcessIndex> FirstIf(EndKind kind) const {
-    return first && of[*first].kind == kind ? first : std::nullopt;
+    return first && of[*first].kind == kind && !follows_an_unseen_end ? first : std::nullopt;
   }
 };
 

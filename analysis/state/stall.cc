@@ -5,6 +5,9 @@
 namespace uctrace::analysis {
 namespace {
 
+// The dumps that one command asks all hosts for lie closer together than this.
+constexpr model::DurationNs kLongestRound = 60 * kSecond;
+
 // The daemon also sees progress inside a call, such as the fragments of a long transfer.
 bool HasStoodStill(const Situation& situation, ProcessIndex index) {
   const Activity& activity = situation.activities[index];
@@ -44,6 +47,25 @@ bool IsAtAStandstill(const Situation& situation) {
     any = true;
   }
   return any;
+}
+
+std::vector<ProcessIndex> OutOfDate(const Situation& situation) {
+  if (situation.ends.first) return situation.ends.out_of_sight;
+  const std::vector<ProcessIndex>& members = situation.roster.members();
+  const auto until = [&](ProcessIndex index) { return situation.activities[index].until; };
+  std::vector<ProcessIndex> stale;
+  if (members.empty()) return stale;
+  const ProcessIndex newest = std::ranges::max(members, {}, until);
+  for (const ProcessIndex index : members) {
+    const model::DurationNs allowed = std::max(situation.activities[index].timeout, kLongestRound) +
+                                      situation.clocks.ErrorBetween(index, newest, until(newest));
+    if (situation.ends.of[index].kind == EndKind::kAlive &&
+        until(index) + allowed < until(newest) &&
+        situation.clocks.HostOf(index) != situation.clocks.HostOf(newest)) {
+      stale.push_back(index);
+    }
+  }
+  return stale;
 }
 
 bool IsHung(const Situation& situation) {

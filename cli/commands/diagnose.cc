@@ -2,8 +2,8 @@
 #include "cli/caveat_report.h"
 #include "cli/commands.h"
 #include "cli/job_selection.h"
-#include "cli/job_summary.h"
 #include "cli/remote/remote_job.h"
+#include "cli/views/clocks.h"
 #include "cli/views/diagnosis.h"
 
 namespace uctrace::cli {
@@ -41,7 +41,7 @@ class Diagnose : public Command {
     if (format_ == Format::kJson) {
       WriteDiagnosis(job, diagnosis, out);
     } else {
-      PrintHeading(*selected, out);
+      PrintHeadingAndClocks(*selected, diagnosis.clocks, out);
       out.Write("\n");
       PrintDiagnosis(job, diagnosis, out);
     }

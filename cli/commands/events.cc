@@ -7,7 +7,7 @@
 #include "cli/commands.h"
 #include "cli/filter_options.h"
 #include "cli/job_selection.h"
-#include "cli/job_summary.h"
+#include "cli/views/clocks.h"
 #include "model/text.h"
 
 namespace uctrace::cli {
@@ -73,6 +73,18 @@ void AddNewProblems(const std::vector<model::Problem>& found, std::vector<model:
   }
 }
 
+// By the rings that are shown, and all tables. Damage is reported when the rings are read again.
+analysis::Clocks FitClocks(const model::Job& job, const std::vector<ProcessIndex>& chosen) {
+  return analysis::Clocks(job, [&](ProcessIndex index) -> std::optional<model::Process> {
+    if (!std::ranges::binary_search(chosen, index)) return std::nullopt;
+    std::vector<model::Problem> damage;
+    auto whole = store::LoadProcess(job.processes[index].dump.directory,
+                                    recorder::Parts::kTablesAndRings, &damage);
+    if (!whole || !damage.empty()) return std::nullopt;
+    return std::move(*whole);
+  });
+}
+
 class Events : public Command {
  public:
   Help Describe() const override {
@@ -117,11 +129,13 @@ class Events : public Command {
       NoteCaveats(job);
       return Fail(chosen.error());
     }
+    const analysis::Clocks clocks = FitClocks(job, *chosen);
+    clocks.Correct(job);
     if (since_) filter_.since = since_->In(analysis::SpanOf(job));
     if (until_) filter_.until = until_->In(analysis::SpanOf(job));
 
     const analysis::Links links(job);
-    const std::vector<analysis::Coverage> coverage = LoadEvents(job, links, *chosen);
+    const std::vector<analysis::Coverage> coverage = LoadEvents(job, links, clocks, *chosen);
     NoteCaveats(job);
     if (coverage.empty()) return Fail({"no events of job " + job.id + " can be read"});
     NoteWrappedRings(job, coverage);
@@ -132,10 +146,12 @@ class Events : public Command {
 
     analysis::Timeline timeline(job);
     while (timeline.remaining() > last_) timeline.Next();
+    const analysis::TimeSpan shown = timeline.Span().value_or(analysis::SpanOf(job));
+    const analysis::ClockReport report = clocks.Report(shown.start, shown.end);
     if (format_ == Format::kJson) {
-      WriteEvents(job, coverage, links, timeline, out);
+      WriteEvents(job, coverage, report, links, timeline, out);
     } else {
-      PrintHeading(*selected, out);
+      PrintHeadingAndClocks(*selected, report, out);
       PrintEvents(links, timeline, callers_, out);
     }
     return kAnswered;
@@ -145,6 +161,7 @@ class Events : public Command {
   // Reads one process's rings at a time and keeps only what matches, so that a narrow question
   // about a large job needs little memory.
   std::vector<analysis::Coverage> LoadEvents(model::Job& job, const analysis::Links& links,
+                                             const analysis::Clocks& clocks,
                                              const std::vector<ProcessIndex>& chosen) const {
     std::vector<analysis::Coverage> coverage;
     for (const ProcessIndex index : chosen) {
@@ -158,6 +175,7 @@ class Events : public Command {
       }
       AddNewProblems(damage, job.problems);
       process = std::move(*whole);
+      clocks.Correct(index, process);
       coverage.push_back(analysis::CoverageOf(job, index));
       std::vector<model::Event>& events = process.events;
       std::erase_if(events, [&](auto& event) { return !filter_.Admits(links.Link(index, event)); });

@@ -1,12 +1,13 @@
 #include "cli/views/stack.h"
 
 #include "analysis/stack_groups.h"
+#include "analysis/timeline.h"
 #include "cli/caveat_report.h"
 #include "cli/commands.h"
 #include "cli/filter_options.h"
 #include "cli/job_selection.h"
-#include "cli/job_summary.h"
 #include "cli/stack_symbols.h"
+#include "cli/views/clocks.h"
 
 namespace uctrace::cli {
 namespace {
@@ -38,13 +39,16 @@ class Stack : public Command {
     NoteCaveats(job);
     const auto processes = ChooseProcesses(job, filter_);
     if (!processes) return Fail(processes.error());
+    const analysis::Clocks clocks(job);
+    clocks.Correct(job);
     const StackGroups groups = analysis::GroupByStack(job, *processes);
     const std::vector<std::string> symbol_notes = ResolveShown(job, groups, symbol_paths_);
     for (const std::string& note : symbol_notes) Note(note);
     if (format_ == Format::kJson) {
       WriteStacks(job, groups, symbol_notes, out);
     } else {
-      PrintHeading(*selected, out);
+      const model::TimeNs end = analysis::SpanOf(job).end;
+      PrintHeadingAndClocks(*selected, clocks.Report(end, end), out);
       PrintStacks(job, groups, out);
     }
     return kAnswered;

@@ -1,5 +1,6 @@
 #include "cli/caveat_report.h"
 #include "cli/json_writer.h"
+#include "cli/views/clocks.h"
 #include "cli/views/diagnosis.h"
 
 namespace uctrace::cli {
@@ -51,6 +52,7 @@ void WriteDiagnosis(const model::Job& job, const analysis::Diagnosis& diagnosis,
       if (diagnosis.verdict.kind != analysis::FindingKind::kHealthy) write(diagnosis.verdict);
       for (const Finding& finding : diagnosis.others) write(finding);
     });
+    WriteClocks(diagnosis.clocks, json);
     WriteJobAndCaveats(job, json);
   });
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "analysis/links.h"
+#include "analysis/state/clocks.h"
 #include "analysis/timeline.h"
 #include "cli/output.h"
 #include "model/job.h"
@@ -14,6 +15,7 @@ void PrintEvents(const analysis::Links& links, analysis::Timeline& timeline, boo
                  Output& out);
 
 void WriteEvents(const model::Job& job, const std::vector<analysis::Coverage>& coverage,
-                 const analysis::Links& links, analysis::Timeline& timeline, Output& out);
+                 const analysis::ClockReport& clocks, const analysis::Links& links,
+                 analysis::Timeline& timeline, Output& out);
 
 }  // namespace uctrace::cli

@@ -4,6 +4,7 @@
 #include "analysis/callers.h"
 #include "cli/caveat_report.h"
 #include "cli/json_writer.h"
+#include "cli/views/clocks.h"
 #include "cli/views/events.h"
 #include "model/facts.h"
 #include "model/text.h"
@@ -169,10 +170,12 @@ void WriteEvent(const LinkedEvent& linked, JsonWriter& json) {
 }  // namespace
 
 void WriteEvents(const model::Job& job, const std::vector<analysis::Coverage>& coverage,
-                 const analysis::Links& links, analysis::Timeline& timeline, Output& out) {
+                 const analysis::ClockReport& clocks, const analysis::Links& links,
+                 analysis::Timeline& timeline, Output& out) {
   JsonWriter json(out);
   json.Object([&] {
     WriteJobAndCaveats(job, json);
+    WriteClocks(clocks, json);
     json.Key("coverage").Objects(coverage, [&](const analysis::Coverage& span) {
       WriteProcess(job.processes[span.process], json);
       json.Member("overwritten", span.overwritten);

@@ -10,3 +10,11 @@ target_link_options(static_ucx PRIVATE
 uctrace_test(real_job_test SOURCES bundle_test.cc doctor_test.cc real_job_test.cc
              LIBRARIES uctrace_test_support)
 add_dependencies(real_job_test product inlined_crash static_ucx)
+
+uctrace_mpi_program(ring_then_crash programs/ring_then_crash.c -Wno-stringop-overflow)
+add_library(clock_ahead MODULE programs/clock_ahead.c)
+set_target_properties(clock_ahead PROPERTIES C_VISIBILITY_PRESET default)
+uctrace_test(clocks_test SOURCES clocks_test.cc
+             LIBRARIES uctrace_segment_builder uctrace_test_support)
+target_compile_definitions(clocks_test PRIVATE UCTRACE_CLOCK_AHEAD="$<TARGET_FILE:clock_ahead>")
+add_dependencies(clocks_test product clock_ahead ring_then_crash)

@@ -93,6 +93,7 @@ TEST(MadeUpVerdicts, AClockThatIsFarOffDoesNotChangeWhoDiedFirst) {
   model::Job job = KilledAtWork(3);
   for (model::Process& process : job.processes) {
     AddSite(process, "MPI_Init", 1, 1, kSecond);
+    process.facts[fact::kMpiAbi] = "openmpi";
     process.facts[fact::kHost] = "node" + std::to_string(process.rank);
   }
   job.processes[0].dump.death = {.signal = SIGSEGV, .time = kEnd - kSecond};
