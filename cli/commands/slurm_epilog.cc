@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <cstdlib>
+#include <thread>
 
 #include "cli/commands.h"
 #include "cli/live/live_jobs.h"
@@ -9,11 +10,16 @@
 #include "cli/slurm/task_epilog.h"
 #include "cli/slurm/verdict.h"
 #include "os/credentials.h"
+#include "os/process_handle.h"
 #include "recorder/settings.h"
 #include "store/job_ids.h"
 
 namespace uctrace::cli {
 namespace {
+
+// Slurm gives a user's task epilog 5 s.
+constexpr std::chrono::seconds kLongestDeath{2};
+constexpr std::chrono::milliseconds kPause{10};
 
 std::string Variable(const char* name) { return std::string(recorder::OwnVariable(name)); }
 
@@ -53,18 +59,48 @@ std::string FirstHostOf(std::string_view list) {
   return host;
 }
 
-// Last dumps that are still being written, and records that no daemon has saved.
-bool DumpWhatIsLeft(const std::string& number, bool only_ended = false) {
+// The job's processes on this node that have no last dump yet.
+std::vector<LiveProcess> WhatIsLeft(const std::string& number) {
   const LiveJobs live = LiveJobs::Find();
   std::vector<LiveProcess> left;
   for (const store::JobEntry& job : live.catalog().jobs) {
     if (store::SlurmNumberOf(job) != number) continue;
     std::ranges::move(live.ProcessesOf(job), std::back_inserter(left));
   }
-  std::erase_if(left, [&](const LiveProcess& process) {
-    return process.report.uid() != geteuid() || (only_ended && !process.report.has_death());
-  });
-  return NoteTrouble(DumpProcesses(left, /*singly=*/only_ended, {})) == 0;
+  std::erase_if(left, [](const LiveProcess& process) { return process.report.uid() != geteuid(); });
+  return left;
+}
+
+// Whether another task, which has not ended, started this process. One that is dying has no
+// environment any more.
+bool IsOfAnotherTask(const LiveProcess& process) {
+  if (process.report.has_death()) return false;
+  const std::string environment =
+      os::TryReadFile(fmt::format("/proc/{}/environ", process.report.pid())).value_or("");
+  const auto shares = [&](const char* name) {
+    return environment.find(fmt::format("{}={}{}", name, Variable(name), '\0')) !=
+           std::string::npos;
+  };
+  return !environment.empty() && !(shares("SLURM_STEP_ID") && shares("SLURM_PROCID"));
+}
+
+// The task was `run` or a launcher's helper, so its ranks may take a moment longer to die.
+bool DumpWhatATaskLeft(const std::string& number) {
+  const auto find = [&] {
+    std::vector<LiveProcess> left = WhatIsLeft(number);
+    std::erase_if(left, IsOfAnotherTask);
+    return left;
+  };
+  const os::Clock::time_point deadline = os::Clock::now() + kLongestDeath;
+  std::vector<LiveProcess> left = find();
+  bool waited = false;
+  for (const LiveProcess& process : left) {
+    if (process.report.has_death()) continue;
+    waited = true;
+    const os::ProcessHandle handle(process.report.pid());
+    while (!handle.Ended() && os::Clock::now() < deadline) std::this_thread::sleep_for(kPause);
+  }
+  return NoteTrouble(DumpProcesses(waited ? find() : left, /*singly=*/true, {})) == 0;
 }
 
 class SlurmEpilog : public Command {
@@ -77,7 +113,9 @@ class SlurmEpilog : public Command {
             "It takes the job from the variables of Slurm's Epilog, and first becomes the\n"
             "job's owner. On the job's first node it appends the verdict of a failed job to\n"
             "the job's standard error. It can fail and wait, so name share/uctrace/slurm/epilog\n"
-            "in slurm.conf, which does neither.",
+            "in slurm.conf, which does neither.\n"
+            "Without root, set SLURM_TASK_EPILOG to the path of uctrace-ctl. It then saves the\n"
+            "records of each task, also if Slurm has killed their private daemon.",
         .examples = {{"slurm-epilog", "As that script runs it"}}};
   }
 
@@ -86,14 +124,15 @@ class SlurmEpilog : public Command {
   int Run(Output& /*out*/) override {
     if (const Result<uint32_t> id = Number("SLURM_JOB_ID"); !id) return Fail(id.error());
     if (IsTaskEpilog()) {
-      return DumpWhatIsLeft(Variable("SLURM_JOB_ID"), /*only_ended=*/true) ? kAnswered : kCouldNot;
+      return DumpWhatATaskLeft(Variable("SLURM_JOB_ID")) ? kAnswered : kCouldNot;
     }
     if (const Status changed = BecomeOwner(); !changed) return Fail(changed.error());
     EndedJob job{Variable("SLURM_JOB_ID"), Variable("SLURM_NODELIST"), Variable("SLURMD_NODENAME")};
     // Each component of a heterogeneous job has an epilog, but its steps carry the first's number.
     const std::string leader = Variable("SLURM_HET_JOB_ID");
     const bool leads = leader.empty() || leader == job.number;
-    const bool dumped = DumpWhatIsLeft(leads ? job.number : leader);
+    const std::vector<LiveProcess> left = WhatIsLeft(leads ? job.number : leader);
+    const bool dumped = NoteTrouble(DumpProcesses(left, /*singly=*/false, {})) == 0;
     if (!leads || FirstHostOf(job.nodes) != job.node) return dumped ? kAnswered : kCouldNot;
     if (const auto all = leader.empty() ? std::nullopt : SlurmNodesOf(leader); all && *all) {
       job.nodes = **all;
