@@ -1,0 +1,4 @@
+add_test(NAME Slurm.RunsJobsWithTheGlueAndWithoutRoot
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check ${PROJECT_BINARY_DIR})
+set_tests_properties(Slurm.RunsJobsWithTheGlueAndWithoutRoot
+                     PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300 COST 60)
