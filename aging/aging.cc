@@ -99,7 +99,8 @@ wire::Order OrderFor(const Request& request, const Place& place) {
 }
 
 wire::Account Call(const Request& request, const wire::Order& order, Visit& visit) {
-  Result<wire::Account> account = CallKeeper(request.keeper_program, order, request.patience);
+  Result<wire::Account> account =
+      CallKeeper(request.keeper_program, order, request.patience, request.cancelled);
   if (!account) {
     visit.problems.push_back(Problem(visit.place.work_path, account.error().message));
     return {};

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <set>
 #include <string>
 #include <utility>
@@ -54,6 +55,7 @@ struct Request {
   bool dry_run = false;
   std::string keeper_program;                                    // The path of uctraced.
   std::chrono::milliseconds patience = std::chrono::minutes(2);  // With each keeper.
+  std::function<bool()> cancelled;  // If set, asked a few times a second, on any thread.
 };
 
 enum class Cause : uint8_t {

@@ -117,6 +117,7 @@ Status Keep(const wire::Order& order, wire::Account& account) {
 
 int RunKeeper() {
   prctl(PR_SET_NAME, "uctraced-keeper");
+  os::UnblockSignals();
   YieldToJobs();
   wire::Order order;
   if (!order.ParseFromString(os::ReadAll(os::kPassedFd)) || !order.whole()) return 1;

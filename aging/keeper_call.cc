@@ -12,8 +12,11 @@
 namespace uctrace::aging {
 namespace {
 
+constexpr std::chrono::milliseconds kCancelInterval{200};
+
 Result<std::string> Converse(int socket, const wire::Order& order,
-                             std::chrono::milliseconds patience) {
+                             std::chrono::milliseconds patience,
+                             const std::function<bool()>& cancelled) {
   const os::Clock::time_point deadline = os::Clock::now() + patience;
   const timeval limit{std::chrono::ceil<std::chrono::seconds>(patience).count(), 1};
   setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
@@ -23,7 +26,9 @@ Result<std::string> Converse(int socket, const wire::Order& order,
   shutdown(socket, SHUT_WR);
   std::string reply;
   std::array<char, 4096> buffer{};
-  while (os::Clock::now() < deadline && os::WaitReadable(socket, deadline)) {
+  while (os::Clock::now() < deadline) {
+    if (cancelled && cancelled()) return Error{"it was cut short"};
+    if (!os::WaitReadable(socket, std::min(deadline, os::Clock::now() + kCancelInterval))) continue;
     const ssize_t got = recv(socket, buffer.data(), buffer.size(), MSG_DONTWAIT);
     if (got < 0 && (errno == EINTR || errno == EAGAIN)) continue;
     if (got <= 0) return reply;
@@ -37,7 +42,8 @@ Result<std::string> Converse(int socket, const wire::Order& order,
 }  // namespace
 
 Result<wire::Account> CallKeeper(const std::string& program, const wire::Order& order,
-                                 std::chrono::milliseconds patience) {
+                                 std::chrono::milliseconds patience,
+                                 const std::function<bool()>& cancelled) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
     return os::SystemError("cannot start a keeper");
@@ -47,7 +53,7 @@ Result<wire::Account> CallKeeper(const std::string& program, const wire::Order& 
   const Result<pid_t> keeper = os::Spawn({program, {"uctraced", kKeeperFlag}, theirs.get()});
   theirs.Reset();
   if (!keeper) return keeper.error();
-  const Result<std::string> reply = Converse(ours.get(), order, patience);
+  const Result<std::string> reply = Converse(ours.get(), order, patience, cancelled);
   const int status = os::Reap(*keeper, os::Clock::now() + (reply ? patience : 0 * patience));
   if (!reply) return reply.error();
   if (WIFSIGNALED(status)) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <string>
 
 #include "aging/keeper.pb.h"
@@ -13,6 +14,7 @@ inline constexpr size_t kLongestAccount = 8 << 20;
 
 // The account comes from a process of the user, and is not to be trusted.
 Result<wire::Account> CallKeeper(const std::string& program, const wire::Order& order,
-                                 std::chrono::milliseconds patience);
+                                 std::chrono::milliseconds patience,
+                                 const std::function<bool()>& cancelled);
 
 }  // namespace uctrace::aging

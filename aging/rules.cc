@@ -81,8 +81,13 @@ void MakeRoom(std::span<Job> jobs, const config::Aging& rules, const Disk& disk,
   }
   if (free >= min_free) return;
   const uint64_t goal_of_healthy = min_free + min_free / kMarginDivisor;
-  const uint64_t goal_of_failed = failure_waits ? min_free / 2 : 0;
-  for (Job* job : Queue(jobs)) {
+  const auto queue = Queue(jobs);
+  uint64_t attainable = free;
+  for (const Job* job : queue) attainable += CountedBytes(*job, 0);
+  // Failures do not go for one that would find no room even so.
+  const bool helps = failure_waits && attainable >= min_free / config::kReserveDivisorForFailures;
+  const uint64_t goal_of_failed = helps ? min_free / 2 : 0;
+  for (Job* job : queue) {
     if (free >= (job->failed ? goal_of_failed : goal_of_healthy)) break;
     job->cause = Cause::kFreeSpace;
     free += CountedBytes(*job, 0);

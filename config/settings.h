@@ -29,6 +29,9 @@ struct Quota {
   model::DurationNs max_age = 0;
 };
 
+// A failure may use most of the room that other dumps must leave.
+inline constexpr uint64_t kReserveDivisorForFailures = 4;
+
 struct Aging {
   Quota user{200, 4 * kGiB, 30 * kDay};    // In each work path of a user.
   Quota node{2000, 16 * kGiB, 30 * kDay};  // All users together, in the node's work path.

@@ -66,6 +66,16 @@ void Admission::SetLimits(const config::Limits& limits) {
   limits_ = limits;
 }
 
+// What one user holds beyond their limit, as by segments that grew, must keep no other out.
+uint64_t Admission::CountedOnNode(Resource resource) const {
+  const uint64_t limit = LimitOf(limits_.user, /*of_node=*/false, resource);
+  uint64_t sum = 0;
+  for (const auto& [uid, user] : users_) {
+    sum += std::min(user.held[static_cast<size_t>(resource)], limit == 0 ? UINT64_MAX : limit);
+  }
+  return sum;
+}
+
 Result<Admission::Ticket> Admission::Take(uint32_t uid, Resource resource, uint64_t amount) {
   const Ticket ticket = std::make_shared<Share>(*this, uid, resource);
   const auto index = static_cast<size_t>(resource);
@@ -79,7 +89,8 @@ Result<Admission::Ticket> Admission::Take(uint32_t uid, Resource resource, uint6
   for (const auto& [scope, account, allowance] :
        {std::tuple("user", &user, limits_.user), std::tuple("node", &node_, limits_.node)}) {
     const uint64_t limit = LimitOf(allowance, account == &node_, resource);
-    if (!exempt(account) && limit != 0 && account->held[index] + amount > limit) {
+    const uint64_t held = account == &node_ ? CountedOnNode(resource) : account->held[index];
+    if (!exempt(account) && limit != 0 && held + amount > limit) {
       return Refusal(scope, resource, limit);
     }
   }

@@ -65,6 +65,8 @@ class Admission {
     os::Clock::time_point calls_paid_until;  // Likewise.
   };
 
+  uint64_t CountedOnNode(Resource resource) const;
+
   std::mutex mutex_;
   config::Limits limits_;
   Account node_;

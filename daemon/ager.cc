@@ -38,7 +38,9 @@ Ager::~Ager() {
 }
 
 void Ager::Schedule() {
-  if (!due_) due_ = std::max(os::Clock::now() + kDelay, rested_);
+  const os::Clock::time_point soon = os::Clock::now() + kDelay;
+  if (!due_) due_ = std::max(soon, rested_);
+  if (urgent_) due_ = std::min(*due_, soon);
   changed_.notify_all();
 }
 
@@ -56,8 +58,9 @@ void Ager::NoteUse(const Segment& segment, const std::string& job_key,
   Schedule();
 }
 
-void Ager::AgeNodeSoon() {
+void Ager::AgeNodeSoon(bool urgent) {
   const std::lock_guard lock(mutex_);
+  urgent_ |= urgent;
   node_due_ = true;
   Schedule();
 }
@@ -88,6 +91,7 @@ void Ager::Serve() {
     if (node) routine = begun + kLongestPause;
     const Places places = std::exchange(places_, {});
     due_.reset();
+    urgent_ = false;
     working_ = true;
     lock.unlock();
     RunPass(places, node);
@@ -95,31 +99,39 @@ void Ager::Serve() {
     working_ = false;
     const os::Clock::time_point ended = os::Clock::now();
     rested_ = ended + std::min((ended - begun) * kRestFactor, kLongestRest);
-    if (due_) due_ = std::max(*due_, rested_);
+    if (due_ && !urgent_) due_ = std::max(*due_, rested_);
   }
 }
 
 void Ager::RunPass(const Places& places, bool node) {
   const std::shared_ptr<const Config> config = config_.Get();
+  node = node && !config->is_private;
   if (!config->ages) return;
-  Needs needs = needs_();
+  const Needs needs = needs_();
   aging::Request request{.rules = config->settings.aging,
-                         .node_work_path = node && !config->is_private ? config->work_path : "",
-                         .spared = std::move(needs.running),
+                         .spared = needs.running,
                          .failure_waits = needs.failure_waits,
-                         .keeper_program = "/proc/self/exe"};
-  for (const auto& [place, due] : places) {
-    request.places.push_back({place.second, due.owner, /*look_up=*/due.adopted});
-  }
+                         .keeper_program = "/proc/self/exe",
+                         .cancelled = [this] { return stopping_.load(); }};
   std::unique_lock lock(mutex_);
   for (const auto& [uid, job] : latest_) {
     if (os::Clock::now() < job.second + kGraceOfLatestJob) request.spared.emplace(uid, job.first);
   }
   lock.unlock();
-  Learn(request, aging::Age(request));
+  // The node's path comes first, since dumps may wait for it and a job's own may hang.
+  if (node) {
+    request.node_work_path = config->work_path;
+    Learn(request, needs, aging::Age(request));
+    request.node_work_path.clear();
+  }
+  for (const auto& [place, due] : places) {
+    request.places.push_back({place.second, due.owner, /*look_up=*/due.adopted});
+  }
+  if (!places.empty()) Learn(request, needs, aging::Age(request));
 }
 
-void Ager::Learn(const aging::Request& request, const aging::Outcome& outcome) {
+void Ager::Learn(const aging::Request& request, const Needs& needs, const aging::Outcome& outcome) {
+  if (stopping_) return;
   for (const std::string& problem : outcome.problems) LogWarning("aging: " + problem);
   uint64_t removed = 0;
   uint64_t stored_jobs = 0;
@@ -134,7 +146,7 @@ void Ager::Learn(const aging::Request& request, const aging::Outcome& outcome) {
     } else if (job.in_node_work_path) {
       ++stored_jobs;
       stored_bytes += job.bytes;
-      if (!job.spared) continue;
+      if (!needs.running.contains({job.uid, job.key})) continue;
       spared_bytes[job.uid] += job.bytes;
       spared.emplace(job.uid, job.key);
     }

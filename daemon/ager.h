@@ -1,6 +1,7 @@
 // Decides when aging runs, and runs it on a thread of its own.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <map>
@@ -26,12 +27,13 @@ class Ager {
   // Both are called on its thread: `needs` before each pass, and `made_room` after one that has
   // removed something.
   Ager(const LiveConfig& config, std::function<Needs()> needs, std::function<void()> made_room);
-  ~Ager();
+  ~Ager();  // Cuts a pass short.
 
   // Has this place aged soon.
   void NoteUse(const Segment& segment, const std::string& job_key,
                const std::filesystem::path& work_path);
-  void AgeNodeSoon();
+  void AgeNodeSoon(
+      bool urgent = false);  // An urgent pass does not wait for the rest after the last.
 
   // Lets what is due begin at once, and says whether all is done.
   bool TryFinish();
@@ -50,7 +52,7 @@ class Ager {
   void Schedule();
   void Serve();
   void RunPass(const Places& places, bool node);
-  void Learn(const aging::Request& request, const aging::Outcome& outcome);
+  void Learn(const aging::Request& request, const Needs& needs, const aging::Outcome& outcome);
 
   const LiveConfig& config_;
   const std::function<Needs()> needs_;
@@ -65,7 +67,8 @@ class Ager {
   std::map<uint32_t, std::pair<std::string, os::Clock::time_point>> latest_;
   std::map<aging::JobKey, uint32_t> excess_;
   bool working_ = false;
-  bool stopping_ = false;
+  bool urgent_ = false;
+  std::atomic<bool> stopping_ = false;
   std::thread thread_;
 };
 

@@ -40,6 +40,12 @@ Result<Config> MakeConfig(const Flags& flags, config::Settings settings) {
                 std::move(settings)};
   if (error) return os::SystemError("cannot find the work path", error.value());
   config.settings.dumps = recorder::OwnSettings(config.settings.dumps);
+  if (!config.settings.socket.empty() && config.settings.socket != config.socket &&
+      flags.is_service) {
+    config.settings.dumps.warnings.push_back(
+        "commands will look for the daemon at " + config.settings.socket + ", but it listens at " +
+        config.socket + ": change ListenStream of uctraced.socket");
+  }
   config.is_service = flags.is_service;
   using config::Remote;
   for (const auto part : {&Remote::listen, &Remote::tls_ca, &Remote::tls_cert, &Remote::tls_key}) {

@@ -46,7 +46,7 @@ void Connections::Close(uint64_t key) {
   connections_.erase(key);
 }
 
-void Connections::Add(os::ScopedFd socket, bool has_waited) {
+void Connections::Add(os::ScopedFd socket) {
   Result<os::Peer> peer = os::PeerOf(socket.get());
   // Only root can work for other users.
   if (!peer || (geteuid() != 0 && peer->user.uid != 0 && peer->user.uid != geteuid())) return;
@@ -55,7 +55,7 @@ void Connections::Add(os::ScopedFd socket, bool has_waited) {
   if (!ticket) return Refuse(Metric::kRefusedConnections, *peer, ticket.error());
   const std::optional<uint64_t> key = TryPoll(socket.get());
   if (!key) return;
-  connections_[*key] = {std::move(socket), std::move(*peer), *ticket, has_waited};
+  connections_[*key] = {std::move(socket), std::move(*peer), *ticket};
   Handle(*key, RealTime());
 }
 
@@ -68,8 +68,7 @@ void Connections::Restore(KeptProcess process) {
                              ? Watch({.segment = *segment,
                                       .handle = HandleOfKept(**segment, std::move(process.pidfd)),
                                       .connection = process.connection.get(),
-                                      .kept_as = process.key,
-                                      .was_unwatched = true})
+                                      .kept_as = process.key})
                              : segment.error();
   if (!watched) {
     LogWarning(
@@ -164,8 +163,7 @@ Status Connections::Obey(const AgentRequest& request, Connection& connection) {
   if (!segment) return segment.error();
   Status watched = Watch({.segment = *segment,
                           .handle = os::ProcessHandle::OfPeer(connection.socket.get(), peer.pid),
-                          .connection = connection.socket.get(),
-                          .was_unwatched = connection.has_waited});
+                          .connection = connection.socket.get()});
   if (watched) connection.process = (*segment)->identity;
   return watched;
 }

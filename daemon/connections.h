@@ -23,8 +23,7 @@ class Connections {
         epoll_(epoll),
         next_key_(first_key) {}
 
-  // `has_waited` is for one that was made while no daemon ran.
-  void Add(os::ScopedFd socket, bool has_waited);
+  void Add(os::ScopedFd socket);
   void Restore(KeptProcess process);
   Status Watch(Arrival arrival);
 
@@ -38,7 +37,6 @@ class Connections {
     os::ScopedFd socket;
     os::Peer peer;
     Admission::Ticket ticket;
-    bool has_waited = false;
     bool is_agent = false;
     AgentReader reader;
     os::ScopedFd attached;

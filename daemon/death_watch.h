@@ -39,8 +39,8 @@ class DeathWatch {
   // What its parent learned.
   void NoteStatus(int wait_status);
 
-  // For a process that nobody has watched for a while, before any other call. `recalled` is what
-  // an earlier daemon learned of its death.
+  // Before any other call. If it is dead already, nobody knows since when, unless an earlier daemon
+  // has left word.
   void CatchUp(const std::optional<model::Death>& recalled);
 
   bool dying() const { return dying_; }

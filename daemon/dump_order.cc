@@ -30,6 +30,12 @@ proto::Task TaskFor(const DumpOrder& order, const Config& config) {
   task.set_reason(static_cast<uint32_t>(order.reason));
   task.set_last_progress_ns(order.last_progress);
   task.set_requested_work_path(order.work_path);
+  if (order.in_user_folder) {
+    const Config chosen{.work_path = order.work_path};
+    // If this fails, so will the dump.
+    static_cast<void>(MakeUserFolder(chosen, segment.owner));
+    task.set_requested_work_path(chosen.WorkPathOf(segment.owner.uid));
+  }
   task.set_work_path(config.WorkPathOf(segment.owner.uid));
   task.set_stall_timeout_ns(settings.dumps.stall_timeout);
   task.set_record_num(settings.dumps.record_num);
@@ -108,6 +114,12 @@ Reply DumpWriter::TryToWrite(const DumpOrder& order, const Config& config, Worke
   for (;;) {
     const auto [reply, failure, hung] =
         worker.Ask(task, *order.segment, config.settings.work_path_timeout);
+    const bool lacked_memory =
+        reply.report().error().find("not enough memory") != std::string::npos;
+    if (lacked_memory && !task.without_records()) {
+      task.set_without_records(true);
+      continue;
+    }
     if (reply.has_report()) return reply;
     const auto log = [&, why = failure.message](const char* remedy) {
       LogWarning(fmt::format("{}: {}; trying {}", order.segment->name, why, remedy));
@@ -124,6 +136,9 @@ Reply DumpWriter::TryToWrite(const DumpOrder& order, const Config& config, Worke
       if (hung) NoteHang(order, &Hangs::program_files);
       log("without symbols");
       task.set_without_symbols(true);
+    } else if (!hung && !task.without_records()) {
+      log("without its rings");
+      task.set_without_records(true);
     } else {
       return Failed(order, config, Reply::UNWRITABLE, failure.message);
     }

@@ -54,7 +54,7 @@ class EventLoop {
     // The service must record, whatever has become of its certificate.
     if (Status applied = ApplySettings(); !applied && !config_.Get()->is_service) return applied;
     for (KeptProcess& process : inheritance.processes) connections_.Restore(std::move(process));
-    Accept(SOMAXCONN, /*have_waited=*/true);
+    Accept(SOMAXCONN);
     SweepIfDue();
     const std::shared_ptr<const Config> config = config_.Get();
     LogInfo("listening at " + config->socket + "; the work path is " + config->work_path.string());
@@ -141,9 +141,11 @@ class EventLoop {
     admission_.SetLimits(config->settings.limits);
     if (is_private_) return Ok{};
     node_.NoteNewSettings();
-    for (const Status& applied :
-         {MakeWorkPath(*config), config_.Share(), ServeMetrics(config->settings.metrics_listen)}) {
-      if (!applied) LogWarning(applied.error().message);
+    for (const Status& applied : {MakeWorkPathInTime(config), config_.Share(),
+                                  ServeMetrics(config->settings.metrics_listen)}) {
+      if (applied) continue;
+      LogWarning(applied.error().message);
+      Set(Metric::kSettingsValid, 0);
     }
     Status remote = remote_.Apply(config->settings.remote);
     if (remote) return remote;
@@ -152,7 +154,7 @@ class EventLoop {
     return remote;
   }
 
-  void Accept(int most, bool have_waited = false) {
+  void Accept(int most) {
     for (int i = 0; i < most && !accept_again_; ++i) {
       os::ScopedFd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
       if (!socket && (errno == EMFILE || errno == ENFILE)) {
@@ -161,7 +163,7 @@ class EventLoop {
         accept_again_ = os::Clock::now() + kAcceptPause;
       }
       if (!socket) return;
-      connections_.Add(std::move(socket), have_waited);
+      connections_.Add(std::move(socket));
     }
   }
 

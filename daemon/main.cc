@@ -193,9 +193,11 @@ int Main(int argc, char** argv) {
   RaiseDescriptorLimit();
   os::OccupyStandardStreams();
   Inheritance inheritance = Inherit();
-  Result<std::unique_ptr<LiveConfig>> config = LiveConfig::Load(arguments->flags);
+  Flags flags = arguments->flags;
+  if (inheritance.listener) flags.socket = os::AddressOf(inheritance.listener.get());
+  Result<std::unique_ptr<LiveConfig>> config = LiveConfig::Load(flags);
   if (!config) return Fail(config.error().message, kBadSettings);
-  const Status served = Start(arguments->flags, **config, std::move(inheritance));
+  const Status served = Start(flags, **config, std::move(inheritance));
   return served ? 0 : Fail(served.error().message, kFailed);
 }
 

@@ -80,6 +80,8 @@ Status ServeMetrics(const std::string& address) {
   static std::unique_ptr<prometheus::Exposer> exposer;
   static std::string served;
   if (address == served) return Ok{};
+  exposer.reset();  // The new address may have the old port.
+  served.clear();
   try {
     exposer =
         address.empty() ? nullptr : std::make_unique<prometheus::Exposer>(address, kServerThreads);

@@ -37,7 +37,7 @@ void Count(Metric metric, uint64_t amount = 1);
 void Set(Metric metric, uint64_t value);
 
 // Serves /metrics at "HOST:PORT", in place of any earlier address. Empty stops serving. If it
-// fails, the earlier address stays. Only for the main thread.
+// fails, none is served. Only for the main thread.
 Status ServeMetrics(const std::string& address);
 
 }  // namespace uctrace::daemon

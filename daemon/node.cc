@@ -89,7 +89,7 @@ Result<os::ScopedFd> Node::Watch(Arrival arrival) {
               .own_stall_timeout = own_timeout,
               .kept_as = std::move(arrival.kept_as),
               .seat = *seat});
-  if (arrival.was_unwatched) process->death.CatchUp(journal_.Find(segment->Key()));
+  process->death.CatchUp(journal_.Find(segment->Key()));
   processes_[segment->identity] = process;
   ever_used_ = true;
   Sample(*process);
@@ -129,6 +129,7 @@ void Node::Submit(DumpOrder order) {
     if (!admitted) order.refusal = admitted.error();
   }
   order.excess = ager_.Excess({segment->owner.uid, order.job_key});
+  if (order.excess > 0) ager_.AgeNodeSoon();  // The figure may be stale.
   order.done = [this, segment, job_key = order.job_key,
                 done = std::move(order.done)](const proto::Reply& reply) {
     if (reply.outcome() == proto::Reply::WRITTEN) {
@@ -313,7 +314,8 @@ bool Node::TryLeave() {
         config()->is_private && unneeded && (ever_used_ || now > started_ + kFirstCallerGrace);
   }
   // No later daemon may come to this work path.
-  return leaving_ = leaving_ && queue_.Empty() && (!config()->is_private || ager_.TryFinish());
+  return leaving_ = leaving_ && queue_.Empty() &&
+                    (!config()->is_private || shutdown_ || ager_.TryFinish());
 }
 
 }  // namespace uctrace::daemon

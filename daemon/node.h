@@ -28,9 +28,8 @@ namespace uctrace::daemon {
 struct Arrival {
   SharedSegment segment;
   os::ProcessHandle handle;
-  int connection = -1;         // The one on which it has registered.
-  std::string kept_as;         // Its key, if it comes from systemd's descriptor store.
-  bool was_unwatched = false;  // If it is dead already, nobody knows since when.
+  int connection = -1;  // The one on which it has registered.
+  std::string kept_as;  // Its key, if it comes from systemd's descriptor store.
 };
 
 class Node {
@@ -135,7 +134,8 @@ class Node {
   // ---- Last dumps (node_ends.cc) ----
   void Journal(const Watched& process);
   void SettleIfDead(const SharedWatched& process);
-  void SubmitLastDump(const SharedWatched& process, const std::string& work_path = {});
+  void SubmitLastDump(const SharedWatched& process, const std::string& work_path = {},
+                      bool in_user_folder = false);
   void FinishLastDump(const SharedWatched& process, const proto::Reply& reply);
   void AwaitLastDump(Lock& lock, const SharedWatched& process, const Cancelled& cancelled);
 

@@ -32,13 +32,15 @@ void Node::SettleIfDead(const SharedWatched& process) {
   SubmitLastDump(process);
 }
 
-void Node::SubmitLastDump(const SharedWatched& process, const std::string& work_path) {
+void Node::SubmitLastDump(const SharedWatched& process, const std::string& work_path,
+                          bool in_user_folder) {
   process->last_report.reset();
   if (process->held) process->held->retry = os::Clock::time_point::max();
   DumpOrder order = OrderFor(*process, model::DumpReason::kEnded);
   order.death = process->end;
   order.last_progress = std::min(order.last_progress, process->end->time);
   order.work_path = work_path;
+  order.in_user_folder = in_user_folder && !work_path.empty();
   order.done = [this, process](const proto::Reply& reply) {
     const Lock lock(mutex_);
     FinishLastDump(process, reply);
@@ -56,7 +58,7 @@ void Node::FinishLastDump(const SharedWatched& process, const proto::Reply& repl
   if (reply.outcome() == proto::Reply::UNWRITABLE && !config()->is_private) {
     const auto pause = kFirstRetryPause * (1 << std::min(process->attempts++, kMostDoublings));
     process->held = Held{os::Clock::now() + pause, proto::EndedBadly(report)};
-    if (process->attempts == 1) ager_.AgeNodeSoon();
+    if (process->attempts == 1) ager_.AgeNodeSoon(/*urgent=*/process->held->failure);
     return;
   }
   StopKeeping(process->kept_as);

@@ -95,12 +95,9 @@ proto::Reports Node::List(uint32_t uid, proto::Scope scope) {
 
 proto::Reports Node::Dump(uint32_t uid, const proto::DumpRequest& request) {
   Batch batch;
-  // Root's choice of a place is not for other users' workers, which could not write there.
-  const auto place_for = [&](const Segment& segment) {
-    return segment.owner.uid == uid ? request.work_path() : "";
-  };
   const auto submit = [&](DumpOrder order) {
-    order.work_path = place_for(*order.segment);
+    // Root's choice of a place is for other users' dumps only if they have no other.
+    if (order.segment->owner.uid == uid) order.work_path = request.work_path();
     Submit(batch.Add(std::move(order)));
   };
   if (request.scope() == proto::UNWATCHED) {
@@ -117,7 +114,9 @@ proto::Reports Node::Dump(uint32_t uid, const proto::DumpRequest& request) {
     const Segment& segment = *process->segment;
     if (!segment.IsVisibleTo(uid) || !Selects(request, process->pid, process->job_key)) continue;
     if (process->death.dying()) {
-      if (process->held && process->last_report) SubmitLastDump(process, place_for(segment));
+      if (process->held && process->last_report) {
+        SubmitLastDump(process, request.work_path(), segment.owner.uid != uid);
+      }
       dying.push_back(process);
     } else {
       Sample(*process);

@@ -45,8 +45,7 @@ void Strays::Sweep(const std::set<std::string>& watched,
     if (!segment.WriterLives()) handle = {};
     const std::string name = segment.name;
     if (watch({.segment = std::make_shared<Segment>(std::move(segment)),
-               .handle = std::move(handle),
-               .was_unwatched = true})) {
+               .handle = std::move(handle)})) {
       tried.insert(name);
     } else {
       full.insert(uid);

@@ -3,8 +3,10 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <future>
 #include <mutex>
 #include <sstream>
+#include <thread>
 
 #include "config/values.h"
 #include "os/replace_file.h"
@@ -14,6 +16,7 @@ namespace uctrace::daemon {
 namespace {
 
 constexpr char kListsFolder[] = ".work_paths";
+constexpr std::chrono::seconds kPatience{3};
 constexpr size_t kMostWorkPaths = 256;
 
 std::filesystem::path ListOf(const Config& config, uint32_t uid) {
@@ -37,9 +40,21 @@ Status MakeWorkPath(const Config& config) {
                          error ? error.value() : errno);
 }
 
+Status MakeWorkPathInTime(const std::shared_ptr<const Config>& config) {
+  std::packaged_task<Status()> make([config] { return MakeWorkPath(*config); });
+  std::future<Status> made = make.get_future();
+  try {
+    std::thread(std::move(make)).detach();
+  } catch (const std::system_error& error) {
+    return Error{std::string("cannot check the work path: ") + error.what()};
+  }
+  if (made.wait_for(kPatience) == std::future_status::ready) return made.get();
+  return Error{"the work path " + config->work_path.string() + " does not answer"};
+}
+
 Status MakeUserFolder(const Config& config, const os::Credentials& user) {
-  if (config.is_private || user.uid == geteuid()) return Ok{};
-  if (Status made = MakeWorkPath(config); !made) return made;
+  if (config.is_private) return Ok{};
+  if (Status made = MakeWorkPath(config); !made || user.uid == geteuid()) return made;
   const std::filesystem::path folder = config.WorkPathOf(user.uid);
   struct stat status {};
   if ((mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) ||

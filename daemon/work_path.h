@@ -11,6 +11,8 @@ namespace uctrace::daemon {
 
 // Not left to the store, which would close it to the users whose folders it holds.
 Status MakeWorkPath(const Config& config);
+// The same for the main thread, which a file system that hangs must not hold for long.
+Status MakeWorkPathInTime(const std::shared_ptr<const Config>& config);
 
 // Only its owner may look inside.
 Status MakeUserFolder(const Config& config, const os::Credentials& user);

@@ -65,13 +65,23 @@ Result<pid_t> Spawn(const Helper& helper) {
   return child;
 }
 
+void UnblockSignals() {
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+}
+
 int Reap(pid_t child, Clock::time_point deadline) {
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
     if (Clock::now() >= deadline) {
       kill(child, SIGKILL);
       // One that is stuck in a dead file system may never end.
-      std::thread([child] { waitpid(child, nullptr, 0); }).detach();
+      try {
+        std::thread([child] { waitpid(child, nullptr, 0); }).detach();
+      } catch (const std::system_error&) {
+        waitpid(child, nullptr, WNOHANG);
+      }
       return W_EXITCODE(0, SIGKILL);
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(1));

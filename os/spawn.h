@@ -25,6 +25,9 @@ struct Helper {
 // blocked signals.
 Result<pid_t> Spawn(const Helper& helper);
 
+// For a helper whose work need not be finished when all are told to stop.
+void UnblockSignals();
+
 // Reaps a child, which is killed if it outlasts the deadline. Returns its wait status.
 int Reap(pid_t child, Clock::time_point deadline);
 

@@ -78,6 +78,15 @@ std::vector<std::string> ListeningAbstractSockets(std::string_view prefix) {
   return addresses;
 }
 
+std::string AddressOf(int listener) {
+  sockaddr_un own{};
+  socklen_t size = sizeof own;
+  if (getsockname(listener, reinterpret_cast<sockaddr*>(&own), &size) != 0) return "";
+  const bool abstract = own.sun_path[0] == '\0';
+  const char* name = own.sun_path + (abstract ? 1 : 0);
+  return (abstract ? "@" : "") + std::string(name, strnlen(name, sizeof own.sun_path - 1));
+}
+
 uint64_t InodeOfSocket(int fd) {
   int type = 0;
   socklen_t size = sizeof type;

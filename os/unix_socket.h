@@ -33,6 +33,8 @@ struct Peer {
 };
 Result<Peer> PeerOf(int socket);
 
+std::string AddressOf(int listener);
+
 // 0 if `fd` is closed or no socket. It never waits for a file system.
 uint64_t InodeOfSocket(int fd);
 

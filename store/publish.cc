@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <new>
 
 #include "model/text.h"
@@ -5,6 +6,7 @@
 #include "store/annotations.h"
 #include "store/host_notes.h"
 #include "store/layout.h"
+#include "store/listing.h"
 #include "store/manifest.h"
 #include "store/section_file.h"
 #include "store/snapshot_sections.h"
@@ -58,6 +60,11 @@ Status AddFiles(const recorder::Snapshot& snapshot, const model::Process& proces
   return staging.Add(kManifestFile, ManifestText(process));
 }
 
+bool HasTraces(const fs::path& work_path) {
+  const Result<std::vector<std::string>> names = NamesIn(work_path / kTracesFolder);
+  return !names || std::ranges::any_of(*names, IsTraceDirectoryName);
+}
+
 Result<fs::path> TryPublish(const fs::path& work_path, const recorder::Snapshot& snapshot,
                             const model::Process& process, std::string_view maps) try {
   Result<Staging> staging = StageIn(work_path);
@@ -68,6 +75,8 @@ Result<fs::path> TryPublish(const fs::path& work_path, const recorder::Snapshot&
   if (const Status synced = staging->Sync(); !synced) return synced.error();
   const fs::path trace = work_path / kTracesFolder / TraceDirectoryName(process);
   NoteTrace(work_path, trace.filename());
+  // Else aging would write that note later, when the job's script may be removing the work path.
+  if (!HasSearched(work_path) && !HasTraces(work_path)) NoteSearch(work_path);
   for (int attempt = 0; attempt < kNameAttempts; ++attempt) {
     fs::path target =
         trace / EventDirectoryName(process, process.dump.time + attempt * kMicrosecond);
@@ -77,7 +86,7 @@ Result<fs::path> TryPublish(const fs::path& work_path, const recorder::Snapshot&
   }
   return SystemError(EEXIST);
 } catch (const std::bad_alloc&) {
-  return SystemError(ENOMEM);
+  return Error{"not enough memory to encode the dump"};
 }
 
 Status TryWrite(const fs::path& work_path) {

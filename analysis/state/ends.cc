@@ -191,6 +191,7 @@ class Race {
   // A kill is the launcher's clean-up, unless it is known to have come first.
   bool KillCameFirst(ProcessIndex killed, ProcessIndex other) const {
     if (ends_[killed].time == 0) return IsSecondary(other);
+    if (ends_[other].time == 0) return RanOutOfMemory(killed);
     const model::DurationNs error = clocks_.ErrorBetween(killed, other, ends_[killed].time);
     if (RanOutOfMemory(killed)) return ends_[killed].time - error < Onset(other) + kNoticeDelay;
     if (ShareAHost(killed, other)) return IsBefore(killed, other);

@@ -154,6 +154,7 @@ proto::Counters::Totals Count(int segment) {
 
 int RunReader() {
   prctl(PR_SET_NAME, "uctraced-reader");
+  os::UnblockSignals();
   OfferToOomKiller();
   std::string bytes;
   proto::ReaderTask task;

@@ -114,7 +114,9 @@ void RemoveSegment(const std::string& name, int fd) {
 void WriteDump(const proto::Task& task, int segment_fd, symbols::Resolver& resolver,
                const Announce& announce, proto::Reply& reply) {
   proto::Report& report = *reply.mutable_report();
-  const auto snapshot = recorder::TakeSnapshot(segment_fd, recorder::Parts::kTablesAndRings);
+  const auto snapshot =
+      recorder::TakeSnapshot(segment_fd, task.without_records() ? recorder::Parts::kTables
+                                                                : recorder::Parts::kTablesAndRings);
   Result<model::Process> process = snapshot ? recorder::Decode(*snapshot) : snapshot.error();
   if (!process) {
     report.set_error(process.error().message);
@@ -129,6 +131,8 @@ void WriteDump(const proto::Task& task, int segment_fd, symbols::Resolver& resol
   model::Dump& dump = process->dump;
   dump.stall_timeout = settings.stall_timeout;
   FillDump(task, *snapshot, *process);
+  if (task.without_records())
+    dump.notes.emplace_back("no events: the attempts to write them failed");
   report.set_pid(dump.pid);
   *report.mutable_process() = Describe(*process, dump.time);
   if (dump.death) *report.mutable_death() = proto::FromModel(*dump.death);

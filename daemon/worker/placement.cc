@@ -16,8 +16,10 @@ namespace {
 namespace fs = std::filesystem;
 using proto::Reply;
 
-// A failure may use most of the room that other dumps must leave.
-constexpr uint64_t kReserveDivisorForFailures = 4;
+bool IsWithin(const fs::path& path, const fs::path& folder) {
+  const fs::path below = path.lexically_normal().lexically_relative(folder.lexically_normal());
+  return !below.empty() && *below.begin() != "..";
+}
 
 Status CheckRoom(const proto::Task& task, bool failure) {
   if (!task.work_path_error().empty()) return Error{task.work_path_error()};
@@ -27,7 +29,7 @@ Status CheckRoom(const proto::Task& task, bool failure) {
   config::Aging rules;
   if (task.has_min_free()) rules.min_free = task.min_free();
   const uint64_t reserve = rules.MinFreeOf(space.capacity);
-  if (space.available >= reserve / (failure ? kReserveDivisorForFailures : 1)) return Ok{};
+  if (space.available >= reserve / (failure ? config::kReserveDivisorForFailures : 1)) return Ok{};
   return Error{
       fmt::format("the disk of the work path {} is full: {} is free, and {} must stay so "
                   "(aging.min_free)",
@@ -65,9 +67,12 @@ class Placer {
       report_.set_omitted(true);
       return Settle(Reply::NEEDLESS, work_path, {});
     }
-    if (task_.serves_node() && work_path == task_.work_path()) {
-      if (task_.excess() > (failure ? 1 : 0)) {
-        report_.set_error("the user's running jobs exceed aging.user.max_bytes by themselves");
+    if (task_.serves_node() && IsWithin(work_path, task_.work_path())) {
+      constexpr char kExcess[] =
+          "the user's running jobs exceed aging.user.max_bytes by themselves";
+      if (failure && task_.excess() > 1) return Error{kExcess};
+      if (!failure && task_.excess() > 0) {
+        report_.set_error(kExcess);
         report_.set_omitted(report_.has_death());
         return Settle(Reply::REFUSED, work_path, {});
       }
@@ -100,7 +105,8 @@ void Place(const proto::Task& task, const DumpContent& content, const Announce& 
   Placer placer(task, content, reply);
   const bool requested = !task.requested_work_path().empty();
   const fs::path last = requested ? task.requested_work_path() : task.work_path();
-  const fs::path own = requested ? last : recorder::WorkPathOf(content.process).value_or(last);
+  fs::path own = requested ? last : recorder::WorkPathOf(content.process).value_or(last);
+  if (IsWithin(own, last) && IsWithin(last, own)) own = last;  // As with a slash at its end.
   std::string passed_over;
   if (own != last && task.without_own_path()) {
     passed_over = "the work path " + own.string() + " does not answer";

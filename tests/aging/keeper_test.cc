@@ -152,6 +152,8 @@ TEST_F(Aging, MakesRoomOnADiskThatIsFull) {
   aging::Request request = ForNode(work(), {.min_free = 512 << 10});
   EXPECT_THAT(Removed(request), ElementsAre("healthy"));
   request.failure_waits = true;
+  EXPECT_THAT(Removed(request), IsEmpty());  // A quarter of that cannot be had.
+  request.rules.min_free = 256 << 10;
   EXPECT_THAT(Removed(request), ElementsAre("old-crash"));
   Record(work(), {"new-crash", 0, true});
   EXPECT_THAT(JobsIn(work()), ElementsAre("crash", "new-crash"));

@@ -55,6 +55,11 @@ TEST(AgingRules, ZeroIsNoLimitAndALimitMayBeReached) {
   EXPECT_EQ(ForUser("", {1, 1, 1}), "");
 }
 
+TEST(AgingRules, NoFailureGoesForOneThatWouldFindNoRoomEvenSo) {
+  EXPECT_EQ(ForRoom("ff", 9, true), "..");
+  EXPECT_NE(ForRoom("ff", 10, true), "..");
+}
+
 TEST(AgingRules, HealthyJobsGoBeforeFailedOnesOldestFirst) {
   EXPECT_EQ(ForUser("fhfhf", {.max_jobs = 4}), ".j...");
   EXPECT_EQ(ForUser("fhfhf", {.max_jobs = 2}), "jj.j.");

@@ -34,11 +34,11 @@ TEST(Admission, AUserIsHeldToTheirShareAndAllToTheNodes) {
   EXPECT_TRUE(admission.Take(9, Resource::kProcesses));
 }
 
-TEST(Admission, ASegmentThatHasGrownCountsAgainstTheNext) {
+TEST(Admission, ASegmentThatHasGrownCountsAgainstItsOwnerAlone) {
   Admission admission;
-  admission.SetLimits({.user = {.max_segment_bytes = 100}, .node = {}});
+  admission.SetLimits({.user = {.max_segment_bytes = 100}, .node = {.max_segment_bytes = 200}});
   const Admission::Ticket grown = *admission.Take(7, Resource::kSegmentBytes, 10);
-  grown->Resize(95);
+  grown->Resize(500);
   EXPECT_THAT(Why(admission.Take(7, Resource::kSegmentBytes, 10)), HasSubstr("max_segment_bytes"));
   EXPECT_TRUE(admission.Take(8, Resource::kSegmentBytes, 10));
 }

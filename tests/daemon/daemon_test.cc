@@ -29,7 +29,9 @@ class Deaths : public IsolatedTest, public testing::WithParamInterface<bool> {
  protected:
   // The test is the parent, and reaps the process only after its dump.
   model::Process LastDumpOf(const Argv& steps, std::string_view kind, int signal = 0) {
-    BackgroundCommand puppet(Preloaded(Puppet(steps)));
+    BackgroundCommand puppet(Preloaded(Puppet(Concat({{"await=watched"}, steps}))));
+    AwaitWatched(*daemon_, puppet.pid());
+    WriteFile("watched", "");
     if (signal != 0) kill(AwaitReady(puppet)[0], signal);
     model::Process process = AwaitDumps(work(), kind, 1).at(0);
     EXPECT_EQ(process.dump.pid, puppet.pid());
@@ -75,7 +77,9 @@ TEST_P(Deaths, ClosingTheSocketIsNoDeath) {
   BackgroundCommand closer(
       Preloaded(Puppet({"finalize", "close", "ready", "await=go", "_exit=4"})));
   AwaitReady(closer);
-  BackgroundCommand other(Preloaded(Puppet({"ucx"})));
+  BackgroundCommand other(Preloaded(Puppet({"ucx", "await=watched"})));
+  AwaitWatched(*daemon_, other.pid());
+  WriteFile("watched", "");
   EXPECT_EQ(AwaitDumps(work(), "exit", 1).at(0).dump.pid, other.pid());
   EXPECT_THAT(Ps(),
               Contains(AllOf(Field(&PsRow::pid, closer.pid()), Field(&PsRow::state, "running"))));

@@ -1,6 +1,7 @@
 // A daemon that is killed, disks that are full or hang, and segments that lie.
 #include <fcntl.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <csignal>
@@ -134,7 +135,7 @@ TEST_F(Hardship, ItLeavesRoomOnTheDiskAndAFailureMayUseMostOfIt) {
   const ScopedMount disk(work(), "tmpfs", "size=16m");
   Start("aging.min_free = 8M");
   FillDisk(4 << 20);
-  RunCommand(Preloaded(Puppet({})));
+  RunCommand(Preloaded(Puppet({})), {.env = {{"UCTRACE_WORK_PATH", work() / "below/"}}});
   AwaitText(*daemon_, "must stay so (aging.min_free)");
   RunCommand(Preloaded(Puppet({"fault"})));
   AwaitDumps(work(), "stackcore", 1);
@@ -142,6 +143,29 @@ TEST_F(Hardship, ItLeavesRoomOnTheDiskAndAFailureMayUseMostOfIt) {
   ASSERT_TRUE(Ctl({"dump", "--all", "--work-path", "elsewhere"}).ok());
   EXPECT_EQ(Dumps(scratch() / "elsewhere", "exit").size(), 1);
   EXPECT_THAT(Ps(), IsEmpty());
+}
+
+TEST_F(Hardship, RootSavesAnotherUsersWaitingDumpElsewhere) {
+  if (!CanBecomeOthers()) GTEST_SKIP() << "only root can act as other users";
+  const Installation installed(scratch() / "prefix");
+  const ScopedMount disk(work(), "tmpfs", "size=1m,mode=755");
+  Start("");
+  FillDisk(0);
+  RunCommand(AsUser(kNobody, Preloaded({installed.puppet, "fault"}, installed.agent)));
+  AwaitText(*daemon_, "keeping uctrace.65534.");
+  EXPECT_TRUE(WaitUntil([] { return Ctl({"dump", "--all", "--work-path", "elsewhere"}).ok(); }));
+  EXPECT_EQ(Dumps(scratch() / "elsewhere/user-65534", "stackcore").size(), 1);
+}
+
+TEST_F(Hardship, RingsThatItsWorkersHaveNoMemoryForCostOnlyTheEvents) {
+  daemon_ = StartDaemon(work());
+  const rlimit limit{100 << 20, 100 << 20};
+  Check(prlimit(daemon_->pid(), RLIMIT_DATA, &limit, nullptr), "prlimit");
+  RunCommand(Preloaded(Puppet({"fill=400000", "fault"})),
+             {.env = {{"UCTRACE_BUFFER_SIZE", "128M"}}});
+  EXPECT_THAT(AwaitDumps(work(), "stackcore", 1).at(0).dump.notes,
+              testing::Contains(HasSubstr("no events")));
+  EXPECT_THAT(Ctl({"diagnose", work()}).out, HasSubstr("SIGSEGV"));
 }
 
 TEST_F(Hardship, AWorkPathThatHangsHoldsUpNeitherTheJobNorItsDumps) {

@@ -155,6 +155,8 @@ TEST_F(Service, MetricsAreOffUntilTheyAreAskedFor) {
     }
   }
   AwaitMetric("uctrace_dump_bytes_total " + std::to_string(bytes));
+  Reload("metrics.listen = '0.0.0.0:9465'");
+  EXPECT_THAT(RunCommand({"ss", "-Hltn"}).out, HasSubstr("0.0.0.0:9465"));
   Reload("");
   EXPECT_FALSE(Scrape().ok());
 }
@@ -199,6 +201,28 @@ TEST_F(Service, NoRankIsBlamedForAKillWhoseOrderWasNotSeen) {
   kill(ranks[1], SIGKILL);
   AwaitDumps(work(), "stackcore", 2);
   EXPECT_THAT(Ctl({"diagnose", work()}).out, HasSubstr("Which rank died first is not known"));
+}
+
+TEST_F(Service, NorIfTheJobLivedAndDiedWhileTheDaemonWasStopped) {
+  Start("");
+  daemon_->Signal(SIGSTOP);
+  BackgroundCommand job(Mpich().Launch(3, Preloaded(Puppet({"ready", "await=never"}))));
+  kill(AwaitReady(job, 3)[2], SIGKILL);
+  job.Wait();
+  daemon_->Signal(SIGCONT);
+  AwaitDumps(work(), "stackcore", 3);
+  EXPECT_THAT(Ctl({"diagnose", work()}).out, HasSubstr("Which rank died first is not known"));
+}
+
+TEST_F(Service, AJobThatHasEndedCostsNoOtherItsDump) {
+  Start("aging.user.max_bytes = 150K\nmetrics.listen = '127.0.0.1:9465'");
+  BackgroundCommand victim(Preloaded(Puppet({"ready", "await=go", "fault"})));
+  AwaitReady(victim);
+  ASSERT_TRUE(Ctl({"dump"}).ok());
+  RunToItsEnd({"fill=20000"});
+  AwaitMetric("uctrace_stored_jobs 2");
+  WriteFile("go", "");
+  EXPECT_EQ(AwaitDumps(work(), "stackcore", 1).size(), 1);
 }
 
 TEST_F(Service, RunGoesOnWithARestartedDaemon) {
