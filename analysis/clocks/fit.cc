@@ -14,7 +14,8 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // How far a clock's rate is taken to stray from its mean during a job.
 constexpr double kMostWander = 2e-6;
-constexpr double kFirstSlackNs = 1000;
+constexpr int kSlopeBits = 13;  // Good to 0.03 ppm.
+constexpr model::DurationNs kFirstSlack = 1000;
 // The job's clock is that of its first host, unless most others differ from that by more than this.
 constexpr double kOutlierNs = 10e6;
 
@@ -83,7 +84,8 @@ class Fitter {
       return true;
     };
     double too_flat = -kMostDrift;
-    for (double step = kMostDrift; step > kMostWander / 100; step /= 2) {
+    for (int halvings = 0; halvings < kSlopeBits; ++halvings) {
+      const double step = std::ldexp(kMostDrift, -halvings);
       if (!is_steep_enough(too_flat + step)) too_flat += step;
     }
     return std::max(too_flat - kMostWander, -kMostDrift);
@@ -161,10 +163,11 @@ class Fitter {
   Tolerances tolerances_;
 };
 
-// Starts from `slack` and widens it until the evidence fits.
-ClockFit FitLoosely(const OrderGraph& graph, size_t hosts, HostIndex reference, double slack) {
-  for (; slack < static_cast<double>(kMaxNs); slack *= 4) {
-    if (std::optional<ClockFit> fit = Fitter(graph, hosts, reference).Fit(slack)) return *fit;
+// Widens the slack until the evidence fits.
+ClockFit FitLoosely(const OrderGraph& graph, size_t hosts, HostIndex reference) {
+  for (model::DurationNs slack = kFirstSlack; slack < kMaxNs / 2; slack *= 4) {
+    std::optional<ClockFit> fit = Fitter(graph, hosts, reference).Fit(static_cast<double>(slack));
+    if (fit) return std::move(*fit);
   }
   const HostClock unknown{.basis = ClockBasis::kAssumed,
                           .least_error = static_cast<double>(kMaxNs)};
@@ -216,7 +219,7 @@ ClockFit FitClocks(size_t hosts, Causality causality, Meeting start_up) {
   const OrderGraph graph(hosts, causality);
   ClockFit fit = *FitToTypicalHost(graph, hosts, [&](HostIndex reference) {
     std::optional<ClockFit> exact = Fitter(graph, hosts, reference).FitWithDrifts();
-    return exact ? std::move(*exact) : FitLoosely(graph, hosts, reference, kFirstSlackNs);
+    return exact ? std::move(*exact) : FitLoosely(graph, hosts, reference);
   });
   if (fit.contradiction != 0 || start_up.exits.empty() ||
       std::ranges::none_of(fit.hosts, IsInDoubt)) {

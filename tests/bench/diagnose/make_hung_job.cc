@@ -24,11 +24,18 @@ constexpr int32_t kRowLength = 8;  // Ranks in each of the many small communicat
 constexpr uint64_t kSteps = 100'000;
 constexpr uint64_t kBytes = 64 << 10;
 constexpr uint64_t kHangTicks = 200'000'000'000;
+constexpr uint64_t kStepTicks = 100'000'000;
+constexpr uint64_t kLongestTicks = 50'000;  // Of a collective.
 
 class Rank {
  public:
   Rank(int32_t rank, int32_t size, bool deadlock) : rank_(rank), size_(size), segment_(rank, size) {
     AddSurroundings();
+    // Each host's clock is ahead by another amount.
+    const uint64_t ahead = uint64_t{1'000'000} * (rank / 64 * 37 % 101);
+    segment_.header().start.realtime_ns += ahead;
+    segment_.snapshot().taken.realtime_ns += ahead;
+    end_ = static_cast<model::TimeNs>(segment_.snapshot().taken.realtime_ns);
     const uint32_t send = segment_.Site("MPI_Isend", "/src/halo.c", 17, kSteps);
     for (const int32_t offset : {1, -1, kRowLength, -kRowLength, 256, -256}) {
       AddNeighbour(Peer(offset), send);
@@ -45,7 +52,6 @@ class Rank {
   }
 
   void Publish(const std::filesystem::path& work) const {
-    constexpr model::TimeNs kEnd = SegmentBuilder::kStartTime + SegmentBuilder::kSnapshotTicks;
     model::Stack stack{.tid = 1000 + rank_, .thread_name = "app"};
     for (uint32_t depth = 1; depth <= kStackDepth; ++depth) {
       const std::string name = "a_function_of_the_application_" + std::to_string(depth);
@@ -53,10 +59,10 @@ class Rank {
     }
     segment_.Publish(
         work,
-        {.reason = model::DumpReason::kStall, .time = kEnd - 1'000'000'000, .stacks = {stack}});
+        {.reason = model::DumpReason::kStall, .time = end_ - 1'000'000'000, .stacks = {stack}});
     segment_.Publish(work, {.kind = model::DumpKind::kStackcore,
                             .reason = model::DumpReason::kEnded,
-                            .death = model::Death{.signal = SIGKILL, .time = kEnd}});
+                            .death = model::Death{.signal = SIGKILL, .time = end_}});
   }
 
  private:
@@ -105,14 +111,15 @@ class Rank {
                      .collectives = count};
     for (uint64_t number = count - abi::kRecentCollectives + 1; number <= count; ++number) {
       abi::CollectiveEntry& entry = row.recent[(number - 1) % abi::kRecentCollectives];
-      entry = {sum, kHangTicks, site, static_cast<uint32_t>(number)};
+      entry = {sum, kHangTicks - (kSteps + 1 - number) * kStepTicks, site,
+               static_cast<uint32_t>(number)};
       if (odd && number == count)
         entry = {{sum.op, sum.reduction, 0, kNoPeer, 16}, kHangTicks, site};
     }
     segment_.Add(Table::kComms, row);
     const uint64_t sums = count - (odd ? 1 : 0);
-    segment_.Add(Table::kCollectiveSites, abi::CollectiveSiteRow{sum, comm, site, 1, sums, sums},
-                 1);
+    segment_.Add(Table::kCollectiveSites,
+                 abi::CollectiveSiteRow{sum, comm, site, 1, sums, sums, 0, kLongestTicks}, 1);
     abi::Record call = segment_.Call(site, kHangTicks, kNoPeer, kNoTag, odd ? 16 : 8);
     call.mpi.comm = comm;
     call.mpi.extra = count;
@@ -135,6 +142,7 @@ class Rank {
   int32_t rank_;
   int32_t size_;
   SegmentBuilder segment_;
+  model::TimeNs end_ = 0;
 };
 
 }  // namespace
