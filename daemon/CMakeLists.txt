@@ -8,6 +8,14 @@ add_library(uctrace_daemon_rules STATIC admission.cc death_journal.cc oom_counte
                                         registration.cc stall.cc)
 target_link_libraries(uctrace_daemon_rules PUBLIC uctrace_os uctrace_reader)
 
+add_library(uctrace_daemon_reader STATIC remote/frames.cc remote/reader.cc remote/shelf.cc)
+target_link_libraries(uctrace_daemon_reader PUBLIC uctrace_os uctrace_remote_proto fmt::fmt)
+target_compile_options(uctrace_daemon_reader PRIVATE -Og)
+add_executable(uctraced-reader remote/reader_main.cc)
+target_link_libraries(uctraced-reader PRIVATE uctrace_daemon_reader)
+set_target_properties(uctraced-reader PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+                                                 ${PROJECT_BINARY_DIR}/libexec/uctrace)
+
 add_executable(uctraced
   ager.cc
   config.cc
@@ -25,13 +33,10 @@ add_executable(uctraced
   node_requests.cc
   probe.cc
   remote/archive.cc
-  remote/frames.cc
   remote/identity.cc
-  remote/reader.cc
   remote/readers.cc
   remote/remote_access.cc
   remote/server.cc
-  remote/shelf.cc
   remote/tcp_listener.cc
   runs.cc
   segment.cc
@@ -50,5 +55,7 @@ target_link_libraries(uctraced PRIVATE uctrace_aging uctrace_config uctrace_daem
                                        uctrace_remote_proto uctrace_symbols spdlog::spdlog
                                        ${UCTRACE_GRPC_REFLECTION}
                                        PkgConfig::PROMETHEUS PkgConfig::SYSTEMD)
+target_link_libraries(uctraced PRIVATE uctrace_daemon_reader)
+add_dependencies(uctraced uctraced-reader)
 # The time goes to the libraries above and to the kernel, so more would only slow the build.
 target_compile_options(uctraced PRIVATE -Og)

@@ -30,6 +30,7 @@ configure_file(prefix.cmake.in prefix.cmake @ONLY)
 install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/prefix.cmake)  # First, since it may refuse the prefix.
 
 install(TARGETS uctrace-ctl uctraced DESTINATION bin)
+install(TARGETS uctraced-reader DESTINATION libexec/uctrace)
 install(TARGETS uctrace DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(FILES uctraceConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/uctraceConfigVersion.cmake
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/uctrace)

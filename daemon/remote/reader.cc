@@ -6,9 +6,9 @@
 
 #include <memory>
 
+#include "daemon/oom_offer.h"
 #include "daemon/remote/frames.h"
 #include "daemon/remote/shelf.h"
-#include "daemon/worker/worker.h"
 #include "model/text.h"
 #include "os/credentials.h"
 #include "os/spawn.h"

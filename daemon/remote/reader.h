@@ -1,4 +1,4 @@
-// A reader: uctraced executed afresh, to read one user's dumps and segments as that user. It gets
+// A reader: a program executed afresh, to read one user's dumps and segments as that user. It gets
 // ReaderTasks (proto/reader.proto) in frames on os::kPassedFd.
 #pragma once
 

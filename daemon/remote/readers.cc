@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "daemon/remote/reader.h"
 #include "os/spawn.h"
@@ -13,6 +14,17 @@ namespace {
 constexpr std::chrono::seconds kLongestSilence{60};
 constexpr std::chrono::seconds kLongestIdleness{5};
 constexpr size_t kMostIdle = 8;
+
+// The small one, unless it is absent or an upgrade has replaced the daemon's own file.
+std::string ReaderProgram() {
+  constexpr char kSelf[] = "/proc/self/exe";
+  std::error_code error;
+  const std::filesystem::path self = std::filesystem::read_symlink(kSelf, error);
+  const std::string small = self.parent_path().parent_path() / "libexec/uctrace/uctraced-reader";
+  const bool usable =
+      std::filesystem::equivalent(self, kSelf, error) && access(small.c_str(), X_OK) == 0;
+  return usable ? small : kSelf;
+}
 
 }  // namespace
 
@@ -27,8 +39,7 @@ Status Readers::Reader::Start() {
   }
   socket.Reset(ends[0]);
   const os::ScopedFd theirs(ends[1]);
-  const Result<pid_t> child =
-      os::Spawn({"/proc/self/exe", {"uctraced", kReaderFlag}, theirs.get()});
+  const Result<pid_t> child = os::Spawn({ReaderProgram(), {"uctraced", kReaderFlag}, theirs.get()});
   if (!child) return child.error();
   pid = *child;
   return Ok{};

@@ -1,12 +1,11 @@
 #include "daemon/worker/worker.h"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
 
 #include <csignal>
-#include <tuple>
 #include <vector>
 
+#include "daemon/oom_offer.h"
 #include "daemon/worker/dump.h"
 #include "os/credentials.h"
 #include "os/spawn.h"
@@ -34,11 +33,6 @@ void AnnounceStage(proto::Reply::Stage stage) {
 }
 
 }  // namespace
-
-void OfferToOomKiller() {
-  const os::ScopedFd score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
-  std::ignore = write(score.get(), "1000", 4);
-}
 
 int RunWorker() {
   prctl(PR_SET_NAME, "uctraced-worker");

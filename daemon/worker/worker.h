@@ -9,9 +9,6 @@ namespace uctrace::daemon {
 inline constexpr char kWorkerFlag[] = "--worker";
 inline constexpr size_t kLongestPacket = 128 << 10;
 
-// If memory runs out, a worker is a smaller loss than the daemon or a job.
-void OfferToOomKiller();
-
 // Returns the exit status, when the daemon closes the socket.
 int RunWorker();
 
