@@ -66,10 +66,12 @@ std::vector<Finding> FindDeadlock(const Situation& situation) {
   const std::vector<ProcessIndex>& cycle = situation.waits.deadlocked;
   if (cycle.empty()) return {};
   Finding finding{FindingKind::kDeadlock, cycle};
+  // It is 0 where no daemon saw how long the job lived.
+  const model::DurationNs waited = CommonDuration(situation, cycle);
   finding.summary =
-      fmt::format("{} {} for {}.", GroupPhrase(situation.job, cycle),
+      fmt::format("{} {}{}.", GroupPhrase(situation.job, cycle),
                   cycle.size() == 1 ? "has waited for itself" : "have waited for each other",
-                  model::DurationText(CommonDuration(situation, cycle)));
+                  waited > 0 ? " for " + model::DurationText(waited) : "");
   AddStatesInFull(situation, cycle, finding);
   const bool near_misses = AddNearMissesAndTheRest(situation, cycle, finding);
   const Shape shape = ShapeOf(situation, cycle);
