@@ -49,8 +49,8 @@ class ClusterTest : public IsolatedTest {
   }
 
   static void MakeCertificates(const std::string& directory) {
-    Must({UCTRACE_SOURCE_DIR "/tests/support/make-certificates", directory,
-          getpwuid(geteuid())->pw_name, "--", "node1", "node2", "node3"});
+    const std::string script = UCTRACE_SOURCE_DIR "/tests/support/make-certificates";
+    Must({script, directory, getpwuid(geteuid())->pw_name, "--", "node1", "node2", "node3"});
   }
 
   // Returns when it has printed `text`.

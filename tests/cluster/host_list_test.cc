@@ -52,10 +52,8 @@ TEST(HostList, NamesWhatIsWrong) {
 
 TEST(HostFile, IsReadInTheFormsOfLaunchersAndSchedulers) {
   for (const char* file :
-       {"# mine\na slots=4 max_slots=8\n\n  b\tslots = 2 # slow\n",
-        "\xef\xbb\xbf"
-        "a\r\nb",
-        "a\rb\r", "a:4 ifhn=a-ib\nb:128\n", "a\na\nb\nb\n", "me@a\nb\n", "a 4 b 4\n",
+       {"# mine\na slots=4 max_slots=8\n\n  b\tslots = 2 # slow\n", "\357\273\277a\r\nb", "a\rb\r",
+        "a:4 ifhn=a-ib\nb:128\n", "a\na\nb\nb\n", "me@a\nb\n", "a 4 b 4\n",
         "a 4 all.q@a UNDEFINED\nb 4 all.q@b 0,1\n", "rank 0=a slot=0\nrank 1=b slot=1:0,1\n"}) {
     EXPECT_EQ(Text(ParseHostFile(file, "f")), "a b") << file;
   }
