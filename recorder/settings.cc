@@ -23,8 +23,8 @@ DumpSettings Read(DumpSettings settings, const Lookup& lookup) {
     if (const auto value = parse(text)) {
       target = *value;
     } else {
-      settings.warnings.push_back(std::string(name) + "=" + value.error().message +
-                                  "; the default was used");
+      std::string& warning = settings.warnings.emplace_back(name);
+      warning += "=" + value.error().message + "; the default was used";
     }
   };
   take(kStallTimeoutVariable, ParseStallTimeout, settings.stall_timeout);

@@ -2,6 +2,8 @@
 function(victim build)
   add_executable(victim_${build} victim.cc)
   target_compile_options(victim_${build} PRIVATE -g2 -fno-sanitize=all ${ARGN})
+  # dwz cannot read what Clang writes for DWARF 5.
+  target_compile_options(victim_${build} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-gdwarf-4>)
   target_link_options(victim_${build} PRIVATE -Wl,--build-id -fno-sanitize=all ${ARGN})
   add_dependencies(symbols_test victim_${build})
 endfunction()

@@ -189,7 +189,8 @@ TEST_F(MappedModules, DoNotTakeAnotherFileAtTheSamePath) {
 TEST(Libunwind, LeavesExceptionsToLibgcc) {
   ASSERT_NE(dlopen("libunwind.so.8", RTLD_NOW | RTLD_NOLOAD), nullptr);
   Dl_info owner{};
-  ASSERT_NE(dladdr(dlsym(RTLD_DEFAULT, "_Unwind_RaiseException"), &owner), 0);
+  // Past this program, in which a sanitizer may have a wrapper.
+  ASSERT_NE(dladdr(dlsym(RTLD_NEXT, "_Unwind_RaiseException"), &owner), 0);
   EXPECT_THAT(owner.dli_fname, HasSubstr("libgcc_s"));
 }
 
