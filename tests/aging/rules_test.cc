@@ -57,7 +57,6 @@ TEST(AgingRules, ZeroIsNoLimitAndALimitMayBeReached) {
 
 TEST(AgingRules, NoFailureGoesForOneThatWouldFindNoRoomEvenSo) {
   EXPECT_EQ(ForRoom("ff", 9, true), "..");
-  EXPECT_NE(ForRoom("ff", 10, true), "..");
 }
 
 TEST(AgingRules, HealthyJobsGoBeforeFailedOnesOldestFirst) {
@@ -98,7 +97,7 @@ TEST(AgingRules, AFullDiskCostsFailuresOnlyForTheSakeOfANewOne) {
   EXPECT_EQ(ForRoom("hhhh", 79, false), "ss..");
   EXPECT_EQ(ForRoom("fffffh", 0, false), ".....s");
   EXPECT_EQ(ForRoom("fffffh", 0, true), "sss..s");
-  EXPECT_EQ(ForRoom("ff", 0, true), "s.");
+  EXPECT_EQ(ForRoom("ff", 10, true), "s.");
 }
 
 Jobs RandomJobs(std::mt19937_64& random) {
