@@ -50,10 +50,11 @@ install_packages() {
     fail "the missing packages could not be installed. $advice"
 }
 
-# configure CMAKE_OPTION...: build/ keeps the options that it was given before.
+# configure CMAKE_OPTION...: build/ keeps the options that it was given before. Scripts may run side
+# by side, so they take turns at configuring and building.
 configure() {
   [[ -f build/CMakeCache.txt ]] || set -- -G Ninja -DUCTRACE_TESTS=OFF "$@"
-  cmake -S . -B build --log-level=WARNING "$@" >&2
+  flock . cmake -S . -B build --log-level=WARNING "$@" >&2
 }
 
 # configure_sanitized address|thread: in build/address or build/thread. The first has libFuzzer's
@@ -72,7 +73,7 @@ configure_sanitized() {
 
 # build_in FOLDER TARGET...
 build_in() {
-  cmake --build "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:2}" >&2
+  flock . cmake --build "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:2}" >&2
 }
 
 # build TARGET...
