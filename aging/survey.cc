@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "model/text.h"
 #include "recorder/digest.h"
 #include "recorder/reader/outline.h"
 #include "store/failure.h"
@@ -138,10 +139,18 @@ std::string ProgramOf(const store::JobEntry& job) {
 }  // namespace
 
 void AdoptTraces(const fs::path& work_path) {
+  constexpr time_t kNewSeconds = 600;
   const fs::path traces = work_path / store::kTracesFolder;
   if (store::HasSearched(work_path) || !store::IsOwnDirectory(traces)) return;
   const Result<std::vector<std::string>> names = store::NamesIn(traces);
   if (!names) return;
+  // It can wait while all is new: a job's script may be removing the work path, notes first.
+  const std::string recently =
+      model::CompactTimeText((time(nullptr) - kNewSeconds) * int64_t{1'000'000'000});
+  const auto is_older = [&](const std::string& name) {
+    return store::IsTraceDirectoryName(name) && name.substr(name.rfind('_') + 1) < recently;
+  };
+  if (std::ranges::none_of(*names, is_older)) return;
   const std::set<std::string> noted = store::TracesNotedByAnyHost(work_path);
   const std::string host = store::OwnHost();
   for (const std::string& name : *names) {
