@@ -28,6 +28,10 @@ constexpr auto kWords = std::to_array<std::pair<std::string_view, std::string_vi
     {"handle-leak", "Handle leak"},
     {"settings-differ", "Settings differ"},
     {"ucx-unused", "UCX unused"},
+    {"gpu-error", "GPU error"},
+    {"gpu-staging", "GPU staging"},
+    {"distant-adapter", "Distant adapter"},
+    {"idle-gpu", "Idle GPU"},
 });
 
 }  // namespace

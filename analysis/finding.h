@@ -34,6 +34,10 @@ enum class FindingKind : uint8_t {
   kHandleLeak,
   kSettingsDiffer,
   kUcxUnused,
+  kGpuError,
+  kGpuStaging,
+  kDistantAdapter,
+  kIdleGpu,
 };
 
 std::string_view Name(FindingKind kind);   // "absent-rank". Scripts depend on these.

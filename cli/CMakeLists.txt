@@ -18,8 +18,8 @@ target_link_libraries(uctrace_cli_slurm PUBLIC uctrace_cli_live)
 target_compile_options(uctrace_cli_slurm PRIVATE -Og)
 
 # What the commands that read event directories share.
-add_library(uctrace_cli_reading STATIC caveat_report.cc filter_options.cc job_selection.cc
-                                       job_summary.cc)
+add_library(uctrace_cli_reading STATIC caveat_report.cc filter_options.cc job_history.cc
+                                       job_selection.cc job_summary.cc)
 target_link_libraries(uctrace_cli_reading PUBLIC uctrace_cli_live uctrace_analysis uctrace_store)
 target_link_libraries(uctrace_cli_reading PUBLIC uctrace_cli_slurm)
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/code.h"
+#include "model/devices.h"
 #include "model/event.h"
 
 namespace uctrace::model {
@@ -58,6 +59,7 @@ struct Dump {
   // A crash: the stack of the thread that faulted. A live process: those of all its threads.
   std::vector<Stack> stacks;
   std::vector<std::string> notes;  // What could not be had, and why: "no stacks: ptrace is denied".
+  Hardware hardware;
 };
 
 }  // namespace uctrace::model

@@ -30,7 +30,7 @@ using OpTable = std::vector<Op>;
 // The fields mean what those of abi::Record do, but ids are indexes into the Process's vectors.
 struct Event {
   TimeNs time = 0;
-  DurationNs duration = 0;  // MPI only.
+  DurationNs duration = 0;  // Of MPI calls and regions only.
   uint64_t bytes = 0;
   uint64_t extra = 0;
   uint64_t address = 0;
@@ -52,7 +52,7 @@ struct Event {
   Layer layer = Layer::kNone;
   Reduction reduction = Reduction::kNone;
   MemoryKind memory = MemoryKind::kHost;
-  uint8_t gpu = 0;
+  uint8_t gpu = 0;  // Indexes Process::gpus.
 
   bool Has(EventFlag flag) const { return (flags & flag) != 0; }
 };

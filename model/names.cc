@@ -66,7 +66,7 @@ std::string_view Name(DumpReason reason) {
 std::string_view Name(Drop cause) {
   return Pick(cause, {"threads", "sites", "channel_tags", "channel_comms", "channels", "requests",
                       "communicators", "collective_sites", "endpoints", "traffic", "other_rows",
-                      "completions"});
+                      "completions", "annotations", "gpus"});
 }
 
 std::string_view DropText(Drop cause) {
@@ -77,7 +77,8 @@ std::string_view DropText(Drop cause) {
                "requests not tracked", "communicators, or calls on them, not tracked",
                "collectives counted without their call site",
                "endpoints counted without their peer", "UCT operations not counted",
-               "names, settings or modules not recorded", "UCX completions not followed"},
+               "names, settings or modules not recorded", "UCX completions not followed",
+               "annotations not recorded", "operations counted without their GPU"},
               "things of an unknown kind not recorded");
 }
 

@@ -14,6 +14,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/application.h"
 #include "model/code.h"
 #include "model/dump.h"
 #include "model/event.h"
@@ -76,6 +77,13 @@ struct Process {
   std::vector<Handler> handlers;
   std::vector<Traffic> traffic;
 
+  std::vector<Gpu> gpus{1};
+  std::vector<GpuTraffic> gpu_traffic;
+
+  std::vector<std::string> labels{1};
+  std::vector<LabelTotal> label_totals;
+  std::vector<TraceObject> objects;
+
   std::optional<Abort> abort;
   TimeNs exit_time = 0;  // When exit() ran its handlers.
   int32_t noted_exit_code = 0;
@@ -85,6 +93,7 @@ struct Process {
   // In time order, a call before what it caused. Includes unfinished calls and open poll runs.
   // Empty if only the tables were loaded.
   std::vector<Event> events;
+  std::vector<std::string> texts{1};  // What the records of trace objects among them say.
   Losses losses;
   Dump dump;
 

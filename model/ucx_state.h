@@ -40,6 +40,8 @@ struct Traffic {
   uint64_t bytes = 0;
   uint64_t retries = 0;
   uint64_t errors = 0;
+  MemoryKind memory = MemoryKind::kHost;
+  uint8_t gpu = 0;
 };
 
 }  // namespace uctrace::model

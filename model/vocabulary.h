@@ -31,6 +31,9 @@ enum class OpKind : uint8_t {
   kEndpoint = 18,  // An endpoint is created or closed.
   kEndpointError = 19,
   kThreadChange = 20,  // Only in rings: another thread took this one over.
+  kPoint = 21,         // These three are the application's: see model/application.h.
+  kRegion = 22,
+  kObjectRecord = 23,
 };
 
 enum OpTrait : uint16_t {
@@ -143,6 +146,8 @@ enum class Drop : uint32_t {
   kTraffic = 9,          // Endpoints with a kind of operation that is not counted.
   kOtherRows = 10,       // Strings, facts, modules, handle sites, interfaces.
   kCompletions = 11,     // UCX operations whose completion cannot be followed.
+  kAnnotations = 12,     // Calls of uctrace.h whose label, region or object found no room.
+  kGpus = 13,            // Operations on CUDA memory that are counted without their GPU or peer.
 };
 inline constexpr uint32_t kDropKinds = 24;  // With room to grow.
 

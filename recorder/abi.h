@@ -28,7 +28,7 @@ namespace uctrace::abi {
 
 inline constexpr uint64_t kSegmentMagic = 0x0045'4341'5254'4355;  // "UCTRACE\0"
 inline constexpr uint16_t kFormatMajor = 1;
-inline constexpr uint16_t kFormatMinor = 0;
+inline constexpr uint16_t kFormatMinor = 1;
 
 // A segment is the POSIX shared-memory object "uctrace.<uid>.<pid>.<start in ns>". Its writer holds
 // an exclusive flock on it for as long as it is mapped, so a free lock means an orphan, in whatever
@@ -107,8 +107,13 @@ enum class Table : uint32_t {
   kCrashMaps = 22,   // Bytes of /proc/self/maps; `used` is the capacity.
   kCallers = 23,     // Return addresses, 64 bits each. A list has consecutive ids, and 0 ends it.
   kScriptSites = 24,
+  kLabels = 25,  // The rows of these three are in abi_application.h.
+  kLabelTotals = 26,
+  kObjects = 27,
+  kGpus = 28,  // And of these in abi_gpu.h.
+  kGpuTraffic = 29,
 };
-inline constexpr uint32_t kTableLimit = 25;
+inline constexpr uint32_t kTableLimit = 30;
 
 struct ChunkHeader {
   // Counter, stored with release: the rows in use. In a ring it counts all records ever published;
@@ -153,6 +158,15 @@ struct UcxFields {
   uint64_t extra;  // A UCP receive: the tag mask. UCT: a number shared with its completion, or 0.
 };
 
+// See model/application.h.
+struct ApplicationFields {
+  uint64_t duration;  // At the end of a region.
+  uint32_t label;     // A row of kLabels.
+  uint32_t object;    // A row of kObjects, in a trace object's record.
+  uint64_t value;     // The bits of a point's double.
+  uint64_t reserved;
+};
+
 // A call is written when it returns, after what it caused, so a ring that holds an operation also
 // holds the call around it, unless that is still ThreadRow::call.
 struct Record {
@@ -168,6 +182,7 @@ struct Record {
   union {
     MpiFields mpi;
     UcxFields ucx;
+    ApplicationFields application;
   };
 };
 static_assert(sizeof(Record) == 64);
@@ -431,11 +446,12 @@ struct UcpEndpointRow {
   int32_t error;          // Word.
 };
 
-// Lifetime totals per UCT endpoint and op. UCX's own lock orders the writers.
+// Lifetime totals per UCT endpoint, op and memory. UCX's own lock orders the writers.
 struct TrafficRow {
   uint32_t endpoint;
   uint16_t op;
-  uint16_t reserved;
+  MemoryKind memory;
+  uint8_t gpu;       // A row of kGpus, as in records.
   uint64_t count;    // Counter: operations that the transport accepted.
   uint64_t bytes;    // Counter.
   uint64_t retries;  // Counter: attempts refused for lack of resources.

@@ -49,7 +49,12 @@ constexpr std::array<const char*, abi::kTableLimit> kTableNames = {"",
                                                                    "crash_stack",
                                                                    "crash_maps",
                                                                    "callers",
-                                                                   "script_sites"};
+                                                                   "script_sites",
+                                                                   "labels",
+                                                                   "label_totals",
+                                                                   "objects",
+                                                                   "gpus",
+                                                                   "gpu_traffic"};
 
 constexpr uint64_t RoundUp(uint64_t value, uint64_t unit) {
   return (value + unit - 1) / unit * unit;

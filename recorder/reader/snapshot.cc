@@ -16,12 +16,14 @@ using abi::Table;
 // A row exists before anything refers to it. So if tables are read before those that they refer
 // to, every id resolves. The header belongs between the two lists.
 constexpr std::array kReferringTables = {
-    Table::kThread,  Table::kErrors,          Table::kRequests,    Table::kChannels,
-    Table::kTraffic, Table::kCollectiveSites, Table::kHandleSites, Table::kComms};
+    Table::kThread,      Table::kErrors,          Table::kRequests,    Table::kChannels,
+    Table::kTraffic,     Table::kCollectiveSites, Table::kHandleSites, Table::kComms,
+    Table::kLabelTotals, Table::kGpuTraffic};
 constexpr std::array kReferredTables = {
     Table::kUcpEndpoints, Table::kUctEndpoints, Table::kInterfaces, Table::kHandlers,
     Table::kSites,        Table::kScriptSites,  Table::kCallers,    Table::kRanges,
-    Table::kModules,      Table::kFacts,        Table::kOps,        Table::kStrings};
+    Table::kObjects,      Table::kLabels,       Table::kGpus,       Table::kModules,
+    Table::kFacts,        Table::kOps,          Table::kStrings};
 static_assert(kReferringTables.size() + kReferredTables.size() + 4 == abi::kTableLimit - 1,
               "every table but the rings and the three of a crash is in one of the lists");
 
