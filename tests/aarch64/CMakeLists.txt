@@ -8,6 +8,7 @@ project(uctrace_aarch64 VERSION 0 LANGUAGES C CXX)
 
 cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
 include(${root}/cmake/compiler.cmake)
+include(${root}/cmake/cuda.cmake)
 include_directories(${root})
 find_package(Threads REQUIRED)
 add_library(Boost::headers INTERFACE IMPORTED)  # The cross compiler also looks in /usr/include.
