@@ -20,7 +20,12 @@ struct Gpu {
 
 // Lifetime totals of a process's MPI calls on CUDA memory.
 struct GpuTraffic {
-  enum class Way : uint8_t { kSent, kReceived, kOther };  // Other: collectives and one-sided.
+  enum class Way : uint8_t {
+    kSent,
+    kReceived,
+    kOther,    // Collectives, and one-sided, partitioned and file accesses.
+    kExposed,  // The memory behind the window `comm`.
+  };
 
   Way way = Way::kSent;
   int32_t peer = kNoPeer;
@@ -28,6 +33,9 @@ struct GpuTraffic {
   uint8_t gpu = 0;
   uint64_t messages = 0;
   uint64_t bytes = 0;
+  uint32_t comm = kNoComm;  // With `tag`, the channel of sent and received messages.
+  int32_t tag = kNoTag;
+  uint64_t numbers = 0;  // A digest of which of the channel's messages these were.
 };
 
 struct NumaNode {
