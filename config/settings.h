@@ -48,9 +48,16 @@ struct Allowance {
   uint64_t max_dumps_per_minute = 0;  // `schedule` dumps.
 };
 
+struct TraceLimits {
+  bool enabled = true;
+  uint64_t max_bytes = 0;  // Of one job on this node. 0 is no limit.
+  uint64_t max_jobs = 0;   // Of one user at a time. Likewise.
+};
+
 struct Limits {
   Allowance user{1024, 8 * kGiB, 2048};
   Allowance node{4096, 16 * kGiB, 8192};
+  TraceLimits trace{true, 16 * kGiB, 64};
 };
 
 // The API over TCP. Empty texts are not set.

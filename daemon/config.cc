@@ -52,7 +52,7 @@ Result<Config> MakeConfig(const Flags& flags, config::Settings settings) {
     if (!(flags.remote.*part).empty()) config.settings.remote.*part = flags.remote.*part;
   }
   if (flags.is_private) config.settings.remote = {};
-  if (flags.is_private) config.settings.limits = {{}, {}};  // It has nobody else to protect.
+  if (flags.is_private) config.settings.limits = {{}, {}, {}};  // It has no others to protect.
   return config;
 }
 

@@ -45,6 +45,14 @@ struct Fault {
   bool handler_returned = false;
 };
 
+// Of a process that ran with UCTRACE_TRACE.
+struct TraceSummary {
+  uint64_t bytes = 0;     // Of the trace's file, as far as it belongs to this dump.
+  uint64_t records = 0;   // In the trace or in the dump's rings.
+  uint64_t missing = 0;   // In neither.
+  bool at_limit = false;  // The trace had reached its size limit, or the disk was full.
+};
+
 struct Dump {
   DumpKind kind = DumpKind::kSchedule;
   DumpReason reason = DumpReason::kRequested;
@@ -60,6 +68,7 @@ struct Dump {
   std::vector<Stack> stacks;
   std::vector<std::string> notes;  // What could not be had, and why: "no stacks: ptrace is denied".
   Hardware hardware;
+  std::optional<TraceSummary> trace;
 };
 
 }  // namespace uctrace::model

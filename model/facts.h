@@ -12,6 +12,9 @@ inline constexpr char kCpus[] =
     "cpus";  // The affinity after MPI_Init, then at MPI_Finalize: "0-3,8".
 inline constexpr char kMemoryCgroup[] = "cgroup";  // The text of /proc/self/cgroup.
 
+// Only if the process is to be traced: the most bytes that its job's traces may take on a node.
+inline constexpr char kTraceSize[] = "trace.size";
+
 // See recorder/job_identity.h.
 inline constexpr char kLauncher[] = "job.launcher";
 inline constexpr char kJobKey[] = "job.key";

@@ -37,7 +37,7 @@ struct Site {
 };
 
 struct Losses {
-  uint64_t overwritten = 0;  // Records that a wrapped ring no longer holds.
+  uint64_t overwritten = 0;  // Records that a wrapped ring no longer holds, nor a trace.
   uint64_t unsettled = 0;    // Rows that were changing when they were read.
   uint64_t malformed = 0;    // Rows and records that made no sense.
   std::array<uint64_t, kDropKinds> dropped{};

@@ -29,5 +29,9 @@ inline constexpr SizeSetting kBufferSize = {"UCTRACE_BUFFER_SIZE", 2 << 20, 4 <<
                                             "4K to 1G"};
 inline constexpr SizeSetting kTableSize = {"UCTRACE_TABLE_SIZE", 2 << 20, 1 << 20, 1 << 30,
                                            "1M to 1G"};
+// With kTraceVariable: the most that the traces of a job may take on one node.
+inline constexpr SizeSetting kTraceSize = {"UCTRACE_TRACE_SIZE", uint64_t{2} << 30, 64 << 10,
+                                           uint64_t{1} << 50, "64K to 1024T"};
+inline constexpr char kTraceVariable[] = "UCTRACE_TRACE";
 
 }  // namespace uctrace::recorder

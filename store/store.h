@@ -49,6 +49,7 @@ struct DumpEntry {
   std::string run_id;
   int32_t world_size = 0;
   bool live = false;  // It stands for a process on this node, and has no directory.
+  std::optional<model::TraceSummary> trace;
 };
 
 // What the manifest of this process's dump would say.
