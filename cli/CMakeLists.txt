@@ -1,9 +1,9 @@
 find_package(CLI11 REQUIRED)
 
 # What every command is written with.
-add_library(uctrace_cli STATIC command.cc json_writer.cc output.cc table.cc)
+add_library(uctrace_cli STATIC command.cc json_writer.cc output.cc progress_bar.cc table.cc)
 target_link_libraries(uctrace_cli PUBLIC uctrace_model fmt::fmt
-                                  PRIVATE nlohmann_json::nlohmann_json)
+                                  PRIVATE uctrace_os uctrace_config nlohmann_json::nlohmann_json)
 
 # What the commands that talk to daemons share.
 add_library(uctrace_cli_live STATIC live/daemon_client.cc live/daemons.cc live/live_jobs.cc
@@ -28,8 +28,7 @@ add_library(uctrace_host_list STATIC remote/host_list.cc)
 target_link_libraries(uctrace_host_list PUBLIC uctrace_config uctrace_os fmt::fmt)
 add_library(uctrace_cli_remote STATIC
   commands/fetch.cc remote/access.cc remote/cluster.cc remote/incoming_dump.cc remote/job_search.cc
-  remote/node_client.cc remote/process_search.cc remote/progress_bar.cc remote/remote_job.cc
-  remote/transfer.cc)
+  remote/node_client.cc remote/process_search.cc remote/remote_job.cc remote/transfer.cc)
 target_link_libraries(uctrace_cli_remote PUBLIC uctrace_cli_reading uctrace_host_list
                                                 uctrace_remote_proto)
 # The time goes to libraries and to waiting.

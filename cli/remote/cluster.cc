@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "cli/remote/progress_bar.h"
+#include "cli/progress_bar.h"
 #include "proto/stored_dump.h"
 #include "store/parallel.h"
 

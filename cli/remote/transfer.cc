@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <mutex>
 
+#include "cli/progress_bar.h"
 #include "cli/remote/incoming_dump.h"
-#include "cli/remote/progress_bar.h"
 
 namespace uctrace::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/remote/progress_bar.h"
+#include "cli/progress_bar.h"
 
 #include <fmt/core.h>
 #include <sys/ioctl.h>
@@ -34,15 +34,17 @@ ProgressBar::ProgressBar(std::string label, uint64_t total, Unit unit)
   painter_ = std::jthread([this](const std::stop_token& stop) { Show(stop); });
 }
 
+std::string ProgressBar::Amount(uint64_t done) const {
+  if (unit_ == Unit::kBytes) return model::SizeText(done) + " of " + model::SizeText(total_);
+  return fmt::format("{} of {}", done,
+                     model::CountText(total_, unit_ == Unit::kNodes ? "node" : "event"));
+}
+
 std::string ProgressBar::Line() const {
   const uint64_t done = std::min(done_.load(), total_);
   const auto filled =
       static_cast<size_t>(static_cast<double>(done) / static_cast<double>(total_) * kCells);
-  const std::string amount =
-      unit_ == Unit::kNodes
-          ? fmt::format("{} of {}", done, model::CountText(total_, "node"))
-          : fmt::format("{} of {}", model::SizeText(done), model::SizeText(total_));
-  return fmt::format("{} [{:<{}}] {}", label_, std::string(filled, '#'), kCells, amount);
+  return fmt::format("{} [{:<{}}] {}", label_, std::string(filled, '#'), kCells, Amount(done));
 }
 
 void ProgressBar::Show(const std::stop_token& stop) const {

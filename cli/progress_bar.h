@@ -11,13 +11,14 @@ namespace uctrace::cli {
 // Nothing else may be printed while it exists. It leaves no trace.
 class ProgressBar {
  public:
-  enum class Unit : uint8_t { kNodes, kBytes };
+  enum class Unit : uint8_t { kNodes, kBytes, kEvents };
 
   ProgressBar(std::string label, uint64_t total, Unit unit);
 
   void Advance(uint64_t amount) { done_ += amount; }  // From any thread.
 
  private:
+  std::string Amount(uint64_t done) const;
   std::string Line() const;
   void Show(const std::stop_token& stop) const;
 
