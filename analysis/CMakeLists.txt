@@ -5,6 +5,7 @@ add_library(uctrace_analysis STATIC
   event_filter.cc
   finding.cc
   links.cc
+  messages.cc
   names.cc
   stack_groups.cc
   statistics.cc
@@ -45,6 +46,7 @@ target_sources(uctrace_analysis PRIVATE
   state/epochs.cc
   state/frames.cc
   state/group_nodes.cc
+  state/inbox.cc
   state/mail.cc
   state/needs.cc
   state/operation.cc

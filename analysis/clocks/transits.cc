@@ -4,8 +4,9 @@
 #include <cmath>
 #include <ranges>
 
-#include "analysis/measures/time_use.h"
-#include "analysis/state/mail.h"
+#include "analysis/messages.h"
+#include "analysis/state/inbox.h"
+#include "analysis/state/operation.h"
 #include "analysis/timeline.h"
 #include "model/bounds.h"
 
@@ -17,26 +18,12 @@ using model::Event;
 using model::Process;
 using model::TimeNs;
 
-// A process that has stood still for this long is taken not to have moved while it was copied.
-constexpr model::DurationNs kRest = 1'000'000'000;
-
-bool HasLostTags(const Process& process) {
-  return process.losses[Drop::kChannelTags] > 0 || process.losses[Drop::kChannelComms] > 0;
-}
-
 bool CountsAllSends(const Process& process) {
   return process.losses[Drop::kChannels] == 0 && process.losses[Drop::kThreads] == 0 &&
          process.losses.malformed == 0;
 }
 
 int64_t Bounded(uint64_t count) { return BoundedNs(count); }
-
-const Channel* FindChannel(const Process& process, uint32_t comm, int32_t peer, int32_t tag) {
-  const auto key_of = [](const Channel& row) { return std::tuple(row.comm, row.peer, row.tag); };
-  const auto key = std::tuple(comm, peer, tag);
-  const auto found = std::ranges::lower_bound(process.channels, key, {}, key_of);
-  return found != process.channels.end() && key_of(*found) == key ? &*found : nullptr;
-}
 
 int64_t Total(const Process& process, uint32_t comm, int32_t peer, int32_t tag,
               uint64_t Channel::*count) {
@@ -48,72 +35,6 @@ int64_t Total(const Process& process, uint32_t comm, int32_t peer, int32_t tag,
   for (const Channel& row : process.channels) sum += row.peer == peer ? row.*count : 0;
   return Bounded(sum);
 }
-
-bool BeginsASend(const model::Op& op, const Event& event) {
-  if (op.layer != Layer::kMpi || event.Has(kFlagCompletion) || event.status != 0) return false;
-  if (op.kind == OpKind::kSendReceive) return !event.Has(kFlagPart);
-  return op.kind == OpKind::kSend && op.Has(kTraitPersistent) == event.Has(kFlagPart);
-}
-
-// Exactly the events that Channel::received counts.
-bool EndsAReceive(const model::Op& op, const Event& event) {
-  constexpr uint16_t kNoMessage = kFlagCancelled | kFlagReleased | kFlagUnfinished | kFlagPollRun;
-  if (op.layer != Layer::kMpi || event.status != 0 || (event.flags & kNoMessage) != 0) return false;
-  if (op.Has(kTraitMatched)) return op.kind == OpKind::kProbe;
-  if (op.kind != OpKind::kReceive && op.kind != OpKind::kSendReceive) return false;
-  if (op.Has(kTraitNonblocking) || op.Has(kTraitPersistent)) return event.Has(kFlagCompletion);
-  return op.kind == OpKind::kReceive || event.Has(kFlagPart);
-}
-
-// How a process's counts of receives relate to its times and rings. A receive is counted a moment
-// before either shows it, and a live process's counts are read last.
-class Inbox {
- public:
-  explicit Inbox(const Process& process) : process_(process) {
-    for (const model::Thread& thread : process.threads) {
-      last_call_ = std::max(last_call_, LastCallTime(thread));
-      in_calls_ += thread.inside || thread.busy ? 1 : 0;
-      const model::Op* op = thread.inside && thread.call ? &process.op(thread.call->op) : nullptr;
-      vague_ |= thread.busy || (op != nullptr && op->kind == OpKind::kProbe);
-      in_wait_ |= op != nullptr && op->kind == OpKind::kWait;
-    }
-    const auto& death = process.dump.death;
-    seen_ = death && death->time != 0 ? death->time : process.dump.time;
-    rested_ = (!death || death->time != 0) && seen_ - last_call_ >= kRest;
-    vague_ |= process.losses.unsettled > 0 || process.losses[Drop::kRequests] > 0;
-    for (const Operation& receive : PendingReceives(process)) {
-      vague_ |= receive.peer == kAnyPeer || receive.tag == kAnyTag || HasLostTags(process);
-      ++pending_[{receive.comm, receive.peer, receive.tag}];
-    }
-    for (const auto& [key, pending] : pending_) {
-      const Channel* row = FindChannel(process, get<0>(key), get<1>(key), get<2>(key));
-      vague_ |= row == nullptr || row->posted < row->received + pending;
-    }
-  }
-
-  // All receives that are counted had ended by then.
-  TimeNs CountedBy() const {
-    const bool exact = rested_ || (process_.dump.death && !vague_ && !in_wait_);
-    // An untimed receive takes a message that has come before it, unless another thread fetches it.
-    return exact && process_.thread_level < ThreadLevel::kMultiple ? last_call_ : seen_;
-  }
-
-  // How many receives of one route may be counted, yet be newer than the rings. Empty if any may.
-  std::optional<int64_t> Unrecorded() const {
-    if (process_.losses.malformed > 0 || (!rested_ && !process_.dump.death)) return std::nullopt;
-    return rested_ || !vague_ ? 0 : in_calls_;
-  }
-
- private:
-  const Process& process_;
-  TimeNs last_call_ = 0;
-  TimeNs seen_ = 0;
-  int64_t in_calls_ = 0;
-  bool rested_ = false;
-  bool in_wait_ = false;
-  bool vague_ = false;  // The counts do not prove that the pending receives are unfinished.
-  std::map<std::tuple<uint32_t, int32_t, int32_t>, uint64_t> pending_;
-};
 
 // No drift between the two could make `slow` the tighter bound.
 bool Implies(const Transit& quick, const Transit& slow) {

@@ -18,3 +18,8 @@ uctrace_test(clocks_test SOURCES clocks_test.cc
              LIBRARIES uctrace_segment_builder uctrace_test_support)
 target_compile_definitions(clocks_test PRIVATE UCTRACE_CLOCK_AHEAD="$<TARGET_FILE:clock_ahead>")
 add_dependencies(clocks_test product clock_ahead ring_then_crash)
+
+uctrace_mpi_program(numbered_messages programs/numbered_messages.c)
+uctrace_test(messages_test SOURCES messages_test.cc
+             LIBRARIES uctrace_cli_reading uctrace_test_support)
+add_dependencies(messages_test product numbered_messages)

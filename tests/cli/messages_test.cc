@@ -1,0 +1,70 @@
+// Each end of a message must arrive at the name that its size gives away.
+#include "analysis/messages.h"
+
+#include <gmock/gmock.h>
+
+#include <map>
+
+#include "cli/job_history.h"
+#include "store/store.h"
+#include "tests/support/product.h"
+
+namespace uctrace::test {
+namespace {
+
+constexpr int kRounds = 12;
+constexpr int kPerTag = kRounds * 4 * 2 * 2;  // Bursts of 4, from two ranks, on two communicators.
+constexpr int kMixedWildcards = 4;
+constexpr int kTags = 6;
+
+class Messages : public MpiTest {
+ protected:
+  // How many messages of each tag both ends have named.
+  std::map<int, int> Paired(const CommandOptions& options) {
+    const Outcome ran =
+        RunCommand(RecordedJob(work(), mpi(), Placement::kAround, 3,
+                               {mpi().Program("numbered_messages"), std::to_string(kRounds)}),
+                   options);
+    EXPECT_TRUE(ran.ok()) << ran;
+    model::Job job = *store::LoadJob(store::Scan({work()})->jobs.at(0), {});
+    cli::JobHistory history(job);
+    std::map<analysis::MessageId, int> ends;
+    for (size_t index = 0; index < job.processes.size(); ++index) {
+      analysis::MessageNamer namer(job, history, index);
+      history.Read(index, [&](auto events, auto gaps) {
+        for (const model::Gap& gap : gaps) namer.Skip(gap);
+        for (const model::Event& event : events) {
+          const auto id = namer.Name(event);
+          if (!id || id->tag >= kTags) continue;
+          EXPECT_EQ(id->number, event.bytes) << "rank " << index << ", tag " << id->tag;
+          ++ends[*id];
+        }
+      });
+    }
+    std::map<int, int> paired;
+    for (const auto& [id, count] : ends) paired[id.tag] += count == 2 ? 1 : 0;
+    return paired;
+  }
+};
+
+TEST_P(Messages, AreAllPairedUnlessAWildcardLeavesADoubt) {
+  std::map<int, int> paired = Paired({});
+  for (int tag = 0; tag < kTags; ++tag) {
+    if (tag != kMixedWildcards) {
+      EXPECT_EQ(paired[tag], kPerTag) << "tag " << tag;
+    }
+  }
+  EXPECT_THAT(paired[kMixedWildcards], testing::AllOf(testing::Gt(0), testing::Lt(kPerTag)));
+}
+
+TEST_P(Messages, AreCountedBackAfterTheRingsHaveWrapped) {
+  std::map<int, int> paired = Paired({.env = {{"UCTRACE_BUFFER_SIZE", "64K"}}});
+  for (int tag = 0; tag < kTags; ++tag) {
+    EXPECT_THAT(paired[tag], testing::AllOf(testing::Gt(0), testing::Lt(kPerTag))) << "tag " << tag;
+  }
+}
+
+INSTANTIATE_FOR_EACH_MPI(Messages);
+
+}  // namespace
+}  // namespace uctrace::test
