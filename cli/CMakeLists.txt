@@ -57,6 +57,12 @@ add_library(uctrace_cli_epilog OBJECT commands/slurm_epilog.cc slurm/verdict.cc)
 target_link_libraries(uctrace_cli_epilog PUBLIC uctrace_cli_reading nlohmann_json::nlohmann_json)
 target_compile_options(uctrace_cli_epilog PRIVATE -Og)  # It only waits for others.
 
+pkg_check_modules(NCURSES REQUIRED ncursesw)
+add_library(uctrace_cli_processes OBJECT commands/ps.cc commands/top.cc top/frame.cc top/meter.cc
+                                         top/screen.cc views/processes.cc)
+target_link_libraries(uctrace_cli_processes PUBLIC uctrace_cli_remote ${NCURSES_LINK_LIBRARIES})
+target_compile_options(uctrace_cli_processes PRIVATE -Og)  # It only waits for others.
+
 add_executable(uctrace-ctl
   commands.cc
   commands/diagnose.cc
@@ -64,7 +70,6 @@ add_executable(uctrace-ctl
   commands/events.cc
   commands/list.cc
   commands/prune.cc
-  commands/ps.cc
   commands/run.cc
   commands/stack.cc
   commands/stats.cc
@@ -88,10 +93,11 @@ add_executable(uctrace-ctl
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_reading uctrace_symbols CLI11::CLI11)
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_bundle uctrace_cli_doctor uctrace_cli_epilog)
 target_link_libraries(uctrace-ctl PRIVATE uctrace_aging uctrace_cli_manual uctrace_cli_remote)
+target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_processes)
 add_dependencies(uctrace-ctl uctrace uctraced)  # `run` starts them.
 set_property(SOURCE run/environment.cc PROPERTY COMPILE_DEFINITIONS
              UCTRACE_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")
-set_property(SOURCE commands/dump.cc commands/prune.cc commands/ps.cc commands/run.cc
+set_property(SOURCE commands/dump.cc commands/prune.cc commands/run.cc
                     run/session.cc run/summary.cc PROPERTY COMPILE_OPTIONS -Og)
 # Parsing a command line takes no time, but optimising CLI11 does.
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)

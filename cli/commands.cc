@@ -11,6 +11,7 @@ std::vector<std::unique_ptr<Command>> AllCommands() {
   commands.push_back(MakeStack());
   commands.push_back(MakeStats());
   commands.push_back(MakePs());
+  commands.push_back(MakeTop());
   commands.push_back(MakeDump());
   commands.push_back(MakeFetch());
   commands.push_back(MakePrune());

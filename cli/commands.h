@@ -16,6 +16,7 @@ std::unique_ptr<Command> MakeSlurmEpilog();
 std::unique_ptr<Command> MakeStack();
 std::unique_ptr<Command> MakeStats();
 std::unique_ptr<Command> MakePs();
+std::unique_ptr<Command> MakeTop();
 std::unique_ptr<Command> MakeDump();
 std::unique_ptr<Command> MakeFetch();
 std::unique_ptr<Command> MakePrune();

@@ -31,19 +31,25 @@ void Table::Add(Row row) {
 }
 
 void Table::Print(Output& out) {
-  if (rows_.empty()) return;
+  for (const std::string& line : TakeLines()) out.Write(line + '\n');
+}
+
+std::vector<std::string> Table::TakeLines() {
+  std::vector<std::string> lines;
+  if (rows_.empty()) return lines;
   const bool titled = std::ranges::any_of(columns_, [](auto& c) { return !c.title.empty(); });
   if (titled && heading_widths_ != widths_) {
     Row titles;
     for (const Column& column : columns_) titles.push_back(column.title);
-    PrintRow(titles, out);
+    lines.push_back(LineOf(titles));
     heading_widths_ = widths_;
   }
-  for (const Row& row : rows_) PrintRow(row, out);
+  for (const Row& row : rows_) lines.push_back(LineOf(row));
   rows_.clear();
+  return lines;
 }
 
-void Table::PrintRow(const Row& row, Output& out) const {
+std::string Table::LineOf(const Row& row) const {
   std::string line(indent_, ' ');
   for (size_t i = 0; i < row.size(); ++i) {
     if (widths_[i] == 0) continue;
@@ -52,7 +58,7 @@ void Table::PrintRow(const Row& row, Output& out) const {
     line.append(before, ' ').append(row[i]).append(padding - before + kGap, ' ');
   }
   line.erase(line.find_last_not_of(' ') + 1);
-  out.Write(line + '\n');
+  return line;
 }
 
 }  // namespace uctrace::cli

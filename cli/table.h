@@ -30,9 +30,10 @@ class Table {
   // Prints the rows added since the last call, so a long listing can go out in batches. Columns
   // only ever widen, and the heading is repeated when one has.
   void Print(Output& out);
+  std::vector<std::string> TakeLines();  // What Print would print.
 
  private:
-  void PrintRow(const Row& row, Output& out) const;
+  std::string LineOf(const Row& row) const;
 
   std::vector<Column> columns_;
   size_t indent_;

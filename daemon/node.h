@@ -63,7 +63,7 @@ class Node {
   // ---- For clients (node_requests.cc) ----
 
   std::shared_ptr<const Config> config() const { return config_.Get(); }
-  proto::Reports List(uint32_t uid, proto::Scope scope);
+  proto::Reports List(uint32_t uid, const proto::ListRequest& request, const Cancelled& cancelled);
   proto::Reports Dump(uint32_t uid, const proto::DumpRequest& request);
   // Of one job, or of all if `job_key` is empty.
   std::vector<SharedSegment> Living(uint32_t uid, const std::string& job_key);

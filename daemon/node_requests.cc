@@ -4,6 +4,7 @@
 
 #include "daemon/describe.h"
 #include "daemon/node.h"
+#include "daemon/remote/readers.h"
 #include "proto/convert.h"
 
 namespace uctrace::daemon {
@@ -63,12 +64,19 @@ std::optional<DumpOrder> Node::OrderForUnwatched(Segment segment, const proto::R
   return order;
 }
 
-proto::Reports Node::List(uint32_t uid, proto::Scope scope) {
+proto::Reports Node::List(uint32_t uid, const proto::ListRequest& request,
+                          const Cancelled& cancelled) {
   proto::Reports reports;
   const std::shared_ptr<const Config> settings = config();
-  if (scope == proto::UNWATCHED) {
-    ForEachUnclaimedSegment(uid, nullptr, [&](Segment segment) {
-      proto::Report& report = *reports.add_reports() = ReadReport(segment, *settings);
+  Readers readers;
+  const auto add = [&](const Segment& segment) -> proto::Report& {
+    proto::Report& report = *reports.add_reports() = ReadReport(segment, *settings);
+    if (request.with_totals() && report.has_process()) readers.Count(segment, cancelled, report);
+    return report;
+  };
+  if (request.scope() == proto::UNWATCHED) {
+    ForEachUnclaimedSegment(uid, nullptr, [&](const Segment& segment) {
+      proto::Report& report = add(segment);
       if (!segment.WriterLives()) report.mutable_death();
     });
     return reports;
@@ -86,7 +94,7 @@ proto::Reports Node::List(uint32_t uid, proto::Scope scope) {
   }
   lock.unlock();
   for (const Seen& seen : visible) {
-    proto::Report& report = *reports.add_reports() = ReadReport(*seen.segment, *settings);
+    proto::Report& report = add(*seen.segment);
     if (seen.dying) report.mutable_death();
     report.set_stalled(seen.stalled && !seen.dying);
   }

@@ -61,7 +61,7 @@ class Service::Impl : public proto::Daemon::Service {
   grpc::Status ListProcesses(ServerContext* context, const proto::ListRequest* request,
                              proto::Reports* reply) override {
     return AsCaller(context, [&](const os::Peer& caller) {
-      *reply = node_.List(caller.user.uid, request->scope());
+      *reply = node_.List(caller.user.uid, *request, [&] { return context->IsCancelled(); });
       return grpc::Status::OK;
     });
   }

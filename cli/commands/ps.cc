@@ -5,23 +5,11 @@
 #include "cli/commands.h"
 #include "cli/remote/process_search.h"
 #include "cli/table.h"
+#include "cli/views/processes.h"
 #include "model/text.h"
 
 namespace uctrace::cli {
 namespace {
-
-std::string_view StateOf(const LiveProcess& process) {
-  const proto::Report& report = process.report;
-  if (!report.has_process()) return "unreadable";
-  if (report.has_death()) return process.watched ? "ending" : "orphaned";
-  if (!process.watched) return "unwatched";
-  return report.stalled() ? "stalled" : "running";
-}
-
-std::string_view NameOf(proto::Call::State state) {
-  if (state == proto::Call::INSIDE) return "in";
-  return state == proto::Call::POLLING ? "polling" : "after";
-}
 
 std::string UserName(uint32_t uid) {
   const passwd* user = getpwuid(uid);
@@ -46,19 +34,15 @@ void PrintProcesses(const std::vector<LiveProcess>& processes, const FoundProces
   for (const LiveProcess& live : processes) {
     const proto::Report& report = live.report;
     const proto::Process& process = report.process();
-    const proto::Call& call = process.call();
     if (!report.has_process()) {
       Note(fmt::format("/dev/shm/{}: {}", report.segment(), report.error()));
       continue;
     }
     orphans += report.has_death() && !live.watched;
-    table.Add(
-        {live.job_id, process.has_rank() ? std::to_string(process.rank()) : "",
-         found.cluster ? NodeOf(live) : "", std::to_string(report.pid()),
-         geteuid() == 0 ? UserName(report.uid()) : "",
-         std::filesystem::path(process.program()).filename(), std::string(StateOf(live)),
-         process.has_call() ? fmt::format("{} {}", NameOf(call.state()), call.name()) : "",
-         process.has_call() && !report.has_death() ? model::DurationText(call.age_ns()) : ""});
+    table.Add({live.job_id, process.has_rank() ? std::to_string(process.rank()) : "",
+               found.cluster ? NodeOf(live) : "", std::to_string(report.pid()),
+               geteuid() == 0 ? UserName(report.uid()) : "", ProgramOf(process),
+               std::string(StateOf(live)), CallText(process), AgeText(report)});
   }
   table.Print(out);
   if (orphans == 0) return;
@@ -71,26 +55,7 @@ void WriteProcesses(const std::vector<LiveProcess>& processes,
   JsonWriter json(out);
   json.Object([&] {
     json.Key("processes").Objects(processes, [&](const LiveProcess& live) {
-      const proto::Process& process = live.report.process();
-      json.Member("job", live.job_id);
-      json.Member("rank", RankOrNull(process.has_rank() ? process.rank() : -1));
-      json.Member("world_size", process.world_size());
-      json.Member("node", NodeOf(live));
-      json.Member("pid", live.report.pid());
-      json.Member("uid", live.report.uid());
-      json.Member("program", process.program());
-      json.Member("state", StateOf(live));
-      json.Member("segment", live.report.segment());
-      json.Member("work_path", live.report.work_path());
-      json.Member("daemon",
-                  live.watched && live.node.empty() ? std::optional(live.daemon) : std::nullopt);
-      if (!live.report.error().empty()) json.Member("error", live.report.error());
-      if (!process.has_call()) return json.Member("call", nullptr);
-      json.Key("call").Object([&] {
-        json.Member("name", process.call().name());
-        json.Member("state", NameOf(process.call().state()));
-        json.Member("age_ns", process.call().age_ns());
-      });
+      WriteLiveProcess(live, json);
     });
     WriteProblems(problems, json);
   });

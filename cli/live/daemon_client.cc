@@ -64,9 +64,10 @@ Result<proto::Info> DaemonClient::GetInfo(Seconds patience) {
   return Call<proto::Info>(&Stub::GetInfo, proto::InfoRequest(), patience);
 }
 
-Result<proto::Reports> DaemonClient::List(proto::Scope scope) {
+Result<proto::Reports> DaemonClient::List(proto::Scope scope, bool with_totals) {
   proto::ListRequest request;
   request.set_scope(scope);
+  request.set_with_totals(with_totals);
   return Call<proto::Reports>(&Stub::ListProcesses, request, kListPatience);
 }
 

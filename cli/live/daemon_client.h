@@ -27,7 +27,7 @@ class DaemonClient {
   bool forgot_run() const { return forgot_run_; }
 
   Result<proto::Info> GetInfo(Seconds patience);
-  Result<proto::Reports> List(proto::Scope scope);
+  Result<proto::Reports> List(proto::Scope scope, bool with_totals = false);
   Result<proto::Reports> Dump(const proto::DumpRequest& request);
   Result<proto::BeginRunReply> BeginRun(const proto::Run& run, Seconds patience);
   Result<proto::EndRunReply> EndRun(const proto::EndRunRequest& request);

@@ -108,6 +108,14 @@ LiveJobs LiveJobs::FindAt(const fs::path& work_path) {
   return live;
 }
 
+LiveJobs LiveJobs::FindWithTotals() {
+  LiveJobs live;
+  live.with_totals_ = true;
+  live.AskAboutWatched();
+  live.GroupIntoJobs();
+  return live;
+}
+
 void LiveJobs::Add(std::vector<LiveProcess> processes) {
   std::set<std::pair<std::string, model::TimeNs>> known;
   const auto is_new = [&](const LiveProcess& process) {
@@ -143,7 +151,7 @@ void LiveJobs::AskAboutWatched() {
 
 void LiveJobs::Ask(DaemonClient& daemon, proto::Scope scope) {
   const Result<proto::Info> info = daemon.GetInfo(kPatience);
-  const Result<proto::Reports> reports = info ? daemon.List(scope) : info.error();
+  const Result<proto::Reports> reports = info ? daemon.List(scope, with_totals_) : info.error();
   if (!reports) {
     if (daemon.absent()) return;
     Note(reports.error().message);

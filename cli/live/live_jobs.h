@@ -35,6 +35,8 @@ class LiveJobs {
   static LiveJobs Find();
   // Only the watched processes whose dumps go to this work path.
   static LiveJobs FindAt(const std::filesystem::path& work_path);
+  // Only the watched processes, with Report::totals.
+  static LiveJobs FindWithTotals();
 
   // Other nodes' processes. One that is known already is passed over.
   void Add(std::vector<LiveProcess> processes);
@@ -54,6 +56,7 @@ class LiveJobs {
   void AskAboutUnwatched();
   void GroupIntoJobs();
 
+  bool with_totals_ = false;
   bool complete_ = true;
   std::vector<LiveProcess> processes_;
   std::set<std::string> segments_;

@@ -48,8 +48,8 @@ void Node::GiveUp(const Error& cause) {
   given_up_ = true;
 }
 
-Result<std::vector<LiveProcess>> Node::ListProcesses() {
-  const Result<proto::Reports> reports = client_.ListProcesses();
+Result<std::vector<LiveProcess>> Node::ListProcesses(bool with_totals) {
+  const Result<proto::Reports> reports = client_.ListProcesses(with_totals);
   if (!reports) return reports.error();
   std::vector<LiveProcess> processes;
   for (const proto::Report& report : reports->reports()) {
@@ -120,10 +120,10 @@ void Cluster::Ask(const std::string& label, const Work& work) {
   });
 }
 
-std::vector<LiveProcess> Cluster::ListProcesses() {
+std::vector<LiveProcess> Cluster::ListProcesses(bool with_totals) {
   std::vector<std::vector<LiveProcess>> lists(size());
   Ask("Asking", [&](Node& node) -> Status {
-    Result<std::vector<LiveProcess>> processes = node.ListProcesses();
+    Result<std::vector<LiveProcess>> processes = node.ListProcesses(with_totals);
     if (!processes) return processes.error();
     lists[node.index()] = std::move(*processes);
     return Ok{};

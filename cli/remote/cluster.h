@@ -30,7 +30,7 @@ class Node {
   bool given_up() const { return given_up_; }
 
   // What the node watches, with absurd reports left out.
-  Result<std::vector<LiveProcess>> ListProcesses();
+  Result<std::vector<LiveProcess>> ListProcesses(bool with_totals = false);
 
   // Has the jobs of `processes` dumped, or with `singly` just these. A failed call is a trouble.
   std::vector<proto::Report> Dump(const std::vector<const LiveProcess*>& processes, bool singly);
@@ -60,7 +60,7 @@ class Cluster {
   void Ask(const std::string& label, const Work& work);
 
   // What all nodes watch.
-  std::vector<LiveProcess> ListProcesses();
+  std::vector<LiveProcess> ListProcesses(bool with_totals = false);
   // As DumpProcesses, for those that are on these nodes. All nodes dump at about the same time.
   std::vector<proto::Report> Dump(const std::vector<LiveProcess>& processes, bool singly);
 

@@ -197,8 +197,10 @@ Result<Reply> NodeClient::Ask(Method method, const Request& request, millisecond
   return reply;
 }
 
-Result<proto::Reports> NodeClient::ListProcesses() {
-  return Ask<proto::Reports>(&Stub::ListProcesses, proto::ListRequest(), access_.patience);
+Result<proto::Reports> NodeClient::ListProcesses(bool with_totals) {
+  proto::ListRequest request;
+  request.set_with_totals(with_totals);
+  return Ask<proto::Reports>(&Stub::ListProcesses, request, access_.patience);
 }
 
 Result<proto::Reports> NodeClient::Dump(const proto::DumpRequest& request) {

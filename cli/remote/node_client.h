@@ -22,7 +22,7 @@ class NodeClient {
   NodeClient(const NodeClient&) = delete;
   NodeClient& operator=(const NodeClient&) = delete;
 
-  Result<proto::Reports> ListProcesses();
+  Result<proto::Reports> ListProcesses(bool with_totals = false);
   Result<proto::Reports> Dump(const proto::DumpRequest& request);
   Result<proto::StoredDumps> ListDumps(const proto::ListDumpsRequest& request);
 

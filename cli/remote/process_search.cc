@@ -4,6 +4,11 @@
 
 namespace uctrace::cli {
 
+void FoundProcesses::AskForTotals() {
+  live = asked_here ? LiveJobs::FindWithTotals() : LiveJobs();
+  if (cluster) live.Add(cluster->ListProcesses(/*with_totals=*/true));
+}
+
 std::vector<Host> FoundProcesses::Hosts() const {
   std::vector<Host> hosts;
   for (size_t i = 0; cluster && i < cluster->size(); ++i) hosts.push_back(cluster->node(i).host());
@@ -29,7 +34,8 @@ std::string NodeOf(const LiveProcess& process) {
 
 Result<FoundProcesses> FindProcesses(const NodeOptions& nodes, const std::string& job) {
   FoundProcesses found;
-  if (!nodes.has_nodes()) found.live = LiveJobs::Find();
+  found.asked_here = !nodes.has_nodes();
+  if (found.asked_here) found.live = LiveJobs::Find();
   const Result<std::vector<Host>> hosts = nodes.Hosts(job);
   if (hosts && hosts->empty()) return found;
   Result<std::unique_ptr<Cluster>> cluster = hosts ? Cluster::Open(nodes, *hosts) : hosts.error();

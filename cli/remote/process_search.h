@@ -1,4 +1,4 @@
-// The processes that `ps` and `dump` are about, on this node or on others.
+// The processes that `ps`, `top` and `dump` are about, on this node or on others.
 #pragma once
 
 #include <memory>
@@ -12,6 +12,10 @@ namespace uctrace::cli {
 struct FoundProcesses {
   LiveJobs live;
   std::unique_ptr<Cluster> cluster;  // Null if only this node was asked.
+  bool asked_here = false;
+
+  // Asks the same daemons again about the processes that they watch, with Report::totals.
+  void AskForTotals();
 
   std::string Where() const { return cluster ? "the nodes that answered" : "this node"; }
   std::vector<Host> Hosts() const;  // Of the cluster.

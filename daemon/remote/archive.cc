@@ -12,7 +12,6 @@
 namespace uctrace::daemon {
 namespace {
 
-constexpr size_t kLongestAnswer = 32 << 20;
 constexpr size_t kLongestPieceHead = 64 << 10;
 
 int64_t StartOf(const proto::StoredDumps& job) {
@@ -33,6 +32,24 @@ bool Relay(const Readers::Receive& receive, const std::function<bool(const proto
     piece.mutable_data()->swap(data);
   }
   return false;
+}
+
+proto::Counters::Totals AsCounters(proto::Report report) {
+  proto::Counters::Totals counters;
+  const proto::Totals& totals = report.totals();
+  counters.set_calls(totals.calls());
+  counters.set_messages(totals.messages());
+  counters.set_bytes(totals.bytes());
+  for (const proto::Totals::Transport& used : totals.transports()) {
+    proto::Counters::Transport& transport = *counters.add_transports();
+    transport.set_name(used.name());
+    transport.set_device(used.device());
+    transport.set_operations(used.operations());
+    transport.set_bytes(used.bytes());
+  }
+  report.clear_totals();
+  *counters.mutable_report() = std::move(report);
+  return counters;
 }
 
 }  // namespace
@@ -57,21 +74,12 @@ std::map<uint32_t, proto::ReaderTask> Archive::TasksFor(const Caller& caller) co
   return tasks;
 }
 
-Status Archive::Ask(const Caller& caller, const proto::ReaderTask& task, int segment,
-                    google::protobuf::Message& answer) {
-  if (caller.cancelled()) return Error{"the call was cancelled"};
-  return readers_.Ask(task, segment, caller.cancelled, [&](const Readers::Receive& receive) {
-    std::string frame;
-    return receive(frame, kLongestAnswer) && answer.ParseFromString(frame);
-  });
-}
-
 proto::StoredJobs Archive::ListJobs(const Caller& caller) {
   proto::StoredJobs all;
   for (auto& [uid, task] : TasksFor(caller)) {
     task.mutable_jobs();
     proto::StoredJobs some;
-    if (const Status read = Ask(caller, task, -1, some); read) {
+    if (const Status read = readers_.Ask(task, -1, caller.cancelled, some); read) {
       all.MergeFrom(some);
     } else {
       all.add_problems(read.error().message);
@@ -88,7 +96,7 @@ proto::StoredDumps Archive::ListDumps(const Caller& caller,
   for (auto& [uid, task] : TasksFor(caller)) {
     *task.mutable_dumps() = request;
     proto::StoredDumps some;
-    if (const Status read = Ask(caller, task, -1, some); !read) {
+    if (const Status read = readers_.Ask(task, -1, caller.cancelled, some); !read) {
       all.add_problems(read.error().message);
       continue;
     }
@@ -129,14 +137,9 @@ proto::Counters Archive::Count(const Caller& caller, const std::string& job_key)
   proto::Counters counters;
   counters.set_time_ns(RealTime());
   for (const SharedSegment& segment : node_.Living(caller.uid, job_key)) {
-    proto::ReaderTask task;
-    task.set_uid(segment->owner.uid);
-    task.set_count(true);
-    proto::Counters::Totals& totals = *counters.add_processes();
-    const Status read = Ask(caller, task, segment->fd.get(), totals);
-    const std::string error = read ? totals.report().error() : read.error().message;
-    *totals.mutable_report() = ReadReport(*segment, *node_.config());
-    if (!error.empty()) totals.mutable_report()->set_error(error);
+    proto::Report report = ReadReport(*segment, *node_.config());
+    readers_.Count(*segment, caller.cancelled, report);
+    *counters.add_processes() = AsCounters(std::move(report));
   }
   return counters;
 }

@@ -28,8 +28,6 @@ class Archive {
  private:
   // One for each user whose dumps the caller may see, with the work paths that may hold some.
   std::map<uint32_t, proto::ReaderTask> TasksFor(const Caller& caller) const;
-  Status Ask(const Caller& caller, const proto::ReaderTask& task, int segment,
-             google::protobuf::Message& answer);
 
   Node& node_;
   Readers readers_;

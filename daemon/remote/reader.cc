@@ -121,33 +121,37 @@ void Fetch(const Shelf& shelf, const proto::FetchRequest& request) {
   Send("");
 }
 
-proto::Counters::Totals Count(int segment) {
-  proto::Counters::Totals totals;
+proto::Report Count(int segment) {
+  proto::Report report;
   const auto snapshot = recorder::TakeSnapshot(segment, recorder::Parts::kTables);
   const Result<model::Process> process = snapshot ? recorder::Decode(*snapshot) : snapshot.error();
   if (!process) {
-    totals.mutable_report()->set_error(process.error().message);
-    return totals;
+    report.set_error(process.error().message);
+    return report;
   }
+  proto::Totals& totals = *report.mutable_totals();
+  totals.set_monotonic_ns(static_cast<int64_t>(snapshot->taken.monotonic_ns));
   for (const model::Site& site : process->sites) {
-    if (process->op(site.op).layer == Layer::kMpi) totals.set_calls(totals.calls() + site.count);
+    if (process->op(site.op).layer != Layer::kMpi) continue;
+    totals.set_calls(totals.calls() + site.count);
+    totals.set_fruitless_polls(totals.fruitless_polls() + site.fruitless);
   }
   for (const model::Channel& channel : process->channels) {
     totals.set_messages(totals.messages() + channel.sends);
     totals.set_bytes(totals.bytes() + channel.sent_bytes);
   }
-  std::map<std::pair<std::string, std::string>, proto::Counters::Transport*> transports;
+  std::map<std::pair<std::string, std::string>, proto::Totals::Transport*> transports;
   for (const model::Traffic& traffic : process->traffic) {
     const model::Interface& interface =
         process->interfaces[process->uct_endpoints[traffic.endpoint].interface];
-    proto::Counters::Transport*& transport = transports[{interface.transport, interface.device}];
+    proto::Totals::Transport*& transport = transports[{interface.transport, interface.device}];
     if (transport == nullptr) transport = totals.add_transports();
     transport->set_name(model::Printable(interface.transport));
     transport->set_device(model::Printable(interface.device));
     transport->set_operations(transport->operations() + traffic.count);
     transport->set_bytes(transport->bytes() + traffic.bytes);
   }
-  return totals;
+  return report;
 }
 
 }  // namespace

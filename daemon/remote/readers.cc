@@ -14,6 +14,7 @@ namespace {
 constexpr std::chrono::seconds kLongestSilence{60};
 constexpr std::chrono::seconds kLongestIdleness{5};
 constexpr size_t kMostIdle = 8;
+constexpr size_t kLongestAnswer = 32 << 20;
 
 // The small one, unless it is absent or an upgrade has replaced the daemon's own file.
 std::string ReaderProgram() {
@@ -76,6 +77,28 @@ Status Readers::Ask(const proto::ReaderTask& task, int segment, const GiveUp& ca
   idle_.splice(idle_.end(), taken);
   if (idle_.size() > kMostIdle) taken.splice(taken.end(), idle_, idle_.begin());
   return Ok{};
+}
+
+Status Readers::Ask(const proto::ReaderTask& task, int segment, const GiveUp& cancelled,
+                    google::protobuf::Message& answer) {
+  if (cancelled()) return Error{"the call was cancelled"};
+  return Ask(task, segment, cancelled, [&](const Receive& receive) {
+    std::string frame;
+    return receive(frame, kLongestAnswer) && answer.ParseFromString(frame);
+  });
+}
+
+void Readers::Count(const Segment& segment, const GiveUp& cancelled, proto::Report& report) {
+  proto::ReaderTask task;
+  task.set_uid(segment.owner.uid);
+  task.set_count(true);
+  proto::Report answer;
+  const Status read = Ask(task, segment.fd.get(), cancelled, answer);
+  if (read && answer.has_totals()) {
+    *report.mutable_totals() = answer.totals();
+  } else {
+    report.set_error(read ? answer.error() : read.error().message);
+  }
 }
 
 void Readers::DismissIdle(bool all) {

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "daemon/remote/frames.h"
+#include "daemon/segment.h"
 #include "proto/reader.pb.h"
 
 namespace uctrace::daemon {
@@ -18,6 +19,13 @@ class Readers {
   // `listen` returns true if it has taken the whole answer. `segment` may be -1.
   Status Ask(const proto::ReaderTask& task, int segment, const GiveUp& cancelled,
              const std::function<bool(const Receive&)>& listen);
+
+  // For a task that is answered by one message.
+  Status Ask(const proto::ReaderTask& task, int segment, const GiveUp& cancelled,
+             google::protobuf::Message& answer);
+
+  // Adds the segment's totals to its report, or else an error.
+  void Count(const Segment& segment, const GiveUp& cancelled, proto::Report& report);
 
   // A reader stays for a few seconds, since a listing is followed by a fetch. Call it now and then.
   void DismissIdle(bool all);

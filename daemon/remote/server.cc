@@ -162,8 +162,9 @@ class Server final : public RemoteServer, proto::Remote::Service {
 
   grpc::Status ListProcesses(ServerContext* context, const proto::ListRequest* request,
                              proto::Reports* reply) override {
-    return Answer(context, Resource::kRemoteCalls, reply,
-                  [&](const Caller& caller) { return node_.List(caller.uid, request->scope()); });
+    return Answer(
+        context, request->with_totals() ? Resource::kReaders : Resource::kRemoteCalls, reply,
+        [&](const Caller& caller) { return node_.List(caller.uid, *request, caller.cancelled); });
   }
 
   grpc::Status Dump(ServerContext* context, const proto::DumpRequest* request,
