@@ -7,6 +7,7 @@ add_library(uctrace_analysis STATIC
   links.cc
   messages.cc
   names.cc
+  protocols.cc
   stack_groups.cc
   statistics.cc
   timeline.cc
