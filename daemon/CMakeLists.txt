@@ -45,6 +45,7 @@ add_executable(uctraced
   systemd.cc
   work_path.cc
   worker/dump.cc
+  worker/hardware.cc
   worker/live_stacks.cc
   worker/placement.cc
   worker/thread_capture.cc

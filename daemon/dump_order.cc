@@ -8,6 +8,7 @@
 #include "daemon/work_path.h"
 #include "model/text.h"
 #include "proto/convert.h"
+#include "store/hardware.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -43,6 +44,7 @@ proto::Task TaskFor(const DumpOrder& order, const Config& config) {
   task.set_serves_node(!config.is_private);
   if (settings.aging.min_free) task.set_min_free(*settings.aging.min_free);
   task.set_excess(order.excess);
+  task.set_gpus(store::EncodeHardware({.gpus = order.gpus}));
   if (const Status made = MakeUserFolder(config, segment.owner); !made) {
     task.set_work_path_error(made.error().message);
   }

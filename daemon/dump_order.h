@@ -20,9 +20,10 @@ struct DumpOrder {
   model::DumpReason reason = model::DumpReason::kRequested;
   std::optional<model::Death> death;
   model::TimeNs last_progress = 0;
-  std::string work_path;        // If the caller has chosen one.
-  bool in_user_folder = false;  // Of that work path: root has chosen it for another user.
-  uint32_t excess = 0;          // Ager::Excess.
+  std::string work_path;              // If the caller has chosen one.
+  bool in_user_folder = false;        // Of that work path: root has chosen it for another user.
+  uint32_t excess = 0;                // Ager::Excess.
+  std::vector<model::GpuState> gpus;  // GpuWatch fills it.
   Admission::Ticket ticket;
   std::optional<Error> refusal;  // If set, it is only reported.
   // Called exactly once, on a thread of the queue.

@@ -24,6 +24,7 @@ enum class MessageKind : uint16_t {
   // process whose program closed the socket connects and registers again when it has more to say.
   kRegister = 1,
   kDumpForError = 2,  // Header::dump_requests was raised, for an MPI or UCX error.
+  kUsesGpu = 4,       // The table kGpus has got its first row.
 };
 
 struct Message {

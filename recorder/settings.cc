@@ -13,6 +13,7 @@ namespace {
 
 constexpr uint32_t kLeastRecords = 10;
 constexpr uint32_t kMostRecords = 1000;
+constexpr uint64_t kLongestDeviceFlush = 180'000'000'000;
 
 template <typename Lookup>
 DumpSettings Read(DumpSettings settings, const Lookup& lookup) {
@@ -30,6 +31,7 @@ DumpSettings Read(DumpSettings settings, const Lookup& lookup) {
   take(kStallTimeoutVariable, ParseStallTimeout, settings.stall_timeout);
   take(kRecordNumVariable, ParseRecordNum, settings.record_num);
   take(kExitDumpsVariable, ParseOnOrOff, settings.exit_dumps);
+  take(kDeviceFlushTimeoutVariable, ParseDeviceFlushTimeout, settings.device_flush_timeout);
   return settings;
 }
 
@@ -57,6 +59,15 @@ Result<bool> ParseOnOrOff(std::string_view text) {
 Result<model::DurationNs> ParseStallTimeout(std::string_view text) {
   const std::optional<uint64_t> duration = ParseDuration(text);
   if (!duration) return IsNot(text, "a duration such as 300, 0.5, 90s or 5m");
+  return BoundedNs(*duration);
+}
+
+Result<model::DurationNs> ParseDeviceFlushTimeout(std::string_view text) {
+  const bool bare = text.find_first_not_of("0123456789. ") == std::string_view::npos;
+  const std::optional<uint64_t> duration = ParseDuration(std::string(text) + (bare ? "ms" : ""));
+  if (!duration || *duration > kLongestDeviceFlush) {
+    return IsNot(text, "a number of milliseconds from 0 to 180000");
+  }
   return BoundedNs(*duration);
 }
 

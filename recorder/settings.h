@@ -17,6 +17,7 @@ inline constexpr char kWorkPathVariable[] = "UCTRACE_WORK_PATH";
 inline constexpr char kStallTimeoutVariable[] = "UCTRACE_STALL_TIMEOUT";
 inline constexpr char kRecordNumVariable[] = "UCTRACE_RECORD_NUM";
 inline constexpr char kExitDumpsVariable[] = "UCTRACE_EXIT_DUMPS";
+inline constexpr char kDeviceFlushTimeoutVariable[] = "UCTRACE_DEVICE_FLUSH_TIMEOUT";
 inline constexpr char kRunIdVariable[] = "UCTRACE_RUN_ID";
 inline constexpr char kSocketVariable[] = "UCTRACE_SOCKET";
 
@@ -25,12 +26,14 @@ struct DumpSettings {
   uint32_t record_num = 10;
   bool exit_dumps = true;             // Else a process that ends well leaves no directory.
   std::vector<std::string> warnings;  // A sentence for each bad value, which was passed over.
+  model::DurationNs device_flush_timeout = 2'000'000'000;  // How long a dump waits for a GPU.
 };
 
 Error IsNot(std::string_view text, std::string_view expected);  // "'text' is not expected".
 
 Result<model::DurationNs> ParseStallTimeout(std::string_view text);
 Result<uint32_t> ParseRecordNum(std::string_view text);
+Result<model::DurationNs> ParseDeviceFlushTimeout(std::string_view text);
 Result<bool> ParseOnOrOff(std::string_view text);
 
 // From this process's own environment.

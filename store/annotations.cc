@@ -8,6 +8,7 @@
 
 #include "model/bounds.h"
 #include "proto/stored.pb.h"
+#include "store/hardware.h"
 
 namespace uctrace::store {
 namespace {
@@ -87,6 +88,7 @@ model::Dump DecodeDump(const stored::Annotations& in) {
   for (const stored::Stack& stack : in.stacks()) {
     dump.stacks.push_back(Decode(stack, in.modules_size()));
   }
+  dump.hardware = store::Decode(in.hardware());
   return dump;
 }
 
@@ -122,6 +124,7 @@ std::string EncodeAnnotations(const model::Process& process) {
   out.set_last_progress(dump.last_progress);
   for (const model::Stack& stack : dump.stacks) Encode(stack, *out.add_stacks());
   for (const std::string& note : dump.notes) out.add_notes(note);
+  store::Encode(dump.hardware, *out.mutable_hardware());
   for (const model::Module& module : process.modules) Encode(module, *out.add_modules());
   std::set<uint64_t> seen = {0};
   const auto add = [&](const model::Frame& frame) {

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "daemon/describe.h"
+#include "daemon/worker/hardware.h"
 #include "daemon/worker/live_stacks.h"
 #include "model/text.h"
 #include "proto/convert.h"
@@ -61,6 +62,7 @@ void FillDump(const proto::Task& task, const recorder::Snapshot& snapshot,
   dump.pid = task.pid() != 0 ? task.pid() : process.own_pid;
   dump.uid = task.uid();
   dump.last_progress = task.last_progress_ns();
+  dump.hardware = HardwareOf(process, task);
   if (!task.has_death()) return;
   dump.death = proto::ToModel(task.death());
   CompleteDeath(process);

@@ -1,0 +1,36 @@
+// Ties the GPUs that a process used to those that its host has.
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "model/process.h"
+
+namespace uctrace::fact {
+
+// The UUIDs of all GPUs that the CUDA driver shows to the process, with spaces between them.
+inline constexpr char kVisibleGpus[] = "cuda.visible";
+
+}  // namespace uctrace::fact
+
+namespace uctrace::model {
+
+// Without the blank element.
+inline std::span<const Gpu> UsedGpus(const Process& process) {
+  return std::span(process.gpus).subspan(1);
+}
+
+// A MIG instance has a UUID of its own, and the address of the GPU that it is a part of.
+inline bool IsSameGpu(const Gpu& used, const GpuState& state) {
+  return (!used.uuid.empty() && used.uuid == state.uuid) ||
+         (!used.pci.empty() && used.pci == state.pci);
+}
+
+// Null if the dump says nothing of it.
+inline const GpuState* FindState(const Hardware& hardware, const Gpu& used) {
+  const auto found = std::ranges::find_if(
+      hardware.gpus, [&](const GpuState& state) { return IsSameGpu(used, state); });
+  return found == hardware.gpus.end() ? nullptr : &*found;
+}
+
+}  // namespace uctrace::model
