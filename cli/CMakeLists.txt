@@ -49,8 +49,11 @@ target_compile_options(uctrace_cli_bundle PRIVATE -Og)  # The time goes to compr
 add_library(uctrace_cli_doctor OBJECT
   commands/doctor.cc doctor/installation.cc doctor/machine.cc doctor/recording.cc
   doctor/sample_job.cc doctor/sample_rank.cc doctor/settings.cc doctor/work_paths.cc)
+target_sources(uctrace_cli_doctor PRIVATE doctor/gpus.cc)
+set_source_files_properties(doctor/gpus.cc PROPERTIES
+  COMPILE_DEFINITIONS UCTRACE_HAS_CUDA=$<IF:$<BOOL:${UCTRACE_CUDA_INCLUDE}>,true,false>)
 target_include_directories(uctrace_cli_doctor SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
-target_link_libraries(uctrace_cli_doctor PUBLIC uctrace_cli_live ${CMAKE_DL_LIBS})
+target_link_libraries(uctrace_cli_doctor PUBLIC uctrace_cli_live uctrace_cli_slurm ${CMAKE_DL_LIBS})
 target_compile_options(uctrace_cli_doctor PRIVATE -Og)  # It only waits for others.
 
 add_library(uctrace_cli_epilog OBJECT commands/slurm_epilog.cc slurm/verdict.cc)

@@ -54,6 +54,8 @@ Keys KeysOf(Settings& settings) {
   keys["stall_timeout"] = Into(settings.dumps.stall_timeout, recorder::ParseStallTimeout);
   keys["record_num"] = Into(settings.dumps.record_num, recorder::ParseRecordNum);
   keys["exit_dumps"] = Into(settings.dumps.exit_dumps, recorder::ParseOnOrOff);
+  keys["device_flush_timeout"] =
+      Into(settings.dumps.device_flush_timeout, recorder::ParseDeviceFlushTimeout);
   keys["buffer_size"] = ForAgent(settings, recorder::kBufferSize);
   keys["table_size"] = ForAgent(settings, recorder::kTableSize);
   keys["disable"] = ForAgent(settings, "UCTRACE_DISABLE", recorder::ParseOnOrOff);

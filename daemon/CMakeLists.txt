@@ -31,6 +31,11 @@ add_executable(uctraced
   node.cc
   node_ends.cc
   node_requests.cc
+  nvml/check.cc
+  nvml/helper.cc
+  nvml/helper_process.cc
+  nvml/inquiry.cc
+  nvml/watch.cc
   probe.cc
   remote/archive.cc
   remote/identity.cc
@@ -60,3 +65,13 @@ target_link_libraries(uctraced PRIVATE uctrace_daemon_reader)
 add_dependencies(uctraced uctraced-reader)
 # The time goes to the libraries above and to the kernel, so more would only slow the build.
 target_compile_options(uctraced PRIVATE -Og)
+
+if(UCTRACE_NVML_INCLUDE)
+  add_library(uctrace_daemon_nvml OBJECT nvml/device.cc nvml/driver.cc nvml/library.cc)
+  target_link_libraries(uctrace_daemon_nvml PRIVATE uctrace_nvml_header ${CMAKE_DL_LIBS})
+else()
+  add_library(uctrace_daemon_nvml OBJECT nvml/no_driver.cc)
+endif()
+target_link_libraries(uctrace_daemon_nvml PRIVATE uctrace_proto)
+target_compile_options(uctrace_daemon_nvml PRIVATE -Og)
+target_link_libraries(uctraced PRIVATE uctrace_daemon_nvml)

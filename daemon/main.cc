@@ -14,6 +14,8 @@
 #include "config/values.h"
 #include "daemon/event_loop.h"
 #include "daemon/log.h"
+#include "daemon/nvml/check.h"
+#include "daemon/nvml/helper.h"
 #include "daemon/remote/identity.h"
 #include "daemon/remote/reader.h"
 #include "daemon/worker/worker.h"
@@ -44,6 +46,7 @@ Options:
                     $UCTRACE_SOCKET, else socket of the settings, else /run/uctrace/uctraced.sock)
   --config FILE     The settings (default: $UCTRACE_CONFIG, else /etc/uctrace/uctrace.toml)
   --check-config    Name the faults in the settings, and end
+  --check-gpus      Say what NVML tells of each GPU, and end
   --service         Be the node's service: the default work path is /var/log/uctrace
   --log-file FILE   Log to this file, and only warnings to standard error
   --listen ADDRESS  Also serve other hosts at HOST:PORT, over TLS (default: off)
@@ -62,25 +65,20 @@ On SIGTERM or SIGINT it dumps the living processes and ends.
 struct Arguments {
   Flags flags;
   bool only_check = false;
+  bool only_gpus = false;
   std::string answer;  // To --help or --version.
 };
 
 Result<Arguments> Parse(int argc, char** argv) {
-  const option options[] = {{"work-path", required_argument, nullptr, 'w'},
-                            {"socket", required_argument, nullptr, 's'},
-                            {"config", required_argument, nullptr, 'c'},
-                            {"check-config", no_argument, nullptr, 'k'},
-                            {"service", no_argument, nullptr, 'e'},
-                            {"log-file", required_argument, nullptr, 'l'},
-                            {"listen", required_argument, nullptr, 'L'},
-                            {"tls-ca", required_argument, nullptr, 'A'},
-                            {"tls-cert", required_argument, nullptr, 'C'},
-                            {"tls-key", required_argument, nullptr, 'K'},
-                            {"private", no_argument, nullptr, 'p'},
-                            {"no-pidfd", no_argument, nullptr, 'n'},
-                            {"help", no_argument, nullptr, 'h'},
-                            {"version", no_argument, nullptr, 'v'},
-                            {}};
+  const option options[] = {
+      {"work-path", required_argument, nullptr, 'w'}, {"socket", required_argument, nullptr, 's'},
+      {"config", required_argument, nullptr, 'c'},    {"check-config", no_argument, nullptr, 'k'},
+      {"check-gpus", no_argument, nullptr, 'g'},      {"service", no_argument, nullptr, 'e'},
+      {"log-file", required_argument, nullptr, 'l'},  {"listen", required_argument, nullptr, 'L'},
+      {"tls-ca", required_argument, nullptr, 'A'},    {"tls-cert", required_argument, nullptr, 'C'},
+      {"tls-key", required_argument, nullptr, 'K'},   {"private", no_argument, nullptr, 'p'},
+      {"no-pidfd", no_argument, nullptr, 'n'},        {"help", no_argument, nullptr, 'h'},
+      {"version", no_argument, nullptr, 'v'},         {}};
   Arguments arguments;
   for (int letter = 0; (letter = getopt_long(argc, argv, ":h", options, nullptr)) != -1;) {
     const std::string word = argv[optind - 1];
@@ -91,6 +89,7 @@ Result<Arguments> Parse(int argc, char** argv) {
     if (letter == 's') arguments.flags.socket = optarg;
     if (letter == 'c') arguments.flags.settings_file = optarg;
     if (letter == 'k') arguments.only_check = true;
+    if (letter == 'g') arguments.only_gpus = true;
     if (letter == 'e') arguments.flags.is_service = true;
     if (letter == 'l') arguments.flags.log_file = optarg;
     if (letter == 'L') arguments.flags.remote.listen = optarg;
@@ -181,14 +180,21 @@ int CheckSettings(const Flags& flags) {
   return std::puts("The settings are valid.") < 0;
 }
 
+int PrintGpus() {
+  const Result<std::string> lines = CheckGpus();
+  return lines ? std::fputs(lines->c_str(), stdout) < 0 : Fail(lines.error().message, kFailed);
+}
+
 int Main(int argc, char** argv) {
   if (argc == 2 && std::strcmp(argv[1], kWorkerFlag) == 0) return RunWorker();
   if (argc == 2 && std::strcmp(argv[1], kReaderFlag) == 0) return RunReader();
+  if (argc == 2 && std::strcmp(argv[1], kNvmlFlag) == 0) return RunNvmlHelper();
   if (argc == 2 && std::strcmp(argv[1], aging::kKeeperFlag) == 0) return aging::RunKeeper();
   const Result<Arguments> arguments = Parse(argc, argv);
   if (!arguments) return Fail(arguments.error().message + " (see 'uctraced --help')", kBadUsage);
   if (!arguments->answer.empty()) return std::fputs(arguments->answer.c_str(), stdout) < 0;
   if (arguments->only_check) return CheckSettings(arguments->flags);
+  if (arguments->only_gpus) return PrintGpus();
   BlockSignals();
   RaiseDescriptorLimit();
   os::OccupyStandardStreams();

@@ -138,7 +138,7 @@ void Node::Submit(DumpOrder order) {
     }
     if (done) done(reply);
   };
-  queue_.Submit(std::move(order));
+  gpus_.Submit(std::move(order));
 }
 
 std::shared_ptr<OomCounter> Node::OomCounterOf(int32_t pid) {
@@ -167,6 +167,12 @@ void Node::NoteError(Id id) {
   Submit(std::move(order));
 }
 
+void Node::NoteGpu(Id id) {
+  const Lock lock(mutex_);
+  const auto found = processes_.find(id);
+  if (found != processes_.end() && !found->second->uses_gpu) Sample(*found->second);
+}
+
 void Node::NoteHangUp(Id id, model::TimeNs time) {
   const Lock lock(mutex_);
   const auto found = processes_.find(id);
@@ -189,6 +195,10 @@ void Node::Sample(Watched& process) {
   if (!process.claimed) process.claimed = process.segment->TryClaim();
   if (const std::optional<Activity> activity = process.probe.Sample()) {
     process.progress.Add(*activity, RealTime(), elapsed.count());
+  }
+  if (process.probe.shows_gpu() && !process.death.dying() &&
+      !std::exchange(process.uses_gpu, true)) {
+    gpus_.Listen(*process.segment);
   }
   process.seat.memory->Resize(process.segment->Bytes());
 }
@@ -292,6 +302,7 @@ void Node::BeginShutdown() {
   const Lock lock(mutex_);
   if (shutdown_) return;
   shutdown_ = os::Clock::now();
+  gpus_.Hurry();
   for (const auto& [id, process] : processes_) {
     if (process->death.dying()) continue;
     Sample(*process);
@@ -314,7 +325,7 @@ bool Node::TryLeave() {
         config()->is_private && unneeded && (ever_used_ || now > started_ + kFirstCallerGrace);
   }
   // No later daemon may come to this work path.
-  return leaving_ = leaving_ && queue_.Empty() &&
+  return leaving_ = leaving_ && gpus_.Empty() && queue_.Empty() &&
                     (!config()->is_private || shutdown_ || ager_.TryFinish());
 }
 

@@ -17,6 +17,7 @@
 #include "daemon/death_journal.h"
 #include "daemon/death_watch.h"
 #include "daemon/dump_queue.h"
+#include "daemon/nvml/watch.h"
 #include "daemon/probe.h"
 #include "daemon/runs.h"
 #include "daemon/segment.h"
@@ -44,6 +45,7 @@ class Node {
   // Returns a descriptor that becomes readable when the process has ended, if there is one.
   Result<os::ScopedFd> Watch(Arrival arrival);
   void NoteError(Id id);
+  void NoteGpu(Id id);
   void NoteHangUp(Id id, model::TimeNs time);
   void NoteEnded(Id id);
   void NoteNewSettings();
@@ -101,6 +103,7 @@ class Node {
     Seat seat;
     os::Clock::time_point sampled;
     bool claimed = false;
+    bool uses_gpu = false;
     bool error_dump_due = false;
     bool stall_dump_due = false;
     std::optional<model::Death> end;  // Once no more can be learned of it.
@@ -156,6 +159,7 @@ class Node {
   // Last, because their threads use the rest until they are destroyed.
   Ager ager_;
   DumpQueue queue_;
+  GpuWatch gpus_{config_, [this](DumpOrder order) { queue_.Submit(std::move(order)); }};
 };
 
 }  // namespace uctrace::daemon

@@ -62,6 +62,7 @@ void Node::FinishLastDump(const SharedWatched& process, const proto::Reply& repl
     return;
   }
   StopKeeping(process->kept_as);
+  gpus_.Forget(*process->segment);
   journal_.Forget(process->segment->Key());
   processes_.erase(process->segment->identity);
   process->held.reset();

@@ -6,6 +6,11 @@ namespace uctrace::daemon {
 
 using abi::Table;
 
+bool ShowsGpu(int fd) {
+  Result<recorder::SegmentFile> file = recorder::SegmentFile::Open(fd);
+  return file && !recorder::FirstChunks(*file, Table::kGpus).empty();
+}
+
 std::optional<Activity> ActivityProbe::Sample() {
   if (!file_) return std::nullopt;
   const abi::Header header = file_->ReadHeader();
@@ -13,6 +18,7 @@ std::optional<Activity> ActivityProbe::Sample() {
     recorder::SegmentFile walker = *file_;  // Its list of all chunks is not worth keeping.
     rings_ = recorder::FirstChunks(walker, Table::kRing);
     threads_ = recorder::FirstChunks(walker, Table::kThread);
+    shows_gpu_ = !recorder::FirstChunks(walker, Table::kGpus).empty();
     if (const std::optional<Error>& error = walker.error()) {
       file_ = *error;
       return std::nullopt;

@@ -13,18 +13,22 @@ namespace uctrace::daemon {
 
 using recorder::ReadOutline;
 
+bool ShowsGpu(int fd);
+
 // Takes samples for three system calls and two per thread.
 class ActivityProbe {
  public:
   explicit ActivityProbe(int fd) : file_(recorder::SegmentFile::Open(fd)) {}
 
-  std::optional<Activity> Sample();  // None if the segment has become unreadable.
+  std::optional<Activity> Sample();              // None if the segment has become unreadable.
+  bool shows_gpu() const { return shows_gpu_; }  // As of the last sample.
 
  private:
   Result<recorder::SegmentFile> file_;
   uint64_t used_ = 0;  // The segment's size when the lists below were made.
   std::vector<recorder::ChunkPlace> rings_;
   std::vector<recorder::ChunkPlace> threads_;
+  bool shows_gpu_ = false;
 };
 
 }  // namespace uctrace::daemon

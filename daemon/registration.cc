@@ -21,6 +21,9 @@ Result<AgentRequest> AgentReader::Advance(size_t count) {
   received_ = 0;
   if (message_.magic != abi::kMessageMagic) return Error{"it is neither an agent nor a client"};
   if (registered_) {
+    if (message_.kind == abi::MessageKind::kUsesGpu) {
+      return AgentRequest{AgentRequest::Kind::kUsesGpu};
+    }
     const bool failed = message_.kind == abi::MessageKind::kDumpForError;
     return failed ? AgentRequest{AgentRequest::Kind::kDumpForError} : AgentRequest{};
   }

@@ -26,6 +26,11 @@ inline bool IsSameGpu(const Gpu& used, const GpuState& state) {
          (!used.pci.empty() && used.pci == state.pci);
 }
 
+// Without what a survey measures.
+inline GpuState IdentityOf(const GpuState& gpu) {
+  return {.uuid = gpu.uuid, .pci = gpu.pci, .name = gpu.name, .index = gpu.index, .lost = gpu.lost};
+}
+
 // Null if the dump says nothing of it.
 inline const GpuState* FindState(const Hardware& hardware, const Gpu& used) {
   const auto found = std::ranges::find_if(

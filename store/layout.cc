@@ -6,6 +6,7 @@
 
 #include "model/facts.h"
 #include "model/text.h"
+#include "store/gpu_files.h"
 
 namespace uctrace::store {
 namespace {
@@ -85,7 +86,7 @@ bool IsEventDirectoryName(std::string_view name) {
 }
 
 bool IsEventFileName(std::string_view name) {
-  return name == kManifestFile || IsStackcoreFileName(name) ||
+  return name == kManifestFile || IsStackcoreFileName(name) || IsGpuFileName(name) ||
          std::ranges::any_of(kStoredLayers, [&](Layer layer) {
            return name == BinaryFileName(layer) || name == TextFileName(layer);
          });

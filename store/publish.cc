@@ -4,6 +4,7 @@
 #include "model/text.h"
 #include "recorder/digest.h"
 #include "store/annotations.h"
+#include "store/gpu_files.h"
 #include "store/host_notes.h"
 #include "store/layout.h"
 #include "store/listing.h"
@@ -56,6 +57,9 @@ Status AddFiles(const recorder::Snapshot& snapshot, const model::Process& proces
   if (process.dump.kind == model::DumpKind::kStackcore) {
     Status added = staging.Add(StackcoreFileName(process), StackcoreText(process, maps));
     if (!added) return added;
+  }
+  for (const auto& [name, text] : GpuFiles(process)) {
+    if (Status added = staging.Add(name, text); !added) return added;
   }
   return staging.Add(kManifestFile, ManifestText(process));
 }

@@ -110,6 +110,11 @@ void RequestDump() {
   if (TryRegister()) TrySend(abi::MessageKind::kDumpForError, -1);
 }
 
+void AnnounceGpu() {
+  const recorder::ScopedLock lock(mutex);
+  if (OwnsLink()) TrySend(abi::MessageKind::kUsesGpu, -1);
+}
+
 void CloseDaemonLink() {
   if (OwnsLink()) close(link_fd);
   link_fd = -1;

@@ -8,6 +8,9 @@ void RegisterWithDaemon();
 // Asks for a `schedule` dump after an error.
 void RequestDump();
 
+// Has the daemon listen for GPU errors now, and not only after its next look at the segment.
+void AnnounceGpu();
+
 // For the child of a fork: its copy of the socket would hide the parent's death.
 void CloseDaemonLink();
 

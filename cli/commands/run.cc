@@ -48,6 +48,9 @@ class RunCommand : public Command {
     options.Value("--stall-timeout", "SECONDS", into_timeout,
                   "Dump the job when a rank has waited this long: 0.5, 90, 5m; 0 is off\n"
                   "(default: $UCTRACE_STALL_TIMEOUT, else 300)");
+    options.Value("--device-flush-timeout", "MS", Into(device_flush_timeout_),
+                  "How long a dump waits for the state of a GPU, from 0 to 180000\n"
+                  "(default: $UCTRACE_DEVICE_FLUSH_TIMEOUT, else 2000)");
     options.TrailingCommand(command_);
   }
 
@@ -86,6 +89,11 @@ class RunCommand : public Command {
     for (const auto& [name, value] : NodeSettings().agent_variables) {
       if (recorder::OwnVariable(name.c_str()).empty()) environment.Set(name, value);
     }
+    if (const auto timeout = recorder::ParseDeviceFlushTimeout(device_flush_timeout_)) {
+      environment.Set(recorder::kDeviceFlushTimeoutVariable, device_flush_timeout_);
+    } else if (!device_flush_timeout_.empty()) {
+      session.Warn("--device-flush-timeout " + timeout.error().message + "; it is ignored");
+    }
     if (!stall_timeout_) return;
     if (const auto timeout = recorder::ParseStallTimeout(*stall_timeout_); !timeout) {
       return session.Warn("--stall-timeout " + timeout.error().message + "; it is ignored");
@@ -112,6 +120,7 @@ class RunCommand : public Command {
 
   std::string work_path_;
   std::optional<std::string> stall_timeout_;
+  std::string device_flush_timeout_;
   std::vector<std::string> command_;
 };
 

@@ -40,6 +40,9 @@ Check CheckSegments();
 Check CheckPidfds();
 Check CheckClock();
 
+// gpus.cc
+Checks CheckGpus();
+
 // work_paths.cc
 Checks CheckOwnWorkPath(const std::optional<Service>& service);
 Check CheckServiceWorkPath(const Service& service);

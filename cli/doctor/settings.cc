@@ -47,6 +47,7 @@ std::map<std::string, Validator> KnownVariables() {
           {config::kFileVariable, anything},
           {recorder::kStallTimeoutVariable, ValidFor(recorder::ParseStallTimeout)},
           {recorder::kRecordNumVariable, ValidFor(recorder::ParseRecordNum)},
+          {recorder::kDeviceFlushTimeoutVariable, ValidFor(recorder::ParseDeviceFlushTimeout)},
           {recorder::kExitDumpsVariable, on_or_off},
           {recorder::kBufferSize.variable, ValidSize(recorder::kBufferSize)},
           {recorder::kTableSize.variable, ValidSize(recorder::kTableSize)},

@@ -33,6 +33,9 @@ How long a rank may wait before its job is dumped: 90, 500ms or 5m. 0 is off.
 .B UCTRACE_RECORD_NUM
 How many dumps of a living process are kept, from 10 to 1000.
 .TP
+.B UCTRACE_DEVICE_FLUSH_TIMEOUT
+How long a dump waits for the state of a GPU, from 0 to 180000 milliseconds.
+.TP
 .B UCTRACE_BUFFER_SIZE
 History per thread, such as 4M.
 .TP

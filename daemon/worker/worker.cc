@@ -14,14 +14,6 @@
 namespace uctrace::daemon {
 namespace {
 
-Status BecomeOwner(const proto::Task& task) {
-  if (geteuid() == task.uid()) return Ok{};
-  return os::BecomeUser(
-      task.adopted()
-          ? os::LookUpUser(task.uid(), task.gid())
-          : os::Credentials{task.uid(), task.gid(), {task.groups().begin(), task.groups().end()}});
-}
-
 bool Send(const proto::Reply& reply) {
   return os::TrySend(os::kPassedFd, reply.SerializeAsString(), -1);
 }
@@ -33,6 +25,14 @@ void AnnounceStage(proto::Reply::Stage stage) {
 }
 
 }  // namespace
+
+Status BecomeOwner(const proto::Task& task) {
+  if (geteuid() == task.uid()) return Ok{};
+  return os::BecomeUser(
+      task.adopted()
+          ? os::LookUpUser(task.uid(), task.gid())
+          : os::Credentials{task.uid(), task.gid(), {task.groups().begin(), task.groups().end()}});
+}
 
 int RunWorker() {
   prctl(PR_SET_NAME, "uctraced-worker");

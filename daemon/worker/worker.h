@@ -4,10 +4,15 @@
 
 #include <cstddef>
 
+#include "model/result.h"
+#include "proto/worker.pb.h"
+
 namespace uctrace::daemon {
 
 inline constexpr char kWorkerFlag[] = "--worker";
 inline constexpr size_t kLongestPacket = 128 << 10;
+
+Status BecomeOwner(const proto::Task& task);
 
 // Returns the exit status, when the daemon closes the socket.
 int RunWorker();

@@ -8,7 +8,7 @@
 
 namespace uctrace::recorder {
 
-// The header, the facts and each thread's call.
+// The header, the facts, the GPUs and each thread's call.
 Result<model::Process> ReadOutline(int fd);
 
 // As many of a table's chunks as a quick look may visit.
