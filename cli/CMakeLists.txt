@@ -56,6 +56,10 @@ target_include_directories(uctrace_cli_doctor SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
 target_link_libraries(uctrace_cli_doctor PUBLIC uctrace_cli_live uctrace_cli_slurm ${CMAKE_DL_LIBS})
 target_compile_options(uctrace_cli_doctor PRIVATE -Og)  # It only waits for others.
 
+add_library(uctrace_cli_export OBJECT commands/export.cc)
+target_link_libraries(uctrace_cli_export PUBLIC uctrace_cli_reading uctrace_export)
+target_compile_options(uctrace_cli_export PRIVATE -Og)  # The time goes to the formats.
+
 add_library(uctrace_cli_epilog OBJECT commands/slurm_epilog.cc slurm/verdict.cc)
 target_link_libraries(uctrace_cli_epilog PUBLIC uctrace_cli_reading nlohmann_json::nlohmann_json)
 target_compile_options(uctrace_cli_epilog PRIVATE -Og)  # It only waits for others.
@@ -97,6 +101,7 @@ target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_reading uctrace_symbols CL
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_bundle uctrace_cli_doctor uctrace_cli_epilog)
 target_link_libraries(uctrace-ctl PRIVATE uctrace_aging uctrace_cli_manual uctrace_cli_remote)
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_processes)
+target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_export)
 add_dependencies(uctrace-ctl uctrace uctraced)  # `run` starts them.
 set_property(SOURCE run/environment.cc PROPERTY COMPILE_DEFINITIONS
              UCTRACE_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")

@@ -15,6 +15,7 @@ std::unique_ptr<Command> MakeEvents();
 std::unique_ptr<Command> MakeSlurmEpilog();
 std::unique_ptr<Command> MakeStack();
 std::unique_ptr<Command> MakeStats();
+std::unique_ptr<Command> MakeExport();
 std::unique_ptr<Command> MakePs();
 std::unique_ptr<Command> MakeTop();
 std::unique_ptr<Command> MakeDump();

@@ -6,6 +6,7 @@
 #include <limits>
 #include <optional>
 
+#include "model/text.h"
 #include "recorder/units.h"
 
 namespace uctrace::cli {
@@ -112,6 +113,30 @@ ValueParser IntoCount(size_t& target) {
   return [&target](const std::string& value) -> Status {
     target = ParseWhole<size_t>(value).value_or(0);
     if (target == 0) return Error{"'" + value + "' is not a whole number above 0"};
+    return Ok{};
+  };
+}
+
+ValueParser IntoLayers(std::vector<Layer>& layers) {
+  return [&layers](const std::string& value) -> Status {
+    std::vector<std::string> names;
+    if (auto status = IntoWords(names)(value); !status) return status;
+    for (std::string& name : names) {
+      for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+      const auto layer = model::FromName<Layer>(name);
+      if (!layer || *layer == Layer::kNone)
+        return Error{"'" + name + "' is not mpi, ucp, uct or application"};
+      layers.push_back(*layer);
+    }
+    return Ok{};
+  };
+}
+
+ValueParser IntoTime(std::optional<TimePoint>& target) {
+  return [&target](const std::string& value) -> Status {
+    const auto time = TimePoint::Parse(value);
+    if (!time) return time.error();
+    target = *time;
     return Ok{};
   };
 }

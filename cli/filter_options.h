@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,9 @@ ValueParser IntoWords(std::vector<std::string>& target);
 
 // A whole number from 1.
 ValueParser IntoCount(size_t& target);
+
+// "mpi", "ucp,uct".
+ValueParser IntoLayers(std::vector<Layer>& layers);
 
 // --rank and --pid.
 void DeclareProcessFilter(Options& options, analysis::ProcessFilter& filter);
@@ -45,5 +49,7 @@ class TimePoint {
   Base base_;
   model::DurationNs offset_;
 };
+
+ValueParser IntoTime(std::optional<TimePoint>& target);
 
 }  // namespace uctrace::cli

@@ -15,29 +15,6 @@ namespace {
 
 using analysis::ProcessIndex;
 
-ValueParser IntoLayers(std::vector<Layer>& layers) {
-  return [&layers](const std::string& value) -> Status {
-    std::vector<std::string> names;
-    if (auto status = IntoWords(names)(value); !status) return status;
-    for (std::string& name : names) {
-      for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-      const auto layer = model::FromName<Layer>(name);
-      if (!layer || *layer == Layer::kNone) return Error{"'" + name + "' is not mpi, ucp or uct"};
-      layers.push_back(*layer);
-    }
-    return Ok{};
-  };
-}
-
-ValueParser IntoTime(std::optional<TimePoint>& target) {
-  return [&target](const std::string& value) -> Status {
-    const auto time = TimePoint::Parse(value);
-    if (!time) return time.error();
-    target = *time;
-    return Ok{};
-  };
-}
-
 void NoteWrappedRings(const model::Job& job, const std::vector<analysis::Coverage>& coverage) {
   std::vector<ProcessIndex> wrapped;
   uint64_t overwritten = 0;

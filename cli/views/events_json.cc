@@ -1,11 +1,9 @@
-#include <array>
-#include <utility>
-
 #include "analysis/callers.h"
 #include "cli/caveat_report.h"
 #include "cli/json_writer.h"
 #include "cli/views/clocks.h"
 #include "cli/views/events.h"
+#include "model/event_flags.h"
 #include "model/facts.h"
 #include "model/text.h"
 
@@ -15,22 +13,6 @@ namespace {
 using analysis::LinkedEvent;
 using analysis::Origin;
 using model::Event;
-
-constexpr std::array<std::pair<EventFlag, std::string_view>, 13> kFlagNames = {{
-    {kFlagCompletion, "completion"},
-    {kFlagTimeReused, "time_reused"},
-    {kFlagPollRun, "poll_run"},
-    {kFlagAnySource, "any_source"},
-    {kFlagAnyTag, "any_tag"},
-    {kFlagLater, "later"},
-    {kFlagOriginUnknown, "origin_unknown"},
-    {kFlagInProgress, "in_progress"},
-    {kFlagPart, "part"},
-    {kFlagCancelled, "cancelled"},
-    {kFlagReleased, "released"},
-    {kFlagUnfinished, "unfinished"},
-    {kFlagUntimed, "untimed"},
-}};
 
 template <typename T>
 std::optional<T> NullUnless(bool known, T value) {
@@ -161,7 +143,7 @@ void WriteEvent(const LinkedEvent& linked, JsonWriter& json) {
   if (event.Has(kFlagPollRun)) json.Member("polls", event.extra);
   if (event.memory != MemoryKind::kHost) json.Member("memory", model::Name(event.memory));
   json.Key("flags").Array([&] {
-    for (const auto& [flag, name] : kFlagNames) {
+    for (const auto& [flag, name] : model::kFlagNames) {
       if (event.Has(flag)) json.Value(name);
     }
   });
