@@ -13,6 +13,13 @@ file(CONFIGURE OUTPUT fortran_calls.def CONTENT "${fortran_calls}")
 
 add_library(
   uctrace SHARED
+  application/annotator.cc
+  application/entries.cc
+  application/guard.cc
+  application/labels.cc
+  application/marks.cc
+  application/objects.cc
+  application/sites.cc
   core/absent_symbols.cc
   core/call.cc
   core/call_stacks.cc

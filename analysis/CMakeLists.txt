@@ -4,6 +4,7 @@ add_library(uctrace_analysis STATIC
   diagnosis.cc
   event_filter.cc
   finding.cc
+  label_totals.cc
   links.cc
   messages.cc
   names.cc

@@ -9,7 +9,8 @@ namespace uctrace::analysis {
 namespace {
 
 bool Fits(const std::string& pattern, const std::string& name) {
-  return fnmatch(pattern.c_str(), name.c_str(), FNM_CASEFOLD) == 0;
+  // A label may hold brackets.
+  return pattern == name || fnmatch(pattern.c_str(), name.c_str(), FNM_CASEFOLD) == 0;
 }
 
 bool FitsAny(const std::string& pattern, const std::set<std::string>& names) {
@@ -44,10 +45,12 @@ std::vector<ProcessIndex> SelectProcesses(const model::Job& job, const ProcessFi
 bool EventFilter::Admits(const LinkedEvent& linked) const {
   const model::Event& event = *linked.event;
   const bool owned = linked.call != nullptr && linked.origin != Origin::kUnknown;
+  const std::string* label =
+      event.layer == Layer::kApplication ? &linked.process->labels[event.key] : nullptr;
   return since <= event.time && event.time <= until &&
          (layers.empty() || std::ranges::find(layers, event.layer) != layers.end()) &&
          peers.Admits(linked.peer_rank) && AdmitsName(names, &linked.op->name) &&
-         AdmitsName(calls, owned ? &linked.call->name : nullptr) &&
+         AdmitsName(labels, label) && AdmitsName(calls, owned ? &linked.call->name : nullptr) &&
          AdmitsName(transports, linked.interface ? &linked.interface->transport : nullptr);
 }
 
@@ -55,8 +58,10 @@ std::vector<std::string> EventFilter::HopelessPatterns(const model::Job& job) co
   std::set<const model::OpTable*> tables;
   std::set<std::string> recordable;
   std::set<std::string> opened;
+  std::set<std::string> used;
   for (const model::Process& process : job.processes) {
     for (const model::Interface& interface : process.interfaces) opened.insert(interface.transport);
+    if (!labels.empty()) used.insert(process.labels.begin() + 1, process.labels.end());
     if (process.ops == nullptr || !tables.insert(process.ops.get()).second) continue;
     for (const model::Op& op : *process.ops) recordable.insert(op.name);
   }
@@ -66,6 +71,10 @@ std::vector<std::string> EventFilter::HopelessPatterns(const model::Job& job) co
       if (FitsAny(pattern, recordable)) continue;
       sentences.push_back("'" + pattern + "' is no call or operation that uctrace records");
     }
+  }
+  for (const std::string& pattern : labels) {
+    if (FitsAny(pattern, used)) continue;
+    sentences.push_back("'" + pattern + "' is no label or trace object of this job; see stats");
   }
   std::string list;
   for (const std::string& name : opened) list += name.empty() ? "" : " " + name;

@@ -35,6 +35,7 @@ struct EventFilter {
   std::vector<std::string> names;
   std::vector<std::string> calls;  // Of the application's call that the event is, or belongs to.
   std::vector<std::string> transports;
+  std::vector<std::string> labels;  // Of points and regions, or the names of trace objects.
   NumberSet peers;
   model::TimeNs since = std::numeric_limits<model::TimeNs>::min();
   model::TimeNs until = std::numeric_limits<model::TimeNs>::max();

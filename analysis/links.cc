@@ -63,7 +63,7 @@ class AddressBook {
 };
 
 Origin OriginOf(const model::Event& event) {
-  if (event.layer == Layer::kMpi) return Origin::kNone;
+  if (event.layer == Layer::kMpi || event.layer == Layer::kApplication) return Origin::kNone;
   if (event.Has(kFlagOriginUnknown)) return Origin::kUnknown;
   if (event.site == 0) return Origin::kNone;
   return event.Has(kFlagLater) ? Origin::kLater : Origin::kDirect;
@@ -125,6 +125,7 @@ LinkedEvent Links::Link(ProcessIndex process, const model::Event& event) const {
   const Process& own = job_.processes[process];
   LinkedEvent linked = {
       .process = &own, .event = &event, .op = &own.op(event.op), .origin = OriginOf(event)};
+  if (event.layer == Layer::kApplication) return linked;
   LinkPeer(process, linked);
   if (event.site != 0) linked.call = &own.op(own.sites[event.site].op);
   if (event.layer != Layer::kUct) return linked;

@@ -108,7 +108,7 @@ std::vector<TransportTotal> CountTransports(const model::Job& job, const Links& 
 
 Statistics CountTotals(const model::Job& job, const Links& links,
                        const std::vector<ProcessIndex>& processes) {
-  Statistics statistics;
+  Statistics statistics{.processes = processes};
   for (const ProcessIndex index : processes) {
     const model::Process& process = job.processes[index];
     if (const WaitTotal wait = CountWaits(process, index); IsMpiRank(process) && wait.run > 0) {

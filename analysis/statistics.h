@@ -52,6 +52,7 @@ struct WaitTotal {
 
 // Each vector is ordered by its leading fields. The names point into the job.
 struct Statistics {
+  std::vector<ProcessIndex> processes;  // Those that were counted.
   std::vector<WaitTotal> waits;
   std::vector<CallTotal> mpi_calls;
   std::vector<CallTotal> ucp_calls;

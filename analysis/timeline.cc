@@ -3,7 +3,33 @@
 #include <algorithm>
 #include <map>
 
+#include "model/annotations.h"
+
 namespace uctrace::analysis {
+namespace {
+
+std::optional<model::TimeNs> SinceWhenWhole(const model::Process& process, bool with_marks) {
+  if (process.losses.overwritten == 0) return std::nullopt;
+
+  // A long call is written when it returns, so the oldest time in a ring says little. Its oldest
+  // record does: all that happened after that one was written is there.
+  std::map<uint64_t, const model::Event*> oldest;
+  for (const model::Event& event : process.events) {
+    const bool is_mark = process.op(event.op).kind != OpKind::kObjectRecord;
+    if (event.layer == Layer::kApplication && !(with_marks && is_mark)) continue;
+    const model::Event*& held = oldest[model::RingOf(event)];
+    if (held == nullptr || event.position < held->position) held = &event;
+  }
+  std::optional<model::TimeNs> since;
+  for (const auto& [ring, event] : oldest) {
+    if (event->position != 0) since = std::max(since.value_or(0), model::WrittenAt(*event));
+  }
+  // All that is left of a ring may be unreadable.
+  if (!since && !oldest.empty() && process.label_totals.empty()) return process.events.front().time;
+  return since;
+}
+
+}  // namespace
 
 Timeline::Timeline(const model::Job& job) : job_(job) {
   for (ProcessIndex process = 0; process < job.processes.size(); ++process) {
@@ -41,28 +67,12 @@ Coverage CoverageOf(const model::Job& job, ProcessIndex index) {
   if (process.events.empty()) return coverage;
   coverage.first = process.events.front().time;
   coverage.last = process.events.back().time;
-  coverage.complete_since = WholeSince(process);
+  coverage.complete_since = SinceWhenWhole(process, /*with_marks=*/true);
   return coverage;
 }
 
 std::optional<model::TimeNs> WholeSince(const model::Process& process) {
-  if (process.events.empty() || process.losses.overwritten == 0) return std::nullopt;
-
-  // A long call is written when it returns, so the oldest time in a ring says little. Its oldest
-  // record does: all that happened after that one was written is there.
-  std::map<uint16_t, const model::Event*> oldest;
-  for (const model::Event& event : process.events) {
-    const model::Event*& held = oldest[event.thread];
-    if (held == nullptr || event.position < held->position) held = &event;
-  }
-  model::TimeNs since = process.events.front().time;
-  for (const auto& [thread, event] : oldest) {
-    if (event->position == 0) continue;
-    model::TimeNs written = event->time;
-    if (__builtin_add_overflow(written, event->duration, &written)) continue;
-    since = std::max(since, written);
-  }
-  return since;
+  return SinceWhenWhole(process, /*with_marks=*/false);
 }
 
 TimeSpan SpanOf(const model::Job& job) {

@@ -61,7 +61,8 @@ struct Coverage {
 
 Coverage CoverageOf(const model::Job& job, ProcessIndex index);
 
-std::optional<model::TimeNs> WholeSince(const model::Process& process);  // As complete_since.
+// As complete_since, but without regard to the application's own events.
+std::optional<model::TimeNs> WholeSince(const model::Process& process);
 
 // From the first process's start to the last one's death, or to its dump if it lived.
 TimeSpan SpanOf(const model::Job& job);

@@ -86,6 +86,8 @@ add_executable(uctrace-ctl
   run/summary.cc
   run/work_path_check.cc
   stack_symbols.cc
+  views/annotations_json.cc
+  views/annotations_text.cc
   views/clocks.cc
   views/diagnosis_json.cc
   views/diagnosis_text.cc

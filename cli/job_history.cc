@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "model/annotations.h"
 #include "store/store.h"
 
 namespace uctrace::cli {
@@ -26,18 +27,19 @@ analysis::Clocks FitClocks(const model::Job& job) {
 }
 
 std::vector<model::Gap> WrappedRings(const model::Process& process) {
-  std::map<uint16_t, const model::Event*> oldest;
+  std::map<uint64_t, const model::Event*> oldest;
   for (const model::Event& event : process.events) {
-    const model::Event*& held = oldest[event.thread];
+    if (process.op(event.op).kind == OpKind::kObjectRecord) continue;
+    const model::Event*& held = oldest[model::RingOf(event)];
     if (held == nullptr || event.position < held->position) held = &event;
   }
   std::vector<model::Gap> gaps;
-  for (const auto& [thread, event] : oldest) {
+  for (const auto& [ring, event] : oldest) {
     if (event->position == 0 || process.losses.overwritten == 0) continue;
-    gaps.push_back({.thread = thread,
+    gaps.push_back({.thread = event->layer == Layer::kApplication ? uint16_t{0} : event->thread,
                     .records = event->position,
                     .start = process.start_time,
-                    .end = event->time + event->duration});
+                    .end = model::WrittenAt(*event)});
   }
   return gaps;
 }

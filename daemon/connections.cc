@@ -154,6 +154,9 @@ Result<bool> Connections::ReadMessages(Connection& connection) {
 
 Status Connections::Obey(const AgentRequest& request, Connection& connection) {
   if (request.kind == AgentRequest::Kind::kDumpForError) node_.NoteError(*connection.process);
+  if (request.kind == AgentRequest::Kind::kDumpForApplication) {
+    node_.NoteDumpRequest(*connection.process);
+  }
   if (request.kind == AgentRequest::Kind::kUsesGpu) node_.NoteGpu(*connection.process);
   if (request.kind != AgentRequest::Kind::kRegister) return Ok{};
   const os::Peer& peer = connection.peer;

@@ -167,6 +167,24 @@ void Node::NoteError(Id id) {
   Submit(std::move(order));
 }
 
+void Node::NoteDumpRequest(Id id) {
+  const Lock lock(mutex_);
+  const auto found = processes_.find(id);
+  if (found != processes_.end() && !found->second->end)
+    found->second->requests.Ask(os::Clock::now());
+}
+
+void Node::ServeDumpRequest(const SharedWatched& process, os::Clock::time_point now) {
+  process->requests.Begin(now);
+  Sample(*process);
+  DumpOrder order = OrderFor(*process, DumpReason::kApplication);
+  order.done = [this, process](const proto::Reply& /*reply*/) {
+    const Lock lock(mutex_);
+    process->requests.Finish();
+  };
+  Submit(std::move(order));
+}
+
 void Node::NoteGpu(Id id) {
   const Lock lock(mutex_);
   const auto found = processes_.find(id);
@@ -291,6 +309,10 @@ os::Clock::duration Node::Tick() {
     SettleIfDead(process);
     if (process->held && now >= process->held->retry && !shutdown_) SubmitLastDump(process);
     occupied |= !process->end;
+    if (const auto due = process->requests.Due(); due && !process->end) {
+      if (*due > now) wait = std::min(wait, *due - now);
+      if (*due <= now) ServeDumpRequest(process, now);
+    }
     if (process->death.dying() && !process->end) wait = kDyingInterval;
   }
   if (shutdown_ || (config()->is_private && !occupied))

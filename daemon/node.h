@@ -16,6 +16,7 @@
 #include "daemon/config.h"
 #include "daemon/death_journal.h"
 #include "daemon/death_watch.h"
+#include "daemon/dump_pace.h"
 #include "daemon/dump_queue.h"
 #include "daemon/nvml/watch.h"
 #include "daemon/probe.h"
@@ -45,6 +46,7 @@ class Node {
   // Returns a descriptor that becomes readable when the process has ended, if there is one.
   Result<os::ScopedFd> Watch(Arrival arrival);
   void NoteError(Id id);
+  void NoteDumpRequest(Id id);
   void NoteGpu(Id id);
   void NoteHangUp(Id id, model::TimeNs time);
   void NoteEnded(Id id);
@@ -102,6 +104,7 @@ class Node {
     std::string kept_as;
     Seat seat;
     os::Clock::time_point sampled;
+    DumpPace requests;
     bool claimed = false;
     bool uses_gpu = false;
     bool error_dump_due = false;
@@ -129,6 +132,7 @@ class Node {
   void Sample(Watched& process);
   os::Clock::duration SampleAll();
   void CaptureStalls();
+  void ServeDumpRequest(const SharedWatched& process, os::Clock::time_point now);
   void SetGauges();
   DumpOrder OrderFor(const Watched& process, model::DumpReason reason) const;
   std::vector<SharedWatched> ProcessesOf(const Run& run) const;

@@ -29,6 +29,8 @@ void Node::SettleIfDead(const SharedWatched& process) {
   if (!process->end) return;
   Journal(*process);
   Sample(*process);
+  // The segment is as the process left it, and a process's dumps are written in order.
+  if (process->requests.open()) ServeDumpRequest(process, os::Clock::now());
   SubmitLastDump(process);
 }
 

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "recorder/abi_application.h"
+
 namespace uctrace::daemon {
 
 using abi::Table;
@@ -17,6 +19,8 @@ std::optional<Activity> ActivityProbe::Sample() {
   if (std::exchange(used_, header.used) != header.used) {
     recorder::SegmentFile walker = *file_;  // Its list of all chunks is not worth keeping.
     rings_ = recorder::FirstChunks(walker, Table::kRing);
+    // A rank that annotates while it waits is making no progress.
+    std::erase_if(rings_, [](const auto& ring) { return abi::IsApplicationRing(ring.header); });
     threads_ = recorder::FirstChunks(walker, Table::kThread);
     shows_gpu_ = !recorder::FirstChunks(walker, Table::kGpus).empty();
     if (const std::optional<Error>& error = walker.error()) {

@@ -21,6 +21,9 @@ Result<AgentRequest> AgentReader::Advance(size_t count) {
   received_ = 0;
   if (message_.magic != abi::kMessageMagic) return Error{"it is neither an agent nor a client"};
   if (registered_) {
+    if (message_.kind == abi::MessageKind::kDumpForApplication) {
+      return AgentRequest{AgentRequest::Kind::kDumpForApplication};
+    }
     if (message_.kind == abi::MessageKind::kUsesGpu) {
       return AgentRequest{AgentRequest::Kind::kUsesGpu};
     }

@@ -14,7 +14,7 @@ namespace uctrace::daemon {
 bool IsSegmentName(std::string_view name);
 
 struct AgentRequest {
-  enum class Kind : uint8_t { kNothing, kRegister, kDumpForError, kUsesGpu };
+  enum class Kind : uint8_t { kNothing, kRegister, kDumpForError, kDumpForApplication, kUsesGpu };
 
   Kind kind = Kind::kNothing;
   std::string segment_name;  // Of kRegister. IsSegmentName holds for it.

@@ -1,3 +1,4 @@
+#include "model/annotations.h"
 #include "model/text.h"
 
 namespace uctrace::model {
@@ -131,6 +132,7 @@ void AddUcx(const Process& process, const Event& event, Line& line) {
 }  // namespace
 
 std::string ArgumentsText(const Process& process, const Event& event) {
+  if (event.layer == Layer::kApplication) return AnnotationText(process, event);
   Line line;
   if (event.Has(kFlagCompletion)) {
     line.Add(event.Has(kFlagReleased) ? "freed in flight" : "completed");

@@ -19,12 +19,16 @@ inline constexpr char kNodeSettingsSuffix[] = ".settings";
 
 inline constexpr uint32_t kMessageMagic = 0x52544355;  // "UCTR"
 
+inline constexpr uint64_t kQuietAfterRequestNs = 10'000'000;
+
 enum class MessageKind : uint16_t {
   // Carries a read-only descriptor of the segment. It is the first message of every connection: a
   // process whose program closed the socket connects and registers again when it has more to say.
   kRegister = 1,
   kDumpForError = 2,  // Header::dump_requests was raised, for an MPI or UCX error.
-  kUsesGpu = 4,       // The table kGpus has got its first row.
+  // Likewise, by uctrace_dump. The calls of the next kQuietAfterRequestNs send nothing.
+  kDumpForApplication = 3,
+  kUsesGpu = 4,  // The table kGpus has got its first row.
 };
 
 struct Message {

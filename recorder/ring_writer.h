@@ -18,14 +18,20 @@ class RingWriter {
   // `capacity` is a power of two. It is halved until the ring finds room.
   bool TryCreate(Segment& segment, uint32_t capacity, uint32_t thread) {
     for (; capacity >= kMinCapacity; capacity /= 2) {
-      chunk_ = segment.TryAppend(abi::Table::kRing, sizeof(abi::Record), capacity, thread);
-      if (chunk_ != nullptr) {
-        records_ = RowsOf<abi::Record>(chunk_);
-        mask_ = capacity - 1;
+      if (auto* chunk =
+              segment.TryAppend(abi::Table::kRing, sizeof(abi::Record), capacity, thread)) {
+        Use(chunk);
         return true;
       }
     }
     return false;
+  }
+
+  // Instead of TryCreate, for a new chunk.
+  void Use(abi::ChunkHeader* chunk) {
+    chunk_ = chunk;
+    records_ = RowsOf<abi::Record>(chunk);
+    mask_ = chunk->capacity - 1;
   }
 
   // The next record, holding stale bytes. Readers ignore it until Commit.

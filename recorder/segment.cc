@@ -8,6 +8,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <boost/interprocess/shared_memory_object.hpp>
 #include <cerrno>
 #include <cinttypes>
@@ -23,6 +24,7 @@ namespace {
 namespace ipc = boost::interprocess;
 
 constexpr uint64_t kPage = 4096;
+constexpr uint64_t kKeptFromSpareRings = 512 << 10;
 constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, since Linux 5.14.
 
 constexpr std::array<const char*, abi::kTableLimit> kTableNames = {"",
@@ -60,15 +62,19 @@ constexpr uint64_t RoundUp(uint64_t value, uint64_t unit) {
   return (value + unit - 1) / unit * unit;
 }
 
-// Returns 0 or an errno.
-int Reserve(int fd, uint64_t from, uint64_t end) {
+constexpr uint64_t ChunkBytes(uint32_t row_size, uint32_t capacity) {
+  return sizeof(abi::ChunkHeader) + RoundUp(uint64_t{row_size} * capacity, 64);
+}
+
+// Fails unless another `margin` could be reserved after it. Returns 0 or an errno.
+int Reserve(int fd, uint64_t from, uint64_t end, uint64_t margin = 0) {
   // Growing a file past this limit would kill the job with SIGXFSZ.
   rlimit limit{};
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur) return EFBIG;
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && end + margin > limit.rlim_cur) return EFBIG;
   // MPI needs the same tmpfs for its transports, so a segment takes only a share of what is free.
   struct statvfs space {};
   if (fstatvfs(fd, &space) == 0 && space.f_blocks != 0 &&
-      end > uint64_t{space.f_bavail} * space.f_frsize / 8) {
+      end + margin > uint64_t{space.f_bavail} * space.f_frsize / 8) {
     return ENOSPC;
   }
   int error = EINTR;
@@ -133,13 +139,13 @@ int Segment::Reopen(int access) const {
 
 int Segment::OpenForReader() const { return Reopen(O_RDONLY); }
 
-bool Segment::TryReserve(uint64_t end) {
+bool Segment::TryReserve(uint64_t end, uint64_t margin) {
   end = RoundUp(end, kPage);
   if (end <= reserved_) return true;
-  if (end > max_bytes_) return false;
+  if (end + margin > max_bytes_) return false;
   const int fd = Reopen(O_RDWR);
   if (fd < 0) return false;
-  const int error = Reserve(fd, reserved_, end);
+  const int error = Reserve(fd, reserved_, end, margin);
   close(fd);
   if (error != 0) return false;
   // Saves a page fault per page on the hot path. Older kernels refuse, at no other cost.
@@ -148,21 +154,53 @@ bool Segment::TryReserve(uint64_t end) {
   return true;
 }
 
+abi::ChunkHeader* Segment::TryPlace(abi::ChunkHeader fresh, const char* name, uint64_t margin) {
+  const uint64_t offset = header_->used;
+  if (offset == 0 || !TryReserve(offset + fresh.size, margin)) return nullptr;
+  const auto table = static_cast<size_t>(fresh.table);
+  fresh.first_id = last_ids_[table] + 1;
+  last_ids_[table] += fresh.capacity;
+  snprintf(fresh.name, sizeof fresh.name, "%s", name != nullptr ? name : kTableNames[table]);
+  auto* chunk = reinterpret_cast<abi::ChunkHeader*>(reinterpret_cast<std::byte*>(header_) + offset);
+  *chunk = fresh;
+  Publish(header_->used, offset + fresh.size);
+  return chunk;
+}
+
 abi::ChunkHeader* Segment::TryAppend(abi::Table table, uint32_t row_size, uint32_t capacity,
                                      uint32_t thread) {
   const ScopedLock lock(mutex_);
-  const uint64_t size = sizeof(abi::ChunkHeader) + RoundUp(uint64_t{row_size} * capacity, 64);
+  const uint64_t size = ChunkBytes(row_size, capacity);
   const uint64_t charge = table == abi::Table::kRing ? 0 : size;
-  const uint64_t offset = header_->used;
-  if (offset == 0 || charge > table_budget_ || !TryReserve(offset + size)) return nullptr;
-  table_budget_ -= charge;
-  uint32_t& last_id = last_ids_[static_cast<size_t>(table)];
-  auto* chunk = reinterpret_cast<abi::ChunkHeader*>(reinterpret_cast<std::byte*>(header_) + offset);
-  *chunk = {0, size, table, row_size, capacity, last_id + 1, thread, 0, {}};
-  snprintf(chunk->name, sizeof chunk->name, "%s", kTableNames[static_cast<size_t>(table)]);
-  last_id += capacity;
-  Publish(header_->used, offset + size);
+  if (charge > table_budget_) return nullptr;
+  abi::ChunkHeader* chunk = TryPlace({0, size, table, row_size, capacity, 0, thread}, nullptr, 0);
+  if (chunk != nullptr) table_budget_ -= charge;
   return chunk;
+}
+
+abi::ChunkHeader* Segment::TryAppendSpare(abi::Table table, uint32_t row_size, uint32_t capacity,
+                                          const char* name) {
+  const ScopedLock lock(mutex_);
+  const uint64_t size = ChunkBytes(row_size, capacity);
+  // A ring leaves room for the totals of points and regions too.
+  const uint64_t kept = table == abi::Table::kRing ? kKeptFromSpareRings : 0;
+  if (size + kept > spare_budget_) return nullptr;
+  const uint64_t margin = std::min(table_budget_, max_bytes_) + spare_margin_ + kept;
+  abi::ChunkHeader* chunk = TryPlace({0, size, table, row_size, capacity}, name, margin);
+  if (chunk != nullptr) spare_budget_ -= size;
+  return chunk;
+}
+
+void Segment::SetSpareRoom(uint64_t bytes, uint64_t margin) {
+  const ScopedLock lock(mutex_);
+  spare_budget_ = bytes;
+  spare_margin_ = margin;
+}
+
+bool Segment::IsGrowing() {
+  if (pthread_mutex_trylock(&mutex_) != 0) return true;
+  pthread_mutex_unlock(&mutex_);
+  return false;
 }
 
 void Segment::SetTableBudget(uint64_t bytes) {

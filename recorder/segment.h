@@ -23,6 +23,17 @@ class Segment {
   abi::ChunkHeader* TryAppend(abi::Table table, uint32_t row_size, uint32_t capacity,
                               uint32_t thread);
 
+  // Likewise for the application's annotations, which get only the room that all else can spare.
+  // The chunk belongs to no thread. Without a name it has its table's.
+  abi::ChunkHeader* TryAppendSpare(abi::Table table, uint32_t row_size, uint32_t capacity,
+                                   const char* name = nullptr);
+
+  // What those may take, and what they must leave besides the tables' budget. Both start at 0.
+  void SetSpareRoom(uint64_t bytes, uint64_t margin);
+
+  // Whether some thread is appending a chunk. If not, a signal handler may.
+  bool IsGrowing();
+
   // Bytes that tables other than rings may still take. Starts unlimited.
   void SetTableBudget(uint64_t bytes);
   void RaiseTableBudget(uint64_t bytes);
@@ -42,12 +53,15 @@ class Segment {
 
  private:
   int Reopen(int access) const;
-  bool TryReserve(uint64_t end);
+  bool TryReserve(uint64_t end, uint64_t margin);
+  abi::ChunkHeader* TryPlace(abi::ChunkHeader fresh, const char* name, uint64_t margin);
 
   abi::Header* header_ = nullptr;
   uint64_t max_bytes_ = 0;
   uint64_t reserved_ = 0;
   uint64_t table_budget_ = ~uint64_t{0};
+  uint64_t spare_budget_ = 0;
+  uint64_t spare_margin_ = 0;
   uint64_t inode_ = 0;
   std::array<uint32_t, abi::kTableLimit> last_ids_{};
   pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;

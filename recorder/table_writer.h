@@ -17,12 +17,17 @@ struct RowRef {
   uint32_t id = 0;
 };
 
+// For rows that are added by Segment::TryAppendSpare.
+struct InSpareRoom {};
+
 template <typename Row>
 class TableWriter {
  public:
   // `thread` is the slot that owns the rows, or 0.
   constexpr TableWriter(Segment& segment, abi::Table table, uint32_t thread = 0)
       : segment_(segment), table_(table), thread_(thread) {}
+  constexpr TableWriter(Segment& segment, abi::Table table, InSpareRoom /*tag*/)
+      : segment_(segment), table_(table), thread_(0), spare_(true) {}
 
   // The row is null if there is no room.
   RowRef<Row> TryAdd(const Row& row) { return TryAddAll({&row, 1}); }
@@ -44,7 +49,8 @@ class TableWriter {
     // Asking costs system calls, which a full tmpfs must not put on every later call.
     if (refused_) return false;
     const uint32_t capacity = std::max(count, std::clamp(size_, kFirstRows, kMostRows));
-    abi::ChunkHeader* next = segment_.TryAppend(table_, sizeof(Row), capacity, thread_);
+    abi::ChunkHeader* next = spare_ ? segment_.TryAppendSpare(table_, sizeof(Row), capacity)
+                                    : segment_.TryAppend(table_, sizeof(Row), capacity, thread_);
     refused_ = next == nullptr;
     if (next != nullptr) chunk_ = next;
     return next != nullptr;
@@ -61,6 +67,7 @@ class TableWriter {
   abi::Table table_;
   uint32_t thread_;
   uint32_t size_ = 0;
+  bool spare_ = false;
   bool refused_ = false;
 };
 

@@ -16,7 +16,7 @@ target_link_libraries(uctrace_stored_proto PUBLIC protobuf::libprotobuf)
 
 add_library(uctrace_store STATIC
   aging.cc annotations.cc file.cc host_notes.cc job_ids.cc jobs.cc last_dump.cc layout.cc listing.cc
-  load.cc manifest.cc publish.cc record_text.cc removal.cc scan.cc section_file.cc
+  load.cc manifest.cc publish.cc record_files.cc record_text.cc removal.cc scan.cc section_file.cc
   snapshot_sections.cc stackcore_text.cc staging.cc unfinished_calls.cc)
 target_sources(uctrace_store PRIVATE gpu_files.cc hardware.cc)
 target_link_libraries(uctrace_store

@@ -30,12 +30,18 @@ Status AgeSchedules(const fs::path& trace_directory, size_t limit) {
   for (const DumpEntry& schedule : schedules) {
     first_and_newest.try_emplace(schedule.pid, &schedule, nullptr).first->second.second = &schedule;
   }
+  // A program that asks for many dumps must not push out the stacks of its stall.
+  std::map<int32_t, const DumpEntry*> newest_stacks;
+  for (const DumpEntry& schedule : schedules) {
+    if (schedule.has_stacks) newest_stacks[schedule.pid] = &schedule;
+  }
   Status result = Ok{};
   size_t left = schedules.size();
   for (const DumpEntry& schedule : schedules) {
     if (left <= limit) break;
     const auto [first, newest] = first_and_newest[schedule.pid];
-    if (&schedule == first || &schedule == newest) continue;
+    if (&schedule == first || &schedule == newest || &schedule == newest_stacks[schedule.pid])
+      continue;
     if (Status removed = RemoveDumps({schedule.directory}); !removed) result = std::move(removed);
     --left;
   }

@@ -7,6 +7,7 @@
 #include "model/facts.h"
 #include "model/text.h"
 #include "store/gpu_files.h"
+#include "store/record_files.h"
 
 namespace uctrace::store {
 namespace {
@@ -67,10 +68,6 @@ std::string BinaryFileName(Layer layer) {
   return fmt::format("schedule_tracer_{}.bin", model::Name(layer));
 }
 
-std::string TextFileName(Layer layer) {
-  return fmt::format("schedule_tracer_{}.txt", model::Name(layer));
-}
-
 std::string StackcoreFileName(const model::Process& process) {
   const int32_t signal = process.dump.death.value_or(model::Death{}).signal.value_or(0);
   return fmt::format("stackcore_tracer_{}_{}_{}_{}.txt", Unsigned(signal),
@@ -87,9 +84,7 @@ bool IsEventDirectoryName(std::string_view name) {
 
 bool IsEventFileName(std::string_view name) {
   return name == kManifestFile || IsStackcoreFileName(name) || IsGpuFileName(name) ||
-         std::ranges::any_of(kStoredLayers, [&](Layer layer) {
-           return name == BinaryFileName(layer) || name == TextFileName(layer);
-         });
+         IsRecordFileName(name);
 }
 
 int32_t PidOf(const model::Process& process) {

@@ -22,7 +22,6 @@ inline constexpr std::array kStoredLayers = {Layer::kMpi, Layer::kUcp, Layer::kU
 std::string TraceDirectoryName(const model::Process& process);
 std::string EventDirectoryName(const model::Process& process, model::TimeNs time);
 std::string BinaryFileName(Layer layer);
-std::string TextFileName(Layer layer);
 std::string StackcoreFileName(const model::Process& process);
 
 bool IsTraceDirectoryName(std::string_view name);

@@ -28,7 +28,7 @@ class DumpLoader {
   DumpLoader(const fs::path& directory, Parts parts) : directory_(directory), parts_(parts) {}
 
   Result<model::Process> Load() try {
-    const Result<SectionFile> file = Open(kStoredLayers.front());
+    const Result<SectionFile> file = Open(BinaryFileName(kStoredLayers.front()));
     if (!file) return file.error();
     const Result<std::string> annotations = file->Read(SectionKind::kAnnotations);
     if (!annotations) return annotations.error();
@@ -56,26 +56,27 @@ class DumpLoader {
   const std::vector<std::string>& damage() const { return damage_; }
 
  private:
-  Result<SectionFile> Open(Layer layer) const {
-    return SectionFile::Open(directory_ / BinaryFileName(layer));
+  Result<SectionFile> Open(const std::string& name) const {
+    return SectionFile::Open(directory_ / name);
   }
 
   void AddRecords(const SectionFile& first, recorder::Snapshot& snapshot) {
-    for (const Layer layer : kStoredLayers) {
-      const Status read = layer == kStoredLayers.front()
+    for (const RecordFile& file : RecordFilesOf(snapshot)) {
+      const Status read = file.layer == kStoredLayers.front()
                               ? ReadRecords(first, snapshot)
-                              : ReadOtherFile(layer, first.dump_id(), snapshot);
+                              : ReadOtherFile(file.BinaryName(), first.dump_id(), snapshot);
       if (read) continue;
-      damage_.push_back(fmt::format("{}: {}; its {} records are missing", BinaryFileName(layer),
-                                    read.error().message, model::Name(layer)));
+      damage_.push_back(fmt::format("{}: {}; its {} records are missing", file.BinaryName(),
+                                    read.error().message, file.object));
     }
     if (parts_ == Parts::kTablesAndRings) MergeRecords(runs_, snapshot);
     runs_.clear();
     sections_.clear();
   }
 
-  Status ReadOtherFile(Layer layer, uint64_t dump_id, const recorder::Snapshot& snapshot) {
-    const Result<SectionFile> file = Open(layer);
+  Status ReadOtherFile(const std::string& name, uint64_t dump_id,
+                       const recorder::Snapshot& snapshot) {
+    const Result<SectionFile> file = Open(name);
     if (!file) return file.error();
     if (file->dump_id() != dump_id) return Error{"it belongs to another dump"};
     return ReadRecords(*file, snapshot);

@@ -32,27 +32,27 @@ Result<Staging> StageIn(const fs::path& work_path) {
   return Staging::Create(work_path / kTracesFolder);
 }
 
-Status AddLayer(const recorder::Snapshot& snapshot, const model::Process& process, Layer layer,
-                Staging& staging) {
+Status AddRecords(const recorder::Snapshot& snapshot, const model::Process& process,
+                  const RecordFile& file, Staging& staging) {
   std::vector<Section> sections;
-  if (layer == kStoredLayers.front()) {
+  if (file.layer == kStoredLayers.front()) {
     sections.push_back({SectionKind::kAnnotations, EncodeAnnotations(process)});
     sections.push_back({SectionKind::kTables, EncodeTables(snapshot)});
   }
-  sections.push_back({SectionKind::kRecords, EncodeRecords(snapshot, *process.ops, layer)});
+  sections.push_back({SectionKind::kRecords, EncodeRecords(snapshot, *process.ops, file)});
   const uint64_t dump_id =
       recorder::DigestBytes(&snapshot.taken, sizeof snapshot.taken,
                             snapshot.header.start.realtime_ns + snapshot.header.pid);
   const Result<std::string> bytes = EncodeSectionFile(dump_id, sections);
   if (!bytes) return bytes.error();
-  if (Status added = staging.Add(BinaryFileName(layer), *bytes); !added) return added;
-  return staging.Add(TextFileName(layer), RecordText(process, layer));
+  if (Status added = staging.Add(file.BinaryName(), *bytes); !added) return added;
+  return staging.Add(file.TextName(), RecordText(process, file));
 }
 
 Status AddFiles(const recorder::Snapshot& snapshot, const model::Process& process,
                 std::string_view maps, Staging& staging) {
-  for (const Layer layer : kStoredLayers) {
-    if (Status added = AddLayer(snapshot, process, layer, staging); !added) return added;
+  for (const RecordFile& file : RecordFilesOf(snapshot)) {
+    if (Status added = AddRecords(snapshot, process, file, staging); !added) return added;
   }
   if (process.dump.kind == model::DumpKind::kStackcore) {
     Status added = staging.Add(StackcoreFileName(process), StackcoreText(process, maps));

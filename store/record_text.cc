@@ -1,10 +1,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
 #include "model/facts.h"
 #include "model/text.h"
+#include "recorder/folded.h"
 #include "store/layout.h"
 #include "store/texts.h"
 #include "store/unfinished_calls.h"
@@ -29,7 +31,8 @@ std::string Origin(const Process& process, const Event& event) {
   const model::OpId op = process.sites[event.site].op;
   const std::string site = model::SiteText(process, event.site);
   std::string text;
-  if (op != 0 && op != event.op && event.layer != Layer::kMpi) {
+  if (op != 0 && op != event.op && event.layer != Layer::kMpi &&
+      event.layer != Layer::kApplication) {
     const bool caused = event.Has(kFlagLater) || event.Has(kFlagCompletion);
     text = caused && !event.Has(kFlagOriginUnknown) ? "for " : "in ";
     text += Printable(process.op(op).name);
@@ -40,8 +43,10 @@ std::string Origin(const Process& process, const Event& event) {
 
 Line EventLine(const Process& process, Event event) {
   EndAtDeath(process, event);
-  std::string text = fmt::format("[{}] {:<18} {}", event.tid, Printable(process.op(event.op).name),
-                                 model::ArgumentsText(process, event));
+  const bool ends_region = event.layer == Layer::kApplication && event.Has(kFlagCompletion);
+  const std::string name = (ends_region ? "end of " : "") + Printable(process.op(event.op).name);
+  std::string text =
+      fmt::format("[{}] {:<18} {}", event.tid, name, model::ArgumentsText(process, event));
   const std::string origin = Origin(process, event);
   if (!origin.empty()) text += (text.ends_with(' ') ? "(" : " (") + origin + ")";
   text.erase(text.find_last_not_of(' ') + 1);
@@ -57,17 +62,33 @@ Line FailureLine(const Process& process, const model::Failure& failure) {
   return {failure.time, Printable(text)};
 }
 
-std::string Title(const Process& process, Layer layer, size_t shown, size_t stored) {
+std::string Title(const Process& process, const RecordFile& file, size_t shown, size_t stored,
+                  bool wrapped) {
   std::string text = fmt::format("-- {} (pid {} on {})", process.Fact(fact::kProgram),
                                  PidOf(process), process.Fact(fact::kHost));
   if (process.rank >= 0) text += fmt::format(", rank {} of {}", process.rank, process.world_size);
   text += ": ";
   if (shown < stored) text += fmt::format("the newest {} of ", shown);
-  text += model::CountText(stored, fmt::format("{} record", model::Name(layer)));
-  const std::string_view state = process.Fact(fmt::format("layer.{}", model::Name(layer)));
+  text += model::CountText(stored, fmt::format("{} record", file.object));
+  const std::string_view state = process.Fact(fmt::format("layer.{}", model::Name(file.layer)));
   if (!state.empty() && state != fact::kRecorded) text += fmt::format("; {}", state);
-  if (process.losses.overwritten > 0) text += "; older ones were overwritten";
+  if (wrapped) text += "; older ones were overwritten";
   return Printable(text);
+}
+
+bool HasWrapped(const Process& process, const RecordFile& file) {
+  if (file.layer != Layer::kApplication) {
+    return std::ranges::any_of(process.threads, [](const model::Thread& thread) {
+      return thread.records + abi::kMostUnpublished > thread.ring_capacity;
+    });
+  }
+  std::map<uint64_t, uint64_t> oldest;
+  for (const Event& event : process.events) {
+    if (!file.Holds(process, event)) continue;
+    uint64_t& position = oldest.try_emplace(event.address, event.position).first->second;
+    position = std::min(position, event.position);
+  }
+  return std::ranges::any_of(oldest, [](const auto& ring) { return ring.second != 0; });
 }
 
 Line LastLine(const model::Dump& dump) {
@@ -78,23 +99,25 @@ Line LastLine(const model::Dump& dump) {
 
 }  // namespace
 
-std::string RecordText(const Process& process, Layer layer) {
-  const auto stored = static_cast<size_t>(std::ranges::count(process.events, layer, &Event::layer));
+std::string RecordText(const Process& process, const RecordFile& file) {
+  const auto is_held = [&](const Event& event) { return file.Holds(process, event); };
+  const auto stored = static_cast<size_t>(std::ranges::count_if(process.events, is_held));
   std::vector<Line> lines;
   size_t left = stored;
   for (const Event& event : process.events) {
-    if (event.layer != layer) continue;
+    if (!is_held(event)) continue;
     // A thread that is stuck must not be crowded out by one that is not.
     const bool open = event.Has(kFlagUnfinished);
     if (left-- <= kNewestRecords || open) lines.push_back(EventLine(process, event));
   }
   const size_t shown = lines.size();
   for (const model::Failure& failure : process.failures) {
-    if (failure.layer == layer) lines.push_back(FailureLine(process, failure));
+    if (failure.layer == file.layer) lines.push_back(FailureLine(process, failure));
   }
   std::ranges::stable_sort(lines, {}, &Line::time);
   lines.push_back(LastLine(process.dump));
-  lines.insert(lines.begin(), {lines.front().time, Title(process, layer, shown, stored)});
+  lines.insert(lines.begin(), {lines.front().time,
+                               Title(process, file, shown, stored, HasWrapped(process, file))});
 
   std::string text;
   for (const Line& line : lines) {

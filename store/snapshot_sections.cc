@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "recorder/abi_application.h"
 #include "recorder/reader/table_view.h"
 #include "store/bytes.h"
 #include "store/layout.h"
@@ -54,6 +55,11 @@ Layer FileOf(uint16_t op, const model::OpTable& ops) {
   return std::ranges::count(kStoredLayers, layer) != 0 ? layer : kStoredLayers.front();
 }
 
+bool MayHold(const RecordFile& file, const abi::ChunkHeader& ring) {
+  if (file.layer != Layer::kApplication) return !abi::IsApplicationRing(ring);
+  return abi::IsApplicationRing(ring) && file.ring == (abi::IsObjectRing(ring) ? ring.first_id : 0);
+}
+
 }  // namespace
 
 std::string EncodeTables(const Snapshot& snapshot) {
@@ -90,16 +96,22 @@ Result<Snapshot> DecodeTables(std::string_view untrusted) {
   return snapshot;
 }
 
-std::string EncodeRecords(const Snapshot& snapshot, const model::OpTable& ops, Layer layer) {
+std::string EncodeRecords(const Snapshot& snapshot, const model::OpTable& ops,
+                          const RecordFile& file) {
   std::string bytes;
   uint32_t ring = 0;
   for (const Chunk& chunk : snapshot.chunks) {
     if (!IsRing(chunk)) continue;
+    const uint32_t index = ring++;
+    if (!MayHold(file, chunk.header)) continue;
     std::vector<size_t> chosen;
     for (size_t row = 0, rows = chunk.size(); row < rows; ++row) {
-      if (FileOf(recorder::RowAt<abi::Record>(chunk, row).op, ops) == layer) chosen.push_back(row);
+      if (file.layer == Layer::kApplication ||
+          FileOf(recorder::RowAt<abi::Record>(chunk, row).op, ops) == file.layer) {
+        chosen.push_back(row);
+      }
     }
-    AppendBytes(bytes, RunLead{ring++, static_cast<uint32_t>(chosen.size())});
+    AppendBytes(bytes, RunLead{index, static_cast<uint32_t>(chosen.size())});
     uint64_t position = chunk.first_position;
     for (const size_t row : chosen) {
       AppendBytes(bytes, static_cast<uint32_t>(chunk.PositionOf(row) - position));

@@ -8,6 +8,7 @@
 
 #include "model/result.h"
 #include "recorder/reader.h"
+#include "store/record_files.h"
 
 namespace uctrace::store {
 
@@ -15,9 +16,9 @@ namespace uctrace::store {
 std::string EncodeTables(const recorder::Snapshot& snapshot);
 Result<recorder::Snapshot> DecodeTables(std::string_view untrusted);
 
-// The records of one of kStoredLayers. Those of no such layer go with the first.
+// The records of one of RecordFilesOf. A thread's records of no known layer go with the first.
 std::string EncodeRecords(const recorder::Snapshot& snapshot, const model::OpTable& ops,
-                          Layer layer);
+                          const RecordFile& file);
 
 // Some records of one ring, as views into a section's bytes.
 struct RecordRun {

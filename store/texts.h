@@ -5,11 +5,12 @@
 #include <string_view>
 
 #include "model/process.h"
+#include "store/record_files.h"
 
 namespace uctrace::store {
 
-// One layer's newest records and its errors. Every line begins with a time.
-std::string RecordText(const model::Process& process, Layer layer);
+// One file's newest records, and its layer's errors. Every line begins with a time.
+std::string RecordText(const model::Process& process, const RecordFile& file);
 
 std::string StackcoreText(const model::Process& process, std::string_view maps);
 

@@ -77,6 +77,16 @@ std::map<int32_t, std::vector<model::Frame*>> UnresolvedFrames(model::Process& p
   return frames;
 }
 
+// The functions of uctrace.h and of its Fortran module are inlined into the program's.
+void LeaveOutOwnSource(model::Frame& frame) {
+  const auto is_own = [](const model::SourceLocation& source) {
+    const std::string_view name = std::string_view(source.file).substr(source.file.rfind('/') + 1);
+    return name == "uctrace.h" || name == "uctrace.F90";
+  };
+  const auto first = std::ranges::find_if_not(frame.locations, is_own);
+  if (first != frame.locations.end()) frame.locations.erase(frame.locations.begin(), first);
+}
+
 }  // namespace
 
 class Resolver::Files {
@@ -118,6 +128,7 @@ std::vector<std::string> Resolver::Resolve(model::Process& process) {
       // A name from the time of the dump is kept if the files at hand know less.
       const Locations& found = (*symbols)->At(InstructionOf(*frame) - module.bias);
       if (!found.empty()) frame->locations = found;
+      LeaveOutOwnSource(*frame);
     }
   }
   return problems;

@@ -27,7 +27,7 @@ constexpr std::array<const char*, kNoLibrary> kMarkers = {"MPI_Init", "mpi_init_
 Family FamilyOf(const char* name) {
   if (name[0] == 'M' || name[0] == 'P' || name[0] == 'o') return kMpi;
   if (name[0] == 'm') return kFortran;
-  if (name[0] != 'u') return kNoLibrary;
+  if (name[0] != 'u' || name[3] != '_') return kNoLibrary;
   return name[2] == 'p' ? kUcp : kUct;
 }
 

@@ -6,6 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <bit>
 #include <cerrno>
 #include <cstdio>
@@ -13,6 +14,7 @@
 
 #include "agent/core/recording.h"
 #include "agent/core/settings.h"
+#include "recorder/clock.h"
 #include "recorder/registration.h"
 #include "recorder/scoped_lock.h"
 
@@ -24,6 +26,7 @@ char socket_path[sizeof(sockaddr_un::sun_path) + 1];
 int link_fd = -1;
 ino_t link_inode = 0;
 uint64_t errors_seen = 0;
+std::atomic<uint64_t> quiet_until_ns{0};
 
 // The program may have closed the descriptor, and its number may now be one of the program's files.
 bool OwnsLink() {
@@ -93,6 +96,12 @@ bool TryRegister() {
   return false;
 }
 
+void AskForDump(abi::MessageKind kind) {
+  recorder::Add(segment.header().dump_requests, 1);
+  if (OwnsLink() && (TrySend(kind, -1) || errno == EAGAIN)) return;
+  if (TryRegister()) TrySend(kind, -1);
+}
+
 }  // namespace
 
 void RegisterWithDaemon() {
@@ -104,10 +113,18 @@ void RegisterWithDaemon() {
 void RequestDump() {
   const recorder::ScopedLock lock(mutex);
   // A program that meets errors as a matter of course must not be dumped for each.
-  if (!std::has_single_bit(++errors_seen)) return;
-  recorder::Add(segment.header().dump_requests, 1);
-  if (OwnsLink() && (TrySend(abi::MessageKind::kDumpForError, -1) || errno == EAGAIN)) return;
-  if (TryRegister()) TrySend(abi::MessageKind::kDumpForError, -1);
+  if (std::has_single_bit(++errors_seen)) AskForDump(abi::MessageKind::kDumpForError);
+}
+
+void RequestDumpForApplication() {
+  const uint64_t now = recorder::ReadNs(CLOCK_MONOTONIC);
+  // Whoever holds the lock is asking for a dump already, and may be the interrupted thread.
+  if (now < quiet_until_ns || pthread_mutex_trylock(&mutex) != 0) return;
+  const int saved = errno;
+  quiet_until_ns = now + abi::kQuietAfterRequestNs;
+  AskForDump(abi::MessageKind::kDumpForApplication);
+  pthread_mutex_unlock(&mutex);
+  errno = saved;
 }
 
 void AnnounceGpu() {

@@ -8,6 +8,9 @@ void RegisterWithDaemon();
 // Asks for a `schedule` dump after an error.
 void RequestDump();
 
+// Likewise for uctrace_dump. Safe in a signal handler.
+void RequestDumpForApplication();
+
 // Has the daemon listen for GPU errors now, and not only after its next look at the segment.
 void AnnounceGpu();
 

@@ -23,6 +23,9 @@ enum class Op : uint16_t {
 #define MPI_CALL(name, ...) MPI_##name,
 #include "agent/mpi/calls.def"
 #undef MPI_CALL
+  kPoint,
+  kRegion,
+  kObjectRecord,
   kCount
 };
 
@@ -51,6 +54,9 @@ inline constexpr std::array<OpInfo, static_cast<size_t>(Op::kCount)> kOps = {{
    traits,       #__VA_ARGS__, std::string_view(#name).ends_with("_c")},
 #include "agent/mpi/calls.def"
 #undef MPI_CALL
+    {"point", Layer::kApplication, OpKind::kPoint, 0},
+    {"region", Layer::kApplication, OpKind::kRegion, 0},
+    {"record", Layer::kApplication, OpKind::kObjectRecord, 0},
 }};
 
 constexpr uint16_t IdOf(Op op) { return static_cast<uint16_t>(op); }

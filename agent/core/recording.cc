@@ -35,6 +35,9 @@ namespace {
 constexpr uint64_t kHelperAllowance = 256 << 10;
 // Address space for threads' rings; untouched, it costs nothing.
 constexpr uint64_t kRingsMapped = 96;
+// And for annotations: so many rings, and so much more.
+constexpr uint64_t kSpareRings = 16;
+constexpr uint64_t kSpareBytes = 64 << 20;
 
 enum class State : uint8_t { kNotStarted, kRecording, kOff };
 
@@ -109,10 +112,13 @@ void StopInChild() {
 // Returns 0 or an errno.
 int CreateSegment() {
   const uint64_t least = table_bytes + ring_bytes;
-  int error = segment.Create(std::min(least + kRingsMapped * ring_bytes, abi::kMaxSegmentBytes));
+  const uint64_t spare = kSpareRings * ring_bytes + kSpareBytes;
+  int error =
+      segment.Create(std::min(least + kRingsMapped * ring_bytes + spare, abi::kMaxSegmentBytes));
   if (error == ENOMEM) error = segment.Create(least);  // Under `ulimit -v`.
   if (error != 0) return error;
   segment.SetTableBudget(table_bytes - kHelperAllowance);
+  segment.SetSpareRoom(spare, ring_bytes + kHelperAllowance);
   if (TryRecordOps() && strings.TryMakeRoom(16 << 10) && facts.TryMakeRoom(128) &&
       TryReserveFailures()) {
     return 0;

@@ -11,8 +11,8 @@ namespace uctrace::agent {
 
 extern constinit recorder::Segment segment;
 
-// Creates the segment, once, when MPI or UCX starts. False if this process is not recorded; then
-// `segment` must not be used, and every wrapper only forwards.
+// Creates the segment, once, when MPI or UCX starts or the program annotates. False if this process
+// is not recorded; then `segment` must not be used, and every wrapper only forwards.
 bool StartRecording();
 
 // False before that, and in the child of a fork.

@@ -10,6 +10,11 @@ void Reserve();
 // Open MPI installs its own only where it finds none.
 void InstallHandlers();
 
+// For a program that is recorded before it starts MPI or UCX, which it may never do. They are
+// withdrawn before MPI starts, so that it finds what it would have found without them.
+void InstallInterimHandlers();
+void WithdrawInterimHandlers();
+
 // Lets a handler run when the calling thread overflows its stack.
 void EnsureAlternateStack();
 

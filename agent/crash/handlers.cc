@@ -4,6 +4,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <utility>
 
 #include "agent/core/recording.h"
 #include "agent/crash/crash.h"
@@ -16,8 +17,12 @@ namespace {
 constexpr std::array kFatalSignals = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
 
 pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-bool installed = false;
-std::array<struct sigaction, NSIG> previous;
+
+// The program may have gone in front of an interim handler and chain to it, so the two sets differ.
+enum Set : uint8_t { kInterim, kLasting };
+std::array<bool, 2> installed;
+std::array<std::array<struct sigaction, NSIG>, 2> previous;
+bool interim_over = false;
 
 // The signal arrives again, unchanged, when the handler returns: the process then dies as it would
 // have, and its core dump shows the fault.
@@ -47,8 +52,9 @@ bool IsPending(int signal) {
   return reinterpret_cast<uintptr_t>(pointer) - here < kFarthest;
 }
 
+template <Set kSet>
 void OnFatalSignal(int signal, siginfo_t* info, void* raw_context) {
-  const struct sigaction& before = previous[signal];
+  const struct sigaction& before = previous[kSet][signal];
   siginfo_t unknown{};
   unknown.si_signo = signal;
   unknown.si_code = SI_KERNEL;
@@ -72,23 +78,45 @@ void OnFatalSignal(int signal, siginfo_t* info, void* raw_context) {
   if (noted && !IsPending(signal)) NoteHandlerReturned();
 }
 
-}  // namespace
-
-void InstallHandlers() {
-  const recorder::ScopedLock lock(mutex);
+template <Set kSet>
+void Install() {
   // Going in front a second time would make a loop with a handler that chains to the first.
-  if (installed || !IsRecording()) return;
-  installed = true;
+  if (installed[kSet] || !IsRecording()) return;
+  installed[kSet] = true;
   for (const int signal : kFatalSignals) {
-    struct sigaction& before = previous[signal];
+    struct sigaction& before = previous[kSet][signal];
     if (sigaction(signal, nullptr, &before) != 0 || before.sa_handler == SIG_IGN) continue;
     struct sigaction ours = before;  // Keeps the mask and flags that the handler relies on.
     if (before.sa_handler == SIG_DFL) ours.sa_flags = 0;
-    ours.sa_sigaction = OnFatalSignal;
+    ours.sa_sigaction = OnFatalSignal<kSet>;
     ours.sa_flags |= SA_SIGINFO | SA_ONSTACK;
     sigaction(signal, &ours, nullptr);
   }
   Log("noting fatal signals");
+}
+
+}  // namespace
+
+void InstallHandlers() {
+  WithdrawInterimHandlers();
+  const recorder::ScopedLock lock(mutex);
+  Install<kLasting>();
+}
+
+void InstallInterimHandlers() {
+  const recorder::ScopedLock lock(mutex);
+  if (!interim_over) Install<kInterim>();
+}
+
+void WithdrawInterimHandlers() {
+  const recorder::ScopedLock lock(mutex);
+  if (std::exchange(interim_over, true) || !installed[kInterim]) return;
+  for (const int signal : kFatalSignals) {
+    struct sigaction now {};
+    if (sigaction(signal, nullptr, &now) == 0 && now.sa_sigaction == OnFatalSignal<kInterim>) {
+      sigaction(signal, &previous[kInterim][signal], nullptr);
+    }
+  }
 }
 
 }  // namespace uctrace::agent::crash

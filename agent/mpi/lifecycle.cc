@@ -22,6 +22,7 @@ std::atomic<bool> known_library{false};
 void StartLayer() {
   HideAbsentMpiSymbols();
   if (!StartRecording() || !DetectLibrary()) return;
+  crash::WithdrawInterimHandlers();
   PrepareCallers();
   known_library = true;
 }

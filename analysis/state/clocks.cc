@@ -94,8 +94,13 @@ void Clocks::Correct(ProcessIndex index, model::Process& process) const {
   if (ClockOf(index).knots.empty()) return;
   const auto correct = [&](TimeNs& time) { time = JobTime(index, time); };
   const auto correct_event = [&](model::Event& event) {
+    const TimeNs begun = event.time - event.duration;
     const TimeNs end = event.time + event.duration;
     correct(event.time);
+    if (event.layer == Layer::kApplication) {  // A region's end reaches back.
+      if (event.duration > 0) event.duration = event.time - JobTime(index, begun);
+      return;
+    }
     // A poll run's duration is a sum of estimates, and leads to no instant.
     if (event.duration > 0 && event.time != 0 && !event.Has(kFlagPollRun)) {
       event.duration = JobTime(index, end) - event.time;
@@ -116,6 +121,7 @@ void Clocks::Correct(ProcessIndex index, model::Process& process) const {
     if (thread.receive) correct_event(*thread.receive);
     std::ranges::for_each(thread.polls, correct_event);
   }
+  for (model::LabelTotal& total : process.label_totals) correct(total.open_since);
   for (model::Request& request : process.requests) correct(request.time);
   for (model::Comm& row : process.comms) {
     for (model::Collective& call : row.recent) correct(call.time);

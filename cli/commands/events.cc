@@ -82,13 +82,16 @@ class Events : public Command {
     selection_.Declare(options);
     DeclareProcessFilter(options, processes_);
     options.Repeated("--peer", "RANKS", IntoNumbers(filter_.peers), "Only to or from these ranks");
-    options.Repeated("--layer", "LAYERS", IntoLayers(filter_.layers), "Only mpi, ucp or uct");
+    options.Repeated("--layer", "LAYERS", IntoLayers(filter_.layers),
+                     "Only mpi, ucp, uct or application");
     options.Repeated("--name", "NAMES", IntoWords(filter_.names),
                      "Only these operations: MPI_Send, 'uct_ep_get*'");
     options.Repeated("--call", "NAMES", IntoWords(filter_.calls),
                      "Only these calls of the application, and what they caused");
     options.Repeated("--transport", "NAMES", IntoWords(filter_.transports),
                      "Only UCT operations on these transports: tcp, 'rc*'");
+    options.Repeated("--label", "NAMES", IntoWords(filter_.labels),
+                     "Only these points, regions and trace objects of the application");
     options.Value("--since", "TIME", IntoTime(since_), "Only from this time on");
     options.Value("--until", "TIME", IntoTime(until_), "Only up to this time");
     options.Value("--last", "N", IntoCount(last_), "Only the last N events that match");

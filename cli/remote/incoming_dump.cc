@@ -22,7 +22,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kMostFiles = 64;
+constexpr size_t kMostFiles = 256;       // Each trace object has two, and each GPU one.
 constexpr uint64_t kRoomPerFile = 4096;  // Or empty files could fill a disk.
 
 Error Malformed(std::string_view what) { return {fmt::format("it sent {}", what)}; }

@@ -1,6 +1,7 @@
 #include "analysis/callers.h"
 #include "cli/caveat_report.h"
 #include "cli/json_writer.h"
+#include "cli/views/annotations.h"
 #include "cli/views/clocks.h"
 #include "cli/views/events.h"
 #include "model/event_flags.h"
@@ -140,6 +141,7 @@ void WriteEvent(const LinkedEvent& linked, JsonWriter& json) {
   WriteCall(linked, json);
   if (event.layer == Layer::kMpi) WriteMpi(linked, json);
   if (event.layer == Layer::kUcp || event.layer == Layer::kUct) WriteUcx(linked, json);
+  if (event.layer == Layer::kApplication) WriteAnnotation(linked, json);
   if (event.Has(kFlagPollRun)) json.Member("polls", event.extra);
   if (event.memory != MemoryKind::kHost) json.Member("memory", model::Name(event.memory));
   json.Key("flags").Array([&] {

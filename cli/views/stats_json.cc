@@ -1,5 +1,6 @@
 #include "cli/caveat_report.h"
 #include "cli/json_writer.h"
+#include "cli/views/annotations.h"
 #include "cli/views/stats.h"
 #include "model/facts.h"
 #include "model/text.h"
@@ -79,6 +80,7 @@ void WriteStatistics(const model::Job& job, const analysis::Statistics& statisti
       WriteTransport(job, row, json);
     });
     json.Key("ucp_calls").Objects(statistics.ucp_calls, write_call);
+    WriteAnnotationTotals(job, statistics.processes, json);
     json.Key("losses").Objects(job.processes, [&](const auto& each) { WriteLosses(each, json); });
   });
 }

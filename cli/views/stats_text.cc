@@ -4,6 +4,7 @@
 #include "analysis/measures/time_use.h"
 #include "analysis/names.h"
 #include "cli/table.h"
+#include "cli/views/annotations.h"
 #include "cli/views/stats.h"
 #include "model/text.h"
 
@@ -126,6 +127,10 @@ class Sections {
           });
   }
 
+  void Annotations(const std::vector<analysis::ProcessIndex>& processes) {
+    printed_ |= PrintAnnotationTotals(job_, processes, all_, out_);
+  }
+
   void Finish() {
     if (!printed_) out_.Write("\nNo calls were recorded.\n");
   }
@@ -156,6 +161,7 @@ void PrintStatistics(const model::Job& job, const analysis::Statistics& statisti
                      Output& out) {
   Sections sections(job, all, out);
   sections.Waits(statistics.waits);
+  sections.Annotations(statistics.processes);
   sections.Calls("MPI calls", statistics.mpi_calls);
   sections.Pairs(statistics.pairs);
   sections.Calls("UCP calls", statistics.ucp_calls);

@@ -4,6 +4,7 @@
 #include <new>
 
 #include "recorder/reader.h"
+#include "recorder/reader/decode_application.h"
 #include "recorder/reader/decoder.h"
 #include "recorder/reader/segment_file.h"
 
@@ -166,6 +167,7 @@ Result<model::Process> Decode(const Snapshot& snapshot) try {
   DecodeFault(decoder);
   DecodeMpiTables(decoder);
   DecodeUcxTables(decoder);
+  DecodeApplicationTables(decoder);
   DecodeThreads(decoder);
   return process;
 } catch (const std::bad_alloc&) {

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <map>
 
+#include "recorder/abi_application.h"
+#include "recorder/reader/decode_application.h"
 #include "recorder/reader/decoder.h"
 
 namespace uctrace::recorder {
@@ -102,6 +104,7 @@ model::Thread DecodeThread(Decoder& decoder, const abi::ThreadRow& row, uint16_t
 
 // `thread` is null if its row is missing.
 void AppendRecords(Decoder& decoder, const Chunk& ring, const model::Thread* thread) {
+  if (abi::IsApplicationRing(ring.header)) return AppendApplicationRecords(decoder, ring);
   model::Process& process = decoder.process();
   const size_t first = process.events.size();
   const uint16_t slot = decoder.Slot(ring.header.thread);
@@ -176,7 +179,8 @@ void DecodeThreads(Decoder& decoder) {
   }
   if (with_events) process.events.reserve(records + threads.size());
   for (const Chunk* ring : rings) {
-    process.losses.overwritten += ring->first_position;
+    // A trace object is as small as the program wants it, and has its own counts.
+    if (!abi::IsObjectRing(ring->header)) process.losses.overwritten += ring->first_position;
     const auto found = threads.find(ring->header.thread);
     model::Thread* thread = found != threads.end() ? &found->second : nullptr;
     const size_t first_record = process.events.size();

@@ -110,6 +110,10 @@ std::optional<model::Event> Decoder::ToEvent(const abi::Record& record) {
   event.op = Op(record.op);
   if (event.op == 0) return std::nullopt;
   event.layer = process_.op(event.op).layer;
+  if (event.layer == Layer::kApplication) {  // Those have rings of their own.
+    CountMalformed();
+    return std::nullopt;
+  }
   event.time = Time(record.time);
   event.flags = record.flags;
   event.status = record.status;

@@ -21,7 +21,7 @@ model::OpTable ToTable(const std::vector<abi::OpRow>& rows) {
   for (const abi::OpRow& row : rows) {
     table.push_back({FixedText(row.name),
                      row.layer <= Layer::kApplication ? row.layer : Layer::kNone,
-                     row.kind <= OpKind::kThreadChange ? row.kind : OpKind::kOther, row.traits});
+                     row.kind <= OpKind::kObjectRecord ? row.kind : OpKind::kOther, row.traits});
   }
   return table;
 }

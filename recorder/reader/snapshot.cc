@@ -3,10 +3,12 @@
 #include <cstring>
 #include <new>
 
+#include "recorder/abi_application.h"
 #include "recorder/clock.h"
 #include "recorder/folded.h"
 #include "recorder/reader.h"
 #include "recorder/reader/segment_file.h"
+#include "recorder/reader/table_view.h"
 
 namespace uctrace::recorder {
 namespace {
@@ -159,6 +161,7 @@ class Copier {
     const std::vector<size_t> sequences = SequenceOffsets(place.header);
     if (sequences.empty()) {
       file_.Read(place.RowOffset(0), copy.rows);
+      if (place.header.table == Table::kLabelTotals) RereadTornTotals(place, copy);
       return copy;
     }
     ReadGuarded(place.RowOffset(0), copy.rows, row_size, sequences);
@@ -172,6 +175,17 @@ class Copier {
       }
     }
     return copy;
+  }
+
+  void RereadTornTotals(const ChunkPlace& place, Chunk& copy) {
+    const size_t row_size = place.header.row_size;
+    for (size_t index = 0; index < copy.size(); ++index) {
+      for (; RowAt<abi::LabelTotalRow>(copy, index).Newest() == nullptr && total_retries_left_ > 0;
+           --total_retries_left_) {
+        file_.Read(place.RowOffset(index),
+                   std::span(copy.rows).subspan(index * row_size, row_size));
+      }
+    }
   }
 
   // Three reads, because a single one may fetch a row's sequence after its other fields.
@@ -216,6 +230,7 @@ class Copier {
   std::vector<std::byte> before_;
   std::vector<std::byte> after_;
   int retries_left_ = 1 << 14;  // Garbage may be odd in every row.
+  int total_retries_left_ = 1 << 12;
 };
 
 }  // namespace

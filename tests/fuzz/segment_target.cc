@@ -30,9 +30,9 @@ void Encode(const recorder::Snapshot& snapshot, const model::Process& process) {
 
   const Result<recorder::Snapshot> stored = store::DecodeTables(store::EncodeTables(snapshot));
   if (!stored) throw std::logic_error("its tables would not load: " + stored.error().message);
-  for (const Layer layer : store::kStoredLayers) {
-    store::RecordText(process, layer);
-    const std::string records = store::EncodeRecords(snapshot, *process.ops, layer);
+  for (const store::RecordFile& file : store::RecordFilesOf(snapshot)) {
+    store::RecordText(process, file);
+    const std::string records = store::EncodeRecords(snapshot, *process.ops, file);
     if (const auto runs = store::DecodeRecords(records, *stored); !runs) {
       throw std::logic_error("its records would not load: " + runs.error().message);
     }

@@ -215,7 +215,7 @@ TEST_F(Damage, SeededBeneathTheChecksumsIsSurvived) {
     if (!process) continue;
     ++loaded;
     ASSERT_NO_THROW(Inspect(*process));
-    ASSERT_THAT(store::RecordText(*process, Layer::kMpi), HasSubstr(" mpi record"));
+    ASSERT_THAT(store::RecordText(*process, {"mpi", Layer::kMpi}), HasSubstr(" mpi record"));
     ASSERT_THAT(store::StackcoreText(*process, ""), HasSubstr("\n[maps]\n"));
   }
   EXPECT_THAT(loaded, AllOf(testing::Gt(500), testing::Lt(2900)));

@@ -1,0 +1,17 @@
+// The process's labels, found by their text.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace uctrace::agent::application {
+
+inline constexpr uint32_t kLabelCap = 4096;
+
+// The id of the row with this text, from 1 to kLabelCap, or 0 if there is no room. The text ends at
+// a NUL or after `length`.
+uint32_t LabelFor(const char* text, size_t length);
+
+const char* TextOf(uint32_t label);
+
+}  // namespace uctrace::agent::application
