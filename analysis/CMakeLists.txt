@@ -9,6 +9,7 @@ add_library(uctrace_analysis STATIC
   messages.cc
   names.cc
   protocols.cc
+  profile.cc
   stack_groups.cc
   statistics.cc
   timeline.cc

@@ -70,6 +70,10 @@ add_library(uctrace_cli_processes OBJECT commands/ps.cc commands/top.cc top/fram
 target_link_libraries(uctrace_cli_processes PUBLIC uctrace_cli_remote ${NCURSES_LINK_LIBRARIES})
 target_compile_options(uctrace_cli_processes PRIVATE -Og)  # It only waits for others.
 
+add_library(uctrace_cli_diff OBJECT commands/diff.cc views/diff_json.cc views/diff_text.cc)
+target_link_libraries(uctrace_cli_diff PUBLIC uctrace_cli_reading)
+target_compile_options(uctrace_cli_diff PRIVATE -Og)  # It only prints a few rows.
+
 add_executable(uctrace-ctl
   commands.cc
   commands/diagnose.cc
@@ -102,8 +106,8 @@ add_executable(uctrace-ctl
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_reading uctrace_symbols CLI11::CLI11)
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_bundle uctrace_cli_doctor uctrace_cli_epilog)
 target_link_libraries(uctrace-ctl PRIVATE uctrace_aging uctrace_cli_manual uctrace_cli_remote)
-target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_processes)
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_export)
+target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_diff uctrace_cli_processes)
 add_dependencies(uctrace-ctl uctrace uctraced)  # `run` starts them.
 set_property(SOURCE run/environment.cc PROPERTY COMPILE_DEFINITIONS
              UCTRACE_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")

@@ -17,6 +17,7 @@ std::unique_ptr<Command> MakeStack();
 std::unique_ptr<Command> MakeStats();
 std::unique_ptr<Command> MakeExport();
 std::unique_ptr<Command> MakePs();
+std::unique_ptr<Command> MakeDiff();
 std::unique_ptr<Command> MakeTop();
 std::unique_ptr<Command> MakeDump();
 std::unique_ptr<Command> MakeFetch();

@@ -31,7 +31,8 @@ struct FreshCatalog {
 class JobSelection {
  public:
   JobSelection() = default;
-  explicit JobSelection(std::string id) : id_(std::move(id)) {}
+  explicit JobSelection(std::string id, std::string path = "")
+      : path_(std::move(path)), id_(std::move(id)) {}
 
   void Declare(Options& options, const std::string& job_help = "The job (default: the newest)");
 

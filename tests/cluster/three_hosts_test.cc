@@ -143,10 +143,13 @@ class ThreeHosts : public ClusterTest {
         << answer;
     ExpectFinding(answer, "deadlock", {0, 2}, "wait");
     const json processes = Ask({"ps", "--nodes", kNodes})["processes"];
+    const json watched = Ask({"top", "--nodes", kNodes, "--interval", "200ms"})["processes"];
     const json dumps = Ask({"dump", "--nodes", kNodes, "--job", answer["job"]})["dumps"];
     for (int rank = 0; rank < 3; ++rank) {
       EXPECT_EQ(processes.at(rank)["node"], "node" + std::to_string(rank + 1));
       EXPECT_EQ(processes.at(rank)["call"]["name"], rank == 1 ? "MPI_Barrier" : "MPI_Recv");
+      EXPECT_EQ(watched.at(rank)["node"], processes.at(rank)["node"]);
+      EXPECT_EQ(watched.at(rank)["per_second"].at("transports").at(0)["transport"], "tcp");
       EXPECT_EQ(dumps.at(rank)["directory"],
                 (scratch() / "disk" /
                  EventDirectories(disks_[rank], "schedule").back().lexically_relative(disks_[rank]))

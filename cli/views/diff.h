@@ -1,0 +1,17 @@
+// The answer of `diff`.
+#pragma once
+
+#include "analysis/profile.h"
+#include "cli/output.h"
+
+namespace uctrace::cli {
+
+struct ComparedRun {
+  const model::Job& job;
+  analysis::Profile profile;
+};
+
+void PrintComparison(const ComparedRun& a, const ComparedRun& b, bool all, Output& out);
+void WriteComparison(const ComparedRun& a, const ComparedRun& b, Output& out);
+
+}  // namespace uctrace::cli
