@@ -39,6 +39,7 @@ add_library(
   crash/alternate_stack.cc
   crash/handlers.cc
   crash/note.cc
+  cuda/place.cc
   mpi/callers.cc
   mpi/channels.cc
   mpi/collectives.cc
@@ -47,6 +48,7 @@ add_library(
   mpi/epochs.cc
   mpi/errors.cc
   mpi/fortran.cc
+  mpi/gpu_buffers.cc
   mpi/handles.cc
   mpi/library.cc
   mpi/lifecycle.cc
@@ -66,9 +68,16 @@ add_library(
   ucp/pending.cc
   uct/completion_proxy.cc
   uct/endpoint.cc
+  uct/gpu_buffers.cc
   uct/interface.cc
   uct/operations.cc
   uct/transfer.cc)
+if(UCTRACE_CUDA_INCLUDE)
+  target_sources(uctrace PRIVATE cuda/driver.cc)
+  target_link_libraries(uctrace PRIVATE uctrace_cuda_header)
+else()
+  target_sources(uctrace PRIVATE cuda/no_driver.cc)
+endif()
 target_include_directories(uctrace PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(uctrace SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
 target_compile_options(uctrace PRIVATE -fno-plt -fno-semantic-interposition)

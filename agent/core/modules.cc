@@ -11,6 +11,7 @@
 
 #include "agent/core/local_map.h"
 #include "agent/core/recording.h"
+#include "agent/cuda/place.h"
 #include "recorder/digest.h"
 #include "recorder/scoped_lock.h"
 
@@ -84,6 +85,7 @@ void RecordModules() {
       return true;
     }
     RecordModule(module);
+    cuda::NoteModule(module.dlpi_name);
     return false;
   });
 }

@@ -8,6 +8,7 @@
 #include "agent/core/call.h"
 #include "agent/core/modules.h"
 #include "agent/crash/crash.h"
+#include "agent/cuda/place.h"
 #include "recorder/scoped_lock.h"
 
 namespace uctrace::agent {
@@ -118,7 +119,10 @@ Site* Thread::TryAddSite(uintptr_t key, const abi::SiteRow& fresh) {
                     site_rows.TryMakeRoom(1);
   Site* site = room ? TryNew<Site>() : nullptr;
   if (site == nullptr) return nullptr;
-  if (fresh.return_address != 0) RecordModules();
+  if (key != 0) {
+    RecordModules();
+    cuda::LookForGpus();
+  }
   const auto added = site_rows.TryAdd(fresh);
   site->row = added.row;
   site->id = added.id;

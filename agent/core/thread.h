@@ -16,6 +16,9 @@
 
 namespace uctrace::agent {
 
+namespace cuda {
+struct ThreadState;
+}
 namespace mpi {
 struct Request;
 struct ThreadState;
@@ -129,6 +132,9 @@ struct Thread {
   Site uncounted{&uncounted_row};
   Thread* next_ended = nullptr;
   std::array<KnownPoll, abi::kMaxPolls> known_polls;  // As ThreadRow::polls.
+
+  cuda::ThreadState* cuda = nullptr;
+  LocalMap<abi::TrafficRow> gpu_traffic;  // By UCT endpoint, op and place.
 
  private:
   Site& AddSite(Op op, const void* return_address);

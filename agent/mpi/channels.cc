@@ -60,7 +60,9 @@ void ResolveRoute(ThreadState& state, Route& route, const Envelope& envelope) {
   route.epoch = comm != nullptr && exact ? epoch : 0;
 }
 
-void TakeBackSend(abi::ChannelRow& channel, uint64_t bytes) {
+void TakeBackSend(ThreadState& state, abi::ChannelRow& channel, const abi::Record& send) {
+  const uint64_t bytes = send.bytes;
+  if (IsOnCuda(send)) TakeBackGpuSend(state, send, channel.sends);
   recorder::Store(channel.sends, channel.sends - 1);
   if (bytes != kUnknownBytes) recorder::Store(channel.sent_bytes, channel.sent_bytes - bytes);
 }

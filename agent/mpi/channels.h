@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "agent/mpi/gpu_buffers.h"
 #include "agent/mpi/handles.h"
 #include "agent/mpi/thread_state.h"
 
@@ -61,7 +62,7 @@ void ResolveRoute(ThreadState& state, Route& route, const Envelope& envelope);
 }
 
 // For a send that failed or was cancelled.
-void TakeBackSend(abi::ChannelRow& channel, uint64_t bytes);
+void TakeBackSend(ThreadState& state, abi::ChannelRow& channel, const abi::Record& send);
 
 // For a receive that ended, and may or may not have taken a message.
 void TakeBackReceive(abi::ChannelRow& channel, bool uncertain);
@@ -70,9 +71,10 @@ void TakeBackReceive(abi::ChannelRow& channel, bool uncertain);
 void ResolveWildcards(Word comm, const Status& status, abi::Record& record);
 
 // Counts a finished receive, whose record has its actual source and tag, and notes its size.
-// `posted` is the thread's own row for the receive's arguments.
+// `posted` is the thread's own row for the receive's arguments, and `number` its place there.
 [[gnu::always_inline]] inline void CountReceived(ThreadState& state, abi::ChannelRow& posted,
-                                                 uint64_t bytes, abi::Record& record) {
+                                                 const uint64_t& number, uint64_t bytes,
+                                                 abi::Record& record) {
   record.mpi.extra = record.bytes;
   record.bytes = bytes;
   abi::ChannelRow& actual =
@@ -81,6 +83,8 @@ void ResolveWildcards(Word comm, const Status& status, abi::Record& record);
           : ChannelFor(state, record.mpi.comm, record.mpi.peer, record.mpi.tag);
   recorder::Add(actual.received, 1);
   recorder::Add(actual.received_bytes, bytes);
+  if (IsOnCuda(record)) [[unlikely]]
+    CountGpuReceive(state, record, number);
 }
 
 }  // namespace uctrace::agent::mpi

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "agent/mpi/comms.h"
+#include "agent/mpi/gpu_buffers.h"
 #include "agent/mpi/handlers.h"
 #include "agent/mpi/handles.h"
 #include "agent/mpi/requests.h"
@@ -158,12 +159,14 @@ int Collective(Thread& thread, const Invocation& invocation) {
   if (on != nullptr) {
     const abi::CollectiveSignature signature = Describe(invocation, *on, record);
     const uint64_t digest = DigestOf(signature);
+    if (cuda::IsDriverLoaded()) MarkBuffers(call, invocation);
     record.time = thread.Now();
     record.mpi.extra = Count(*on->row, {signature, record.time, record.site}, digest);
     totals = CountAtSite(*thread.mpi, signature, digest, record);
     call.EnterAt(invocation.arguments, record.time);
   } else {
     segment.CountDrop(Drop::kCommunicators);
+    if (cuda::IsDriverLoaded()) MarkBuffers(call, invocation);
     call.Enter(invocation.arguments);
   }
   const uint32_t number = record.mpi.comm;
@@ -176,6 +179,9 @@ int Collective(Thread& thread, const Invocation& invocation) {
   }
   if (result == 0) {
     AdoptResult(invocation, on, record.site);
+    if (IsOnCuda(record) && invocation.Has(newwin)) {
+      CountGpuWindow(*thread.mpi, record, library.HandleAt(invocation[newwin]));
+    }
     TrackIfNonblocking(call, invocation);
     if (on != nullptr && invocation.Is(kTraitPersistent)) TrackPersistent(call, invocation, *on);
   } else if (on != nullptr && on->row->comm == number && invocation.op != Op::MPI_File_open) {
@@ -216,6 +222,7 @@ int Access(Thread& thread, const Invocation& invocation) {
   if (invocation.Has(target)) record.mpi.peer = PeerOf(on, invocation.Int(target));
   if (invocation.Has(datatype)) record.bytes = ArgumentBytes(invocation, count, datatype);
   if (invocation.Has(op)) record.mpi.reduction = library.ReductionOf(invocation[op]);
+  if (cuda::IsDriverLoaded()) MarkBuffers(call, invocation);
   return Run(call, invocation, [&] { TrackIfNonblocking(call, invocation); });
 }
 

@@ -114,7 +114,15 @@ void Activate(Call& call, Request& request, bool is_only) {
     row.number = number;
   }
   if (sends && is_only) WatchSend(thread, row);
-  Describe(request, kFlagPart | kFlagInProgress, thread.ring.Begin());
+  abi::Record& part = thread.ring.Begin();
+  Describe(request, kFlagPart | kFlagInProgress, part);
+  if (IsOnCuda(part)) [[unlikely]] {
+    if (sends) {
+      CountGpuSend(*thread.mpi, part, number);
+    } else if (request.op().kind != OpKind::kReceive) {
+      CountGpuCall(*thread.mpi, part);
+    }
+  }
   thread.ring.Commit();
 }
 

@@ -153,13 +153,13 @@ void TakeBackFailedCall(Thread& thread) {
     return ChannelFor(state, message.mpi.comm, message.mpi.peer, message.mpi.tag);
   };
   if (op.kind == OpKind::kSend) {
-    TakeBackSend(channel_of(row.call), row.call.bytes);
+    TakeBackSend(state, channel_of(row.call), row.call);
   } else if (op.kind == OpKind::kReceive) {
     TakeBackReceive(channel_of(row.call), !op.Has(kTraitNonblocking));
   } else if (op.kind == OpKind::kSendReceive) {
     TakeBackReceive(channel_of(row.receive), true);
     if (row.send_progress == SendProgress::kUnknown) {
-      TakeBackSend(channel_of(row.call), row.call.bytes);
+      TakeBackSend(state, channel_of(row.call), row.call);
     }
   } else if (op.kind == OpKind::kWait && state.failed_request != nullptr) {
     const std::span awaited(state.awaited.requests, state.awaited.count);

@@ -19,7 +19,7 @@ namespace uctrace::agent::mpi {
   X(sendcount) X(sendtype) X(sendtag) X(recvcount) X(recvcounts) X(recvtype) X(recvtag)           \
   X(sendcounts) X(request) X(requests) X(status) X(statuses) X(flag) X(index) X(outcount)         \
   X(indices) X(message) X(name) X(errorcode) X(session) X(stringtag) X(partitions)               \
-  X(partition_count) X(group)                                                                     \
+  X(partition_count) X(group) X(buf) X(sendbuf) X(recvbuf) X(origin) X(base)                      \
   /* Results: a communicator with the parent's members, with others, between two groups, and */  \
   /* with processes of another job. */                                                           \
   X(copy) X(newcomm) X(intercomm) X(foreign) X(newwin) X(newfh) X(newgroup) X(newtype) X(newop)   \

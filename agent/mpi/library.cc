@@ -101,6 +101,7 @@ bool TryFindFunctions() {
          find(library.group_translate_ranks, "PMPI_Group_translate_ranks") &&
          find(library.group_free, "PMPI_Group_free") &&
          find(library.type_size_x, "PMPI_Type_size_x") &&
+         find(library.type_get_true_extent_x, "PMPI_Type_get_true_extent_x") &&
          find(library.type_get_name, "PMPI_Type_get_name") &&
          find(library.query_thread, "PMPI_Query_thread") &&
          find(library.error_string, "PMPI_Error_string");

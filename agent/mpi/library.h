@@ -63,6 +63,7 @@ struct Library {
   int (*group_translate_ranks)(Word, int, const int*, Word, int*) = nullptr;
   int (*group_free)(Word*) = nullptr;
   int (*type_size_x)(Word, int64_t*) = nullptr;
+  int (*type_get_true_extent_x)(Word, int64_t*, int64_t*) = nullptr;
   int (*type_get_name)(Word, char*, int*) = nullptr;
   int (*query_thread)(int*) = nullptr;
   int (*error_string)(int, char*, int*) = nullptr;

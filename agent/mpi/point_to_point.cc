@@ -19,6 +19,17 @@ void LeaveWithRequest(Call& call, int result, bool in_progress) {
   });
 }
 
+// The probe has counted the message on its channel.
+void MarkMatched(Thread& thread, abi::Record& posted, const Invocation& invocation) {
+  MarkBuffer(thread, posted, invocation[buf], invocation[datatype]);
+  if (!IsOnCuda(posted)) return;
+  if (posted.mpi.peer == kUnknownPeer) return segment.CountDrop(Drop::kGpus);
+  ThreadState& state = *thread.mpi;
+  abi::Record taken = posted;
+  taken.bytes = state.matched_bytes;
+  CountGpuReceive(state, taken, state.matched_number);
+}
+
 }  // namespace
 
 void LeaveNonblocking(Call& call, Word comm_handle, Word request_at, abi::ChannelRow& channel,
@@ -34,6 +45,8 @@ void LeaveNonblocking(Call& call, Word comm_handle, Word request_at, abi::Channe
 int MakePersistent(Thread& thread, const Invocation& invocation) {
   Call call(thread, invocation.op, invocation.return_address);
   AddressMessage(thread, call, invocation, invocation.Has(dest) ? dest : source);
+  if (cuda::IsDriverLoaded())
+    MarkBuffer(thread, call.record(), invocation[buf], invocation[datatype]);
   return Run(call, invocation, [&] {
     TrackRequest(call, library.HandleAt(invocation[request]), 0,
                  WildcardComm(call.record(), invocation[comm]));
@@ -51,6 +64,7 @@ int MakePartitioned(Thread& thread, const Invocation& invocation) {
   record.bytes =
       BytesOf(invocation.Int(partitions) * static_cast<int64_t>(invocation[partition_count]),
               TypeSize(invocation[datatype]));
+  if (cuda::IsDriverLoaded()) MarkBuffer(thread, record, invocation[buf], invocation[datatype]);
   return Run(call, invocation,
              [&] { TrackRequest(call, library.HandleAt(invocation[request]), 0, nullptr); });
 }
@@ -73,6 +87,12 @@ int SendReceive(Thread& thread, const Invocation& invocation) {
   abi::ChannelRow& in = *state.receive_route.channel;
   CountSend(out, call.record().bytes, call.site().id);
   recorder::Add(in.posted, 1);
+  if (cuda::IsDriverLoaded()) [[unlikely]] {
+    MarkSend(thread, call.record(), invocation[one_buffer ? buf : sendbuf],
+             invocation[one_buffer ? datatype : sendtype], out.sends);
+    MarkBuffer(thread, receive, invocation[one_buffer ? buf : recvbuf],
+               invocation[one_buffer ? datatype : recvtype]);
+  }
   recorder::Store(thread.row->send_progress, SendProgress::kUnknown);
   StatusBuffer own;
   const bool blocks = !invocation.Is(kTraitNonblocking);
@@ -96,7 +116,7 @@ int SendReceive(Thread& thread, const Invocation& invocation) {
   part.mpi.duration = call.Duration();
   // After an error, only UCP can say that the send went out.
   if (result != 0 && thread.row->send_progress == SendProgress::kUnknown) {
-    TakeBackSend(out, call.record().bytes);
+    TakeBackSend(state, out, call.record());
   }
   thread.ring.Append(part);
   LeaveWithRequest(call, result, in_progress);
@@ -119,6 +139,8 @@ void FinishProbe(Call& call, const Invocation& invocation, Word status_at, int r
     recorder::Add(channel.received_bytes, found.bytes);
     state.matched_message = library.HandleAt(invocation[message]);
     state.matched = record.mpi;
+    state.matched_bytes = found.bytes;
+    state.matched_number = channel.posted;
   });
 }
 
@@ -154,6 +176,7 @@ int ReceiveMatched(Thread& thread, const Invocation& invocation) {
       library.HandleAt(invocation[message]) == std::exchange(state.matched_message, 0)) {
     posted.mpi = {0, state.matched.comm, state.matched.peer, state.matched.tag};
   }
+  if (cuda::IsDriverLoaded()) MarkMatched(thread, posted, invocation);
   const bool blocks = !invocation.Is(kTraitNonblocking);
   StatusBuffer own;
   const Word status_at = blocks ? invocation.UseStatus(own) : 0;

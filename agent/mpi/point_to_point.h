@@ -20,7 +20,7 @@ namespace uctrace::agent::mpi {
   const Status status = library.StatusAt(status_at);
   if (record.flags != 0) [[unlikely]]
     ResolveWildcards(comm, Status(status), record);
-  CountReceived(state, channel, status.bytes, record);
+  CountReceived(state, channel, channel.posted, status.bytes, record);
 }
 
 [[gnu::always_inline]] inline void LeaveReceive(Call& call, abi::ChannelRow& channel, Word comm,
@@ -52,13 +52,15 @@ void LeaveNonblocking(Call& call, Word comm, Word request_at, abi::ChannelRow& c
   Call call(thread, invocation.op, invocation.return_address);
   abi::ChannelRow& channel = AddressMessage(thread, call, invocation, dest);
   CountSend(channel, call.record().bytes, call.site().id);
+  if (cuda::IsDriverLoaded()) [[unlikely]]
+    MarkSend(thread, call.record(), invocation[buf], invocation[datatype], channel.sends);
   recorder::Store(thread.row->send_progress, SendProgress::kUnknown);
   call.Enter(invocation.arguments);
   const int result = invocation.Forward();
   if (!call.Return()) [[unlikely]]
     return result;
   if (result != 0) [[unlikely]]
-    TakeBackSend(channel, call.record().bytes);
+    TakeBackSend(*thread.mpi, channel, call.record());
   if (invocation.Is(kTraitNonblocking)) {
     LeaveNonblocking(call, invocation[comm], invocation[request], channel, result);
   } else {
@@ -74,6 +76,8 @@ void LeaveNonblocking(Call& call, Word comm, Word request_at, abi::ChannelRow& c
   Call call(thread, invocation.op, invocation.return_address);
   abi::ChannelRow& channel = AddressMessage(thread, call, invocation, source);
   recorder::Add(channel.posted, 1);
+  if (cuda::IsDriverLoaded()) [[unlikely]]
+    MarkBuffer(thread, call.record(), invocation[buf], invocation[datatype]);
   StatusBuffer own;
   if (!invocation.Is(kTraitNonblocking)) invocation.UseStatus(own);
   call.Enter(invocation.arguments);

@@ -83,19 +83,20 @@ void CountCompletion(Thread& thread, const Request& request, const Status* statu
   const bool cancelled = row.cancelled != 0 && status != nullptr && status->cancelled;
   if (cancelled) record.flags |= kFlagCancelled;
   if (request.op().kind == OpKind::kSend) {
-    if (cancelled) TakeBackSend(ChannelOf(thread, row), row.bytes);
+    if (cancelled) TakeBackSend(*thread.mpi, ChannelOf(thread, row), record);
   } else if (!IsReceive(request)) {
     return;
   } else if (request.op().kind == OpKind::kSendReceive && error == 0 && !library.is_open_mpi &&
              row.peer != kNullPeer) {
     // MPICH leaves the status of MPI_Isendrecv empty.
+    record.mpi.extra = std::exchange(record.bytes, kUnknownBytes);
     abi::ChannelRow& channel = ChannelOf(thread, row);
     if (row.peer == kAnyPeer || row.tag == kAnyTag) {
       TakeBackReceive(channel, true);
     } else {
       recorder::Add(channel.received, 1);
+      if (IsOnCuda(record)) CountGpuReceive(*thread.mpi, record, row.number);
     }
-    record.mpi.extra = std::exchange(record.bytes, kUnknownBytes);
   } else if (status == nullptr || error != 0 || cancelled) {
     if (IsChannelReceive(request)) TakeBackReceive(ChannelOf(thread, row), !cancelled);
     record.mpi.extra = std::exchange(record.bytes, cancelled ? 0 : kUnknownBytes);
@@ -108,7 +109,7 @@ void CountCompletion(Thread& thread, const Request& request, const Status* statu
     }
     record.mpi.tag = status->tag;
     const bool wild = row.peer == kAnyPeer || row.tag == kAnyTag;
-    CountReceived(*thread.mpi, wild ? thread.mpi->no_channel : ChannelOf(thread, row),
+    CountReceived(*thread.mpi, wild ? thread.mpi->no_channel : ChannelOf(thread, row), row.number,
                   status->bytes, record);
   }
 }
@@ -135,6 +136,7 @@ bool TrackMessage(Thread& thread, const abi::Record& record, Word handle, uint64
   if (request == nullptr || !request->has_row) segment.CountDrop(Drop::kRequests);
   if (request == nullptr) return true;
   request->claimed = false;
+  request->place = cuda::Place::Of(record.mpi);
   request->handle = handle;
   request->comm = comm;
   abi::RequestRow& row = *request->row;
@@ -201,6 +203,7 @@ void Describe(const Request& request, uint16_t flags, abi::Record& record) {
   record.call = row.call;
   record.bytes = row.bytes;
   record.mpi = {0, row.comm, row.peer, row.tag};
+  request.place.Mark(record.mpi);
   if (request.op().kind == OpKind::kCollective) record.mpi.extra = row.number;
 }
 

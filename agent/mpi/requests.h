@@ -5,6 +5,7 @@
 #include <span>
 
 #include "agent/core/call.h"
+#include "agent/cuda/place.h"
 #include "agent/mpi/comms.h"
 #include "agent/mpi/thread_state.h"
 
@@ -14,6 +15,7 @@ struct Request {
   abi::RequestRow* row = nullptr;
   bool has_row = false;  // Else `row` is private memory: the totals stay exact without the table.
   bool claimed = false;  // A wait or test has it, and will release it if it ends.
+  cuda::Place place;
   Word handle = 0;
   uint64_t waiter = 0;  // As in the row, one load nearer.
   // A wildcard receive's, to translate its source; or the series that a persistent collective owns.

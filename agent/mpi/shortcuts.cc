@@ -48,7 +48,7 @@ void LearnShortcut(Thread& thread, Site& site, const Shortcut::Key& key) {
   const Route& route = site.route;
   const abi::Record& record = thread.row->call;
   if (route.epoch == 0 || route.flags != 0 || record.bytes > UINT32_MAX ||
-      thread.clock != abi::Clock::kCycles) {
+      thread.clock != abi::Clock::kCycles || cuda::IsInUse()) {
     return;
   }
   uint64_t digest = 0;
@@ -104,8 +104,11 @@ int FinishOrdinarily(const ShortcutFrame& frame, int result) {
   }
   LeaveShortcut(sends || result != 0 ? kUnknownBytes : library.StatusAt(frame.status_at).bytes);
   const auto arguments = result != 0 ? ShortcutArguments(*thread) : std::nullopt;
+  // The process may have begun to use CUDA since the shortcut was learned.
+  if (cuda::IsDriverLoaded()) MarkBuffer(*thread, call.record(), frame.buffer, taken.key.datatype);
   if (sends) {
-    if (result != 0) TakeBackSend(*taken.channel, call.record().bytes);
+    if (IsOnCuda(call.record())) CountGpuSend(*thread->mpi, call.record(), taken.channel->sends);
+    if (result != 0) TakeBackSend(*thread->mpi, *taken.channel, call.record());
     Leave(call, result);
   } else {
     LeaveReceive(call, *taken.channel, taken.key.comm, frame.status_at, result);

@@ -6,6 +6,7 @@
 
 #include "agent/core/thread.h"
 #include "agent/mpi/library.h"
+#include "recorder/abi_gpu.h"
 
 namespace uctrace::agent::mpi {
 
@@ -43,7 +44,8 @@ struct ThreadState {
   explicit ThreadState(uint32_t slot)
       : channel_rows(segment, abi::Table::kChannels, slot),
         collective_rows(segment, abi::Table::kCollectiveSites, slot),
-        request_rows(segment, abi::Table::kRequests, slot) {}
+        request_rows(segment, abi::Table::kRequests, slot),
+        gpu_traffic_rows(segment, abi::Table::kGpuTraffic, slot) {}
 
   LocalMap<abi::ChannelRow> channels;
   recorder::TableWriter<abi::ChannelRow> channel_rows;
@@ -63,6 +65,11 @@ struct ThreadState {
   // The message that the last matched probe took.
   Word matched_message = 0;
   abi::MpiFields matched{};
+  uint64_t matched_bytes = 0;
+  uint64_t matched_number = 0;  // ChannelRow::posted.
+
+  LocalMap<abi::GpuTrafficRow> gpu_traffic;
+  recorder::TableWriter<abi::GpuTrafficRow> gpu_traffic_rows;
 
   uint32_t failed_call = 0;  // The last call whose error has been noted, or that its handler made.
   const Request* failed_request = nullptr;  // Of that call, if it is a wait and that is known.

@@ -96,7 +96,7 @@ UCTRACE_EXPORT void* ucp_atomic_fetch_nb(ucp_ep_h ep, ucp_atomic_fetch_op_t opco
                                          void* result, size_t op_size, uint64_t remote_addr,
                                          ucp_rkey_h rkey, ucp_send_callback_t cb) {
   return WrapOld<Op::ucp_atomic_fetch_nb, decltype(::ucp_atomic_fetch_nb)>(
-      Access(ep, nullptr, op_size, remote_addr, rkey), cb, [=](auto next, auto used) {
+      Access(ep, result, op_size, remote_addr, rkey), cb, [=](auto next, auto used) {
         return next(ep, opcode, value, result, op_size, remote_addr, rkey, used);
       });
 }
@@ -105,7 +105,7 @@ UCTRACE_EXPORT void* ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, cons
                                        size_t count, uint64_t remote_addr, ucp_rkey_h rkey,
                                        const ucp_request_param_t* param) {
   return WrapNbx<Op::ucp_atomic_op_nbx>(
-      Access(ep, nullptr, BytesOf(count, param), remote_addr, rkey), param, ep, opcode, buffer,
+      Access(ep, buffer, BytesOf(count, param), remote_addr, rkey), param, ep, opcode, buffer,
       count, remote_addr, rkey);
 }
 

@@ -18,18 +18,23 @@ uint64_t BytesOfOther(const void* buffer, size_t count, ucp_datatype_t datatype)
   return bytes;
 }
 
-[[gnu::always_inline]] inline uint64_t BytesOf(const void* buffer, size_t count,
-                                               ucp_datatype_t datatype) {
-  if ((datatype & UCP_DATATYPE_CLASS_MASK) == UCP_DATATYPE_CONTIG) [[likely]] {
-    return count * (datatype >> UCP_DATATYPE_SHIFT);
+// Adds the size of `count` elements of its buffer to an operation.
+[[gnu::always_inline]] inline Operation Sized(Operation operation, size_t count,
+                                              ucp_datatype_t datatype) {
+  const uint64_t type_class = datatype & UCP_DATATYPE_CLASS_MASK;
+  if (type_class == UCP_DATATYPE_CONTIG) [[likely]] {
+    operation.bytes = count * (datatype >> UCP_DATATYPE_SHIFT);
+  } else {
+    operation.bytes = BytesOfOther(operation.buffer, count, datatype);
+    operation.is_list = type_class == UCP_DATATYPE_IOV && operation.buffer != nullptr && count != 0;
   }
-  return BytesOfOther(buffer, count, datatype);
+  return operation;
 }
 
-[[gnu::always_inline]] inline uint64_t BytesOf(const void* buffer, size_t count,
-                                               const ucp_request_param_t* param) {
+[[gnu::always_inline]] inline Operation Sized(const Operation& operation, size_t count,
+                                              const ucp_request_param_t* param) {
   const bool typed = param != nullptr && (param->op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE) != 0;
-  return typed ? BytesOf(buffer, count, param->datatype) : count;
+  return Sized(operation, count, typed ? param->datatype : ucp_dt_make_contig(1));
 }
 
 [[gnu::noinline]] void* SendOrdinarily(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
@@ -37,9 +42,8 @@ uint64_t BytesOfOther(const void* buffer, size_t count, ucp_datatype_t datatype)
                                        const void* return_address) {
   if (shortcut.stage == Stage::kInMpiSend) [[unlikely]]
     Expect(Op::ucp_tag_send_nbx, ep, tag);
-  return WrapNbxFrom<Op::ucp_tag_send_nbx>(return_address,
-                                           {ep, buffer, BytesOf(buffer, count, param), tag}, param,
-                                           ep, buffer, count, tag);
+  return WrapNbxFrom<Op::ucp_tag_send_nbx>(
+      return_address, Sized({ep, buffer, 0, tag}, count, param), param, ep, buffer, count, tag);
 }
 
 [[gnu::noinline]] void* ReceiveOrdinarily(ucp_worker_h worker, void* buffer, size_t count,
@@ -49,8 +53,8 @@ uint64_t BytesOfOther(const void* buffer, size_t count, ucp_datatype_t datatype)
   if (shortcut.stage == Stage::kInMpiReceive) [[unlikely]]
     Expect(Op::ucp_tag_recv_nbx, worker, tag);
   return WrapNbxFrom<Op::ucp_tag_recv_nbx>(
-      return_address, {nullptr, buffer, BytesOf(buffer, count, param), tag, 0, tag_mask}, param,
-      worker, buffer, count, tag, tag_mask);
+      return_address, Sized({nullptr, buffer, 0, tag, 0, tag_mask}, count, param), param, worker,
+      buffer, count, tag, tag_mask);
 }
 
 [[gnu::noinline]] void RecordProbe(const ucp_tag_recv_info_t& found, ucp_tag_t tag_mask,
@@ -69,7 +73,7 @@ uint64_t BytesOfOther(const void* buffer, size_t count, ucp_datatype_t datatype)
   UCTRACE_EXPORT void* name(ucp_ep_h ep, const void* buffer, size_t count,                    \
                             ucp_datatype_t datatype, ucp_tag_t tag, ucp_send_callback_t cb) { \
     return WrapOld<Op::name, decltype(::name)>(                                               \
-        {ep, buffer, BytesOf(buffer, count, datatype), tag}, cb,                              \
+        Sized({ep, buffer, 0, tag}, count, datatype), cb,                                     \
         [=](auto next, auto used) { return next(ep, buffer, count, datatype, tag, used); });  \
   }
 UCTRACE_OLD_TAG_SEND(ucp_tag_send_nb)
@@ -84,22 +88,22 @@ UCTRACE_EXPORT void* ucp_tag_send_nbx(ucp_ep_h ep, const void* buffer, size_t co
 
 UCTRACE_EXPORT void* ucp_tag_send_sync_nbx(ucp_ep_h ep, const void* buffer, size_t count,
                                            ucp_tag_t tag, const ucp_request_param_t* param) {
-  return WrapNbx<Op::ucp_tag_send_sync_nbx>({ep, buffer, BytesOf(buffer, count, param), tag}, param,
-                                            ep, buffer, count, tag);
+  return WrapNbx<Op::ucp_tag_send_sync_nbx>(Sized({ep, buffer, 0, tag}, count, param), param, ep,
+                                            buffer, count, tag);
 }
 
 UCTRACE_EXPORT ucs_status_t ucp_tag_send_nbr(ucp_ep_h ep, const void* buffer, size_t count,
                                              ucp_datatype_t datatype, ucp_tag_t tag, void* req) {
   return WrapPlain<Op::ucp_tag_send_nbr, ucs_status_t>(
-      {ep, buffer, BytesOf(buffer, count, datatype), tag, 0, 0, req}, ep, buffer, count, datatype,
-      tag, req);
+      Sized({ep, buffer, 0, tag, 0, 0, req}, count, datatype), ep, buffer, count, datatype, tag,
+      req);
 }
 
 UCTRACE_EXPORT void* ucp_tag_recv_nb(ucp_worker_h worker, void* buffer, size_t count,
                                      ucp_datatype_t datatype, ucp_tag_t tag, ucp_tag_t tag_mask,
                                      ucp_tag_recv_callback_t cb) {
   return WrapOld<Op::ucp_tag_recv_nb, decltype(::ucp_tag_recv_nb)>(
-      {nullptr, buffer, BytesOf(buffer, count, datatype), tag, 0, tag_mask}, cb,
+      Sized({nullptr, buffer, 0, tag, 0, tag_mask}, count, datatype), cb,
       [=](auto next, auto used) {
         return next(worker, buffer, count, datatype, tag, tag_mask, used);
       });
@@ -120,9 +124,9 @@ UCTRACE_EXPORT ucs_status_t ucp_tag_recv_nbr(ucp_worker_h worker, void* buffer, 
   if (thread == nullptr) {
     forward();
   } else {
-    Record<Op::ucp_tag_recv_nbr>(
-        *thread, __builtin_return_address(0),
-        {nullptr, buffer, BytesOf(buffer, count, datatype), tag, 0, tag_mask}, forward);
+    Record<Op::ucp_tag_recv_nbr>(*thread, __builtin_return_address(0),
+                                 Sized({nullptr, buffer, 0, tag, 0, tag_mask}, count, datatype),
+                                 forward);
   }
   return status;
 }
@@ -140,15 +144,15 @@ UCTRACE_EXPORT void* ucp_tag_msg_recv_nb(ucp_worker_h worker, void* buffer, size
                                          ucp_datatype_t datatype, ucp_tag_message_h message,
                                          ucp_tag_recv_callback_t cb) {
   return WrapOld<Op::ucp_tag_msg_recv_nb, decltype(::ucp_tag_msg_recv_nb)>(
-      {nullptr, buffer, BytesOf(buffer, count, datatype)}, cb,
+      Sized({nullptr, buffer}, count, datatype), cb,
       [=](auto next, auto used) { return next(worker, buffer, count, datatype, message, used); });
 }
 
 UCTRACE_EXPORT void* ucp_tag_msg_recv_nbx(ucp_worker_h worker, void* buffer, size_t count,
                                           ucp_tag_message_h message,
                                           const ucp_request_param_t* param) {
-  return WrapNbx<Op::ucp_tag_msg_recv_nbx>({nullptr, buffer, BytesOf(buffer, count, param)}, param,
-                                           worker, buffer, count, message);
+  return WrapNbx<Op::ucp_tag_msg_recv_nbx>(Sized({nullptr, buffer}, count, param), param, worker,
+                                           buffer, count, message);
 }
 
 // Programs spin on it, so only a probe that finds a message is recorded, after the fact.
@@ -168,37 +172,37 @@ UCTRACE_EXPORT void* ucp_am_send_nb(ucp_ep_h ep, uint16_t id, const void* buffer
                                     ucp_datatype_t datatype, ucp_send_callback_t cb,
                                     unsigned flags) {
   return WrapOld<Op::ucp_am_send_nb, decltype(::ucp_am_send_nb)>(
-      {ep, buffer, BytesOf(buffer, count, datatype), 0, id}, cb,
+      Sized({ep, buffer, 0, 0, id}, count, datatype), cb,
       [=](auto next, auto used) { return next(ep, id, buffer, count, datatype, used, flags); });
 }
 
 UCTRACE_EXPORT void* ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* header,
                                      size_t header_length, const void* buffer, size_t count,
                                      const ucp_request_param_t* param) {
-  const uint64_t bytes = BytesOf(buffer, count, param);
-  return WrapNbx<Op::ucp_am_send_nbx>(
-      {ep, buffer, bytes == kUnknownBytes ? bytes : bytes + header_length, 0, id}, param, ep, id,
-      header, header_length, buffer, count);
+  Operation operation = Sized({ep, buffer, 0, 0, id}, count, param);
+  if (operation.bytes != kUnknownBytes) operation.bytes += header_length;
+  return WrapNbx<Op::ucp_am_send_nbx>(operation, param, ep, id, header, header_length, buffer,
+                                      count);
 }
 
 UCTRACE_EXPORT void* ucp_am_recv_data_nbx(ucp_worker_h worker, void* data_desc, void* buffer,
                                           size_t count, const ucp_request_param_t* param) {
-  return WrapNbx<Op::ucp_am_recv_data_nbx>({nullptr, buffer, BytesOf(buffer, count, param)}, param,
-                                           worker, data_desc, buffer, count);
+  return WrapNbx<Op::ucp_am_recv_data_nbx>(Sized({nullptr, buffer}, count, param), param, worker,
+                                           data_desc, buffer, count);
 }
 
 UCTRACE_EXPORT void* ucp_stream_send_nb(ucp_ep_h ep, const void* buffer, size_t count,
                                         ucp_datatype_t datatype, ucp_send_callback_t cb,
                                         unsigned flags) {
   return WrapOld<Op::ucp_stream_send_nb, decltype(::ucp_stream_send_nb)>(
-      {ep, buffer, BytesOf(buffer, count, datatype)}, cb,
+      Sized({ep, buffer}, count, datatype), cb,
       [=](auto next, auto used) { return next(ep, buffer, count, datatype, used, flags); });
 }
 
 UCTRACE_EXPORT void* ucp_stream_send_nbx(ucp_ep_h ep, const void* buffer, size_t count,
                                          const ucp_request_param_t* param) {
-  return WrapNbx<Op::ucp_stream_send_nbx>({ep, buffer, BytesOf(buffer, count, param)}, param, ep,
-                                          buffer, count);
+  return WrapNbx<Op::ucp_stream_send_nbx>(Sized({ep, buffer}, count, param), param, ep, buffer,
+                                          count);
 }
 
 }  // namespace uctrace::agent::ucp

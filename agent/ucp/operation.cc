@@ -4,6 +4,11 @@ namespace uctrace::agent::ucp {
 
 constinit LayerState layer;
 
+void MarkBuffer(Thread& thread, abi::Record& record, const void* buffer, bool is_list) {
+  if (is_list) buffer = static_cast<const ucp_dt_iov_t*>(buffer)->buffer;
+  cuda::Locate(thread, reinterpret_cast<uintptr_t>(buffer)).Mark(record.ucx);
+}
+
 void NoteRequest(Thread& thread, abi::Record& record, const Operation& operation, void* request,
                  bool issued) {
   const OpKind kind = kOps[record.op].kind;

@@ -9,6 +9,7 @@
 #include "agent/core/call.h"
 #include "agent/core/handle_map.h"
 #include "agent/core/symbols.h"
+#include "agent/cuda/place.h"
 #include "agent/ucp/completions.h"
 #include "agent/ucp/pending.h"
 
@@ -37,6 +38,7 @@ struct Operation {
   void* own_request = nullptr;         // If the caller provides the request's memory.
   bool has_callback = false;           // The agent's stand-in is in place.
   const Endpoint* endpoint = nullptr;  // Found from `ep` unless it is given.
+  bool is_list = false;                // `buffer` is an array of ucp_dt_iov_t, and not empty.
 };
 
 // Null if the call is only to be forwarded. The old forms are built on the new, and UCP calls those
@@ -53,6 +55,9 @@ struct Operation {
 // Fills in how a call that returned a request stands, and follows the request if it is in flight.
 void NoteRequest(Thread& thread, abi::Record& record, const Operation& operation, void* request,
                  bool issued);
+
+// Of a list, the first buffer speaks for all.
+void MarkBuffer(Thread& thread, abi::Record& record, const void* buffer, bool is_list);
 
 namespace internal {
 
@@ -71,6 +76,8 @@ template <Op kOp>
                 operation.key,
                 operation.address,
                 operation.extra};
+  if (cuda::IsDriverLoaded()) [[unlikely]]
+    MarkBuffer(thread, record, operation.buffer, operation.is_list);
 }
 
 // `issued_before` is Thread::uct_operations as the call began.

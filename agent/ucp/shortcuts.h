@@ -44,6 +44,7 @@ template <Op kOp>
   }
   thread->scope = {};
   abi::Record record = taken.record.Ucp();
+  if (cuda::IsDriverLoaded()) MarkBuffer(*thread, record, operation.buffer, false);
   internal::NoteResult<kOp>(*thread, record, operation, result, taken.uct_operations);
   thread->AppendInner(record, *taken.ucp_totals);
   return result;

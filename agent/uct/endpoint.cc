@@ -59,7 +59,8 @@ ucs_status_t Create(const uct_ep_params_t* params, uct_ep_h* ep_p) {
   if (endpoint == nullptr || !TryAddRow(*endpoint, remote) || !endpoints.TryAdd(key, endpoint)) {
     free(endpoint);
     segment.CountDrop(Drop::kEndpoints);
-  } else if (Thread* thread = current_thread; thread != nullptr && remote != 0) {
+  } else if (Thread* thread = current_thread;
+             thread != nullptr && remote != 0 && endpoint->has_peer) {
     LinkUcpEndpoint(*thread, endpoint->id);
   }
   return status;
@@ -114,12 +115,17 @@ bool TryAddRow(Endpoint& endpoint, uint64_t remote_address) {
   const auto added = endpoint_rows.TryAdd({endpoint.interface->id, 0, 0, remote_address});
   endpoint.row = added.row;
   endpoint.id = added.id;
+  endpoint.has_peer = !is_catch_all && endpoint.interface->reach != Reach::kOwnGpu;
   return added.row != nullptr;
 }
 
-abi::TrafficRow& AddTraffic(Endpoint& endpoint, Op op) {
+abi::TrafficRow* TryAddTraffic(const abi::TrafficRow& row) {
   const recorder::ScopedLock lock(mutex);
-  abi::TrafficRow* row = traffic_rows.TryAdd({endpoint.id, IdOf(op)}).row;
+  return traffic_rows.TryAdd(row).row;
+}
+
+abi::TrafficRow& AddTraffic(Endpoint& endpoint, Op op) {
+  abi::TrafficRow* row = TryAddTraffic({endpoint.id, IdOf(op)});
   if (row == nullptr) {
     segment.CountDrop(Drop::kTraffic);
     row = &uncounted;

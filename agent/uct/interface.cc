@@ -14,6 +14,7 @@
 #include "agent/core/ucx_library.h"
 #include "agent/crash/crash.h"
 #include "agent/ucp/wire.h"
+#include "agent/uct/gpu_buffers.h"
 #include "model/facts.h"
 #include "recorder/digest.h"
 #include "recorder/scoped_lock.h"
@@ -79,6 +80,7 @@ void Adopt(Interface& interface, uct_iface_h iface, uct_md_h md, const uct_iface
   interface.handle = iface;
   interface.ops = iface->ops;
   interface.transport_digest = recorder::DigestText(transport);
+  interface.reach = ReachOf(transport);
   interface.others.interface = &interface;
   const uint64_t address = LearnAddresses(interface);
   const Domain* domain = domains.Find(reinterpret_cast<uintptr_t>(md));

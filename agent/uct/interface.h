@@ -14,11 +14,19 @@ namespace uctrace::agent::uct {
 
 struct Interface;
 
+// What the remote addresses of a transport's operations lie in.
+enum class Reach : uint8_t {
+  kPeer,
+  kPeerGpu,  // cuda_ipc.
+  kOwnGpu,   // cuda_copy and gdr_copy, which copy within the process and have no peer.
+};
+
 // UCX lets one thread at a time use an endpoint, so its totals need no lock of their own.
 struct Endpoint {
   Interface* interface = nullptr;
   abi::UctEndpointRow* row = nullptr;
   uint32_t id = 0;
+  bool has_peer = false;  // The one of the UCP endpoints that use it.
   std::array<abi::TrafficRow*, EndOf(Layer::kUct)> traffic{};
 };
 
@@ -27,6 +35,7 @@ struct Interface {
   uct_iface_h handle = nullptr;  // Null once it is closed.
   uct_iface_ops_t ops{};         // The transport's own.
   uint32_t id = 0;
+  Reach reach = Reach::kPeer;
   uint64_t device_digest = 0;
   uint64_t transport_digest = 0;
   size_t device_address_size = 0;
@@ -56,6 +65,7 @@ inline Interface& InterfaceOf(uct_iface_h iface) {
 // Adds the endpoint's row, or returns false.
 bool TryAddRow(Endpoint& endpoint, uint64_t remote_address);
 
+abi::TrafficRow* TryAddTraffic(const abi::TrafficRow& row);
 abi::TrafficRow& AddTraffic(Endpoint& endpoint, Op op);
 
 // Each replaces its part of an interface's operations with the agent's.

@@ -17,6 +17,10 @@ uint64_t BytesOf(const uct_iov_t* iov, size_t count) {
   return bytes;
 }
 
+const void* FirstOf(const uct_iov_t* iov, size_t count) {
+  return count == 0 ? nullptr : iov->buffer;
+}
+
 // An operation without a completion.
 template <Op kOp, auto kOperation, typename... Arguments>
 [[gnu::always_inline]] inline auto Plain(const Transfer& transfer, const Clues& clues, uct_ep_h ep,
@@ -39,8 +43,8 @@ template <Op kOp, auto kOperation, typename... Arguments>
 
 ucs_status_t PutShort(uct_ep_h ep, const void* buffer, unsigned length, uint64_t address,
                       uct_rkey_t key) {
-  return Plain<Op::uct_ep_put_short, &Ops::ep_put_short>({length, address, DigestKey(key)}, {}, ep,
-                                                         buffer, length, address, key);
+  return Plain<Op::uct_ep_put_short, &Ops::ep_put_short>({length, address, DigestKey(key), buffer},
+                                                         {}, ep, buffer, length, address, key);
 }
 
 ssize_t PutBcopy(uct_ep_h ep, uct_pack_callback_t pack, void* argument, uint64_t address,
@@ -52,13 +56,14 @@ ssize_t PutBcopy(uct_ep_h ep, uct_pack_callback_t pack, void* argument, uint64_t
 ucs_status_t PutZcopy(uct_ep_h ep, const uct_iov_t* iov, size_t count, uint64_t address,
                       uct_rkey_t key, uct_completion_t* completion) {
   return Completing<Op::uct_ep_put_zcopy, &Ops::ep_put_zcopy>(
-      {BytesOf(iov, count), address, DigestKey(key)}, {completion}, ep, iov, count, address, key);
+      {BytesOf(iov, count), address, DigestKey(key), FirstOf(iov, count)}, {completion}, ep, iov,
+      count, address, key);
 }
 
 ucs_status_t GetShort(uct_ep_h ep, void* buffer, unsigned length, uint64_t address,
                       uct_rkey_t key) {
-  return Plain<Op::uct_ep_get_short, &Ops::ep_get_short>({length, address, DigestKey(key)}, {}, ep,
-                                                         buffer, length, address, key);
+  return Plain<Op::uct_ep_get_short, &Ops::ep_get_short>({length, address, DigestKey(key), buffer},
+                                                         {}, ep, buffer, length, address, key);
 }
 
 ucs_status_t GetBcopy(uct_ep_h ep, uct_unpack_callback_t unpack, void* argument, size_t length,
@@ -70,7 +75,7 @@ ucs_status_t GetBcopy(uct_ep_h ep, uct_unpack_callback_t unpack, void* argument,
 ucs_status_t GetZcopy(uct_ep_h ep, const uct_iov_t* iov, size_t count, uint64_t address,
                       uct_rkey_t key, uct_completion_t* completion) {
   return Completing<Op::uct_ep_get_zcopy, &Ops::ep_get_zcopy>(
-      {BytesOf(iov, count), address, DigestKey(key)},
+      {BytesOf(iov, count), address, DigestKey(key), FirstOf(iov, count)},
       {.completion = completion, .landing = count == 1 ? iov->buffer : nullptr}, ep, iov, count,
       address, key);
 }
@@ -84,7 +89,7 @@ ucs_status_t GetZcopy(uct_ep_h ep, const uct_iov_t* iov, size_t count, uint64_t 
     return EndpointOf(ep).interface->ops.ep_am_short(ep, id, header, payload, length);
   }
   return Plain<Op::uct_ep_am_short, &Ops::ep_am_short>(
-      {sizeof header + length, 0, id},
+      {sizeof header + length, 0, id, payload},
       {.is_short_send = true, .id = id, .length = length, .payload = payload, .header = header}, ep,
       id, header, payload, length);
 }
@@ -98,7 +103,7 @@ ucs_status_t AmShort(uct_ep_h ep, uint8_t id, uint64_t header, const void* paylo
 // Some transports implement it by calling their own am_short through the table.
 ucs_status_t AmShortIov(uct_ep_h ep, uint8_t id, const uct_iov_t* iov, size_t count) {
   return Issue<Op::uct_ep_am_short_iov>(
-      EndpointOf(ep), {BytesOf(iov, count), 0, id}, {},
+      EndpointOf(ep), {BytesOf(iov, count), 0, id, FirstOf(iov, count)}, {},
       [=](const Ops& ops, uct_completion_t* /*none*/, abi::Record& /*record*/) {
         Thread* thread = current_thread;
         if (thread != nullptr) thread->forwarding = ep;
@@ -140,15 +145,15 @@ ucs_status_t AmZcopy(uct_ep_h ep, uint8_t id, const void* header, unsigned heade
                      const uct_iov_t* iov, size_t count, unsigned flags,
                      uct_completion_t* completion) {
   return Completing<Op::uct_ep_am_zcopy, &Ops::ep_am_zcopy>(
-      {header_length + BytesOf(iov, count), 0, id}, {completion}, ep, id, header, header_length,
-      iov, count, flags);
+      {header_length + BytesOf(iov, count), 0, id, FirstOf(iov, count)}, {completion}, ep, id,
+      header, header_length, iov, count, flags);
 }
 
 template <Op kOp, auto kOperation, typename Word>
 ucs_status_t CompareAndSwap(uct_ep_h ep, Word compare, Word swap, uint64_t address, uct_rkey_t key,
                             Word* result, uct_completion_t* completion) {
-  return Completing<kOp, kOperation>({sizeof swap, address, DigestKey(key)}, {completion}, ep,
-                                     compare, swap, address, key, result);
+  return Completing<kOp, kOperation>({sizeof swap, address, DigestKey(key), result}, {completion},
+                                     ep, compare, swap, address, key, result);
 }
 
 template <Op kOp, auto kOperation, typename Word>
@@ -160,14 +165,14 @@ ucs_status_t Post(uct_ep_h ep, unsigned opcode, Word value, uint64_t address, uc
 template <Op kOp, auto kOperation, typename Word>
 ucs_status_t Fetch(uct_ep_h ep, unsigned opcode, Word value, Word* result, uint64_t address,
                    uct_rkey_t key, uct_completion_t* completion) {
-  return Completing<kOp, kOperation>({sizeof value, address, DigestKey(key)}, {completion}, ep,
-                                     opcode, value, result, address, key);
+  return Completing<kOp, kOperation>({sizeof value, address, DigestKey(key), result}, {completion},
+                                     ep, opcode, value, result, address, key);
 }
 
 ucs_status_t TagShort(uct_ep_h ep, uct_tag_t tag, const void* data, size_t length) {
   return Plain<Op::uct_ep_tag_eager_short, &Ops::ep_tag_eager_short>(
-      {length, tag}, {.is_short_send = true, .payload = data, .header = tag}, ep, tag, data,
-      length);
+      {length, tag, 0, data}, {.is_short_send = true, .payload = data, .header = tag}, ep, tag,
+      data, length);
 }
 
 ssize_t TagBcopy(uct_ep_h ep, uct_tag_t tag, uint64_t immediate, uct_pack_callback_t pack,
@@ -179,14 +184,16 @@ ssize_t TagBcopy(uct_ep_h ep, uct_tag_t tag, uint64_t immediate, uct_pack_callba
 ucs_status_t TagZcopy(uct_ep_h ep, uct_tag_t tag, uint64_t immediate, const uct_iov_t* iov,
                       size_t count, unsigned flags, uct_completion_t* completion) {
   return Completing<Op::uct_ep_tag_eager_zcopy, &Ops::ep_tag_eager_zcopy>(
-      {BytesOf(iov, count), tag}, {completion}, ep, tag, immediate, iov, count, flags);
+      {BytesOf(iov, count), tag, 0, FirstOf(iov, count)}, {completion}, ep, tag, immediate, iov,
+      count, flags);
 }
 
 void* TagRendezvous(uct_ep_h ep, uct_tag_t tag, const void* header, unsigned header_length,
                     const uct_iov_t* iov, size_t count, unsigned flags,
                     uct_completion_t* completion) {
   return Completing<Op::uct_ep_tag_rndv_zcopy, &Ops::ep_tag_rndv_zcopy>(
-      {BytesOf(iov, count), tag}, {completion}, ep, tag, header, header_length, iov, count, flags);
+      {BytesOf(iov, count), tag, 0, FirstOf(iov, count)}, {completion}, ep, tag, header,
+      header_length, iov, count, flags);
 }
 
 ucs_status_t TagRequest(uct_ep_h ep, uct_tag_t tag, const void* header, unsigned header_length,
@@ -199,7 +206,7 @@ ucs_status_t TagRequest(uct_ep_h ep, uct_tag_t tag, const void* header, unsigned
 ucs_status_t TagReceive(uct_iface_h iface, uct_tag_t tag, uct_tag_t mask, const uct_iov_t* iov,
                         size_t count, uct_tag_context_t* context) {
   return Issue<Op::uct_iface_tag_recv_zcopy>(
-      InterfaceOf(iface).others, {BytesOf(iov, count), tag}, {},
+      InterfaceOf(iface).others, {BytesOf(iov, count), tag, 0, FirstOf(iov, count)}, {},
       [=](const Ops& ops, uct_completion_t* /*none*/, abi::Record& /*record*/) {
         return ops.iface_tag_recv_zcopy(iface, tag, mask, iov, count, context);
       });

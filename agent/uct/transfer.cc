@@ -30,11 +30,14 @@ void SetOrigin(const ucp::PendingOp& op, abi::Record& record) {
   record.ucx.ucp_op = op.record.op;
 }
 
-Attribution Attribute(Thread& thread, const Clues& clues, abi::Record& record) {
+Attribution Attribute(Thread& thread, Reach reach, const Clues& clues, abi::Record& record) {
   Attribution found{ucp::FindByInnerPointer(clues.completion)};
   if (found.op == nullptr) found.op = ucp::FindByPackArgument(clues.pack_argument);
   if (found.op == nullptr && clues.landing != nullptr) {
     found = {ucp::FindReceiveAt(reinterpret_cast<uintptr_t>(clues.landing)), true};
+  }
+  if (found.op == nullptr && reach == Reach::kOwnGpu && kOps[record.op].kind == OpKind::kPut) {
+    found = {ucp::FindReceiveAt(record.ucx.address), true};  // It copies a message to its GPU.
   }
   if (found.op == nullptr && clues.is_short_send) {
     found = {OwnerOfShort(thread, clues, record.ucx.endpoint)};

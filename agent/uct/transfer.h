@@ -6,17 +6,20 @@
 #include <cstdint>
 
 #include "agent/core/thread.h"
+#include "agent/cuda/place.h"
 #include "agent/ucp/pending.h"
 #include "agent/ucp/wire.h"
 #include "agent/uct/completion_proxy.h"
+#include "agent/uct/gpu_buffers.h"
 #include "agent/uct/interface.h"
 
 namespace uctrace::agent::uct {
 
 struct Transfer {
-  uint64_t bytes = 0;    // A bcopy's size is its result instead.
-  uint64_t address = 0;  // Remote; or the tag.
-  uint32_t key = 0;      // The remote key's digest, or the active-message id.
+  uint64_t bytes = 0;            // A bcopy's size is its result instead.
+  uint64_t address = 0;          // Remote; or the tag.
+  uint32_t key = 0;              // The remote key's digest, or the active-message id.
+  const void* buffer = nullptr;  // The first local one. A bcopy has none.
 };
 
 // What may give away the owner of an operation that is issued from progress.
@@ -38,7 +41,7 @@ struct Attribution {
 };
 
 // For an operation outside any UCP scope. Fills in the record's origin, or flags it as unknown.
-Attribution Attribute(Thread& thread, const Clues& clues, abi::Record& record);
+Attribution Attribute(Thread& thread, Reach reach, const Clues& clues, abi::Record& record);
 void SetOrigin(const ucp::PendingOp& op, abi::Record& record);
 
 // After the transport has accepted the operation.
@@ -100,11 +103,14 @@ template <Op kOp, typename Forward>
   Attribution attribution;
   if (origin.ucp_op == 0) [[unlikely]] {
     const Clues copy = clues;  // Keeps the original in registers on the quick path.
-    attribution = Attribute(thread, copy, record);
+    attribution = Attribute(thread, endpoint.interface->reach, copy, record);
   }
-  if (&endpoint != &endpoint.interface->others) LinkUcpEndpoint(thread, endpoint.id);
+  if (endpoint.has_peer) LinkUcpEndpoint(thread, endpoint.id);
   // The endpoint may be destroyed by a handler that the operation runs.
   abi::TrafficRow* known = endpoint.traffic[IdOf(kOp)];
+  if (cuda::IsDriverLoaded()) [[unlikely]] {
+    if (auto* own = MarkBuffer(thread, endpoint, transfer.buffer, record)) known = own;
+  }
   abi::TrafficRow& traffic = known != nullptr ? *known : AddTraffic(endpoint, kOp);
   CompletionProxy* proxy =
       clues.completion == nullptr ? nullptr : TryMakeProxy(thread, *clues.completion, record);

@@ -168,6 +168,7 @@ Result<model::Process> Decode(const Snapshot& snapshot) try {
   DecodeMpiTables(decoder);
   DecodeUcxTables(decoder);
   DecodeApplicationTables(decoder);
+  DecodeGpuTables(decoder);
   DecodeThreads(decoder);
   return process;
 } catch (const std::bad_alloc&) {

@@ -27,7 +27,8 @@ void DecodeUcxTables(Decoder& decoder) {
       .ForEach<abi::TrafficRow>([&](const abi::TrafficRow& row, uint32_t /*thread*/) {
         process.traffic.push_back({decoder.Index(decoder.uct_endpoints(), row.endpoint),
                                    decoder.Op(row.op), row.count, row.bytes, row.retries,
-                                   row.errors});
+                                   row.errors, decoder.Checked(row.memory, MemoryKind::kPinnedHost),
+                                   decoder.Gpu(row.gpu)});
       });
 }
 

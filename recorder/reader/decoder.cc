@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "recorder/abi_gpu.h"
+
 namespace uctrace::recorder {
 namespace {
 
@@ -41,6 +43,7 @@ Decoder::Decoder(const Snapshot& snapshot, model::Process& process)
       sites_(View<abi::SiteRow>(abi::Table::kSites)),
       uct_endpoints_(View<abi::UctEndpointRow>(abi::Table::kUctEndpoints)),
       ucp_endpoints_(View<abi::UcpEndpointRow>(abi::Table::kUcpEndpoints)),
+      gpus_(View<abi::GpuRow>(abi::Table::kGpus)),
       ns_per_tick_(NsPerTick(snapshot)),
       allowance_(Allowance(snapshot)) {
   process.ops = SharedOpTable(ops_);
@@ -65,6 +68,10 @@ uint32_t Decoder::Index(const TableView& table, uint32_t id) {
   const uint32_t index = table.IndexOf(id);
   if (index == 0) CountMalformed();
   return index;
+}
+
+uint8_t Decoder::Gpu(uint8_t id) {
+  return static_cast<uint8_t>(Checked(Index(gpus_, id), abi::kMaxGpus));
 }
 
 int32_t Decoder::Peer(int32_t peer) {
@@ -130,7 +137,7 @@ std::optional<model::Event> Decoder::ToEvent(const abi::Record& record) {
     event.address = fields.address;
     event.extra = fields.extra;
     event.memory = Checked(fields.memory, MemoryKind::kPinnedHost);
-    event.gpu = fields.gpu;
+    event.gpu = Gpu(fields.gpu);
     return event;
   }
   const abi::MpiFields& fields = record.mpi;
@@ -142,7 +149,7 @@ std::optional<model::Event> Decoder::ToEvent(const abi::Record& record) {
   event.tag = fields.tag;
   event.reduction = Checked(fields.reduction);
   event.memory = Checked(fields.memory, MemoryKind::kPinnedHost);
-  event.gpu = fields.gpu;
+  event.gpu = Gpu(fields.gpu);
   return event;
 }
 

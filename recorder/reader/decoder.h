@@ -36,6 +36,7 @@ class Decoder {
   const TableView& sites() const { return sites_; }
   const TableView& uct_endpoints() const { return uct_endpoints_; }
   const TableView& ucp_endpoints() const { return ucp_endpoints_; }
+  const TableView& gpus() const { return gpus_; }
 
   model::TimeNs Time(uint64_t ticks) const;  // 0 stays 0.
   model::DurationNs Duration(uint64_t ticks) const;
@@ -44,6 +45,7 @@ class Decoder {
   uint32_t Index(const TableView& table, uint32_t id);
   model::OpId Op(uint16_t id) { return static_cast<model::OpId>(Index(ops_, id)); }
   model::SiteId Site(uint32_t id) { return Index(sites_, id); }
+  uint8_t Gpu(uint8_t id);
   int32_t Peer(int32_t peer);
   uint16_t Slot(uint32_t thread);
   std::string String(uint32_t id);
@@ -75,6 +77,7 @@ class Decoder {
   TableView sites_;
   TableView uct_endpoints_;
   TableView ucp_endpoints_;
+  TableView gpus_;
   uint64_t ns_per_tick_;  // Fixed point.
   uint64_t allowance_;
 };
@@ -84,6 +87,7 @@ std::shared_ptr<const model::OpTable> SharedOpTable(const TableView& ops);
 
 void DecodeMpiTables(Decoder& decoder);
 void DecodeUcxTables(Decoder& decoder);
+void DecodeGpuTables(Decoder& decoder);
 // Also the requests that they wait for, and their rings.
 void DecodeThreads(Decoder& decoder);
 

@@ -1,0 +1,43 @@
+// The rows of the tables kGpus and kGpuTraffic. The rules at the top of abi.h hold for them.
+#pragma once
+
+#include <cstdint>
+
+#include "model/vocabulary.h"
+
+namespace uctrace::abi {
+
+// Records name a GPU in one byte.
+inline constexpr uint32_t kMaxGpus = UINT8_MAX;
+
+// A GPU on which the process has had a context or a buffer. Without one, the table has no chunk.
+struct GpuRow {
+  uint8_t uuid[16];  // Of the physical GPU, also where the process sees a MIG instance.
+  char pci[16];      // "0000:3B:00.0"
+  char name[60];
+  int32_t ordinal;  // After CUDA_VISIBLE_DEVICES.
+};
+static_assert(sizeof(GpuRow) == 96);
+
+enum class GpuWay : uint8_t { kSent = 0, kReceived = 1, kOther = 2, kExposed = 3 };
+
+// Per thread: the part of a channel's totals that was on one kind of CUDA memory of one GPU. It is
+// counted when the ChannelRow is, and merged like it. kOther has no communicator, peer or tag, and
+// kExposed only the window.
+struct GpuTrafficRow {
+  uint32_t comm;
+  int32_t peer;
+  int32_t tag;
+  GpuWay way;
+  MemoryKind memory;
+  uint8_t gpu;  // A row of kGpus; 0 if the driver would not describe it.
+  uint8_t reserved;
+  uint64_t messages;  // Counter.
+  uint64_t bytes;     // Counter.
+  // Counter: the sum of a digest of each message's number, which is ChannelRow::sends or ::posted
+  // as it began. Where both ends have the same sum, they have counted the same messages.
+  uint64_t numbers;
+};
+static_assert(sizeof(GpuTrafficRow) == 40);
+
+}  // namespace uctrace::abi
