@@ -6,3 +6,46 @@ add_library(nvml_double SHARED doubles/nvml.c)
 target_link_libraries(nvml_double PRIVATE uctrace_nvml_header)
 set_target_properties(nvml_double PROPERTIES
   OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/doubles)
+
+add_library(cuda_double SHARED doubles/cuda_devices.c doubles/cuda_mappings.c doubles/cuda_memory.c
+                               doubles/cuda_streams.c)
+target_link_libraries(cuda_double PUBLIC uctrace_cuda_header PRIVATE ${CMAKE_DL_LIBS})
+target_compile_options(cuda_double PRIVATE -O0 -Wno-unused-parameter)
+target_link_options(cuda_double PRIVATE LINKER:-Bsymbolic)
+set_target_properties(cuda_double PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/doubles)
+
+add_library(device_mapping OBJECT programs/device_mapping.c)
+target_link_libraries(device_mapping PRIVATE uctrace_cuda_header)
+set_target_properties(device_mapping PROPERTIES POSITION_INDEPENDENT_CODE ON)
+add_library(device_double MODULE programs/device_double.c)
+target_link_libraries(device_double PRIVATE device_mapping cuda_double)
+
+if(UCTRACE_NVCC)
+  # The double only lends the driver's names to the linker: no path to it is kept.
+  add_custom_command(
+    OUTPUT libdevice_cuda.so
+    COMMAND ${UCTRACE_NVCC} --shared -Xcompiler -fPIC -Wno-deprecated-gpu-targets
+            -I${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/programs/device_cuda.cu
+            $<TARGET_OBJECTS:device_mapping> -L$<TARGET_FILE_DIR:cuda_double> -lcuda
+            -o libdevice_cuda.so
+    DEPENDS programs/device_cuda.cu programs/device.h device_mapping
+            $<TARGET_OBJECTS:device_mapping> cuda_double
+    COMMENT "Building the CUDA program of scripts/check-gpu"
+    VERBATIM)
+  add_custom_target(device_cuda ALL DEPENDS libdevice_cuda.so)
+endif()
+
+add_executable(list_gpus programs/list_gpus.c)
+target_link_libraries(list_gpus PRIVATE ${CMAKE_DL_LIBS})
+
+# The tests compile gpu_job.c themselves, for the MPI that they find.
+uctrace_test(gpu_test SOURCES ../agent/stacks.cc rig.cc traffic_test.cc
+             LIBRARIES uctrace_test_support)
+target_compile_definitions(
+  gpu_test PRIVATE UCTRACE_PROGRAMS="${CMAKE_CURRENT_SOURCE_DIR}/programs"
+                   UCTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                   UCTRACE_STACKS="${PROJECT_BINARY_DIR}/stacks"
+                   UCTRACE_DOUBLES="$<TARGET_FILE_DIR:cuda_double>"
+                   UCTRACE_DEVICE_DOUBLE="$<TARGET_FILE:device_double>")
+add_dependencies(gpu_test uctrace uctraced uctrace-ctl device_double nvml_double list_gpus)
