@@ -39,6 +39,7 @@ add_library(
   crash/alternate_stack.cc
   crash/handlers.cc
   crash/note.cc
+  cuda/gpus.cc
   cuda/place.cc
   mpi/callers.cc
   mpi/channels.cc

@@ -4,6 +4,9 @@ add_library(uctrace_analysis STATIC
   diagnosis.cc
   event_filter.cc
   finding.cc
+  gpu/flows.cc
+  gpu/other_ends.cc
+  gpu_traffic.cc
   label_totals.cc
   links.cc
   messages.cc

@@ -78,6 +78,11 @@ struct GpuTotals {
 
 GpuTotals CountGpuTraffic(const model::Job& job, const Links& links);
 
+inline constexpr std::string_view kCudaIpc = "cuda_ipc";
+
+// Whether what the process recorded as host memory surely was.
+bool SawAllMemory(const model::Process& process);
+
 // Whether the transport copies between a GPU and the host within one process.
 bool IsGpuCopy(std::string_view transport);
 

@@ -34,13 +34,6 @@ void AddTraffic(const Part& part, TransportTotal& sum) {
   sum.errors += part.errors;
 }
 
-std::string_view WithoutUctPrefix(std::string_view name) {
-  for (const std::string_view prefix : {"uct_ep_", "uct_"}) {
-    if (name.starts_with(prefix)) return name.substr(prefix.size());
-  }
-  return name;
-}
-
 void CountCalls(const model::Process& process, ProcessIndex index, Layer layer,
                 std::vector<CallTotal>& rows) {
   std::map<std::string_view, CallTotal> totals;
@@ -83,6 +76,13 @@ void CountPairs(const model::Process& process, ProcessIndex index, std::vector<P
 }
 
 }  // namespace
+
+std::string_view WithoutUctPrefix(std::string_view name) {
+  for (const std::string_view prefix : {"uct_ep_", "uct_"}) {
+    if (name.starts_with(prefix)) return name.substr(prefix.size());
+  }
+  return name;
+}
 
 std::vector<TransportTotal> CountTransports(const model::Job& job, const Links& links,
                                             ProcessIndex index) {

@@ -63,6 +63,8 @@ struct Statistics {
 Statistics CountTotals(const model::Job& job, const Links& links,
                        const std::vector<ProcessIndex>& processes);
 
+std::string_view WithoutUctPrefix(std::string_view name);  // As in TransportTotal::op.
+
 std::vector<TransportTotal> CountTransports(const model::Job& job, const Links& links,
                                             ProcessIndex index);
 

@@ -97,6 +97,7 @@ add_executable(uctrace-ctl
   views/diagnosis_text.cc
   views/events_json.cc
   views/events_text.cc
+  views/gpus.cc
   views/stack_json.cc
   views/stack_text.cc
   views/stats_json.cc

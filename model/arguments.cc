@@ -1,4 +1,5 @@
 #include "model/annotations.h"
+#include "model/gpu_text.h"
 #include "model/text.h"
 
 namespace uctrace::model {
@@ -139,7 +140,8 @@ std::string ArgumentsText(const Process& process, const Event& event) {
   }
   if (event.layer == Layer::kMpi) AddMpi(process, event, line);
   if (event.layer == Layer::kUcp || event.layer == Layer::kUct) AddUcx(process, event, line);
-  if (event.memory != MemoryKind::kHost) line.Add(std::string(Name(event.memory)) + " memory");
+  if (event.memory != MemoryKind::kHost)
+    line.Add(MemoryText(event.memory, &process.gpus[event.gpu]));
   line.AddIf(event.Has(kFlagCancelled), "cancelled");
   return line.Take();
 }

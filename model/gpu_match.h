@@ -4,14 +4,8 @@
 #include <algorithm>
 #include <span>
 
+#include "model/gpu_facts.h"
 #include "model/process.h"
-
-namespace uctrace::fact {
-
-// The UUIDs of all GPUs that the CUDA driver shows to the process, with spaces between them.
-inline constexpr char kVisibleGpus[] = "cuda.visible";
-
-}  // namespace uctrace::fact
 
 namespace uctrace::model {
 

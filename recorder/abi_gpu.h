@@ -1,6 +1,8 @@
 // The rows of the tables kGpus and kGpuTraffic. The rules at the top of abi.h hold for them.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 
 #include "model/vocabulary.h"
@@ -18,6 +20,21 @@ struct GpuRow {
   int32_t ordinal;  // After CUDA_VISIBLE_DEVICES.
 };
 static_assert(sizeof(GpuRow) == 96);
+
+using UuidText = std::array<char, sizeof "GPU-01234567-89ab-cdef-0123-456789abcdef">;
+
+// As nvidia-smi prints it, with a NUL at the end.
+constexpr UuidText UuidOf(const GpuRow& gpu) {
+  constexpr char kDigits[] = "0123456789abcdef";
+  UuidText text{'G', 'P', 'U'};
+  size_t at = 3;
+  for (size_t i = 0; i < sizeof gpu.uuid; ++i) {
+    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text[at++] = '-';
+    text[at++] = kDigits[gpu.uuid[i] >> 4];
+    text[at++] = kDigits[gpu.uuid[i] & 15];
+  }
+  return text;
+}
 
 enum class GpuWay : uint8_t { kSent = 0, kReceived = 1, kOther = 2, kExposed = 3 };
 

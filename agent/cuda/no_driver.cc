@@ -3,6 +3,7 @@
 
 #include "agent/core/recording.h"
 #include "agent/cuda/driver.h"
+#include "model/gpu_facts.h"
 
 namespace uctrace::agent::cuda {
 
@@ -14,7 +15,7 @@ void ForEachGpuInUse(void (* /*visit*/)(int32_t ordinal)) {}
 Identity Identify(uintptr_t /*address*/) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, [] {
-    SetFact("warning.cuda",
+    SetFact(fact::kNoCudaWarning,
             "GPU memory was recorded as host memory: uctrace was built without CUDA's headers");
   });
   return {};

@@ -1,13 +1,11 @@
 #include "agent/cuda/place.h"
 
-#include <pthread.h>
-
 #include <array>
 #include <cstring>
 
 #include "agent/core/thread.h"
 #include "agent/cuda/driver.h"
-#include "recorder/scoped_lock.h"
+#include "agent/cuda/gpus.h"
 
 namespace uctrace::agent::cuda {
 
@@ -42,25 +40,10 @@ namespace {
 std::atomic<bool> in_use{false};
 std::atomic<uint32_t> hints{1};  // Rises whenever a context may have been made.
 
-pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-constinit recorder::TableWriter<abi::GpuRow> gpu_rows(segment, abi::Table::kGpus);
-std::array<std::atomic<uint8_t>, abi::kMaxGpus> row_of_ordinal;
-
 void BeginUse() {
   if (IsInUse() || in_use.exchange(true)) return;
   ++handle_epoch;
   Log("the process uses CUDA");
-}
-
-// 0 if the GPU cannot be recorded.
-uint8_t RowOf(int32_t ordinal) {
-  if (static_cast<uint32_t>(ordinal) >= row_of_ordinal.size()) return 0;
-  std::atomic<uint8_t>& id = row_of_ordinal[ordinal];
-  abi::GpuRow row{};
-  if (id != 0 || !TryDescribeGpu(ordinal, row)) return id;
-  const recorder::ScopedLock lock(mutex);
-  if (id == 0) id = static_cast<uint8_t>(gpu_rows.TryAdd(row).id);
-  return id;
 }
 
 // Memory is nearly always used by a thread that has its context. For the others, a buffer is
@@ -93,7 +76,7 @@ Region Ask(ThreadState& state, uintptr_t address) {
     segment.CountDrop(Drop::kGpus);
     return host;
   }
-  const Region region{found->start, found->size, {found->memory, RowOf(found->ordinal)}};
+  const Region region{found->start, found->size, {found->memory, RecordGpu(found->ordinal)}};
   if (region.place.gpu == 0 && found->ordinal >= 0) {
     segment.CountDrop(Drop::kGpus);
   } else {
@@ -154,7 +137,7 @@ void LookForGpus() {
   ++hints;
   ForEachGpuInUse([](int32_t ordinal) {
     BeginUse();
-    RowOf(ordinal);
+    RecordGpu(ordinal);
   });
 }
 

@@ -166,7 +166,8 @@ void AddTexts(SelectedJob& selected, const Packed& packed,
   });
   AddText("diagnosis.json", archive, [&](Output& out) { WriteDiagnosis(job, diagnosis, out); });
   add_with_heading("statistics.txt", [&](Output& out) {
-    PrintStatistics(job, analysis::CountTotals(job, analysis::Links(job), all), false, out);
+    const analysis::Links links(job);
+    PrintStatistics(job, analysis::CountTotals(job, links, all), {job, links, all}, false, out);
   });
   add_with_heading("environment.txt", [&](Output& out) { PrintEnvironment(job, out); });
   add_with_heading("stacks.txt", [&](Output& out) {

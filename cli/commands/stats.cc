@@ -13,7 +13,7 @@ class Stats : public Command {
  public:
   Help Describe() const override {
     return {.name = "stats",
-            .summary = "Show a job's totals by rank, call, pair of ranks and transport",
+            .summary = "Show a job's totals by rank, call, pair of ranks, transport and GPU",
             .details = "The totals cover the whole run, also after the rings have wrapped.",
             .examples = {{"stats", "Where the newest job's time and bytes went"},
                          {"stats --rank 0-3 --all", "Every row of four ranks, with their peers"},
@@ -34,12 +34,14 @@ class Stats : public Command {
     NoteCaveats(job);
     const auto processes = ChooseProcesses(job, filter_);
     if (!processes) return Fail(processes.error());
-    const auto statistics = analysis::CountTotals(job, analysis::Links(job), *processes);
+    const analysis::Links links(job);
+    const auto statistics = analysis::CountTotals(job, links, *processes);
+    const GpuStatistics gpus(job, links, *processes);
     if (format_ == Format::kJson) {
-      WriteStatistics(job, statistics, out);
+      WriteStatistics(job, statistics, gpus, out);
     } else {
       PrintHeading(*selected, out);
-      PrintStatistics(job, statistics, all_, out);
+      PrintStatistics(job, statistics, gpus, all_, out);
     }
     return kAnswered;
   }

@@ -3,14 +3,16 @@
 
 #include "analysis/statistics.h"
 #include "cli/output.h"
+#include "cli/views/gpus.h"
 #include "model/job.h"
 
 namespace uctrace::cli {
 
 // Unless `all`, sums over ranks and shows only the largest rows.
-void PrintStatistics(const model::Job& job, const analysis::Statistics& statistics, bool all,
-                     Output& out);
+void PrintStatistics(const model::Job& job, const analysis::Statistics& statistics,
+                     const GpuStatistics& gpus, bool all, Output& out);
 
-void WriteStatistics(const model::Job& job, const analysis::Statistics& statistics, Output& out);
+void WriteStatistics(const model::Job& job, const analysis::Statistics& statistics,
+                     const GpuStatistics& gpus, Output& out);
 
 }  // namespace uctrace::cli

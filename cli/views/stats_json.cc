@@ -2,20 +2,12 @@
 #include "cli/json_writer.h"
 #include "cli/views/annotations.h"
 #include "cli/views/stats.h"
+#include "cli/views/stats_parts.h"
 #include "model/facts.h"
 #include "model/text.h"
 
 namespace uctrace::cli {
 namespace {
-
-// `key` is the rank. A process without one is told by its host and pid instead.
-void WriteEnd(const std::string& key, const model::Process& process, JsonWriter& json) {
-  json.Member(key, RankOrNull(process.rank));
-  if (process.rank >= 0) return;
-  const std::string prefix = key == "rank" ? "" : key + "_";
-  json.Member(prefix + "host", process.Fact(fact::kHost));
-  json.Member(prefix + "pid", process.dump.pid);
-}
 
 void WriteCall(const model::Job& job, const analysis::CallTotal& call, JsonWriter& json) {
   WriteEnd("rank", job.processes[call.process], json);
@@ -59,7 +51,16 @@ void WriteLosses(const model::Process& process, JsonWriter& json) {
 
 }  // namespace
 
-void WriteStatistics(const model::Job& job, const analysis::Statistics& statistics, Output& out) {
+void WriteEnd(const std::string& key, const model::Process& process, JsonWriter& json) {
+  json.Member(key, RankOrNull(process.rank));
+  if (process.rank >= 0) return;
+  const std::string prefix = key == "rank" ? "" : key + "_";
+  json.Member(prefix + "host", process.Fact(fact::kHost));
+  json.Member(prefix + "pid", process.dump.pid);
+}
+
+void WriteStatistics(const model::Job& job, const analysis::Statistics& statistics,
+                     const GpuStatistics& gpus, Output& out) {
   JsonWriter json(out);
   const auto write_call = [&](const analysis::CallTotal& call) { WriteCall(job, call, json); };
   json.Object([&] {
@@ -79,6 +80,7 @@ void WriteStatistics(const model::Job& job, const analysis::Statistics& statisti
     json.Key("transports").Objects(statistics.transports, [&](const auto& row) {
       WriteTransport(job, row, json);
     });
+    WriteGpuStatistics(job, gpus, json);
     json.Key("ucp_calls").Objects(statistics.ucp_calls, write_call);
     WriteAnnotationTotals(job, statistics.processes, json);
     json.Key("losses").Objects(job.processes, [&](const auto& each) { WriteLosses(each, json); });

@@ -6,6 +6,7 @@
 #include "cli/table.h"
 #include "cli/views/annotations.h"
 #include "cli/views/stats.h"
+#include "cli/views/stats_parts.h"
 #include "model/text.h"
 
 namespace uctrace::cli {
@@ -15,7 +16,6 @@ using analysis::RankOrPlace;
 using model::SizeText;
 using std::to_string;
 
-constexpr size_t kTopRows = 16;
 constexpr size_t kExtremeRanks = 3;
 constexpr Align kRight = Align::kRight;
 
@@ -139,14 +139,8 @@ class Sections {
   template <typename Item, typename MakeRow>
   void Print(std::string_view title, const std::vector<Item>& items, std::vector<Column> columns,
              const MakeRow& make_row) {
-    if (items.empty()) return;
-    printed_ = true;
-    const size_t shown = all_ ? items.size() : std::min(items.size(), kTopRows);
-    Table table(std::move(columns), /*indent=*/2);
-    for (size_t i = 0; i < shown; ++i) table.Add(make_row(items[i]));
-    out_.Print("\n{}\n", title);
-    table.Print(out_);
-    if (shown < items.size()) out_.Print("  ... and {} more; see --all\n", items.size() - shown);
+    printed_ |= !items.empty();
+    PrintSection(title, items, std::move(columns), all_, out_, make_row);
   }
 
   const model::Job& job_;
@@ -157,8 +151,8 @@ class Sections {
 
 }  // namespace
 
-void PrintStatistics(const model::Job& job, const analysis::Statistics& statistics, bool all,
-                     Output& out) {
+void PrintStatistics(const model::Job& job, const analysis::Statistics& statistics,
+                     const GpuStatistics& gpus, bool all, Output& out) {
   Sections sections(job, all, out);
   sections.Waits(statistics.waits);
   sections.Annotations(statistics.processes);
@@ -166,6 +160,7 @@ void PrintStatistics(const model::Job& job, const analysis::Statistics& statisti
   sections.Pairs(statistics.pairs);
   sections.Calls("UCP calls", statistics.ucp_calls);
   sections.Transports(statistics.transports);
+  PrintGpuStatistics(job, gpus, all, out);
   sections.Finish();
 }
 

@@ -6,17 +6,6 @@
 namespace uctrace::recorder {
 namespace {
 
-std::string UuidOf(const abi::GpuRow& row) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string text = "GPU";
-  for (size_t i = 0; i < sizeof row.uuid; ++i) {
-    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
-    text += kDigits[row.uuid[i] >> 4];
-    text += kDigits[row.uuid[i] & 15];
-  }
-  return text;
-}
-
 // Empty unless it looks like an address, since it becomes part of paths in sysfs.
 std::string PciOf(const abi::GpuRow& row) {
   std::string text = FixedText(row.pci);
@@ -33,7 +22,7 @@ void DecodeGpuTables(Decoder& decoder) {
   model::Process& process = decoder.process();
   decoder.gpus().ForEach<abi::GpuRow>([&](const abi::GpuRow& row, uint32_t /*thread*/) {
     if (process.gpus.size() > abi::kMaxGpus) return decoder.CountMalformed();
-    process.gpus.push_back({UuidOf(row), PciOf(row), FixedText(row.name), row.ordinal});
+    process.gpus.push_back({abi::UuidOf(row).data(), PciOf(row), FixedText(row.name), row.ordinal});
   });
   decoder.View<abi::GpuTrafficRow>(abi::Table::kGpuTraffic)
       .ForEach<abi::GpuTrafficRow>([&](const abi::GpuTrafficRow& row, uint32_t /*thread*/) {

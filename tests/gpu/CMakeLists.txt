@@ -20,6 +20,7 @@ target_link_libraries(device_mapping PRIVATE uctrace_cuda_header)
 set_target_properties(device_mapping PROPERTIES POSITION_INDEPENDENT_CODE ON)
 add_library(device_double MODULE programs/device_double.c)
 target_link_libraries(device_double PRIVATE device_mapping cuda_double)
+set_target_properties(device_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 if(UCTRACE_NVCC)
   # The double only lends the driver's names to the linker: no path to it is kept.
@@ -40,7 +41,7 @@ add_executable(list_gpus programs/list_gpus.c)
 target_link_libraries(list_gpus PRIVATE ${CMAKE_DL_LIBS})
 
 # The tests compile gpu_job.c themselves, for the MPI that they find.
-uctrace_test(gpu_test SOURCES ../agent/stacks.cc rig.cc traffic_test.cc
+uctrace_test(gpu_test SOURCES ../agent/stacks.cc rig.cc driver_test.cc traffic_test.cc
              LIBRARIES uctrace_test_support)
 target_compile_definitions(
   gpu_test PRIVATE UCTRACE_PROGRAMS="${CMAKE_CURRENT_SOURCE_DIR}/programs"

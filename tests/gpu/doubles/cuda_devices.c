@@ -93,12 +93,20 @@ CUresult cuGetErrorString(CUresult error, const char** text) {
   return CUDA_SUCCESS;
 }
 
-// It has none of the optional functions that UCX asks for.
+static CUresult SetContextFlags(unsigned flags) {
+  ENTER(kNeedsContext);
+  return CUDA_SUCCESS;
+}
+
+// Of the optional functions that UCX asks for, it has one.
 CUresult cuGetProcAddress(const char* symbol, void** function, int version, cuuint64_t flags,
                           CUdriverProcAddressQueryResult* status) {
   ENTER(kNeedsNothing);
-  *function = NULL;
-  if (status != NULL) *status = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+  const int found = strcmp(symbol, "cuCtxSetFlags") == 0;
+  *function = found ? SetContextFlags : NULL;
+  if (status != NULL) {
+    *status = found ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+  }
   return CUDA_SUCCESS;
 }
 

@@ -13,7 +13,8 @@ static void SendEveryWay(struct Buffer buffer, MPI_Datatype absolute) {
   }
   MPI_Request_free(&request);
   MPI_Ssend(buffer.at, 64, MPI_BYTE, 1, 3, WORLD);
-  MPI_Send(MPI_BOTTOM, 1, absolute, 1, 4, WORLD);
+  // Open MPI takes MPI_BOTTOM for host memory.
+  if (buffer.memory != kDeviceMemory) MPI_Send(MPI_BOTTOM, 1, absolute, 1, 4, WORLD);
   // Neither of these is a message.
   MPI_Send(buffer.at, 64, MPI_BYTE, MPI_PROC_NULL, 5, WORLD);
   MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
@@ -34,7 +35,8 @@ static void ReceiveEveryWay(struct Buffer buffer, MPI_Datatype absolute) {
   MPI_Message message;
   MPI_Mprobe(0, 3, WORLD, &message, MPI_STATUS_IGNORE);
   MPI_Mrecv(buffer.at, 64, MPI_BYTE, &message, MPI_STATUS_IGNORE);
-  MPI_Recv(MPI_BOTTOM, 1, absolute, 0, 4, WORLD, MPI_STATUS_IGNORE);
+  if (buffer.memory != kDeviceMemory)
+    MPI_Recv(MPI_BOTTOM, 1, absolute, 0, 4, WORLD, MPI_STATUS_IGNORE);
   MPI_Irecv(buffer.at, 64, MPI_BYTE, 0, 6, WORLD, &request);
   MPI_Cancel(&request);
   MPI_Wait(&request, MPI_STATUS_IGNORE);
