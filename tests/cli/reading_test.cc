@@ -44,7 +44,7 @@ SegmentBuilder Sender(int32_t rank, std::string_view job = "first") {
   call.flags = kFlagCompletion;
   built.Append(call);
   built.Add(Table::kChannels, abi::ChannelRow{kWorldComm, 1 - rank, 5, 0, 1, 64}, 1);
-  built.Add(Table::kTraffic, abi::TrafficRow{endpoint, wire.op, 0, 1, 72});
+  built.Add(Table::kTraffic, abi::TrafficRow{endpoint, wire.op, MemoryKind::kHost, 0, 1, 72});
   built.header().mpi_phase = MpiPhase::kFinalized;
   return built;
 }

@@ -22,7 +22,8 @@ void AddUcxTables(SegmentBuilder& rank) {
   rank.Add(Table::kUctEndpoints, abi::UctEndpointRow{1, 0, 0, 0xa1});
   rank.Add(Table::kUcpEndpoints, abi::UcpEndpointRow{1});
   rank.Add(Table::kHandlers, abi::HandlerRow{2, rank.String("ucp_eager_only_handler"), 0x7000});
-  rank.Add(Table::kTraffic, abi::TrafficRow{1, rank.Op("uct_ep_am_short"), 0, 3, 48, 1});
+  rank.Add(Table::kTraffic,
+           abi::TrafficRow{1, rank.Op("uct_ep_am_short"), MemoryKind::kHost, 0, 3, 48, 1});
 }
 
 // In the order of writing: a call comes after what it caused, and shares its time.

@@ -96,7 +96,7 @@ class Rank {
     const uint32_t endpoint =
         segment_.Add(Table::kUctEndpoints, abi::UctEndpointRow{1, 0, 0, uint64_t{1} + peer});
     segment_.Add(Table::kTraffic, abi::TrafficRow{endpoint, SegmentBuilder::Op("uct_ep_am_bcopy"),
-                                                  0, kSteps, kSteps * kBytes});
+                                                  MemoryKind::kHost, 0, kSteps, kSteps * kBytes});
   }
 
   // Returns the call of its last collective.
