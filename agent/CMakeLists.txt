@@ -35,6 +35,7 @@ add_library(
   core/symbols.cc
   core/thread.cc
   core/thread_start.cc
+  core/tracing.cc
   core/ucx_library.cc
   crash/alternate_stack.cc
   crash/handlers.cc

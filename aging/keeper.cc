@@ -16,6 +16,7 @@
 #include "store/layout.h"
 #include "store/removal.h"
 #include "store/staging.h"
+#include "store/trace/growing.h"
 
 namespace uctrace::aging {
 namespace {
@@ -109,6 +110,9 @@ Status Keep(const wire::Order& order, wire::Account& account) {
   if (order.dry_run()) return Ok{};
   for (const fs::path& empty : survey->empty_directories) rmdir(empty.c_str());
   store::RemoveStaleStagings(work_path / store::kTracesFolder);
+  for (const store::GrowingTrace& trace : store::GrowingTracesIn(work_path)) {
+    if (store::IsAbandoned(trace)) unlink(trace.path.c_str());
+  }
   store::RemoveStaleNotes(work_path, reach == Reach::kAllHosts);
   return Ok{};
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "model/text.h"
@@ -13,6 +14,7 @@
 #include "store/layout.h"
 #include "store/listing.h"
 #include "store/removal.h"
+#include "store/trace/growing.h"
 
 namespace uctrace::aging {
 namespace {
@@ -29,25 +31,30 @@ class OpenJobs {
     const Result<std::vector<std::string>> names = store::NamesIn(fs::path(kSegmentFolder) / "");
     if (!names) return;
     for (const std::string& name : *names) {
-      if (name.starts_with(prefix) && !read_.contains(name) && Add(name)) read_.insert(name);
+      if (name.starts_with(prefix) && !read_.contains(name)) Add(name);
     }
   }
 
   bool Has(const std::string& key) const { return keys_.contains(key); }
 
+  // What a dump of that segment's process would say. Null if there is no such segment.
+  const store::DumpEntry* EntryOf(const std::string& segment) const {
+    const auto found = read_.find(segment);
+    return found != read_.end() ? &found->second : nullptr;
+  }
+
  private:
-  bool Add(const std::string& name) {
+  void Add(const std::string& name) {
     const fs::path path = fs::path(kSegmentFolder) / name;
     const os::ScopedFd fd(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
     struct stat status {};
-    if (!fd || fstat(fd.get(), &status) != 0 || status.st_uid != geteuid()) return false;
+    if (!fd || fstat(fd.get(), &status) != 0 || status.st_uid != geteuid()) return;
     const Result<model::Process> process = recorder::ReadOutline(fd.get());
-    if (!process) return false;
-    keys_.insert(store::GroupIntoJobs({store::EntryOf(*process)}).front().key);
-    return true;
+    if (!process) return;
+    keys_.insert(store::GroupIntoJobs({read_[name] = store::EntryOf(*process)}).front().key);
   }
 
-  std::set<std::string> read_;
+  std::map<std::string, store::DumpEntry> read_;
   std::set<std::string> keys_;
 };
 
@@ -108,6 +115,20 @@ Result<Findings> ReadTraces(const fs::path& work_path, Reach reach) {
     ReadTrace(traces / name, whole ? nullptr : &host, findings);
   }
   return findings;
+}
+
+// They count for their jobs, which may have no dump yet.
+void AddGrowingTraces(const fs::path& work_path, const OpenJobs& open_jobs, model::TimeNs now,
+                      Findings& findings) {
+  for (const store::GrowingTrace& trace : store::GrowingTracesIn(work_path)) {
+    const store::DumpEntry* process = open_jobs.EntryOf(trace.segment);
+    if (process == nullptr) continue;
+    store::DumpEntry& entry = findings.dumps.emplace_back(*process);
+    entry.directory = trace.path;
+    entry.time = now;
+    entry.live = true;
+    findings.bytes[entry.directory] = trace.bytes;
+  }
 }
 
 // Such a dump is all that is known of a process whose node went down.
@@ -171,6 +192,7 @@ Result<Survey> TakeSurvey(const fs::path& work_path, Reach reach, model::TimeNs 
   Result<Findings> findings = ReadTraces(work_path, reach);
   if (!findings) return findings.error();
   open_jobs.AddNewSegments();
+  AddGrowingTraces(work_path, open_jobs, now, *findings);
 
   Survey survey{.empty_directories = std::move(findings->empty_directories),
                 .dumps_of_other_hosts = findings->dumps_of_other_hosts};
@@ -184,6 +206,7 @@ Result<Survey> TakeSurvey(const fs::path& work_path, Reach reach, model::TimeNs 
     for (store::DumpEntry& dump : entry.dumps) {
       job.time = std::max(job.time, TimeOf(dump, now));
       job.bytes += findings->bytes[dump.directory];
+      if (dump.live) continue;
       holding.fingerprint += recorder::DigestText(dump.directory.c_str());
       holding.directories.push_back(std::move(dump.directory));
     }

@@ -1,11 +1,8 @@
-// The events of all processes in one order of time.
+// What stretch of time a job and its events cover.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <queue>
-#include <vector>
 
 #include "analysis/links.h"
 #include "model/job.h"
@@ -17,51 +14,17 @@ struct TimeSpan {
   model::TimeNs end = 0;
 };
 
-struct TimelineEntry {
-  ProcessIndex process = 0;
-  const model::Event* event = nullptr;
-};
-
-// Merges as it is read. Each process's own order is kept, and a tie goes to the lower process.
-class Timeline {
- public:
-  explicit Timeline(const model::Job& job);
-
-  std::optional<TimelineEntry> Next();
-  size_t remaining() const { return remaining_; }
-
-  // From the next event to the last. Empty if none remains.
-  std::optional<TimeSpan> Span() const;
-
- private:
-  struct Cursor {
-    model::TimeNs time;
-    ProcessIndex process;
-    size_t event;
-
-    auto operator<=>(const Cursor&) const = default;
-  };
-
-  void Queue(ProcessIndex process, size_t event);
-
-  const model::Job& job_;
-  std::priority_queue<Cursor, std::vector<Cursor>, std::greater<>> cursors_;
-  size_t remaining_ = 0;
-};
-
-// What a process's rings still hold.
+// What is kept of a process's history.
 struct Coverage {
   ProcessIndex process = 0;
   uint64_t overwritten = 0;
   model::TimeNs first = 0;  // Of its events; 0 if it has none.
   model::TimeNs last = 0;
-  // From here on no thread's events are missing. Empty if no ring has wrapped.
+  // From here on no thread's events are missing. Empty if none are.
   std::optional<model::TimeNs> complete_since;
 };
 
-Coverage CoverageOf(const model::Job& job, ProcessIndex index);
-
-// As complete_since, but without regard to the application's own events.
+// As complete_since, of Process::events without the application's own.
 std::optional<model::TimeNs> WholeSince(const model::Process& process);
 
 // From the first process's start to the last one's death, or to its dump if it lived.

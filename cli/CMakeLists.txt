@@ -20,6 +20,7 @@ target_compile_options(uctrace_cli_slurm PRIVATE -Og)
 # What the commands that read event directories share.
 add_library(uctrace_cli_reading STATIC caveat_report.cc filter_options.cc job_history.cc
                                        job_selection.cc job_summary.cc)
+target_sources(uctrace_cli_reading PRIVATE gap_report.cc merged_history.cc)
 target_link_libraries(uctrace_cli_reading PUBLIC uctrace_cli_live uctrace_analysis uctrace_store)
 target_link_libraries(uctrace_cli_reading PUBLIC uctrace_cli_slurm)
 

@@ -83,6 +83,19 @@ std::string ProgramNames(const std::vector<const DumpEntry*>& dumps) {
   return text;
 }
 
+std::optional<model::TraceSummary> TraceOf(const std::vector<const DumpEntry*>& dumps) {
+  std::optional<model::TraceSummary> sum;
+  for (const DumpEntry* dump : dumps) {
+    if (!dump->trace) continue;
+    if (!sum) sum.emplace();
+    sum->bytes += dump->trace->bytes;
+    sum->records += dump->trace->records;
+    sum->missing += dump->trace->missing;
+    sum->at_limit |= dump->trace->at_limit;
+  }
+  return sum;
+}
+
 }  // namespace
 
 JobSummary Summarize(const store::JobEntry& job) {
@@ -98,7 +111,13 @@ JobSummary Summarize(const store::JobEntry& job) {
     size = model::CountText(job.world_size, "rank");
     if (std::ssize(ranks) != job.world_size) size = fmt::format("{} of {}", ranks.size(), size);
   }
-  return {ProgramNames(dumps), dumps.size(), ranks.size(), hosts.size(), size, Ending(dumps)};
+  return {ProgramNames(dumps), dumps.size(),  ranks.size(), hosts.size(), size,
+          Ending(dumps),       TraceOf(dumps)};
+}
+
+std::string KeptText(const model::TraceSummary& trace) {
+  const std::string all = model::CountText(trace.records + trace.missing, "event");
+  return trace.missing == 0 ? all : fmt::format("{} of {}", trace.records, all);
 }
 
 void PrintHeading(const SelectedJob& selected, Output& out, model::TimeNs start) {

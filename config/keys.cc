@@ -58,6 +58,8 @@ Keys KeysOf(Settings& settings) {
       Into(settings.dumps.device_flush_timeout, recorder::ParseDeviceFlushTimeout);
   keys["buffer_size"] = ForAgent(settings, recorder::kBufferSize);
   keys["table_size"] = ForAgent(settings, recorder::kTableSize);
+  keys["trace"] = ForAgent(settings, recorder::kTraceVariable, recorder::ParseOnOrOff);
+  keys["trace_size"] = ForAgent(settings, recorder::kTraceSize);
   keys["disable"] = ForAgent(settings, "UCTRACE_DISABLE", recorder::ParseOnOrOff);
   keys["log"] = ForAgent(settings, "UCTRACE_LOG", recorder::ParseOnOrOff);
   keys["aging.min_free"] = Into(settings.aging.min_free, ReadSize);
@@ -65,6 +67,9 @@ Keys KeysOf(Settings& settings) {
   AddQuota("aging.node", settings.aging.node, keys);
   AddAllowance("limits.user", settings.limits.user, keys);
   AddAllowance("limits.node", settings.limits.node, keys);
+  keys["limits.trace.enabled"] = Into(settings.limits.trace.enabled, recorder::ParseOnOrOff);
+  keys["limits.trace.max_bytes"] = Into(settings.limits.trace.max_bytes, ReadSize);
+  keys["limits.trace.max_jobs"] = Into(settings.limits.trace.max_jobs, ReadCount);
   keys["remote.listen"] = Into(settings.remote.listen, ReadEndpoint);
   keys["remote.port"] = Into(settings.remote.port, ReadPort);
   keys["remote.tls_ca"] = Into(settings.remote.tls_ca, ReadAbsolutePath);

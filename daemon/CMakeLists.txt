@@ -48,12 +48,15 @@ add_executable(uctraced
   service.cc
   strays.cc
   systemd.cc
+  tracer.cc
   work_path.cc
+  worker/drainer.cc
   worker/dump.cc
   worker/hardware.cc
   worker/live_stacks.cc
   worker/placement.cc
   worker/thread_capture.cc
+  worker/traced_process.cc
   worker/worker.cc
   worker_process.cc
 )

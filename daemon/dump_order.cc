@@ -17,16 +17,9 @@ using proto::Reply;
 
 constexpr std::chrono::minutes kMemoryOfHangs{2};
 
-proto::Task TaskFor(const DumpOrder& order, const Config& config) {
+proto::Task TaskOf(const DumpOrder& order, const Config& config) {
   const Segment& segment = *order.segment;
-  const config::Settings& settings = config.settings;
-  proto::Task task;
-  task.set_uid(segment.owner.uid);
-  task.set_gid(segment.owner.gid);
-  task.mutable_groups()->Add(segment.owner.groups.begin(), segment.owner.groups.end());
-  task.set_adopted(segment.adopted);
-  task.set_segment(segment.name);
-  task.set_pid(segment.pid);
+  proto::Task task = TaskFor(segment, config);
   if (order.death) *task.mutable_death() = proto::FromModel(*order.death);
   task.set_reason(static_cast<uint32_t>(order.reason));
   task.set_last_progress_ns(order.last_progress);
@@ -37,12 +30,7 @@ proto::Task TaskFor(const DumpOrder& order, const Config& config) {
     static_cast<void>(MakeUserFolder(chosen, segment.owner));
     task.set_requested_work_path(chosen.WorkPathOf(segment.owner.uid));
   }
-  task.set_work_path(config.WorkPathOf(segment.owner.uid));
-  task.set_stall_timeout_ns(settings.dumps.stall_timeout);
-  task.set_record_num(settings.dumps.record_num);
-  task.set_exit_dumps(settings.dumps.exit_dumps);
-  task.set_serves_node(!config.is_private);
-  if (settings.aging.min_free) task.set_min_free(*settings.aging.min_free);
+  task.set_trace_problem(order.trace_problem);
   task.set_excess(order.excess);
   task.set_gpus(store::EncodeHardware({.gpus = order.gpus}));
   if (const Status made = MakeUserFolder(config, segment.owner); !made) {
@@ -96,6 +84,27 @@ void LogOutcome(const DumpOrder& order, const Reply& reply) {
 
 }  // namespace
 
+proto::Task TaskFor(const Segment& segment, const Config& config) {
+  const config::Settings& settings = config.settings;
+  proto::Task task;
+  task.set_uid(segment.owner.uid);
+  task.set_gid(segment.owner.gid);
+  task.mutable_groups()->Add(segment.owner.groups.begin(), segment.owner.groups.end());
+  task.set_adopted(segment.adopted);
+  task.set_segment(segment.name);
+  task.set_pid(segment.pid);
+  task.set_work_path(config.WorkPathOf(segment.owner.uid));
+  task.set_stall_timeout_ns(settings.dumps.stall_timeout);
+  task.set_record_num(settings.dumps.record_num);
+  task.set_exit_dumps(settings.dumps.exit_dumps);
+  task.set_serves_node(!config.is_private);
+  if (settings.aging.min_free) task.set_min_free(*settings.aging.min_free);
+  task.set_max_trace_bytes(settings.limits.trace.max_bytes);
+  // Half, since dumps are refused while a user's running jobs exceed it.
+  task.set_max_trace_bytes_in_node(settings.aging.user.max_bytes / 2);
+  return task;
+}
+
 Reply DumpWriter::Write(const DumpOrder& order, WorkerProcess& worker) {
   const std::shared_ptr<const Config> config = config_.Get();
   Reply reply = order.refusal ? Failed(order, *config, Reply::REFUSED, order.refusal->message)
@@ -110,7 +119,7 @@ Reply DumpWriter::TryToWrite(const DumpOrder& order, const Config& config, Worke
   constexpr char kHangs[] = "the dump was not written in time: does the file system hang?";
   const Hangs known = KnownHangs(order);
   if (known.last_path) return Failed(order, config, Reply::UNWRITABLE, kHangs);
-  proto::Task task = TaskFor(order, config);
+  proto::Task task = TaskOf(order, config);
   task.set_without_symbols(known.program_files);
   task.set_without_own_path(known.own_path);
   for (;;) {

@@ -14,6 +14,9 @@
 
 namespace uctrace::daemon {
 
+// The segment's owner, and the settings for it. It touches no file.
+proto::Task TaskFor(const Segment& segment, const Config& config);
+
 struct DumpOrder {
   SharedSegment segment;
   std::string job_key;
@@ -24,6 +27,7 @@ struct DumpOrder {
   bool in_user_folder = false;        // Of that work path: root has chosen it for another user.
   uint32_t excess = 0;                // Ager::Excess.
   std::vector<model::GpuState> gpus;  // GpuWatch fills it.
+  std::string trace_problem;          // Tracer::ProblemOf.
   Admission::Ticket ticket;
   std::optional<Error> refusal;  // If set, it is only reported.
   // Called exactly once, on a thread of the queue.

@@ -18,6 +18,7 @@
 #include "daemon/nvml/helper.h"
 #include "daemon/remote/identity.h"
 #include "daemon/remote/reader.h"
+#include "daemon/worker/drainer.h"
 #include "daemon/worker/worker.h"
 #include "model/text.h"
 #include "os/process_handle.h"
@@ -187,6 +188,7 @@ int PrintGpus() {
 
 int Main(int argc, char** argv) {
   if (argc == 2 && std::strcmp(argv[1], kWorkerFlag) == 0) return RunWorker();
+  if (argc == 2 && std::strcmp(argv[1], kDrainerFlag) == 0) return RunDrainer();
   if (argc == 2 && std::strcmp(argv[1], kReaderFlag) == 0) return RunReader();
   if (argc == 2 && std::strcmp(argv[1], kNvmlFlag) == 0) return RunNvmlHelper();
   if (argc == 2 && std::strcmp(argv[1], aging::kKeeperFlag) == 0) return aging::RunKeeper();

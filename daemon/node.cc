@@ -11,6 +11,7 @@
 #include "daemon/systemd.h"
 #include "daemon/work_path.h"
 #include "model/facts.h"
+#include "store/trace/growing.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -20,6 +21,7 @@ using model::DumpReason;
 
 constexpr auto kDyingInterval = 2ms;
 constexpr auto kUnoccupiedInterval = 50ms;  // How soon a private daemon sees that it can leave.
+constexpr auto kTracingInterval = 50ms;     // How soon a drainer that has died is replaced.
 constexpr auto kIdleInterval = 1s;
 constexpr auto kFirstCallerGrace = 30s;
 // A scheduler signals the ranks together with the daemon, so their deaths are about to follow.
@@ -91,6 +93,7 @@ Result<os::ScopedFd> Node::Watch(Arrival arrival) {
               .seat = *seat});
   process->death.CatchUp(journal_.Find(segment->Key()));
   processes_[segment->identity] = process;
+  if (store::TraceSizeOf(outline)) tracer_.Add(segment, process->job_key);
   ever_used_ = true;
   Sample(*process);
   next_sample_ = std::min(
@@ -225,7 +228,8 @@ DumpOrder Node::OrderFor(const Watched& process, DumpReason reason) const {
   return {.segment = process.segment,
           .job_key = process.job_key,
           .reason = reason,
-          .last_progress = process.progress.last_progress()};
+          .last_progress = process.progress.last_progress(),
+          .trace_problem = tracer_.ProblemOf(*process.segment, process.job_key)};
 }
 
 void Node::CaptureStalls() {
@@ -303,7 +307,9 @@ os::Clock::duration Node::Tick() {
     SetGauges();
   }
   runs_.Prune();
+  tracer_.Tick();
   os::Clock::duration wait = next_sample_ - now;
+  if (!tracer_.empty()) wait = std::min<os::Clock::duration>(wait, kTracingInterval);
   bool occupied = false;
   for (const auto& [id, process] : processes_) {
     SettleIfDead(process);

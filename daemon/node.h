@@ -23,6 +23,7 @@
 #include "daemon/runs.h"
 #include "daemon/segment.h"
 #include "daemon/stall.h"
+#include "daemon/tracer.h"
 
 namespace uctrace::daemon {
 
@@ -155,6 +156,7 @@ class Node {
   std::map<std::string, std::weak_ptr<OomCounter>> oom_counters_;
   Runs runs_;
   DeathJournal journal_;
+  Tracer tracer_{config_};
   os::Clock::time_point next_sample_;
   const os::Clock::time_point started_ = os::Clock::now();
   std::optional<os::Clock::time_point> shutdown_;  // When it was told to stop.

@@ -65,6 +65,7 @@ void Node::FinishLastDump(const SharedWatched& process, const proto::Reply& repl
   }
   StopKeeping(process->kept_as);
   gpus_.Forget(*process->segment);
+  tracer_.Remove(*process->segment, process->job_key);
   journal_.Forget(process->segment->Key());
   processes_.erase(process->segment->identity);
   process->held.reset();

@@ -54,16 +54,10 @@ WorkerProcess::Answer WorkerProcess::Ask(const proto::Task& task, const Segment&
 }
 
 Status WorkerProcess::Start(const os::Credentials& user) {
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
-    return os::SystemError("cannot start a worker");
-  }
-  os::ScopedFd ours(ends[0]);
-  const os::ScopedFd theirs(ends[1]);
-  const Result<pid_t> pid = os::Spawn({"/proc/self/exe", {"uctraced", kWorkerFlag}, theirs.get()});
-  if (!pid) return pid.error();
-  pid_ = *pid;
-  socket_ = std::move(ours);
+  Result<os::PacketHelper> worker = os::SpawnSelf({"uctraced", kWorkerFlag});
+  if (!worker) return worker.error();
+  pid_ = worker->pid;
+  socket_ = std::move(worker->socket);
   user_ = user;
   return Ok{};
 }

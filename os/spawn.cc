@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -63,6 +64,18 @@ Result<pid_t> Spawn(const Helper& helper) {
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return SystemError("cannot start " + helper.executable, error);
   return child;
+}
+
+Result<PacketHelper> SpawnSelf(std::vector<std::string> arguments) {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
+    return SystemError("cannot start a worker");
+  }
+  ScopedFd ours(ends[0]);
+  const ScopedFd theirs(ends[1]);
+  const Result<pid_t> pid = Spawn({"/proc/self/exe", std::move(arguments), theirs.get()});
+  if (!pid) return pid.error();
+  return PacketHelper{*pid, std::move(ours)};
 }
 
 void UnblockSignals() {

@@ -25,6 +25,13 @@ struct Helper {
 // blocked signals.
 Result<pid_t> Spawn(const Helper& helper);
 
+struct PacketHelper {
+  pid_t pid = 0;
+  ScopedFd socket;  // For packets. The other end is the helper's kPassedFd.
+};
+// Executes this program afresh.
+Result<PacketHelper> SpawnSelf(std::vector<std::string> arguments);
+
 // For a helper whose work need not be finished when all are told to stop.
 void UnblockSignals();
 

@@ -19,6 +19,9 @@ add_library(uctrace_store STATIC
   load.cc manifest.cc publish.cc record_files.cc record_text.cc removal.cc scan.cc section_file.cc
   snapshot_sections.cc stackcore_text.cc staging.cc unfinished_calls.cc)
 target_sources(uctrace_store PRIVATE gpu_files.cc hardware.cc)
+target_sources(uctrace_store PRIVATE
+  compression.cc process_history.cc trace/attach.cc trace/blocks.cc trace/codec.cc trace/growing.cc
+  trace/ring_history.cc trace/writer.cc)
 target_link_libraries(uctrace_store
   PUBLIC uctrace_model uctrace_reader
   PRIVATE uctrace_stored_proto PkgConfig::ZSTD fmt::fmt nlohmann_json::nlohmann_json)

@@ -48,6 +48,13 @@ void Encode(const model::Module& module, stored::Module& out) {
   out.set_end(module.end);
 }
 
+void Encode(const model::TraceSummary& trace, stored::Trace& out) {
+  out.set_bytes(trace.bytes);
+  out.set_records(trace.records);
+  out.set_missing(trace.missing);
+  out.set_at_limit(trace.at_limit);
+}
+
 model::Frame Decode(const stored::Frame& in, int modules) {
   model::Frame frame{in.pc(), in.is_return_address(),
                      in.module() >= 0 && in.module() < modules ? in.module() : -1};
@@ -89,6 +96,10 @@ model::Dump DecodeDump(const stored::Annotations& in) {
     dump.stacks.push_back(Decode(stack, in.modules_size()));
   }
   dump.hardware = store::Decode(in.hardware());
+  if (in.has_trace()) {
+    const stored::Trace& trace = in.trace();
+    dump.trace = {trace.bytes(), trace.records(), trace.missing(), trace.at_limit()};
+  }
   return dump;
 }
 
@@ -120,6 +131,7 @@ std::string EncodeAnnotations(const model::Process& process) {
   out.set_pid(dump.pid);
   out.set_uid(dump.uid);
   if (dump.death) Encode(*dump.death, *out.mutable_death());
+  if (dump.trace) Encode(*dump.trace, *out.mutable_trace());
   out.set_stall_timeout(dump.stall_timeout);
   out.set_last_progress(dump.last_progress);
   for (const model::Stack& stack : dump.stacks) Encode(stack, *out.add_stacks());
@@ -145,6 +157,7 @@ Status ApplyAnnotations(std::string_view untrusted, model::Process& process) {
     return Error{"corrupt: its account of the dump cannot be parsed"};
   }
   process.dump = DecodeDump(in);
+  if (process.dump.trace) process.losses.overwritten = process.dump.trace->missing;
   process.modules.clear();
   process.modules.reserve(in.modules_size());
   for (stored::Module& module : *in.mutable_modules()) {

@@ -22,14 +22,22 @@ Result<File> File::Open(const std::filesystem::path& path, int flags) {
   return File(fd);
 }
 
-Result<File> File::OpenToRead(const std::filesystem::path& path) {
-  Result<File> file = Open(path, O_RDONLY | O_NONBLOCK);
+Result<File> File::OpenRegular(const std::filesystem::path& path, int flags) {
+  Result<File> file = Open(path, flags | O_NONBLOCK);
   if (!file) return file;
   struct stat status {};
   if (fstat(file->fd_, &status) != 0) return SystemError(errno);
   if (!S_ISREG(status.st_mode)) return Error{"not a regular file"};
   file->size_ = static_cast<uint64_t>(status.st_size);
   return file;
+}
+
+Result<File> File::OpenToRead(const std::filesystem::path& path) {
+  return OpenRegular(path, O_RDONLY);
+}
+
+Result<File> File::OpenToAppend(const std::filesystem::path& path) {
+  return OpenRegular(path, O_RDWR | O_CREAT | O_NOFOLLOW);
 }
 
 Result<File> File::OpenDirectory(const std::filesystem::path& path) {
@@ -39,12 +47,7 @@ Result<File> File::OpenDirectory(const std::filesystem::path& path) {
 Result<File> File::Create(const std::filesystem::path& path, std::string_view content) {
   Result<File> file = Open(path, O_WRONLY | O_CREAT | O_EXCL);
   if (!file) return file;
-  file->size_ = content.size();
-  while (!content.empty()) {
-    const ssize_t length = write(file->fd_, content.data(), content.size());
-    if (length < 0 && errno != EINTR) return SystemError(errno);
-    if (length > 0) content.remove_prefix(length);
-  }
+  if (const Status written = file->Append(content); !written) return written.error();
   // Only a hint: it lets the files of a dump share one commit of the journal.
   sync_file_range(file->fd_, 0, 0, SYNC_FILE_RANGE_WRITE);
   return file;
@@ -64,6 +67,23 @@ Result<std::string> File::Read(uint64_t offset, uint64_t length) const {
     if (got > 0) done += got;
   }
   return bytes;
+}
+
+Status File::Append(std::string_view content) {
+  while (!content.empty()) {
+    const ssize_t length = pwrite(fd_, content.data(), content.size(), static_cast<off_t>(size_));
+    if (length < 0 && errno != EINTR) return SystemError(errno);
+    if (length <= 0) continue;
+    content.remove_prefix(length);
+    size_ += length;
+  }
+  return Ok{};
+}
+
+Status File::Truncate(uint64_t size) {
+  if (ftruncate(fd_, static_cast<off_t>(size)) != 0) return SystemError(errno);
+  size_ = size;
+  return Ok{};
 }
 
 Status File::Sync() const {

@@ -23,6 +23,8 @@ class File {
   static Result<File> OpenDirectory(const std::filesystem::path& path);
   // A new file, mode 0600, whose content is on its way to the disk.
   static Result<File> Create(const std::filesystem::path& path, std::string_view content);
+  // A regular file, which is created if need be. A symbolic link is refused.
+  static Result<File> OpenToAppend(const std::filesystem::path& path);
 
   File(File&& other) noexcept : fd_(std::exchange(other.fd_, -1)), size_(other.size_) {}
   File& operator=(File&&) = delete;
@@ -30,6 +32,8 @@ class File {
 
   uint64_t size() const { return size_; }
   Result<std::string> Read(uint64_t offset, uint64_t length) const;
+  Status Append(std::string_view content);
+  Status Truncate(uint64_t size);
   Status Sync() const;
 
   enum class Lock : uint8_t { kTaken, kHeldByAnother, kUnsupported };
@@ -38,6 +42,7 @@ class File {
  private:
   explicit File(int fd) : fd_(fd) {}
   static Result<File> Open(const std::filesystem::path& path, int flags);
+  static Result<File> OpenRegular(const std::filesystem::path& path, int flags);
 
   int fd_;
   uint64_t size_ = 0;

@@ -6,6 +6,7 @@
 
 #include <climits>
 #include <ctime>
+#include <fstream>
 
 #include "model/text.h"
 #include "recorder/digest.h"
@@ -66,6 +67,17 @@ std::string OwnHost() {
   char host[HOST_NAME_MAX + 1] = {};
   gethostname(host, sizeof host - 1);
   return model::Printable(host);
+}
+
+std::string OwnBoot() {
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  return boot;
+}
+
+uint64_t BootTag(std::string_view host, std::string_view boot) {
+  return recorder::DigestBytes(boot.data(), boot.size(),
+                               recorder::DigestBytes(host.data(), host.size()));
 }
 
 void NoteTrace(const fs::path& work_path, const std::string& trace_name) {

@@ -2,13 +2,19 @@
 // A note is an empty file: <work path>/.nodes/<host's tag>/<trace directory without "trace_">.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <set>
 #include <string>
+#include <string_view>
 
 namespace uctrace::store {
 
 std::string OwnHost();  // As a manifest would name it. Its tag is a digest of that.
+std::string OwnBoot();
+
+// A lock holds only within one kernel, and two hosts may have one name.
+uint64_t BootTag(std::string_view host, std::string_view boot);
 
 // A dump is worth more than its note, so a failure is ignored.
 void NoteTrace(const std::filesystem::path& work_path, const std::string& trace_name);

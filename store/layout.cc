@@ -83,8 +83,8 @@ bool IsEventDirectoryName(std::string_view name) {
 }
 
 bool IsEventFileName(std::string_view name) {
-  return name == kManifestFile || IsStackcoreFileName(name) || IsGpuFileName(name) ||
-         IsRecordFileName(name);
+  return name == kManifestFile || name == kTraceFile || IsStackcoreFileName(name) ||
+         IsGpuFileName(name) || IsRecordFileName(name);
 }
 
 int32_t PidOf(const model::Process& process) {

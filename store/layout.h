@@ -12,6 +12,7 @@ namespace uctrace::store {
 
 inline constexpr char kTracesFolder[] = "atrace";
 inline constexpr char kManifestFile[] = "manifest.json";
+inline constexpr char kTraceFile[] = "trace.bin";
 inline constexpr char kStagingPrefix[] = ".staging_";
 inline constexpr char kTracePrefix[] = "trace_";
 inline constexpr char kSchedulePrefix[] = "schedule_event_";

@@ -74,7 +74,8 @@ Result<EventFiles> ListEventFiles(const fs::path& directory) {
     if (IsEventFileName(name) && fstatat(fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
         S_ISREG(status.st_mode)) {
       files.own.emplace_back(name);
-      files.bytes += AllocatedBytes(status);
+      files.bytes +=
+          name == std::string_view(kTraceFile) ? BytesPerLink(status) : AllocatedBytes(status);
     } else {
       files.has_others = true;
     }
@@ -86,6 +87,10 @@ Result<EventFiles> ListEventFiles(const fs::path& directory) {
 
 uint64_t AllocatedBytes(const struct stat& status) {
   return static_cast<uint64_t>(status.st_blocks) * S_BLKSIZE;
+}
+
+uint64_t BytesPerLink(const struct stat& status) {
+  return AllocatedBytes(status) / std::max<uint64_t>(status.st_nlink, 1);
 }
 
 }  // namespace uctrace::store

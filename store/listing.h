@@ -30,5 +30,7 @@ struct EventFiles {
 Result<EventFiles> ListEventFiles(const std::filesystem::path& directory);
 
 uint64_t AllocatedBytes(const struct stat& status);
+// The dumps of a traced process share one file.
+uint64_t BytesPerLink(const struct stat& status);
 
 }  // namespace uctrace::store

@@ -14,6 +14,7 @@
 #include "store/snapshot_sections.h"
 #include "store/store.h"
 #include "store/tables_only.h"
+#include "store/undecoded.h"
 #include "store/unfinished_calls.h"
 
 namespace uctrace::store {
@@ -27,7 +28,8 @@ class DumpLoader {
  public:
   DumpLoader(const fs::path& directory, Parts parts) : directory_(directory), parts_(parts) {}
 
-  Result<model::Process> Load() try {
+  // If `undecoded` is given, the records go there instead of into the process.
+  Result<model::Process> Load(recorder::Snapshot* undecoded) try {
     const Result<SectionFile> file = Open(BinaryFileName(kStoredLayers.front()));
     if (!file) return file.error();
     const Result<std::string> annotations = file->Read(SectionKind::kAnnotations);
@@ -40,6 +42,7 @@ class DumpLoader {
     // The annotations have all modules, and each site's.
     std::erase_if(snapshot->chunks,
                   [](const auto& chunk) { return chunk.header.table == abi::Table::kModules; });
+    if (undecoded != nullptr) snapshot->parts = Parts::kTables;
     Result<model::Process> process = recorder::Decode(*snapshot);
     if (!process) return process;
     if (const Status applied = ApplyAnnotations(*annotations, *process); !applied) {
@@ -47,6 +50,7 @@ class DumpLoader {
     }
     process->dump.directory = directory_;
     EndCallsAtDeath(*process);
+    if (undecoded != nullptr) *undecoded = std::move(*snapshot);
     return process;
   } catch (const std::bad_alloc&) {
     return Error{"not enough memory to read it"};
@@ -100,6 +104,22 @@ class DumpLoader {
   std::vector<RecordRun> runs_;
   std::vector<std::string> damage_;
 };
+
+Result<model::Process> LoadDump(const fs::path& directory, Parts parts,
+                                std::vector<model::Problem>* problems,
+                                recorder::Snapshot* undecoded) {
+  DumpLoader loader(directory, parts);
+  Result<model::Process> process = loader.Load(undecoded);
+  if (!process) return Within(BinaryFileName(kStoredLayers.front()), process.error());
+  for (const std::string& damage : loader.damage()) {
+    if (problems != nullptr) {
+      problems->push_back({directory, damage, process->rank});
+    } else {
+      process->dump.notes.push_back(damage);
+    }
+  }
+  return process;
+}
 
 void KeepOnlyModulesOfStacks(model::Process& process) {
   std::vector<model::Module> kept;
@@ -221,17 +241,12 @@ Result<model::Job> Load(const JobEntry& entry, const LoadOptions& options, bool 
 
 Result<model::Process> LoadProcess(const fs::path& directory, Parts parts,
                                    std::vector<model::Problem>* problems) {
-  DumpLoader loader(directory, parts);
-  Result<model::Process> process = loader.Load();
-  if (!process) return Within(BinaryFileName(kStoredLayers.front()), process.error());
-  for (const std::string& damage : loader.damage()) {
-    if (problems != nullptr) {
-      problems->push_back({directory, damage, process->rank});
-    } else {
-      process->dump.notes.push_back(damage);
-    }
-  }
-  return process;
+  return LoadDump(directory, parts, problems, nullptr);
+}
+
+Result<model::Process> LoadUndecoded(const fs::path& directory, recorder::Snapshot& snapshot,
+                                     std::vector<model::Problem>& problems) {
+  return LoadDump(directory, Parts::kTablesAndRings, &problems, &snapshot);
 }
 
 Result<model::Job> LoadJob(const JobEntry& entry, const LoadOptions& options) {

@@ -36,6 +36,13 @@ Json DeathJson(const model::Death& death) {
   return json;
 }
 
+Json TraceJson(const model::TraceSummary& trace) {
+  return {{"bytes", BoundedNs(trace.bytes)},
+          {"records", BoundedNs(trace.records)},
+          {"missing", BoundedNs(trace.missing)},
+          {"at_limit", trace.at_limit}};
+}
+
 Json LossesJson(const model::Losses& losses) {
   Json json = {{"overwritten", losses.overwritten},
                {"unsettled", losses.unsettled},
@@ -109,6 +116,11 @@ model::Death ParseDeath(const Fields& fields) {
   return death;
 }
 
+model::TraceSummary ParseTrace(const Fields& fields) {
+  const auto count = [&](const char* key) -> uint64_t { return fields.Number<int64_t>(key, 0); };
+  return {count("bytes"), count("records"), count("missing"), fields.Flag("at_limit")};
+}
+
 // A newer uctrace may have names that this one lacks.
 DumpEntry ParseEntry(const Fields& top) {
   using model::DumpKind;
@@ -133,6 +145,7 @@ DumpEntry ParseEntry(const Fields& top) {
       .run_id = job.Text("run_id"),
       .world_size = job.Number<int32_t>("world_size", 0, kMaxRanks)};
   if (top.Has("death")) entry.death = ParseDeath(top.Object("death"));
+  if (top.Has("trace")) entry.trace = ParseTrace(top.Object("trace"));
   return entry;
 }
 
@@ -176,7 +189,8 @@ DumpEntry EntryOf(const model::Process& process) {
           .job_name = Clipped(process.Fact(fact::kJobName)),
           .launcher = Clipped(process.Fact(fact::kLauncher)),
           .run_id = Clipped(process.Fact(std::string(fact::kEnvironmentPrefix) + "UCTRACE_RUN_ID")),
-          .world_size = process.world_size};
+          .world_size = process.world_size,
+          .trace = dump.trace};
 }
 
 std::string ManifestText(const model::Process& process) {
@@ -200,6 +214,7 @@ std::string ManifestText(const model::Process& process) {
                  {"run_id", entry.run_id},
                  {"world_size", entry.world_size}};
   if (entry.death) json["death"] = DeathJson(*entry.death);
+  if (entry.trace) json["trace"] = TraceJson(*entry.trace);
   json["has_stacks"] = entry.has_stacks;
   json["versions"] = FactsJson(
       process,

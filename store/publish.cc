@@ -14,6 +14,7 @@
 #include "store/staging.h"
 #include "store/store.h"
 #include "store/texts.h"
+#include "store/trace/attach.h"
 
 namespace uctrace::store {
 namespace {
@@ -69,13 +70,13 @@ bool HasTraces(const fs::path& work_path) {
   return !names || std::ranges::any_of(*names, IsTraceDirectoryName);
 }
 
-Result<fs::path> TryPublish(const fs::path& work_path, const recorder::Snapshot& snapshot,
-                            const model::Process& process, std::string_view maps) try {
+// `fill` adds the files.
+template <typename Fill>
+Result<fs::path> TryPublish(const fs::path& work_path, const model::Process& process,
+                            const Fill& fill) try {
   Result<Staging> staging = StageIn(work_path);
   if (!staging) return staging.error();
-  if (const Status added = AddFiles(snapshot, process, maps, *staging); !added) {
-    return added.error();
-  }
+  if (const Status added = fill(*staging); !added) return added.error();
   if (const Status synced = staging->Sync(); !synced) return synced.error();
   const fs::path trace = work_path / kTracesFolder / TraceDirectoryName(process);
   NoteTrace(work_path, trace.filename());
@@ -106,9 +107,19 @@ Status TryWrite(const fs::path& work_path) {
 
 Result<fs::path> Publish(const fs::path& work_path, const recorder::Snapshot& snapshot,
                          const model::Process& process, std::string_view maps) {
-  Result<fs::path> directory = TryPublish(work_path, snapshot, process, maps);
-  if (!directory) return Unwritable(work_path, directory.error());
-  return directory;
+  Result<fs::path> directory = TryPublish(work_path, process, [&](Staging& staging) {
+    return AddFiles(snapshot, process, maps, staging);
+  });
+  return directory ? directory : Unwritable(work_path, directory.error());
+}
+
+Result<fs::path> PublishWithTrace(const fs::path& work_path, const recorder::Snapshot& snapshot,
+                                  model::Process& process, std::string_view maps,
+                                  const fs::path& growing) {
+  Result<fs::path> directory = TryPublish(work_path, process, [&](Staging& staging) {
+    return AddFiles(AttachTrace(growing, snapshot, staging, process), process, maps, staging);
+  });
+  return directory ? directory : Unwritable(work_path, directory.error());
 }
 
 Status CheckWritable(const fs::path& work_path) {

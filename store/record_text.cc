@@ -72,7 +72,11 @@ std::string Title(const Process& process, const RecordFile& file, size_t shown, 
   text += model::CountText(stored, fmt::format("{} record", file.object));
   const std::string_view state = process.Fact(fmt::format("layer.{}", model::Name(file.layer)));
   if (!state.empty() && state != fact::kRecorded) text += fmt::format("; {}", state);
-  if (wrapped) text += "; older ones were overwritten";
+  if (process.dump.trace && process.dump.trace->bytes > 0) {
+    text += fmt::format("; the trace is in {}", kTraceFile);
+  } else if (wrapped) {
+    text += "; older ones were overwritten";
+  }
   return Printable(text);
 }
 

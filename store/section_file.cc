@@ -1,14 +1,13 @@
 #include "store/section_file.h"
 
 #include <fmt/core.h>
-#include <zstd.h>
 
 #include <algorithm>
-#include <memory>
 
 #include "recorder/abi.h"
 #include "recorder/digest.h"
 #include "store/bytes.h"
+#include "store/compression.h"
 
 namespace uctrace::store {
 namespace {
@@ -17,8 +16,6 @@ constexpr std::string_view kMagic = "UCTDUMP\n";
 constexpr uint32_t kMostSections = 1 << 16;
 constexpr uint64_t kLargestSection = 2 * abi::kMaxSegmentBytes;
 constexpr uint64_t kBestRatio = 1 << 15;  // zstd needs 4 bytes for a block of 128 KiB.
-// A dying job dumps all ranks of a node at once, so speed counts for more than size.
-constexpr int kCompressionLevel = 1;
 
 uint64_t DigestOf(FileHeader header, const std::vector<SectionEntry>& sections) {
   header.digest = 0;
@@ -28,32 +25,6 @@ uint64_t DigestOf(FileHeader header, const std::vector<SectionEntry>& sections) 
 
 Error Truncated(uint64_t size, uint64_t wanted) {
   return {fmt::format("truncated: it has {} of at least {} bytes", size, wanted)};
-}
-
-Result<std::string> Compress(std::string_view bytes) {
-  thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
-                                                                                  ZSTD_freeCCtx);
-  if (!context) return Error{"not enough memory to compress it"};
-  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, kCompressionLevel);
-  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
-  std::string frame(ZSTD_compressBound(bytes.size()), '\0');
-  const size_t size =
-      ZSTD_compress2(context.get(), frame.data(), frame.size(), bytes.data(), bytes.size());
-  if (ZSTD_isError(size) != 0) return Within("cannot compress it", {ZSTD_getErrorName(size)});
-  frame.resize(size);
-  return frame;
-}
-
-Result<std::string> Decompress(std::string_view frame, uint64_t size) {
-  thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
-                                                                                  ZSTD_freeDCtx);
-  if (!context) return Error{"not enough memory to decompress it"};
-  std::string bytes(size, '\0');
-  const size_t got =
-      ZSTD_decompressDCtx(context.get(), bytes.data(), bytes.size(), frame.data(), frame.size());
-  if (ZSTD_isError(got) != 0) return Within("corrupt", {ZSTD_getErrorName(got)});
-  if (got != size) return Error{"corrupt: a section has the wrong size"};
-  return bytes;
 }
 
 Result<FileHeader> ReadHeader(const File& file) {

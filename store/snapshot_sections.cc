@@ -60,6 +60,26 @@ bool MayHold(const RecordFile& file, const abi::ChunkHeader& ring) {
   return abi::IsApplicationRing(ring) && file.ring == (abi::IsObjectRing(ring) ? ring.first_id : 0);
 }
 
+struct Placed {
+  uint64_t offset;  // From the ring's first position.
+  std::string_view row;
+};
+
+// Unless a file is missing, each place is taken once, and nothing needs sorting.
+bool TryPlaceAll(const std::vector<Placed>& records, Chunk& ring) {
+  std::vector<bool> taken(records.size());
+  for (const Placed& record : records) {
+    if (record.offset >= taken.size() || taken[record.offset]) return false;
+    taken[record.offset] = true;
+  }
+  ring.rows.resize(records.size() * ring.header.row_size);
+  for (const Placed& record : records) {
+    record.row.copy(reinterpret_cast<char*>(ring.rows.data()) + record.offset * record.row.size(),
+                    record.row.size());
+  }
+  return true;
+}
+
 }  // namespace
 
 std::string EncodeTables(const Snapshot& snapshot) {
@@ -142,10 +162,6 @@ Result<std::vector<RecordRun>> DecodeRecords(std::string_view untrusted, const S
 }
 
 void MergeRecords(const std::vector<RecordRun>& runs, Snapshot& snapshot) {
-  struct Placed {
-    uint64_t offset;  // From the ring's first position.
-    std::string_view row;
-  };
   std::map<size_t, std::vector<Placed>> rings;
   for (const RecordRun& run : runs) {
     std::vector<Placed>& records = rings[run.chunk];
@@ -157,8 +173,9 @@ void MergeRecords(const std::vector<RecordRun>& runs, Snapshot& snapshot) {
     }
   }
   for (auto& [index, records] : rings) {
-    std::ranges::stable_sort(records, {}, &Placed::offset);
     Chunk& ring = snapshot.chunks[index];
+    if (TryPlaceAll(records, ring)) continue;
+    std::ranges::stable_sort(records, {}, &Placed::offset);
     ring.rows.reserve(records.size() * ring.header.row_size);
     ring.positions.reserve(records.size());
     for (const Placed& record : records) {

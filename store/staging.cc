@@ -8,9 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
-#include <fstream>
 
-#include "recorder/digest.h"
 #include "store/host_notes.h"
 #include "store/layout.h"
 #include "store/listing.h"
@@ -47,12 +45,8 @@ void RemoveIfStale(const fs::path& staging, bool of_this_host) {
 
 }  // namespace
 
-// A lock holds only within one kernel, and two hosts may have one name.
 std::string OwnStagingPrefix() {
-  std::string boot;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-  return fmt::format("{}{:016x}_", kStagingPrefix,
-                     recorder::DigestText((OwnHost() + boot).c_str()));
+  return fmt::format("{}{:016x}_", kStagingPrefix, BootTag(OwnHost(), OwnBoot()));
 }
 
 Result<Staging> Staging::Create(const fs::path& parent) {

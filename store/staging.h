@@ -24,6 +24,7 @@ class Staging {
   Staging& operator=(Staging&&) = delete;
   ~Staging();  // Removes it, unless it was moved.
 
+  const std::filesystem::path& path() const { return path_; }
   Status Add(const std::string& name, std::string_view content);
   Status Sync();
 

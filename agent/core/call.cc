@@ -22,6 +22,8 @@ void AdjustStride(Thread& thread, bool first, uint64_t passed) {
   if (first || thread.wary_polls > 0) {
     thread.wary_polls = first ? 0 : thread.wary_polls - 1;
     thread.poll_stride = 1;
+  } else if (thread.reuse_above != 0) {
+    thread.poll_stride = 1;  // It is traced.
   } else if (passed <= kSampleTicks / 8) {
     // Runs that are soon over would spend much of their time on a slow climb.
     thread.poll_stride = std::min(12 * thread.poll_stride + 1, kLongestStride);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cinttypes>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
@@ -19,6 +20,7 @@
 #include "agent/core/settings.h"
 #include "agent/core/thread.h"
 #include "agent/core/thread_start.h"
+#include "agent/core/tracing.h"
 #include "agent/crash/crash.h"
 #include "model/facts.h"
 #include "recorder/clock.h"
@@ -53,7 +55,9 @@ pthread_mutex_t text_mutex = PTHREAD_MUTEX_INITIALIZER;
 constinit recorder::TableWriter<char> strings(segment, abi::Table::kStrings);
 constinit recorder::TableWriter<abi::FactRow> facts(segment, abi::Table::kFacts);
 uint64_t ring_bytes = 0;
+uint64_t later_ring_bytes = 0;
 uint64_t table_bytes = 0;
+bool traced = false;
 pid_t recorded_pid = 0;
 
 [[gnu::constructor]] void NoteLoader() {
@@ -81,6 +85,23 @@ void WarnIfInvalid(const recorder::SizeSetting& setting) {
            setting.variable, SettingOf(setting.variable), setting.range);
   SetFact(key, text);
   Log("%s", text);
+}
+
+void ChooseRingSizes() {
+  const recorder::SizeSetting& setting = recorder::kBufferSize;
+  const std::optional<uint64_t> size = TryRead(setting);
+  ring_bytes = later_ring_bytes = std::bit_floor(size.value_or(setting.otherwise));
+  if (!traced || (size && *SettingOf(setting.variable) != '\0')) return;
+  ring_bytes = std::bit_floor(DefaultTracedRingBytes());
+  later_ring_bytes = std::max(ring_bytes / 8, setting.otherwise);
+}
+
+void AskForTrace() {
+  WarnIfInvalid(recorder::kTraceSize);
+  char bytes[24];
+  snprintf(bytes, sizeof bytes, "%" PRIu64,
+           TryRead(recorder::kTraceSize).value_or(recorder::kTraceSize.otherwise));
+  SetFact(fact::kTraceSize, bytes);
 }
 
 void NoteExitSite(const void* return_address) {
@@ -113,8 +134,8 @@ void StopInChild() {
 int CreateSegment() {
   const uint64_t least = table_bytes + ring_bytes;
   const uint64_t spare = kSpareRings * ring_bytes + kSpareBytes;
-  int error =
-      segment.Create(std::min(least + kRingsMapped * ring_bytes + spare, abi::kMaxSegmentBytes));
+  int error = segment.Create(
+      std::min(least + kRingsMapped * later_ring_bytes + spare, abi::kMaxSegmentBytes));
   if (error == ENOMEM) error = segment.Create(least);  // Under `ulimit -v`.
   if (error != 0) return error;
   segment.SetTableBudget(table_bytes - kHelperAllowance);
@@ -133,8 +154,8 @@ bool TryStart() {
     Log("not recording: UCTRACE_DISABLE is set");
     return false;
   }
-  ring_bytes =
-      std::bit_floor(TryRead(recorder::kBufferSize).value_or(recorder::kBufferSize.otherwise));
+  traced = IsSwitchedOn(recorder::kTraceVariable);
+  ChooseRingSizes();
   table_bytes = TryRead(recorder::kTableSize).value_or(recorder::kTableSize.otherwise);
   if (const int error = CreateSegment()) {
     Log("not recording: cannot create a segment in /dev/shm: %s", strerror(error));
@@ -149,6 +170,7 @@ bool TryStart() {
   RecordProcessFacts();
   WarnIfInvalid(recorder::kBufferSize);
   WarnIfInvalid(recorder::kTableSize);
+  if (traced) AskForTrace();
   RecordModules();
   StartCountingThreads();
   crash::Reserve();
@@ -174,6 +196,12 @@ bool IsRecording() { return state.load(std::memory_order_acquire) == State::kRec
 bool IsRecordedProcess() { return IsRecording() && getpid() == recorded_pid; }
 
 uint32_t RingCapacity() { return static_cast<uint32_t>(ring_bytes / sizeof(abi::Record)); }
+
+uint32_t LaterRingCapacity() {
+  return static_cast<uint32_t>(later_ring_bytes / sizeof(abi::Record));
+}
+
+bool IsTraced() { return traced; }
 
 uint32_t ScaledCap(uint32_t rows) {
   return static_cast<uint32_t>(rows * table_bytes / recorder::kTableSize.otherwise);

@@ -59,7 +59,8 @@ Thread* TryAddSlot(Role role) {
   // With little room, totals come before history.
   abi::ChunkHeader* chunk =
       segment.TryAppend(abi::Table::kThread, sizeof(abi::ThreadRow), 1, slots);
-  const uint32_t capacity = helper ? std::min(kHelperCapacity, RingCapacity()) : RingCapacity();
+  uint32_t capacity = application_slots > 1 ? LaterRingCapacity() : RingCapacity();
+  if (helper) capacity = std::min(kHelperCapacity, capacity);
   if (chunk == nullptr || !thread->site_rows.TryMakeRoom(1) ||
       !thread->ring.TryCreate(segment, capacity, slots)) {
     free(thread);
@@ -69,6 +70,7 @@ Thread* TryAddSlot(Role role) {
     SetFact("warning.ring",
             "a thread keeps less history than asked for: /dev/shm is short of room");
   }
+  if (IsTraced()) thread->reuse_above = UINT64_MAX;
   thread->clock = segment.header().clock;
   thread->row = recorder::RowsOf<abi::ThreadRow>(chunk);
   thread->row->tid = gettid();

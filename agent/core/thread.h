@@ -103,6 +103,8 @@ struct Thread {
   uintptr_t frame = 0;  // A stack address in the wrapper of the current call; 0 outside calls.
   // The current call's or UCP operation's time, until a first small operation has reused it.
   uint64_t reusable_time = 0;
+  // Only a later time is reused: in a traced process none, and so no shortcut is learned either.
+  uint64_t reuse_above = 0;
   uint32_t calls = 0;
   uint32_t ucp_calls = 0;
   abi::Clock clock = abi::Clock::kMonotonicNs;

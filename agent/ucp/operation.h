@@ -151,7 +151,7 @@ template <Op kOp, typename Forward>
   if (!IsNested(thread, &record)) {
     return internal::RecordOutermost<kOp>(thread, return_address, operation, forward);
   }
-  const bool reused = thread.reusable_time != 0;
+  const bool reused = thread.reusable_time > thread.reuse_above;
   if (!reused) thread.reusable_time = thread.Now();
   record.time = thread.reusable_time;
   record.op = IdOf(kOp);

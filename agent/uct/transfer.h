@@ -89,7 +89,7 @@ template <Op kOp, typename Forward>
     return forward(ops, clues.completion, record);
   Thread& thread = *attached;
   const uint64_t reusable = std::exchange(thread.reusable_time, 0);
-  const bool reused = reusable != 0 && !InfoOf(kOp).Has(kTraitZeroCopy);
+  const bool reused = reusable > thread.reuse_above && !InfoOf(kOp).Has(kTraitZeroCopy);
   const Origin& origin = thread.scope.origin;
   record.time = reused ? reusable : thread.Now();
   record.op = IdOf(kOp);

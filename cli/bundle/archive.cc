@@ -80,9 +80,10 @@ void Archive::AddHeader(const fs::path& name, mode_t mode, off_t size, time_t ti
 
 void Archive::AddFolder(const fs::path& name) { AddHeader(name, S_IFDIR | 0700, 0, time(nullptr)); }
 
-void Archive::AddFile(const fs::path& name, int fd) {
+void Archive::AddFile(const fs::path& name, int fd, uint64_t most) {
   struct stat status {};
   if (fstat(fd, &status) != 0) return Fail(os::SystemError("cannot read " + name.string()));
+  status.st_size = static_cast<off_t>(std::min<uint64_t>(status.st_size, most));
   AddHeader(name, S_IFREG | 0600, status.st_size, status.st_mtime);
   std::array<char, 64 << 10> piece;
   for (off_t done = 0; done < status.st_size && !failed();) {

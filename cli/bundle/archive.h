@@ -22,8 +22,8 @@ class Archive {
   Archive& operator=(const Archive&) = delete;
 
   void AddFolder(const std::filesystem::path& name);
-  // All of the regular file `fd`, in pieces.
-  void AddFile(const std::filesystem::path& name, int fd);
+  // The regular file `fd`, in pieces, up to `most` bytes.
+  void AddFile(const std::filesystem::path& name, int fd, uint64_t most = UINT64_MAX);
   void Fail(Error error);
   bool failed() const { return error_.has_value(); }
 

@@ -7,6 +7,7 @@
 
 #include "cli/bundle/contents.h"
 #include "store/layout.h"
+#include "store/tables_only.h"
 
 namespace uctrace::cli::bundle {
 namespace {
@@ -16,7 +17,7 @@ namespace fs = std::filesystem;
 // Anything else, such as a core file that was put there, may hold the application's data.
 bool IsOurFile(const std::string& name) {
   const auto is_plain = [](char c) { return c > ' ' && c <= '~' && c != '\\'; };
-  return name == store::kManifestFile ||
+  return name == store::kManifestFile || name == store::kTraceFile ||
          ((name.starts_with("schedule_tracer_") || name.starts_with("stackcore_tracer_")) &&
           (name.ends_with(".bin") || name.ends_with(".txt")) &&
           std::ranges::all_of(name, is_plain));
@@ -54,7 +55,7 @@ class Packer {
  public:
   explicit Packer(Archive& archive) : archive_(archive) {}
 
-  void Add(const store::DumpEntry& dump) {
+  void Add(const store::DumpEntry& dump, bool with_trace) {
     const os::ScopedFd directory(
         open(dump.directory.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
     if (!directory) {
@@ -76,8 +77,11 @@ class Packer {
       if (folders_.insert(folder /= step).second) archive_.AddFolder(folder);
     }
     for (const std::string& name : names) {
+      const bool is_trace = name == store::kTraceFile;
+      if (is_trace && !with_trace) continue;
       const Result<os::ScopedFd> file = OpenInside(directory.get(), name);
-      file ? archive_.AddFile(place / name, file->get())
+      const uint64_t most = is_trace && dump.trace ? dump.trace->bytes : UINT64_MAX;
+      file ? archive_.AddFile(place / name, file->get(), most)
            : LeaveOut(dump.directory / name, file.error());
     }
     ++packed_.dumps;
@@ -98,9 +102,12 @@ class Packer {
 }  // namespace
 
 Packed AddDumps(const store::JobEntry& job, Archive& archive) {
+  // The trace of an earlier dump is the beginning of that one's.
+  std::set<const store::DumpEntry*> best;
+  for (const store::History& history : store::DumpsForTables(job)) best.insert(history.front());
   Packer packer(archive);
   for (const store::DumpEntry& dump : job.dumps) {
-    if (!dump.live && !archive.failed()) packer.Add(dump);
+    if (!dump.live && !archive.failed()) packer.Add(dump, best.contains(&dump));
   }
   return packer.packed();
 }

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "analysis/names.h"
 #include "cli/caveat_report.h"
 #include "cli/commands.h"
 #include "cli/filter_options.h"
+#include "cli/gap_report.h"
 #include "cli/job_selection.h"
 #include "cli/views/clocks.h"
 #include "model/text.h"
@@ -15,51 +15,9 @@ namespace {
 
 using analysis::ProcessIndex;
 
-void NoteWrappedRings(const model::Job& job, const std::vector<analysis::Coverage>& coverage) {
-  std::vector<ProcessIndex> wrapped;
-  uint64_t overwritten = 0;
-  model::TimeNs since = 0;
-  model::TimeNs last = 0;
-  for (const analysis::Coverage& span : coverage) {
-    last = std::max(last, span.last);
-    if (!span.complete_since) continue;
-    wrapped.push_back(span.process);
-    overwritten += span.overwritten;
-    since = std::max(since, *span.complete_since);
-  }
-  if (wrapped.empty()) return;
-  Note(
-      fmt::format("{}: the rings have wrapped and {} are gone; the timeline is whole for its last "
-                  "{}, from {}. UCTRACE_BUFFER_SIZE sets how much is kept.",
-                  analysis::GroupName(job, wrapped), model::CountText(overwritten, "older event"),
-                  model::DurationText(last - since), model::PreciseTimeText(since)));
-}
-
 bool HasCallers(const model::Process& process) {
   return std::ranges::any_of(
       process.sites, [](const model::Site& site) { return site.op != 0 && !site.callers.empty(); });
-}
-
-// Loading the tables has already found a file that was cut off.
-void AddNewProblems(const std::vector<model::Problem>& found, std::vector<model::Problem>& known) {
-  for (const model::Problem& problem : found) {
-    const auto same = [&](const model::Problem& other) {
-      return other.path == problem.path && other.message == problem.message;
-    };
-    if (std::ranges::none_of(known, same)) known.push_back(problem);
-  }
-}
-
-// By the rings that are shown, and all tables. Damage is reported when the rings are read again.
-analysis::Clocks FitClocks(const model::Job& job, const std::vector<ProcessIndex>& chosen) {
-  return analysis::Clocks(job, [&](ProcessIndex index) -> std::optional<model::Process> {
-    if (!std::ranges::binary_search(chosen, index)) return std::nullopt;
-    std::vector<model::Problem> damage;
-    auto whole = store::LoadProcess(job.processes[index].dump.directory,
-                                    recorder::Parts::kTablesAndRings, &damage);
-    if (!whole || !damage.empty()) return std::nullopt;
-    return std::move(*whole);
-  });
 }
 
 class Events : public Command {
@@ -109,62 +67,38 @@ class Events : public Command {
       NoteCaveats(job);
       return Fail(chosen.error());
     }
-    const analysis::Clocks clocks = FitClocks(job, *chosen);
-    clocks.Correct(job);
+    JobHistory source(job, &*chosen);
     if (since_) filter_.since = since_->In(analysis::SpanOf(job));
     if (until_) filter_.until = until_->In(analysis::SpanOf(job));
 
     const analysis::Links links(job);
-    const std::vector<analysis::Coverage> coverage = LoadEvents(job, links, clocks, *chosen);
+    MergedHistory history(source, *chosen);
     NoteCaveats(job);
-    if (coverage.empty()) return Fail({"no events of job " + job.id + " can be read"});
-    NoteWrappedRings(job, coverage);
+    const auto noted = static_cast<ptrdiff_t>(job.problems.size());
+    if (history.coverage().empty()) return Fail({"no events of job " + job.id + " can be read"});
+    NoteGaps(job, history);
     for (const std::string& sentence : filter_.HopelessPatterns(job)) Note(sentence);
     if (callers_ && std::ranges::none_of(job.processes, HasCallers)) {
       Note("no callers were recorded; run the job with UCTRACE_BACKTRACE=8 to have 8 of each call");
     }
 
-    analysis::Timeline timeline(job);
-    while (timeline.remaining() > last_) timeline.Next();
-    const analysis::TimeSpan shown = timeline.Span().value_or(analysis::SpanOf(job));
-    const analysis::ClockReport report = clocks.Report(shown.start, shown.end);
+    const auto admits = [&](ProcessIndex index, const model::Event& event) {
+      return filter_.Admits(links.Link(index, event));
+    };
+    history.Select(admits, {filter_.since, filter_.until}, last_);
+    const analysis::TimeSpan shown = history.span().value_or(analysis::SpanOf(job));
+    const analysis::ClockReport report = source.clocks().Report(shown.start, shown.end);
     if (format_ == Format::kJson) {
-      WriteEvents(job, coverage, report, links, timeline, out);
+      WriteEvents(job, report, links, history, out);
     } else {
       PrintHeadingAndClocks(*selected, report, out);
-      PrintEvents(links, timeline, callers_, out);
+      PrintEvents(job, links, history, callers_, out);
     }
+    NoteProblems({job.problems.begin() + noted, job.problems.end()});
     return kAnswered;
   }
 
  private:
-  // Reads one process's rings at a time and keeps only what matches, so that a narrow question
-  // about a large job needs little memory.
-  std::vector<analysis::Coverage> LoadEvents(model::Job& job, const analysis::Links& links,
-                                             const analysis::Clocks& clocks,
-                                             const std::vector<ProcessIndex>& chosen) const {
-    std::vector<analysis::Coverage> coverage;
-    for (const ProcessIndex index : chosen) {
-      model::Process& process = job.processes[index];
-      std::vector<model::Problem> damage;
-      auto whole =
-          store::LoadProcess(process.dump.directory, recorder::Parts::kTablesAndRings, &damage);
-      if (!whole) {
-        job.problems.push_back({process.dump.directory, whole.error().message, process.rank});
-        continue;
-      }
-      AddNewProblems(damage, job.problems);
-      process = std::move(*whole);
-      clocks.Correct(index, process);
-      coverage.push_back(analysis::CoverageOf(job, index));
-      std::vector<model::Event>& events = process.events;
-      std::erase_if(events, [&](auto& event) { return !filter_.Admits(links.Link(index, event)); });
-      if (events.size() > last_) events.erase(events.begin(), events.end() - std::ptrdiff_t(last_));
-      events.shrink_to_fit();
-    }
-    return coverage;
-  }
-
   JobSelection selection_;
   analysis::ProcessFilter processes_;
   analysis::EventFilter filter_;

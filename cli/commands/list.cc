@@ -13,11 +13,11 @@ void PrintJobs(const std::vector<store::JobEntry>& jobs, Output& out) {
     out.Write("No jobs. Record one with: uctrace-ctl run -- mpirun -np 4 ./app\n");
     return;
   }
-  Table table({{"JOB"}, {"STARTED"}, {"PROGRAM"}, {"RECORDED"}, {"END"}});
+  Table table({{"JOB"}, {"STARTED"}, {"PROGRAM"}, {"RECORDED"}, {"TRACE"}, {"END"}});
   for (const store::JobEntry& job : jobs) {
     const JobSummary summary = Summarize(job);
-    table.Add(
-        {job.id, model::TimeText(job.start_time), summary.program, summary.size, summary.ending});
+    table.Add({job.id, model::TimeText(job.start_time), summary.program, summary.size,
+               summary.trace ? KeptText(*summary.trace) : "", summary.ending});
   }
   table.Print(out);
 }
@@ -37,6 +37,16 @@ void PrintDumps(const store::JobEntry& job, Output& out) {
   table.Print(out);
 }
 
+void WriteTrace(const std::optional<model::TraceSummary>& trace, JsonWriter& json) {
+  if (!trace) return json.Member("trace", nullptr);
+  json.Key("trace").Object([&] {
+    json.Member("bytes", trace->bytes);
+    json.Member("events", trace->records);
+    json.Member("missing", trace->missing);
+    json.Member("at_limit", trace->at_limit);
+  });
+}
+
 void WriteDump(const store::DumpEntry& dump, JsonWriter& json) {
   const model::Death death = dump.death.value_or(model::Death{});
   json.Member("rank", RankOrNull(dump.rank));
@@ -49,6 +59,7 @@ void WriteDump(const store::DumpEntry& dump, JsonWriter& json) {
   json.Member("exit_code", death.exit_code);
   json.Member("signal", death.signal);
   json.Member("has_stacks", dump.has_stacks);
+  WriteTrace(dump.trace, json);
   json.Member("directory", dump.directory.native());
 }
 
@@ -66,6 +77,7 @@ void WriteCatalog(const store::Catalog& catalog, Output& out) {
       json.Member("processes", summary.processes);
       json.Member("hosts", summary.hosts);
       json.Member("end", summary.ending);
+      WriteTrace(summary.trace, json);
       std::vector<store::DumpEntry> dumps = job.dumps;
       json.Member("live", std::erase_if(dumps, [](const auto& dump) { return dump.live; }) > 0);
       json.Key("dumps").Objects(dumps, [&](const auto& dump) { WriteDump(dump, json); });

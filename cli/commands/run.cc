@@ -8,6 +8,7 @@
 #include "cli/run/environment.h"
 #include "cli/run/session.h"
 #include "cli/run/work_path_check.h"
+#include "config/values.h"
 #include "recorder/settings.h"
 #include "recorder/units.h"
 
@@ -34,6 +35,7 @@ class RunCommand : public Command {
         .examples = {{"run -- mpirun -np 4 ./app", "Around the launcher"},
                      {"run --stall-timeout 30 -- mpirun -np 4 ./app",
                       "Say who waits for whom after 30 s without progress"},
+                     {"run --trace -- mpirun -np 4 ./app", "Keep every event, for `report`"},
                      {"run --work-path /scratch/traces -- ./app",
                       "After `srun` or `mpirun`, once per rank"}}};
   }
@@ -51,6 +53,10 @@ class RunCommand : public Command {
     options.Value("--device-flush-timeout", "MS", Into(device_flush_timeout_),
                   "How long a dump waits for the state of a GPU, from 0 to 180000\n"
                   "(default: $UCTRACE_DEVICE_FLUSH_TIMEOUT, else 2000)");
+    options.Flag("--trace", trace_, "Keep the whole run, and not only its newest events");
+    options.Value("--trace-size", "SIZE", Into(trace_size_),
+                  "Likewise, up to this size on each node: 500M, 20G\n"
+                  "(default: $UCTRACE_TRACE_SIZE, else 2G)");
     options.TrailingCommand(command_);
   }
 
@@ -81,7 +87,7 @@ class RunCommand : public Command {
   // A job that has queued for hours must not fail for a slip in a setting of ours.
   void ApplySettings(Session& session, Environment& environment) const {
     for (const std::string& warning : recorder::OwnSettings().warnings) session.Warn(warning);
-    for (const char* name : {"UCTRACE_DISABLE", "UCTRACE_LOG"}) {
+    for (const char* name : {"UCTRACE_DISABLE", "UCTRACE_LOG", recorder::kTraceVariable}) {
       const std::string_view text = recorder::OwnVariable(name);
       if (recorder::ParseSwitch(text)) continue;
       session.Warn(fmt::format("{}='{}' is not 1 or 0; it counts as 0", name, text));
@@ -94,11 +100,23 @@ class RunCommand : public Command {
     } else if (!device_flush_timeout_.empty()) {
       session.Warn("--device-flush-timeout " + timeout.error().message + "; it is ignored");
     }
+    if (trace_ || !trace_size_.empty()) AskForTrace(session, environment);
     if (!stall_timeout_) return;
     if (const auto timeout = recorder::ParseStallTimeout(*stall_timeout_); !timeout) {
       return session.Warn("--stall-timeout " + timeout.error().message + "; it is ignored");
     }
     environment.Set(recorder::kStallTimeoutVariable, *stall_timeout_);
+  }
+
+  void AskForTrace(Session& session, Environment& environment) const {
+    environment.Set(recorder::kTraceVariable, "1");
+    // A trace lasts only as part of a dump.
+    environment.Set(recorder::kExitDumpsVariable, "1");
+    if (trace_size_.empty()) return;
+    if (const auto size = config::ReadSize(trace_size_, recorder::kTraceSize); !size) {
+      return session.Warn("--trace-size " + size.error().message + "; it is ignored");
+    }
+    environment.Set(recorder::kTraceSize.variable, trace_size_);
   }
 
   Environment Prepare(Session& session) const {
@@ -121,6 +139,8 @@ class RunCommand : public Command {
   std::string work_path_;
   std::optional<std::string> stall_timeout_;
   std::string device_flush_timeout_;
+  bool trace_ = false;
+  std::string trace_size_;
   std::vector<std::string> command_;
 };
 

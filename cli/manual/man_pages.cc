@@ -36,6 +36,9 @@ How many dumps of a living process are kept, from 10 to 1000.
 .B UCTRACE_DEVICE_FLUSH_TIMEOUT
 How long a dump waits for the state of a GPU, from 0 to 180000 milliseconds.
 .TP
+.BR UCTRACE_TRACE ", " UCTRACE_TRACE_SIZE
+With 1, the whole run is kept, as with run \-\-trace, up to that size on each node.
+.TP
 .B UCTRACE_BUFFER_SIZE
 History per thread, such as 4M.
 .TP

@@ -16,6 +16,7 @@
 #include "store/file.h"
 #include "store/layout.h"
 #include "store/listing.h"
+#include "store/trace/growing.h"
 
 namespace uctrace::cli {
 namespace {
@@ -202,8 +203,10 @@ Status IncomingDump::CopyFrom(const fs::path& directory) {
     std::error_code error;
     fs::copy_file(directory / name, hidden_ / name, error);
     if (error) return Error{fmt::format("cannot copy {}: {}", name, error.message())};
+    const uint64_t length = store::LengthInDump(directory / name, size);
+    if (name == store::kTraceFile) fs::resize_file(hidden_ / name, length, error);
     names_.insert(name);
-    size_ += size;
+    size_ += length;
   }
   if (names_.empty() || size_ != bytes_) return Error{"it is being removed"};
   return Publish(/*whole=*/true);

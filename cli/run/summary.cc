@@ -226,6 +226,17 @@ std::vector<store::JobEntry> WorthShowing(std::vector<store::JobEntry> jobs) {
   return jobs;
 }
 
+void NoteTrace(const model::TraceSummary& trace) {
+  std::string text =
+      "the trace has " + (trace.missing == 0 ? "all " + KeptText(trace) : KeptText(trace));
+  if (trace.missing > 0 && trace.at_limit) {
+    text += ": it had no more room after " + model::SizeText(trace.bytes) + " (see --trace-size)";
+  } else if (trace.missing > 0 && trace.bytes > 0) {
+    text += ": the rings wrapped before they were read (see UCTRACE_BUFFER_SIZE)";
+  }
+  Note(text);
+}
+
 void NoteJob(const RunContext& run, const store::JobEntry& job, const Reports& all,
              const Reports& living) {
   store::JobEntry whole = job;
@@ -235,6 +246,7 @@ void NoteJob(const RunContext& run, const store::JobEntry& job, const Reports& a
   const JobSummary summary = Summarize(whole);
   Note(fmt::format("recorded job {}: {}, {}, {}", job.id, summary.program, summary.size,
                    summary.ending));
+  if (summary.trace) NoteTrace(*summary.trace);
   NoteUnrecorded(run, job, all);
   if (HasFailed(job)) ExplainFailure(job, living);
   Note("next: " + NextCommand(HasFailed(job) ? "diagnose" : "stats", WorkPathOf(job), job.id));

@@ -1,5 +1,6 @@
 #include "analysis/callers.h"
 #include "cli/caveat_report.h"
+#include "cli/gap_report.h"
 #include "cli/json_writer.h"
 #include "cli/views/annotations.h"
 #include "cli/views/clocks.h"
@@ -153,24 +154,34 @@ void WriteEvent(const LinkedEvent& linked, JsonWriter& json) {
 
 }  // namespace
 
-void WriteEvents(const model::Job& job, const std::vector<analysis::Coverage>& coverage,
-                 const analysis::ClockReport& clocks, const analysis::Links& links,
-                 analysis::Timeline& timeline, Output& out) {
+void WriteEvents(const model::Job& job, const analysis::ClockReport& clocks,
+                 const analysis::Links& links, MergedHistory& history, Output& out) {
   JsonWriter json(out);
   json.Object([&] {
     WriteJobAndCaveats(job, json);
     WriteClocks(clocks, json);
-    json.Key("coverage").Objects(coverage, [&](const analysis::Coverage& span) {
+    json.Key("coverage").Objects(history.coverage(), [&](const analysis::Coverage& span) {
       WriteProcess(job.processes[span.process], json);
+      json.Member("traced", job.processes[span.process].dump.trace.has_value());
       json.Member("overwritten", span.overwritten);
       json.Member("first_ns", NullUnless(span.first != 0, span.first));
       json.Member("last_ns", NullUnless(span.last != 0, span.last));
       json.Member("complete_since_ns", span.complete_since);
     });
     json.Key("events").Array([&] {
-      for (auto entry = timeline.Next(); entry && out.error() == 0; entry = timeline.Next()) {
+      for (auto entry = history.Next(); entry && out.error() == 0; entry = history.Next()) {
+        if (entry->event == nullptr) continue;
         json.Object([&] { WriteEvent(links.Link(entry->process, *entry->event), json); });
       }
+    });
+    // Last, since damage may show only as the events are read.
+    json.Key("gaps").Objects(history.gaps(), [&](const MergedHistory::ProcessGap& one) {
+      WriteProcess(job.processes[one.process], json);
+      json.Member("thread", one.gap.thread);
+      json.Member("cause", CauseName(one.gap.cause));
+      json.Member("events", one.gap.records);
+      json.Member("start_ns", one.gap.start);
+      json.Member("end_ns", one.gap.end);
     });
   });
 }

@@ -1,5 +1,6 @@
 #include "analysis/callers.h"
 #include "analysis/names.h"
+#include "cli/gap_report.h"
 #include "cli/table.h"
 #include "cli/views/events.h"
 #include "model/text.h"
@@ -11,6 +12,7 @@ using analysis::LinkedEvent;
 using analysis::Origin;
 
 constexpr size_t kBatchRows = 16384;
+constexpr size_t kDetailsColumn = 8;
 constexpr size_t kDateLength = sizeof("2026-12-25");
 
 // The arrow points the way that the data moves.
@@ -94,11 +96,18 @@ Table::Row MakeRow(const LinkedEvent& linked, std::string time) {
           Details(linked)};
 }
 
+Table::Row GapRow(const model::Process& process, const model::Gap& gap, std::string time) {
+  Table::Row row = {std::move(time), process.rank >= 0 ? std::to_string(process.rank) : "",
+                    analysis::HostAndPid(process), "-- gap --"};
+  row.resize(kDetailsColumn);
+  row.push_back(GapText(gap));
+  return row;
+}
+
 }  // namespace
 
-void PrintEvents(const analysis::Links& links, analysis::Timeline& timeline, bool with_callers,
-                 Output& out) {
-  if (timeline.remaining() == 0) out.Write("\nNo events match.\n");
+void PrintEvents(const model::Job& job, const analysis::Links& links, MergedHistory& history,
+                 bool with_callers, Output& out) {
   Table table({{"TIME"},
                {"RANK", Align::kRight},
                {"PROCESS AND PEER"},
@@ -111,13 +120,22 @@ void PrintEvents(const analysis::Links& links, analysis::Timeline& timeline, boo
                {"CALLED FROM"}});
   std::string day;
   size_t rows = 0;
-  while (const auto entry = timeline.Next()) {
-    const std::string time = model::PreciseTimeText(entry->event->time);
+  bool any_event = false;
+  while (const auto entry = history.Next()) {
+    const model::Gap* gap = entry->gap;
+    // That one lies before all else, and a note has told of it.
+    if (gap != nullptr && gap->cause == model::GapCause::kWrapped) continue;
+    const std::string time = model::PreciseTimeText(gap != nullptr ? gap->end : entry->event->time);
     if (day.empty() || !time.starts_with(day)) {
       table.Print(out);
       day = time.substr(0, kDateLength - 1);
       out.Print("\nEvents of {}\n", day);
     }
+    if (gap != nullptr) {
+      table.Add(GapRow(job.processes[entry->process], *gap, time.substr(kDateLength)));
+      continue;
+    }
+    any_event = true;
     const LinkedEvent linked = links.Link(entry->process, *entry->event);
     Table::Row row = MakeRow(linked, time.substr(kDateLength));
     if (with_callers) row.push_back(CallersText(linked));
@@ -126,6 +144,7 @@ void PrintEvents(const analysis::Links& links, analysis::Timeline& timeline, boo
     if (out.error() != 0) return;
   }
   table.Print(out);
+  if (!any_event) out.Write("\nNo events match.\n");
 }
 
 }  // namespace uctrace::cli

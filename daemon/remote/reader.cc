@@ -16,6 +16,7 @@
 #include "store/layout.h"
 #include "store/listing.h"
 #include "store/section_file.h"
+#include "store/trace/growing.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -62,7 +63,9 @@ class Sender {
 
  private:
   Result<uint64_t> LengthToSend(const fs::path& path, const store::File& file) const {
-    if (!request_.only_tables() || path.filename() != tables_file_) return file.size();
+    if (!request_.only_tables() || path.filename() != tables_file_) {
+      return store::LengthInDump(path, file.size());
+    }
     const Result<store::SectionFile> sections = store::SectionFile::Open(path);
     if (!sections) return sections.error();
     return std::min(file.size(), sections->LengthWithoutRecords());

@@ -14,6 +14,7 @@
 #include "store/job_ids.h"
 #include "store/layout.h"
 #include "store/listing.h"
+#include "store/trace/growing.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -142,7 +143,8 @@ proto::StoredDumps Shelf::Dumps(const proto::ListDumpsRequest& request) const {
       dump.set_uid(geteuid());
       for (const std::string& name : files->own) {
         const std::optional<struct stat> status = store::StatusOf(entry.directory / name);
-        dump.set_bytes(dump.bytes() + (status ? status->st_size : 0));
+        dump.set_bytes(dump.bytes() +
+                       (status ? store::LengthInDump(entry.directory / name, status->st_size) : 0));
       }
     }
   }

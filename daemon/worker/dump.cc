@@ -15,6 +15,8 @@
 #include "recorder/settings.h"
 #include "store/layout.h"
 #include "store/store.h"
+#include "store/trace/attach.h"
+#include "store/trace/growing.h"
 #include "symbols/unwinder.h"
 
 namespace uctrace::daemon {
@@ -100,6 +102,13 @@ std::string AddSymbols(const proto::Task& task, int segment_fd, const recorder::
   return maps;
 }
 
+// The events serve only the text files, and the rings of a traced process are large.
+Result<model::Process> DecodeForDump(int segment_fd, const recorder::Snapshot& snapshot) {
+  const Result<model::Process> outline = recorder::ReadOutline(segment_fd);
+  if (!outline || !store::TraceSizeOf(*outline)) return recorder::Decode(snapshot);
+  return recorder::Decode(store::WithSmallRings(snapshot));
+}
+
 // A job may have a /dev/shm of its own, where ours has another file by that name or none.
 void RemoveSegment(const std::string& name, int fd) {
   const std::string path = kSegmentFolder + name;
@@ -119,7 +128,8 @@ void WriteDump(const proto::Task& task, int segment_fd, symbols::Resolver& resol
   const auto snapshot =
       recorder::TakeSnapshot(segment_fd, task.without_records() ? recorder::Parts::kTables
                                                                 : recorder::Parts::kTablesAndRings);
-  Result<model::Process> process = snapshot ? recorder::Decode(*snapshot) : snapshot.error();
+  Result<model::Process> process =
+      snapshot ? DecodeForDump(segment_fd, *snapshot) : snapshot.error();
   if (!process) {
     report.set_error(process.error().message);
     // If even a quick look fails, it is not memory that we lack, and nobody can use the segment.
@@ -142,6 +152,9 @@ void WriteDump(const proto::Task& task, int segment_fd, symbols::Resolver& resol
   const std::string maps = AddSymbols(task, segment_fd, *snapshot, resolver, *process);
   for (const std::string& note : dump.notes) {
     if (note.starts_with(kNoStacks)) report.add_warnings(note);
+  }
+  if (!task.trace_problem().empty()) {
+    report.add_warnings(dump.notes.emplace_back(model::Printable(task.trace_problem())));
   }
   Place(task, {*snapshot, *process, maps, settings.exit_dumps}, announce, reply);
   if (dump.death && reply.outcome() != proto::Reply::UNWRITABLE) {

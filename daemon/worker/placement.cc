@@ -8,7 +8,10 @@
 #include "model/text.h"
 #include "proto/convert.h"
 #include "store/last_dump.h"
+#include "store/listing.h"
 #include "store/store.h"
+#include "store/trace/attach.h"
+#include "store/trace/growing.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -26,9 +29,7 @@ Status CheckRoom(const proto::Task& task, bool failure) {
   std::error_code error;
   const fs::space_info space = fs::space(task.work_path(), error);
   if (error || space.capacity == 0) return Ok{};  // Writing will tell.
-  config::Aging rules;
-  if (task.has_min_free()) rules.min_free = task.min_free();
-  const uint64_t reserve = rules.MinFreeOf(space.capacity);
+  const uint64_t reserve = MinFreeOf(task, space.capacity);
   if (space.available >= reserve / (failure ? config::kReserveDivisorForFailures : 1)) return Ok{};
   return Error{
       fmt::format("the disk of the work path {} is full: {} is free, and {} must stay so "
@@ -54,7 +55,9 @@ class Placer {
 
   // Unless it fails, the outcome is settled.
   Status TryAt(const fs::path& work_path) {
-    const model::Process& process = content_.process;
+    model::Process& process = content_.process;
+    const bool traced = store::TraceSizeOf(process).has_value();
+    if (traced) FindTrace(work_path);
     const bool failure = report_.has_death() && proto::EndedBadly(report_);
     // A daemon may have died between writing this dump and removing the segment.
     if (const auto earlier =
@@ -67,7 +70,7 @@ class Placer {
       report_.set_omitted(true);
       return Settle(Reply::NEEDLESS, work_path, {});
     }
-    if (task_.serves_node() && IsWithin(work_path, task_.work_path())) {
+    if (IsInNodeWorkPath(task_, work_path)) {
       constexpr char kExcess[] =
           "the user's running jobs exceed aging.user.max_bytes by themselves";
       if (failure && task_.excess() > 1) return Error{kExcess};
@@ -78,14 +81,30 @@ class Placer {
       }
       if (Status room = CheckRoom(task_, failure); !room) return room;
     }
-    const auto directory = store::Publish(work_path, content_.snapshot, process, content_.maps);
+    const auto directory =
+        traced
+            ? store::PublishWithTrace(work_path, content_.snapshot, process, content_.maps, trace_)
+            : store::Publish(work_path, content_.snapshot, process, content_.maps);
     if (!directory) return directory.error();
     NoteWritten(*directory, process.losses, reply_);
     return Settle(Reply::WRITTEN, work_path, *directory);
   }
 
  private:
+  // Its drainer has chosen one of two work paths, and either may hang.
+  void FindTrace(const fs::path& work_path) {
+    const std::optional<fs::path> own = recorder::WorkPathOf(content_.process);
+    std::vector<fs::path> places = {work_path};
+    if (own && !task_.without_own_path()) places.push_back(*own);
+    if (!task_.requested_work_path().empty()) places.emplace_back(task_.work_path());
+    for (const fs::path& place : places) {
+      const fs::path trace = store::GrowingTracePath(place, content_.process);
+      if (trace_.empty() && store::StatusOf(trace)) trace_ = trace;
+    }
+  }
+
   Ok Settle(Reply::Outcome outcome, const fs::path& work_path, const fs::path& directory) {
+    if (report_.has_death() && !trace_.empty()) unlink(trace_.c_str());
     reply_.set_outcome(outcome);
     report_.set_work_path(work_path);
     report_.set_directory(directory);
@@ -96,9 +115,20 @@ class Placer {
   const DumpContent& content_;
   Reply& reply_;
   proto::Report& report_;
+  fs::path trace_;  // The growing one; empty if there is none.
 };
 
 }  // namespace
+
+bool IsInNodeWorkPath(const proto::Task& task, const fs::path& work_path) {
+  return task.serves_node() && IsWithin(work_path, task.work_path());
+}
+
+uint64_t MinFreeOf(const proto::Task& task, uint64_t capacity) {
+  config::Aging rules;
+  if (task.has_min_free()) rules.min_free = task.min_free();
+  return rules.MinFreeOf(capacity);
+}
 
 void Place(const proto::Task& task, const DumpContent& content, const Announce& announce,
            Reply& reply) {

@@ -34,17 +34,24 @@ Status BecomeOwner(const proto::Task& task) {
           : os::Credentials{task.uid(), task.gid(), {task.groups().begin(), task.groups().end()}});
 }
 
+std::optional<proto::Task> ReceiveTask(os::ScopedFd& segment) {
+  segment.Reset();
+  if (!os::WaitReadable(os::kPassedFd, os::Clock::time_point::max())) return std::nullopt;
+  std::vector<char> packet(kLongestPacket);
+  const ssize_t size = os::TryReceive(os::kPassedFd, packet, segment);
+  proto::Task task;
+  if (size <= 0 || !task.ParseFromArray(packet.data(), static_cast<int>(size))) return std::nullopt;
+  return task;
+}
+
 int RunWorker() {
   prctl(PR_SET_NAME, "uctraced-worker");
   std::signal(SIGXFSZ, SIG_IGN);  // Under `ulimit -f`, a write then fails and says why.
   OfferToOomKiller();
   symbols::Resolver resolver;
-  std::vector<char> packet(kLongestPacket);
-  while (os::WaitReadable(os::kPassedFd, os::Clock::time_point::max())) {
-    os::ScopedFd segment;
-    const ssize_t size = os::TryReceive(os::kPassedFd, packet, segment);
-    proto::Task task;
-    if (size <= 0 || !task.ParseFromArray(packet.data(), static_cast<int>(size))) break;
+  os::ScopedFd segment;
+  while (const std::optional<proto::Task> received = ReceiveTask(segment)) {
+    const proto::Task& task = *received;
     proto::Reply reply;
     proto::Report& report = *reply.mutable_report();
     report.set_pid(task.pid());

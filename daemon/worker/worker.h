@@ -3,8 +3,10 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 #include "model/result.h"
+#include "os/fd.h"
 #include "proto/worker.pb.h"
 
 namespace uctrace::daemon {
@@ -16,5 +18,8 @@ Status BecomeOwner(const proto::Task& task);
 
 // Returns the exit status, when the daemon closes the socket.
 int RunWorker();
+
+// Waits for the next one. Empty once the daemon has closed the socket.
+std::optional<proto::Task> ReceiveTask(os::ScopedFd& segment);
 
 }  // namespace uctrace::daemon

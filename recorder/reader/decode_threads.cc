@@ -102,33 +102,6 @@ model::Thread DecodeThread(Decoder& decoder, const abi::ThreadRow& row, uint16_t
   return thread;
 }
 
-// `thread` is null if its row is missing.
-void AppendRecords(Decoder& decoder, const Chunk& ring, const model::Thread* thread) {
-  if (abi::IsApplicationRing(ring.header)) return AppendApplicationRecords(decoder, ring);
-  model::Process& process = decoder.process();
-  const size_t first = process.events.size();
-  const uint16_t slot = decoder.Slot(ring.header.thread);
-  int32_t tid = thread != nullptr ? thread->tid : 0;
-  // Backwards, because a change of thread names the writer of the records before it.
-  for (size_t index = ring.size(); index-- > 0;) {
-    const auto record = RowAt<abi::Record>(ring, index);
-    if (record.op == 0) decoder.CountMalformed();
-    std::optional<Event> event = decoder.ToEvent(record);
-    if (!event) continue;
-    if (process.op(event->op).kind == OpKind::kThreadChange) {
-      tid = static_cast<int32_t>(event->extra);
-    } else if (event->layer == Layer::kNone) {
-      decoder.CountMalformed();
-    } else {
-      event->position = ring.PositionOf(index);
-      event->tid = tid;
-      event->thread = slot;
-      process.events.push_back(*event);
-    }
-  }
-  std::reverse(process.events.begin() + static_cast<ptrdiff_t>(first), process.events.end());
-}
-
 bool AreSameCall(const Event& a, const Event& b) {
   constexpr uint16_t kRole = kFlagCompletion | kFlagPart | kFlagPollRun;
   return a.call == b.call && a.site == b.site && a.op == b.op &&
@@ -151,7 +124,63 @@ void AppendOpenCalls(model::Thread& thread, std::vector<Event>& events, size_t f
   if (thread.inside && thread.receive) append(*thread.receive);
 }
 
+// The records in the thread's ring that have the number of one of its open calls.
+std::vector<Event> MayRepeatOpenCalls(Decoder& decoder, const model::Thread& thread) {
+  const std::vector<Chunk>& chunks = decoder.snapshot().chunks;
+  const auto ring = std::ranges::find_if(chunks, [&](const Chunk& chunk) {
+    return chunk.header.table == Table::kRing && chunk.header.thread == thread.slot &&
+           HasPlausibleRows(chunk, sizeof(abi::Record));
+  });
+  std::vector<Event> events;
+  for (size_t index = 0, size = ring == chunks.end() ? 0 : ring->size(); index < size; ++index) {
+    const auto record = RowAt<abi::Record>(*ring, index);
+    if ((!thread.call || thread.call->call != record.call) &&
+        std::ranges::count(thread.polls, record.call, &Event::call) == 0) {
+      continue;
+    }
+    if (const std::optional<Event> event = decoder.ToEvent(record)) events.push_back(*event);
+  }
+  return events;
+}
+
 }  // namespace
+
+void AppendRecords(Decoder& decoder, const Chunk& ring, int32_t tid) {
+  if (abi::IsApplicationRing(ring.header)) return AppendApplicationRecords(decoder, ring);
+  model::Process& process = decoder.process();
+  const size_t first = process.events.size();
+  const uint16_t slot = decoder.Slot(ring.header.thread);
+  // Backwards, because a change of thread names the writer of the records before it.
+  for (size_t index = ring.size(); index-- > 0;) {
+    const auto record = RowAt<abi::Record>(ring, index);
+    if (record.op == 0) decoder.CountMalformed();
+    std::optional<Event> event = decoder.ToEvent(record);
+    if (!event) continue;
+    if (process.op(event->op).kind == OpKind::kThreadChange) {
+      tid = static_cast<int32_t>(event->extra);
+    } else if (event->layer == Layer::kNone) {
+      decoder.CountMalformed();
+    } else {
+      event->position = ring.PositionOf(index);
+      event->tid = tid;
+      event->thread = slot;
+      process.events.push_back(*event);
+    }
+  }
+  std::reverse(process.events.begin() + static_cast<ptrdiff_t>(first), process.events.end());
+}
+
+std::vector<Event> OpenCalls(Decoder& decoder) {
+  std::vector<Event> open;
+  for (model::Thread& thread : decoder.process().threads) {
+    if (!thread.inside && thread.polls.empty()) continue;
+    std::vector<Event> events = MayRepeatOpenCalls(decoder, thread);
+    const auto written = static_cast<ptrdiff_t>(events.size());
+    AppendOpenCalls(thread, events, 0);
+    open.insert(open.end(), events.begin() + written, events.end());
+  }
+  return open;
+}
 
 void DecodeThreads(Decoder& decoder) {
   model::Process& process = decoder.process();
@@ -184,7 +213,7 @@ void DecodeThreads(Decoder& decoder) {
     const auto found = threads.find(ring->header.thread);
     model::Thread* thread = found != threads.end() ? &found->second : nullptr;
     const size_t first_record = process.events.size();
-    if (with_events) AppendRecords(decoder, *ring, thread);
+    if (with_events) AppendRecords(decoder, *ring, thread != nullptr ? thread->tid : 0);
     // A slot's first ring is the one that its calls go to.
     if (thread == nullptr || thread->ring_capacity != 0) continue;
     thread->records = ring->header.used;

@@ -91,6 +91,12 @@ void DecodeGpuTables(Decoder& decoder);
 // Also the requests that they wait for, and their rings.
 void DecodeThreads(Decoder& decoder);
 
+// For those who decode the rings in parts, once the tables are decoded. The first adds to the
+// process's events in the order of writing; `tid` has written the last of the rows. The second
+// gives the unfinished calls and open poll runs that the snapshot's rings do not hold.
+void AppendRecords(Decoder& decoder, const Chunk& ring, int32_t tid);
+std::vector<model::Event> OpenCalls(Decoder& decoder);
+
 // `events` holds each thread's events together, in the order in which they were written.
 void SortEvents(std::vector<model::Event>& events);
 

@@ -37,7 +37,35 @@ void MoveUp(std::span<Key> keys, Role role, FamilyOf family_of) {
   }
 }
 
+// The common case: one operation of each layer, the innermost first.
+bool IsOneChain(std::span<const Key> keys, const std::vector<Event>& events) {
+  for (size_t i = 1; i < keys.size(); ++i) {
+    const Event& inner = events[keys[i - 1].index];
+    const Event& outer = events[keys[i].index];
+    if (keys[i].role >= keys[i - 1].role || inner.thread != outer.thread ||
+        inner.site != outer.site || inner.call != outer.call ||
+        (keys[i].role == Role::kUcpOperation && inner.ucp != outer.ucp)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Stable. A thread's records are nearly in order already.
+void SortByTime(std::vector<Key>& keys) {
+  size_t moves_left = 8 * keys.size();
+  for (size_t next = 1; next < keys.size() && moves_left > 0; ++next) {
+    const Key key = keys[next];
+    size_t place = next;
+    for (; place > 0 && keys[place - 1].time > key.time; --place) keys[place] = keys[place - 1];
+    keys[place] = key;
+    moves_left -= std::min(moves_left, next - place);
+  }
+  if (moves_left == 0) std::ranges::stable_sort(keys, {}, &Key::time);
+}
+
 void OrderSimultaneous(std::span<Key> keys, const std::vector<Event>& events) {
+  if (IsOneChain(keys, events)) return std::reverse(keys.begin(), keys.end());
   const auto call = [&](const Key& key) {
     const Event& event = events[key.index];
     return std::tuple(event.thread, event.site, event.call);
@@ -57,7 +85,7 @@ void SortEvents(std::vector<Event>& events) {
   for (uint32_t index = 0; index < events.size(); ++index) {
     keys.push_back({events[index].time, index, index, RoleOf(events[index])});
   }
-  std::ranges::stable_sort(keys, {}, &Key::time);
+  SortByTime(keys);
   for (auto first = keys.begin(); first != keys.end();) {
     const auto last =
         std::find_if(first, keys.end(), [&](const Key& key) { return key.time != first->time; });

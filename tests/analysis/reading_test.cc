@@ -89,26 +89,13 @@ TEST(EventFilter, DoesNotCreditACallWithAnOperationOfUnknownOrigin) {
   EXPECT_FALSE(filter.Admits(links.Link(0, unknown)));
 }
 
-TEST(Timeline, MergesByTimeAndKeepsEachProcessesOrder) {
-  Job job = FinishedJob(3);
-  job.processes[0].events = {
-      {.time = 5, .call = 2}, {.time = 5, .call = 3}, {.time = 9, .call = 6}};
-  job.processes[2].events = {
-      {.time = 1, .call = 1}, {.time = 5, .call = 4}, {.time = 7, .call = 5}};
-  analysis::Timeline timeline(job);
-  EXPECT_EQ(timeline.remaining(), 6);
-  std::vector<uint32_t> order;
-  while (const auto entry = timeline.Next()) order.push_back(entry->event->call);
-  EXPECT_THAT(order, ElementsAre(1, 2, 3, 4, 5, 6));
-}
-
 TEST(Timeline, IsWholeOnlyFromWhenTheOldestRecordWasWritten) {
   Job job = FinishedJob(1);
   job.processes[0].events = {{.time = 100, .duration = 800, .position = 50},
                              {.time = 950, .position = 51}};
-  EXPECT_EQ(analysis::CoverageOf(job, 0).complete_since, std::nullopt);
+  EXPECT_EQ(analysis::WholeSince(job.processes[0]), std::nullopt);
   job.processes[0].losses.overwritten = 50;
-  EXPECT_EQ(analysis::CoverageOf(job, 0).complete_since, 900);
+  EXPECT_EQ(analysis::WholeSince(job.processes[0]), 900);
 }
 
 TEST(Statistics, SumOverSitesTagsAndEndpoints) {

@@ -10,7 +10,6 @@
 #include "analysis/diagnosis.h"
 #include "analysis/stack_groups.h"
 #include "analysis/statistics.h"
-#include "analysis/timeline.h"
 #include "store/layout.h"
 #include "store/section_file.h"
 #include "store/store.h"
@@ -58,8 +57,7 @@ void Analyse(const model::Job& job) {
   analysis::GroupByStack(job, both);
   const analysis::Links links(job);
   analysis::CountTotals(job, links, both);
-  analysis::Timeline timeline(job);
-  while (const auto entry = timeline.Next()) links.Link(entry->process, *entry->event);
+  for (const model::Event& event : job.processes[1].events) links.Link(1, event);
 }
 
 bool Run(std::string_view input) {

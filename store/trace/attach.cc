@@ -1,0 +1,95 @@
+#include "store/trace/attach.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "recorder/abi_application.h"
+#include "recorder/units.h"
+#include "store/layout.h"
+#include "store/trace/blocks.h"
+
+namespace uctrace::store {
+namespace {
+
+namespace fs = std::filesystem;
+using recorder::Chunk;
+using recorder::Snapshot;
+
+constexpr uint64_t kSmallRing = recorder::kBufferSize.otherwise / sizeof(abi::Record);
+constexpr std::chrono::seconds kLongestCopy{10};
+constexpr uint64_t kCopyPiece = 1 << 20;
+
+// `first_needed` gives the oldest position that a ring must keep, by its index among the rings.
+template <typename FirstNeeded>
+Snapshot Shortened(const Snapshot& whole, FirstNeeded first_needed) {
+  Snapshot copy{whole.header, whole.taken, {}, whole.parts, whole.malformed_chunks};
+  size_t rings = 0;
+  for (const Chunk& chunk : whole.chunks) {
+    uint64_t spare = 0;
+    if (chunk.header.table == abi::Table::kRing) {
+      spare = std::min(first_needed(rings++, chunk) - chunk.first_position,
+                       chunk.size() - std::min(chunk.size(), kSmallRing));
+      if (abi::IsObjectRing(chunk.header)) spare = 0;  // It has the size that was asked for.
+    }
+    const auto first = chunk.rows.begin() + static_cast<ptrdiff_t>(spare * chunk.header.row_size);
+    copy.chunks.push_back({chunk.header, {first, chunk.rows.end()}, chunk.first_position + spare});
+  }
+  return copy;
+}
+
+// For another file system, or one without hard links. Returns how many bytes there was time for.
+Result<uint64_t> Copy(const File& from, uint64_t bytes, const fs::path& to) {
+  const auto deadline = std::chrono::steady_clock::now() + kLongestCopy;
+  Result<File> copy = File::Create(to, "");
+  if (!copy) return copy.error();
+  while (copy->size() < bytes && std::chrono::steady_clock::now() < deadline) {
+    const auto piece = from.Read(copy->size(), std::min(kCopyPiece, bytes - copy->size()));
+    const Status added = piece ? copy->Append(*piece) : piece.error();
+    if (!added) {
+      unlink(to.c_str());
+      return added.error();
+    }
+  }
+  return copy->size();
+}
+
+Progress Add(const fs::path& growing, const fs::path& place, model::Process& process) {
+  const Result<File> file = File::OpenToRead(growing);
+  if (!file) return {};
+  Progress progress = FindProgress(*file, file->size(), process.start_time);
+  if (progress.bytes == 0 || link(growing.c_str(), place.c_str()) == 0) return progress;
+  const Result<uint64_t> copied = Copy(*file, progress.bytes, place);
+  if (copied && *copied == progress.bytes) return progress;
+  process.dump.notes.push_back(copied ? "the trace is cut short: copying it took too long"
+                                      : "no trace: cannot copy it: " + copied.error().message);
+  return copied ? FindProgress(*file, *copied, process.start_time) : Progress{};
+}
+
+}  // namespace
+
+Snapshot WithSmallRings(const Snapshot& snapshot) {
+  return Shortened(snapshot, [](size_t /*index*/, const Chunk& ring) { return ring.header.used; });
+}
+
+Snapshot AttachTrace(const fs::path& growing, const Snapshot& snapshot, Staging& staging,
+                     model::Process& process) {
+  const Progress progress = Add(growing, staging.path() / kTraceFile, process);
+  model::TraceSummary summary{.bytes = progress.bytes, .at_limit = progress.at_limit};
+  Snapshot rest = Shortened(snapshot, [&](size_t index, const Chunk& ring) {
+    const uint64_t first = ring.first_position;
+    const RingProgress done =
+        index < progress.rings.size() ? progress.rings[index] : RingProgress{};
+    const uint64_t in_both = done.next - std::clamp(first, done.whole_since, done.next);
+    const uint64_t older = std::min(done.kept - std::min(in_both, done.kept), first);
+    summary.records += older + ring.size();
+    summary.missing += ring.header.used - older - ring.size();
+    return done.whole_since <= first ? std::max(first, done.next) : first;
+  });
+  process.dump.trace = summary;
+  process.losses.overwritten = summary.missing;
+  return rest;
+}
+
+}  // namespace uctrace::store

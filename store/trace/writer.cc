@@ -1,0 +1,126 @@
+#include "store/trace/writer.h"
+
+#include <algorithm>
+
+#include "recorder/folded.h"
+#include "store/trace/codec.h"
+
+namespace uctrace::store {
+namespace {
+
+using recorder::ChunkPlace;
+
+constexpr int kMostBlocksPerTurn = 8;  // Of one ring, while the others wait.
+constexpr uint64_t kRoomForADump = 16 << 20;
+
+uint64_t OldestWhole(const ChunkPlace& ring, uint64_t used) {
+  const uint32_t capacity = ring.header.capacity;
+  return used - std::min<uint64_t>(used, capacity - std::min(capacity, abi::kMostUnpublished));
+}
+
+uint32_t RecordsWorthABlock(const ChunkPlace& ring) {
+  return std::min(MostRecordsOf(ring.header.row_size), std::max(ring.header.capacity / 8, 1U));
+}
+
+}  // namespace
+
+TraceWriter::TraceWriter(recorder::SegmentFile segment, const model::Process& outline, File file)
+    : segment_(std::move(segment)),
+      ops_(outline.ops),
+      start_time_(outline.start_time),
+      file_(std::move(file)),
+      progress_(FindProgress(file_, file_.size(), start_time_)) {}
+
+Result<TraceWriter> TraceWriter::Open(int segment_fd, const model::Process& outline, File file) {
+  Result<recorder::SegmentFile> segment = recorder::SegmentFile::Open(segment_fd);
+  if (!segment) return segment.error();
+  TraceWriter writer(std::move(*segment), outline, std::move(file));
+  if (const Status cut = writer.file_.Truncate(writer.bytes()); !cut) return cut.error();
+  return writer;
+}
+
+// False if they were overwritten meanwhile.
+bool TraceWriter::TryCopy(const ChunkPlace& ring, uint64_t used, uint64_t next) {
+  const uint64_t capacity = ring.header.capacity;
+  const uint64_t oldest = OldestWhole(ring, used);
+  // With a head start, or the next lap would follow at once and make countless small gaps.
+  const uint64_t from = next >= oldest ? next : oldest + (used - oldest) / 4;
+  const uint64_t count = std::min(
+      {used - from, uint64_t{MostRecordsOf(ring.header.row_size)}, capacity - from % capacity});
+  rows_.header = ring.header;
+  rows_.first_position = from;
+  rows_.rows.resize(count * ring.header.row_size);
+  segment_.Read(ring.RowOffset(from % capacity), rows_.rows);
+  return count > 0 && OldestWhole(ring, segment_.ReadUsed(ring)) <= from && !segment_.error();
+}
+
+Status TraceWriter::AddBlock(uint32_t ring, const Room& room) {
+  const Result<std::string> body = EncodeRows(rows_.rows, rows_.header.row_size);
+  if (!body) return body.error();
+  // The first also pays for the progress that ends this write, and for one that may end the file.
+  const size_t progress = sizeof(BlockHeader) + (progress_.rings.size() + 1) * sizeof(RingProgress);
+  const size_t closing = !batch_.empty() ? 0 : progress * (progress_.bytes == 0 ? 2 : 1);
+  if (!room(sizeof(BlockHeader) + body->size() + closing)) {
+    progress_.at_limit = true;
+    return Ok{};
+  }
+  RingProgress& done = progress_.rings[ring];
+  BlockHeader header = DescribeRows(rows_, *ops_);
+  header.ring = ring;
+  header.skipped = header.position - done.next;
+  AppendBlock(header, *body, start_time_, batch_);
+  if (header.skipped > 0) done.whole_since = header.position;
+  done.next = header.position + header.records;
+  done.kept += header.records;
+  return batch_.size() >= kLongestWrite ? Write() : Ok{};
+}
+
+Status TraceWriter::Write() {
+  Status written = AppendProgress(progress_, start_time_, batch_);
+  if (written) written = file_.Append(batch_);
+  batch_.clear();
+  if (written) progress_.bytes = file_.size();
+  return written;
+}
+
+// A trace that has used up the disk or a quota must not cost the dump.
+void TraceWriter::GiveBackRoom() {
+  progress_ = FindProgress(file_, bytes() - std::min(bytes() / 2, kRoomForADump), start_time_);
+  progress_.at_limit = true;
+  if (file_.Truncate(bytes())) static_cast<void>(Write());  // The first failure is the one to tell.
+}
+
+Result<double> TraceWriter::Drain(const Room& room) {
+  has_backlog_ = false;
+  if (stopped()) return 0.0;
+  std::vector<ChunkPlace> rings = segment_.ChunksOf(abi::Table::kRing);
+  rings.resize(std::min(rings.size(), kMostTracedRings));
+  progress_.rings.resize(std::max(progress_.rings.size(), rings.size()));
+  double fullest = 0;
+  Status written = Ok{};
+  for (uint32_t index = 0; index < rings.size(); ++index) {
+    const ChunkPlace& ring = rings[index];
+    const uint32_t least = RecordsWorthABlock(ring);
+    for (int turn = 0; least > 0 && written && !stopped(); ++turn) {
+      const uint64_t next = progress_.rings[index].next;
+      const uint64_t used = segment_.ReadUsed(ring);
+      if (used < next || used - next < least) break;
+      fullest = std::max(fullest, static_cast<double>(used - next) / ring.header.capacity);
+      if (turn == kMostBlocksPerTurn) {
+        has_backlog_ = true;
+        break;
+      }
+      if (TryCopy(ring, used, next)) written = AddBlock(index, room);
+    }
+  }
+  if (written && (!batch_.empty() || stopped())) written = Write();
+  if (!written) {
+    batch_.clear();
+    GiveBackRoom();
+    return written.error();
+  }
+  if (segment_.error()) return *segment_.error();
+  return std::min(fullest, 1.0);
+}
+
+}  // namespace uctrace::store
