@@ -40,6 +40,15 @@ endif()
 add_executable(list_gpus programs/list_gpus.c)
 target_link_libraries(list_gpus PRIVATE ${CMAKE_DL_LIBS})
 
+# The agent as a build without cuda.h makes it.
+add_library(agent_without_cuda MODULE ${PROJECT_SOURCE_DIR}/agent/cuda/no_driver.cc
+                                      "$<FILTER:$<TARGET_OBJECTS:uctrace>,EXCLUDE,/driver.cc>")
+target_link_libraries(agent_without_cuda PRIVATE uctrace_writer ${CMAKE_DL_LIBS})
+target_link_options(agent_without_cuda PRIVATE $<TARGET_PROPERTY:uctrace,LINK_OPTIONS>)
+set_target_properties(agent_without_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY
+                                                    ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(agent_without_cuda uctrace)
+
 # The tests compile gpu_job.c themselves, for the MPI that they find.
 uctrace_test(gpu_test SOURCES ../agent/stacks.cc rig.cc driver_test.cc traffic_test.cc
              LIBRARIES uctrace_test_support)
@@ -48,5 +57,7 @@ target_compile_definitions(
                    UCTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                    UCTRACE_STACKS="${PROJECT_BINARY_DIR}/stacks"
                    UCTRACE_DOUBLES="$<TARGET_FILE_DIR:cuda_double>"
+                   UCTRACE_AGENT_WITHOUT_CUDA="$<TARGET_FILE:agent_without_cuda>"
                    UCTRACE_DEVICE_DOUBLE="$<TARGET_FILE:device_double>")
-add_dependencies(gpu_test uctrace uctraced uctrace-ctl device_double nvml_double list_gpus)
+add_dependencies(gpu_test uctrace uctraced uctrace-ctl device_double nvml_double list_gpus
+                 agent_without_cuda)

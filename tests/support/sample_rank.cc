@@ -9,7 +9,9 @@
 #include <stdexcept>
 
 #include "model/bounds.h"
+#include "model/gpu_text.h"
 #include "model/text.h"
+#include "recorder/abi_gpu.h"
 
 namespace uctrace::test {
 namespace {
@@ -24,6 +26,9 @@ void AddUcxTables(SegmentBuilder& rank) {
   rank.Add(Table::kHandlers, abi::HandlerRow{2, rank.String("ucp_eager_only_handler"), 0x7000});
   rank.Add(Table::kTraffic,
            abi::TrafficRow{1, rank.Op("uct_ep_am_short"), MemoryKind::kHost, 0, 3, 48, 1});
+  rank.Add(Table::kGpus, abi::GpuRow{{0x8f, 0x6e}, "0000:3B:00.0", "Sample GPU"});
+  rank.Add(Table::kGpuTraffic,
+           abi::GpuTrafficRow{kWorldComm, 0, 7, abi::GpuWay::kSent, MemoryKind::kDevice, 1, 0, 1, 8});
 }
 
 // In the order of writing: a call comes after what it caused, and shares its time.
@@ -123,10 +128,16 @@ class Inspector {
     return model::PeerText(peer);
   }
 
+  template <typename Row>
+  std::string Memory(const Row& row) const {
+    return " " + model::MemoryText(row.memory, &process_.gpus.at(row.gpu));
+  }
+
   void Event(const model::Event& event) {
     const size_t endpoints =
         event.layer == Layer::kUcp ? process_.ucp_endpoints.size() : process_.uct_endpoints.size();
     Require(event.endpoint < endpoints, "no such endpoint");
+    Require(event.gpu < process_.gpus.size(), "no such GPU");
     Say(std::to_string(event.time) + " " + OpName(event.op) + OpName(event.ucp_op) +
         Site(event.site) + Peer(event.peer));
     Say(model::ArgumentsText(process_, event));
@@ -169,7 +180,8 @@ class Inspector {
     for (uint32_t id = 0; id < process_.uct_endpoints.size(); ++id) Say(transport(id));
     for (const model::UcpEndpoint& row : process_.ucp_endpoints) Say(transport(row.uct_endpoint));
     for (const model::Traffic& row : process_.traffic)
-      Say(OpName(row.op) + transport(row.endpoint));
+      Say(OpName(row.op) + transport(row.endpoint) + Memory(row));
+    for (const model::GpuTraffic& row : process_.gpu_traffic) Say(Peer(row.peer) + Memory(row));
   }
 
   const model::Process& process_;
