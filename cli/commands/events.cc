@@ -72,6 +72,7 @@ class Events : public Command {
     if (until_) filter_.until = until_->In(analysis::SpanOf(job));
 
     const analysis::Links links(job);
+    const analysis::OtherEnds ends(job, links, source, *chosen);
     MergedHistory history(source, *chosen);
     NoteCaveats(job);
     const auto noted = static_cast<ptrdiff_t>(job.problems.size());
@@ -89,10 +90,10 @@ class Events : public Command {
     const analysis::TimeSpan shown = history.span().value_or(analysis::SpanOf(job));
     const analysis::ClockReport report = source.clocks().Report(shown.start, shown.end);
     if (format_ == Format::kJson) {
-      WriteEvents(job, report, links, history, out);
+      WriteEvents(job, report, links, ends, history, out);
     } else {
       PrintHeadingAndClocks(*selected, report, out);
-      PrintEvents(job, links, history, callers_, out);
+      PrintEvents(job, links, ends, history, callers_, out);
     }
     NoteProblems({job.problems.begin() + noted, job.problems.end()});
     return kAnswered;

@@ -5,6 +5,7 @@
 #include "cli/views/annotations.h"
 #include "cli/views/clocks.h"
 #include "cli/views/events.h"
+#include "cli/views/gpus.h"
 #include "model/event_flags.h"
 #include "model/facts.h"
 #include "model/text.h"
@@ -129,7 +130,7 @@ void WriteUcx(const LinkedEvent& linked, JsonWriter& json) {
   }
 }
 
-void WriteEvent(const LinkedEvent& linked, JsonWriter& json) {
+void WriteEvent(const LinkedEvent& linked, const analysis::OtherEnds& ends, JsonWriter& json) {
   const Event& event = *linked.event;
   json.Member("time_ns", event.time);
   WriteProcess(*linked.process, json);
@@ -144,7 +145,10 @@ void WriteEvent(const LinkedEvent& linked, JsonWriter& json) {
   if (event.layer == Layer::kUcp || event.layer == Layer::kUct) WriteUcx(linked, json);
   if (event.layer == Layer::kApplication) WriteAnnotation(linked, json);
   if (event.Has(kFlagPollRun)) json.Member("polls", event.extra);
-  if (event.memory != MemoryKind::kHost) json.Member("memory", model::Name(event.memory));
+  if (event.memory != MemoryKind::kHost) {
+    WritePlace("", analysis::PlaceIn(*linked.process, event.memory, event.gpu), json);
+  }
+  if (const auto other = ends.Of(linked)) WritePlace("peer_", other, json);
   json.Key("flags").Array([&] {
     for (const auto& [flag, name] : model::kFlagNames) {
       if (event.Has(flag)) json.Value(name);
@@ -155,7 +159,8 @@ void WriteEvent(const LinkedEvent& linked, JsonWriter& json) {
 }  // namespace
 
 void WriteEvents(const model::Job& job, const analysis::ClockReport& clocks,
-                 const analysis::Links& links, MergedHistory& history, Output& out) {
+                 const analysis::Links& links, const analysis::OtherEnds& ends,
+                 MergedHistory& history, Output& out) {
   JsonWriter json(out);
   json.Object([&] {
     WriteJobAndCaveats(job, json);
@@ -171,7 +176,7 @@ void WriteEvents(const model::Job& job, const analysis::ClockReport& clocks,
     json.Key("events").Array([&] {
       for (auto entry = history.Next(); entry && out.error() == 0; entry = history.Next()) {
         if (entry->event == nullptr) continue;
-        json.Object([&] { WriteEvent(links.Link(entry->process, *entry->event), json); });
+        json.Object([&] { WriteEvent(links.Link(entry->process, *entry->event), ends, json); });
       }
     });
     // Last, since damage may show only as the events are read.

@@ -3,6 +3,7 @@
 #include "cli/gap_report.h"
 #include "cli/table.h"
 #include "cli/views/events.h"
+#include "model/gpu_text.h"
 #include "model/text.h"
 
 namespace uctrace::cli {
@@ -15,15 +16,18 @@ constexpr size_t kBatchRows = 16384;
 constexpr size_t kDetailsColumn = 8;
 constexpr size_t kDateLength = sizeof("2026-12-25");
 
+bool IsInbound(const LinkedEvent& linked) {
+  const OpKind kind = linked.op->kind;
+  const bool second_half = linked.event->Has(kFlagPart) || linked.event->Has(kFlagCompletion);
+  return kind == OpKind::kReceive || kind == OpKind::kProbe || kind == OpKind::kGet ||
+         (kind == OpKind::kSendReceive && second_half);
+}
+
 // The arrow points the way that the data moves.
 std::string Route(const LinkedEvent& linked) {
   std::string route = analysis::HostAndPid(*linked.process);
   if (!linked.has_peer) return route;
-  const OpKind kind = linked.op->kind;
-  const bool second_half = linked.event->Has(kFlagPart) || linked.event->Has(kFlagCompletion);
-  const bool inbound = kind == OpKind::kReceive || kind == OpKind::kProbe || kind == OpKind::kGet ||
-                       (kind == OpKind::kSendReceive && second_half);
-  route += inbound ? " <- " : " -> ";
+  route += IsInbound(linked) ? " <- " : " -> ";
   return route + (linked.peer != nullptr ? analysis::HostAndPid(*linked.peer) : "?");
 }
 
@@ -106,8 +110,9 @@ Table::Row GapRow(const model::Process& process, const model::Gap& gap, std::str
 
 }  // namespace
 
-void PrintEvents(const model::Job& job, const analysis::Links& links, MergedHistory& history,
-                 bool with_callers, Output& out) {
+void PrintEvents(const model::Job& job, const analysis::Links& links,
+                 const analysis::OtherEnds& ends, MergedHistory& history, bool with_callers,
+                 Output& out) {
   Table table({{"TIME"},
                {"RANK", Align::kRight},
                {"PROCESS AND PEER"},
@@ -138,6 +143,10 @@ void PrintEvents(const model::Job& job, const analysis::Links& links, MergedHist
     any_event = true;
     const LinkedEvent linked = links.Link(entry->process, *entry->event);
     Table::Row row = MakeRow(linked, time.substr(kDateLength));
+    if (const auto other = ends.Of(linked)) {
+      row[kDetailsColumn] += fmt::format(", {} {}", IsInbound(linked) ? "from" : "to",
+                                         model::MemoryText(other->memory, other->gpu));
+    }
     if (with_callers) row.push_back(CallersText(linked));
     table.Add(std::move(row));
     if (++rows % kBatchRows == 0) table.Print(out);

@@ -41,13 +41,14 @@ inline Lines Flows(const nlohmann::json& stats) {
   return flows;
 }
 
-// "own place | other end" of one rank's events of a name, in order. "end of NAME" and "part of NAME"
-// are as `events` prints them.
+// "own place | other end" of one rank's events of a name, in order. "end of NAME" and "part of
+// NAME" are as `events` prints them.
 inline Lines Ends(const nlohmann::json& events, int rank, const std::string& name) {
   Lines ends;
   for (const nlohmann::json& event : events.at("events")) {
     std::string own = event["name"];
-    if (event.contains("of")) own = (own == "part" ? "part of " : "end of ") + event.value("of", "");
+    if (event.contains("of"))
+      own = (own == "part" ? "part of " : "end of ") + event.value("of", "");
     if (own == name && event["rank"] == rank) {
       ends.push_back(PlaceIn(event) + " | " + PlaceIn(event, "peer_"));
     }

@@ -54,14 +54,14 @@ class GpuDriverWithoutUcx : public GpuDriver {
 };
 
 TEST_F(GpuDriverWithoutUcx, IsNeitherLoadedNorInitialisedByTheAgent) {
-  const auto calls = CallsIn({"self=5", "mark", "load", "barrier", "self=5", "mark", "start",
-                              "self=5", "thread=5"});
+  const auto calls = CallsIn(
+      {"self=5", "mark", "load", "barrier", "self=5", "mark", "start", "self=5", "thread=5"});
   EXPECT_THAT(calls.at(0), IsEmpty());
   // Its answer is the only way to learn that the driver is not initialised.
   EXPECT_THAT(calls.at(1), ElementsAre(Key("cuCtxGetCurrent")));
-  EXPECT_THAT(calls.at(2), Each(Key(AnyOfArray({"cuCtxGetCurrent", "cuDeviceGetCount", "cuDeviceGet",
-                                                "cuDevicePrimaryCtxGetState",
-                                                "cuPointerGetAttributes"}))));
+  EXPECT_THAT(calls.at(2),
+              Each(Key(AnyOfArray({"cuCtxGetCurrent", "cuDeviceGetCount", "cuDeviceGet",
+                                   "cuDevicePrimaryCtxGetState", "cuPointerGetAttributes"}))));
   EXPECT_THAT(Stats()["gpus"], IsEmpty());
 }
 
@@ -88,8 +88,8 @@ TEST_F(GpuDriver, IsAskedOnceForEachBufferOfACall) {
 
 TEST_F(GpuDriverWithoutUcx, IsNoticedWhenItComesBetweenCallsThatRepeat) {
   Record(Job(1, {"self=600", "gpu=1", "pin", "self=7"}));
-  EXPECT_THAT(Flows(Stats()), ElementsAre(Flow(0, "host", "host", 600, 4800),
-                                          Flow(0, Pinned(), Pinned(), 7, 56)));
+  EXPECT_THAT(Flows(Stats()),
+              ElementsAre(Flow(0, "host", "host", 600, 4800), Flow(0, Pinned(), Pinned(), 7, 56)));
 }
 
 TEST_F(GpuDriverWithoutUcx, IsNoticedAtANewCallSiteIfItStartsNoThread) {
@@ -117,7 +117,8 @@ TEST_F(GpuDriverWithoutUcx, NamesTheGpuOfAContextThatNoMessageUsed) {
 TEST_F(GpuDriver, ThatFailsForOneRankLeavesItsEndUnknown) {
   const Argv steps = {"gpu=0,1", "send=device:device:64:3"};
   Record(stack().mpi.Launch(
-      1, Concat({Rank(steps, {"CUDA_DOUBLE_FAIL=cuDeviceGetUuid_v2:999"}), {":", "-np", "1"},
+      1, Concat({Rank(steps, {"CUDA_DOUBLE_FAIL=cuDeviceGetUuid_v2:999"}),
+                 {":", "-np", "1"},
                  Rank(steps, {"CUDA_DOUBLE_FAIL=cuPointerGetAttributes:700"})})));
   const json stats = Stats();
   EXPECT_THAT(Flows(stats), ElementsAre(Flow(0, "device", "?", 3, 192)));
@@ -127,7 +128,8 @@ TEST_F(GpuDriver, ThatFailsForOneRankLeavesItsEndUnknown) {
 
 TEST_F(GpuDriver, IsMissedAloudByAnAgentThatWasBuiltWithoutItsHeader) {
   const Argv steps = {"gpu=0,1", "send=device:device:64:3"};
-  Record(stack().mpi.Launch(1, Concat({Rank(steps), {":", "-np", "1"},
+  Record(stack().mpi.Launch(1, Concat({Rank(steps),
+                                       {":", "-np", "1"},
                                        Rank(steps, {"LD_PRELOAD=" UCTRACE_AGENT_WITHOUT_CUDA})})));
   EXPECT_THAT(Flows(Stats()), ElementsAre(Flow(0, On("device", gpu(0)), "?", 3, 192)));
   EXPECT_THAT(Ctl({"stats", work()}).err, testing::HasSubstr("built without CUDA's headers"));

@@ -52,9 +52,10 @@ TEST_F(GpuTraffic, NamesBothGpusThoughEachRankCallsItsOwnTheFirst) {
     EXPECT_THAT(Ends(events, 0, name), Contains(zero + " | " + one).Times(3)) << name;
     EXPECT_THAT(Ends(events, 1, name), Contains(one + " | " + zero).Times(3)) << name;
   }
-  EXPECT_THAT(Ctl({"events", work(), "--rank", "0", "--layer", "mpi"}).out,
-              HasSubstr("device memory of " + gpu(3).uuid.substr(0, 12) + " at " + gpu(3).pci +
-                        ", to device memory of " + gpu(2).uuid.substr(0, 12) + " at " + gpu(2).pci));
+  EXPECT_THAT(
+      Ctl({"events", work(), "--rank", "0", "--layer", "mpi"}).out,
+      HasSubstr("device memory of " + gpu(3).uuid.substr(0, 12) + " at " + gpu(3).pci +
+                ", to device memory of " + gpu(2).uuid.substr(0, 12) + " at " + gpu(2).pci));
   EXPECT_THAT(Ctl({"stats", work()}).out, HasSubstr(gpu(2).uuid));
 
   if (real() && BytesOver(stats["transports"], "cuda_ipc") == 0) {
@@ -102,11 +103,11 @@ TEST_F(GpuTraffic, TellsTheKindsOfMemoryApartAlsoOnOneTag) {
                  "send=host:device:8:1:3", "send=device:host:8:1:3"}));
   const std::string pinned = On("pinned host", gpu(1));
   EXPECT_THAT(Flows(Stats()),
-              UnorderedElementsAre(Flow(0, "host", "host", 8, 64),
-                                   Flow(0, Device(1), On("managed", gpu(0)), 2, 16),
-                                   Flow(0, pinned, Device(0), 2, 16), Flow(0, "host", Device(0), 3, 24),
-                                   Flow(0, On("managed", gpu(1)), "host", 4, 32),
-                                   Flow(0, "host", "?", 1, 8), Flow(0, Device(1), "?", 1, 8)));
+              UnorderedElementsAre(
+                  Flow(0, "host", "host", 8, 64), Flow(0, Device(1), On("managed", gpu(0)), 2, 16),
+                  Flow(0, pinned, Device(0), 2, 16), Flow(0, "host", Device(0), 3, 24),
+                  Flow(0, On("managed", gpu(1)), "host", 4, 32), Flow(0, "host", "?", 1, 8),
+                  Flow(0, Device(1), "?", 1, 8)));
   const json events = Events();
   const Lines sends = Ends(events, 0, "MPI_Send");
   ASSERT_EQ(sends.size(), 21);
@@ -132,7 +133,8 @@ TEST_F(GpuTraffic, FollowsAnAddressToAnotherGpuAndKindOfMemory) {
   EXPECT_THAT(Ends(events, 0, "part of MPI_Sendrecv"), ElementsAre(expected[1]));
   const json ucp = Ask({"events", work(), "--call", "MPI_Send,MPI_Sendrecv"});
   EXPECT_EQ(Ends(ucp, 0, "ucp_tag_send_nbx"), Concat({expected, {expected[0]}}));
-  if (job.out.empty()) GTEST_SKIP() << "this driver gave no address twice; all else was as expected";
+  if (job.out.empty())
+    GTEST_SKIP() << "this driver gave no address twice; all else was as expected";
 }
 
 class GpuCalls : public GpuTraffic, public testing::WithParamInterface<const char*> {};

@@ -27,8 +27,8 @@ void AddUcxTables(SegmentBuilder& rank) {
   rank.Add(Table::kTraffic,
            abi::TrafficRow{1, rank.Op("uct_ep_am_short"), MemoryKind::kHost, 0, 3, 48, 1});
   rank.Add(Table::kGpus, abi::GpuRow{{0x8f, 0x6e}, "0000:3B:00.0", "Sample GPU"});
-  rank.Add(Table::kGpuTraffic,
-           abi::GpuTrafficRow{kWorldComm, 0, 7, abi::GpuWay::kSent, MemoryKind::kDevice, 1, 0, 1, 8});
+  rank.Add(Table::kGpuTraffic, abi::GpuTrafficRow{kWorldComm, 0, 7, abi::GpuWay::kSent,
+                                                  MemoryKind::kDevice, 1, 0, 1, 8});
 }
 
 // In the order of writing: a call comes after what it caused, and shares its time.
