@@ -34,6 +34,7 @@ namespace {
 
 constexpr uint32_t kDefaultLength = 192;
 constexpr uint32_t kDefaultCapacity = 1024;
+constexpr size_t kTracedBytes = 1 << 20;
 constexpr uint32_t kLargestRing = 16 << 20;
 
 constinit recorder::TableWriter<abi::ObjectRow> rows(segment, abi::Table::kObjects,
@@ -58,7 +59,11 @@ uctrace_object* Find(uint32_t label) {
 uint32_t CapacityFor(size_t records, uint32_t row_size) {
   const uint32_t most = std::bit_floor(kLargestRing / row_size);
   if (records >= most) return most;
-  const uint32_t wanted = records == 0 ? kDefaultCapacity : records + abi::kMostUnpublished;
+  uint32_t wanted = records == 0 ? kDefaultCapacity : records + abi::kMostUnpublished;
+  // It must last until the drainer looks again.
+  if (IsTraced())
+    wanted = std::max<uint32_t>(
+        wanted, std::min(LaterRingCapacity() * sizeof(abi::Record), kTracedBytes) / row_size);
   return std::clamp(std::bit_ceil(wanted), recorder::RingWriter::kMinCapacity, most);
 }
 

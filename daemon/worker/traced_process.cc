@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 
 constexpr std::chrono::milliseconds kLookInterval{100};
 constexpr std::chrono::hours kTouchInterval{1};  // Aging on other hosts goes by the file's time.
-constexpr uint64_t kLongestUnchecked = 1 << 20;
+constexpr uint64_t kLongestUnchecked = 4 << 20;
 
 uint64_t Capped(uint64_t bytes, uint64_t cap) { return cap == 0 ? bytes : std::min(bytes, cap); }
 
@@ -29,9 +29,9 @@ Error CannotWrite(const fs::path& folder, const Error& cause) {
 }
 
 // Dumps may use what a trace leaves, and the job has output of its own.
-Status CheckDisk(const proto::Task& task, const fs::path& path, uint64_t wanted) {
+Status CheckDisk(const proto::Task& task, const fs::path& work_path, uint64_t wanted) {
   std::error_code error;
-  const fs::space_info space = fs::space(path.parent_path(), error);
+  const fs::space_info space = fs::space(work_path, error);
   if (error || space.capacity == 0) return Ok{};  // Writing will tell.
   const uint64_t reserve = MinFreeOf(task, space.capacity) * 2;
   if (space.available >= reserve + wanted) return Ok{};
@@ -39,9 +39,22 @@ Status CheckDisk(const proto::Task& task, const fs::path& path, uint64_t wanted)
       fmt::format("the disk is nearly full, and a trace leaves {} free", model::SizeText(reserve))};
 }
 
+// Aging cannot remove the traces of running jobs, so they must not use up the user's share.
+Status CheckQuota(const proto::Task& task, const fs::path& work_path, uint64_t wanted) {
+  const uint64_t quota = task.max_trace_bytes_in_node();
+  if (quota == 0 || !IsInNodeWorkPath(task, work_path)) return Ok{};
+  for (const store::GrowingTrace& trace : store::GrowingTracesIn(work_path)) wanted += trace.size;
+  if (wanted <= quota) return Ok{};
+  return Error{
+      fmt::format("the traces of a user's running jobs may take {} there, half of "
+                  "aging.user.max_bytes",
+                  model::SizeText(quota))};
+}
+
 }  // namespace
 
 Status TracedProcess::TryOpenIn(const fs::path& work_path, const model::Process& outline) {
+  work_path_ = work_path;
   path_ = store::GrowingTracePath(work_path, outline);
   const Status made = store::MakeDirectories(path_.parent_path());
   Result<store::File> file = made ? store::File::OpenToAppend(path_) : made.error();
@@ -55,7 +68,6 @@ Status TracedProcess::TryOpenIn(const fs::path& work_path, const model::Process&
   writer_.emplace(std::move(*writer));
   room_.bytes += writer_->bytes();
   limit_ = Capped(store::TraceSizeOf(outline).value_or(0), task_.max_trace_bytes());
-  if (IsInNodeWorkPath(task_, work_path)) limit_ = Capped(limit_, task_.max_trace_bytes_in_node());
   return Ok{};
 }
 
@@ -79,7 +91,7 @@ Status TracedProcess::Look(bool orphaned) {
   finished_ = !segment_.WriterLives() || (orphaned && !locked_);
   if (finished_) {
     // Its last dump may have come before the file.
-    if (writer_ && writer_->bytes() == 0 && !orphaned) unlink(path_.c_str());
+    if (writer_ && writer_->bytes() == 0) unlink(path_.c_str());
     return Ok{};
   }
   if (!writer_) return TryOpen();
@@ -91,15 +103,18 @@ Status TracedProcess::Look(bool orphaned) {
 }
 
 bool TracedProcess::TryTakeRoom(uint64_t bytes) {
-  if (bytes > unchecked_bytes_) {
-    if (const Status disk = CheckDisk(task_, path_, bytes); !disk) {
-      disk_is_full_ = disk.error();
+  const uint64_t total = room_.bytes += bytes;
+  if (total > limit_) room_.full = true;
+  if (!room_.full && total >= room_.next_check) {
+    const uint64_t unchecked = std::min(total / 8, kLongestUnchecked);
+    room_.next_check = total + unchecked;
+    Status checked = CheckDisk(task_, work_path_, bytes + unchecked);
+    if (checked) checked = CheckQuota(task_, work_path_, bytes + unchecked);
+    if (!checked) {
+      no_room_ = checked.error();
       room_.full = true;
     }
-    unchecked_bytes_ = bytes + std::min(writer_->bytes() / 8, kLongestUnchecked);
   }
-  unchecked_bytes_ -= bytes;
-  if ((room_.bytes += bytes) > limit_) room_.full = true;
   return !room_.full;
 }
 
@@ -110,11 +125,11 @@ Result<double> TracedProcess::Drain(bool orphaned) {
   }
   if (!writer_ || finished_) return 0.0;
   Result<double> fill = writer_->Drain([this](uint64_t bytes) { return TryTakeRoom(bytes); });
-  if (disk_is_full_) fill = *std::exchange(disk_is_full_, std::nullopt);
+  if (no_room_) fill = *std::exchange(no_room_, std::nullopt);
   if (fill) return fill;
   // A stopped writer keeps its lock, which tells aging that a dump will come.
   finished_ = !writer_->stopped();
-  return CannotWrite(path_.parent_path().parent_path(), fill.error());
+  return CannotWrite(work_path_, fill.error());
 }
 
 }  // namespace uctrace::daemon

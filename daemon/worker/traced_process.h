@@ -14,6 +14,7 @@ namespace uctrace::daemon {
 // What a job's traces take together. Once one is refused all are, so that they end at one time.
 struct TraceRoom {
   std::atomic<uint64_t> bytes = 0;
+  std::atomic<uint64_t> next_check = 0;  // At so many bytes, the disk is looked at again.
   std::atomic<bool> full = false;
 };
 
@@ -37,12 +38,12 @@ class TracedProcess {
   Segment segment_;
   proto::Task task_;
   TraceRoom& room_;
+  std::filesystem::path work_path_;
   std::filesystem::path path_;
   std::optional<store::TraceWriter> writer_;
   bool locked_ = false;  // No second drainer can write the file.
   uint64_t limit_ = 0;
-  uint64_t unchecked_bytes_ = 0;  // So many more may be written before the disk is looked at.
-  std::optional<Error> disk_is_full_;
+  std::optional<Error> no_room_;  // Until it is told.
   os::Clock::time_point next_look_;
   os::Clock::time_point next_touch_;
   bool finished_ = false;

@@ -61,6 +61,7 @@ std::vector<GrowingTrace> GrowingTracesIn(const fs::path& work_path) {
     if (name.starts_with(own)) {
       trace.segment = fmt::format("{}{}.{}", abi::kSegmentPrefix, geteuid(), &name[own.size()]);
     }
+    trace.size = status->st_size;
     trace.bytes = BytesPerLink(*status);
     traces.push_back(std::move(trace));
   }

@@ -24,7 +24,8 @@ uint64_t LengthInDump(const std::filesystem::path& file, uint64_t size);
 struct GrowingTrace {
   std::filesystem::path path;
   std::string segment;  // The name of its process's segment; empty if that is on another host.
-  uint64_t bytes = 0;   // Its share of what the file takes on disk.
+  uint64_t size = 0;
+  uint64_t bytes = 0;  // Its share of what the file takes on disk.
 };
 
 // This user's.

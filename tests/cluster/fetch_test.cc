@@ -84,6 +84,17 @@ TEST_F(Fetch, MovesOnlyWhatIsNewAndMendsWhatIsCutShort) {
   EXPECT_EQ(Copies(), PublishedIn({"a", "b"}));
 }
 
+TEST_F(Fetch, TakesOfATraceThatStillGrowsOnlyWhatBelongsToTheDump) {
+  fs::copy(UCTRACE_SOURCE_DIR "/tests/fixtures/format-1.1", "traced", fs::copy_options::recursive);
+  const Files before = PublishedIn({"traced"});
+  const fs::path trace = EventDirectories("traced", "stackcore").at(0) / "trace.bin";
+  WriteFile(trace, ReadFile(trace) + "later blocks");
+  EXPECT_EQ(Fetched(Daemon("traced"))["fetched"], 2);
+  EXPECT_EQ(Copies(), before);
+  EXPECT_TRUE(Ctl({"fetch", "-o", "local"}, {.env = {{"UCTRACE_WORK_PATH", "traced"}}}).ok());
+  EXPECT_EQ(PublishedIn({"local"}), before);
+}
+
 TEST_F(Fetch, TakesTheNewestJobOrAllStepsOfOne) {
   int later = 0;
   for (const auto& [id, ranks] : std::map<std::string, int>{{"7.0", 2}, {"7.1", 2}, {"8.0", 1}}) {

@@ -3,6 +3,9 @@
 // Random changes would never pass zstd's checksum and the header's digest. So the input holds the
 // sections unpacked, between separators, and they are packed here:
 //   manifest | annotations | tables | MPI records | UCP records | UCT records
+// and then, for each block of a trace:
+//   header | shapes | times | durations | steps | payloads
+// Parts too few for a block follow in the trace's file as they are.
 // With fewer parts, the second is the MPI layer's file as it lies on disk.
 #include <stdexcept>
 
@@ -10,9 +13,15 @@
 #include "analysis/diagnosis.h"
 #include "analysis/stack_groups.h"
 #include "analysis/statistics.h"
+#include "model/bounds.h"
+#include "store/bytes.h"
+#include "store/compression.h"
 #include "store/layout.h"
+#include "store/process_history.h"
 #include "store/section_file.h"
+#include "store/snapshot_sections.h"
 #include "store/store.h"
+#include "store/trace/blocks.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/files.h"
 #include "tests/support/sample_rank.h"
@@ -26,6 +35,7 @@ using store::SectionKind;
 constexpr std::string_view kSeparator = "\n<part>\n";
 enum Part : uint8_t { kManifest, kAnnotations, kTables, kFirstRecords };
 constexpr size_t kParts = kFirstRecords + store::kStoredLayers.size();
+constexpr size_t kColumns = 5;
 
 std::vector<std::string> Split(std::string_view input) {
   std::vector<std::string> parts;
@@ -47,6 +57,44 @@ std::string Pack(const std::vector<std::string>& parts, size_t layer) {
   }
   sections.push_back({SectionKind::kRecords, parts[kFirstRecords + layer]});
   return *store::EncodeSectionFile(/*dump_id=*/1, sections);
+}
+
+std::string PackTrace(const std::vector<std::string>& parts) {
+  const Result<recorder::Snapshot> tables = store::DecodeTables(parts[kTables]);
+  const model::TimeNs start_time = tables ? BoundedNs(tables->header.start.realtime_ns) : 0;
+  std::string file;
+  std::span rest = std::span(parts).subspan(kParts);
+  for (; rest.size() > kColumns; rest = rest.subspan(1 + kColumns)) {
+    std::string body;
+    for (const std::string& column : rest.subspan(1, kColumns)) {
+      const std::string frame = *store::Compress(column);
+      store::AppendBytes(body, static_cast<uint32_t>(frame.size()));
+      store::AppendBytes(body, static_cast<uint32_t>(column.size()));
+      body += frame;
+    }
+    const auto header = store::ByteReader(rest[0]).Read<store::BlockHeader>(rest[0].size());
+    store::AppendBlock(header, body, start_time, file);
+  }
+  for (const std::string& raw : rest) file += raw;
+  return file;
+}
+
+// `process` has its tables.
+void ReadHistory(model::Process process) {
+  Result<store::ProcessHistory> history = store::ProcessHistory::Open(process.dump.directory);
+  if (!history) throw std::logic_error("only the tables can be read");
+  history->Outline();
+  process.events.clear();
+  process.texts.resize(1);
+  for (store::HistoryPiece piece; history->Next(piece);) {
+    for (model::Event event : piece.events) {
+      if (process.op(event.op).kind == OpKind::kObjectRecord) {
+        process.texts.push_back(piece.texts.at(std::exchange(event.extra, process.texts.size())));
+      }
+      process.events.push_back(event);
+    }
+  }
+  test::Inspect(process);
 }
 
 void Analyse(const model::Job& job) {
@@ -72,6 +120,7 @@ bool Run(std::string_view input) {
   for (size_t layer = 0; layer < store::kStoredLayers.size(); ++layer) {
     test::WriteFile(dump / store::BinaryFileName(store::kStoredLayers[layer]), Pack(parts, layer));
   }
+  if (parts.size() > kParts) test::WriteFile(dump / store::kTraceFile, PackTrace(parts));
 
   const Result<store::Catalog> catalog = store::Scan({dump});
   if (!catalog || catalog->jobs.empty()) return false;
@@ -79,6 +128,7 @@ bool Run(std::string_view input) {
       catalog->jobs[0], {.parts = recorder::Parts::kTablesAndRings, .earlier = true});
   if (!job) return false;
   test::Inspect(job->processes.at(0));
+  ReadHistory(job->processes.at(0));
   job->processes.insert(job->processes.begin(), first_rank);
   job->earlier.emplace(job->earlier.begin());
   Analyse(*job);
@@ -97,11 +147,30 @@ std::string Unpacked(const fs::path& dump) {
   return input;
 }
 
+std::string UnpackedTrace(const fs::path& dump) {
+  const Result<store::File> file = store::File::OpenToRead(dump / store::kTraceFile);
+  const model::TimeNs start_time = store::LoadProcess(dump, recorder::Parts::kTables)->start_time;
+  std::string input;
+  for (const auto& block : store::ReadTraceIndex(*file, file->size(), start_time).blocks) {
+    input += kSeparator;
+    store::AppendBytes(input, block.header);
+    const std::string body = *file->Read(block.body_offset, block.header.size);
+    for (store::ByteReader columns(body); columns.HasMore();) {
+      const auto [stored_size, size] = columns.Read<std::array<uint32_t, 2>>();
+      input += kSeparator;
+      if (size > 0) input += *store::Decompress(columns.Take(stored_size), size);
+    }
+  }
+  return input;
+}
+
 std::vector<std::string> Seeds() {
   const fs::path real = FixtureDumps().back();
   std::vector<std::string> seeds = {
       Unpacked(real), test::ReadFile(real / store::kManifestFile) + std::string(kSeparator) +
                           test::ReadFile(real / store::BinaryFileName(Layer::kMpi))};
+  const fs::path traced = FixtureDumps("format-1.1").back();
+  seeds.push_back(Unpacked(traced) + UnpackedTrace(traced));
   const test::ScratchDirectory work;
   for (const model::Dump& dump :
        {model::Dump{.reason = model::DumpReason::kStall, .stall_timeout = 1'000'000'000},

@@ -5,8 +5,8 @@
 
 namespace uctrace::fuzz {
 
-std::vector<std::filesystem::path> FixtureDumps() {
-  const Result<store::Catalog> catalog = store::Scan({UCTRACE_FIXTURES "/format-1"});
+std::vector<std::filesystem::path> FixtureDumps(const std::string& name) {
+  const Result<store::Catalog> catalog = store::Scan({UCTRACE_FIXTURES "/" + name});
   if (!catalog) throw std::runtime_error(catalog.error().message);
   std::vector<std::filesystem::path> directories;
   for (const store::DumpEntry& dump : catalog->jobs.at(0).dumps) {

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "model/text.h"
+#include "store/process_history.h"
 #include "store/store.h"
 #include "tests/support/sample_rank.h"
 
@@ -40,6 +41,34 @@ TEST(Fixture, OfFormat1OpensWhole) {
   const model::Process& crashed = job->processes[1];
   EXPECT_EQ(crashed.dump.death.value().signal, SIGSEGV);
   EXPECT_EQ(model::FrameText(crashed, crashed.dump.stacks.at(0).frames.at(0)), "heat.c:27");
+}
+
+TEST(Fixture, OfFormat1Point1HasItsWholeTraceWithTheAnnotations) {
+  const Result<store::Catalog> catalog = store::Scan({UCTRACE_FIXTURES "/format-1.1"});
+  ASSERT_TRUE(catalog) << catalog.error().message;
+  const auto job = store::LoadJob(catalog->jobs.at(0), {});
+  ASSERT_EQ(job->processes.size(), 2);
+  for (const model::Process& process : job->processes) {
+    EXPECT_GT(process.threads.at(0).records, 3 * process.threads.at(0).ring_capacity);
+    auto history = store::ProcessHistory::Open(process.dump.directory);
+    std::map<std::string, int> counts;
+    std::vector<std::string> texts;
+    for (store::HistoryPiece piece; history->Next(piece);) {
+      EXPECT_EQ(piece.gaps.size(), 0);
+      for (const model::Event& event : piece.events) {
+        const model::Op& op = process.op(event.op);
+        if ((event.flags & (kFlagCompletion | kFlagPart)) == 0) ++counts[op.name];
+        if (op.kind == OpKind::kObjectRecord) texts.push_back(piece.texts.at(event.extra));
+      }
+    }
+    EXPECT_EQ(history->TakeProblems().size(), 0);
+    for (const char* name : {"MPI_Sendrecv", "region", "point"}) EXPECT_EQ(counts[name], 40);
+    ASSERT_EQ(texts.size(), 80);
+    for (int step = 0; step < 40; ++step) {
+      EXPECT_EQ(texts[2 * step], "step " + std::to_string(step) + " is done");
+      EXPECT_THAT(texts[2 * step + 1], testing::StartsWith("number=" + std::to_string(step) + " "));
+    }
+  }
 }
 
 }  // namespace

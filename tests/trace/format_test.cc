@@ -114,9 +114,9 @@ class TracedRank : public testing::Test {
 
   void Restart() {
     ShowSegment();
-    writer_.emplace(std::move(*store::TraceWriter::Open(
-        segment_.get(), *recorder::ReadOutline(segment_.get()),
-        std::move(*store::File::OpenToAppend(growing_)))));
+    writer_.emplace(
+        std::move(*store::TraceWriter::Open(segment_.get(), *recorder::ReadOutline(segment_.get()),
+                                            std::move(*store::File::OpenToAppend(growing_)))));
   }
 
   void WorkAndDrain(int rounds, uint64_t limit = UINT64_MAX) {

@@ -113,9 +113,8 @@ TEST_F(Traced, EveryMessageOfRingsThatWrapManyTimesIsShownInOrder) {
   // The first of these reach back from the end once, and the second all the way.
   const json last = Ask({"events", work(), "--last", "700"});
   ASSERT_EQ(last["events"].size(), 700);
-  EXPECT_TRUE(std::ranges::is_sorted(last["events"], {}, [](const json& event) {
-    return event["time_ns"].get<int64_t>();
-  }));
+  EXPECT_TRUE(std::ranges::is_sorted(
+      last["events"], {}, [](const json& event) { return event["time_ns"].get<int64_t>(); }));
   EXPECT_EQ(last["events"].back()["time_ns"],
             std::max(last["coverage"][0]["last_ns"], last["coverage"][1]["last_ns"]));
   EXPECT_EQ(last["gaps"], json::array());
@@ -162,7 +161,9 @@ TEST_F(Traced, ADrainerThatHangsHoldsUpNeitherTheRankNorItsDumpAndTheGapsAreCoun
   const auto stop_drainer = [&] {
     kill(drainer, SIGSTOP);
     const std::string threads = "/proc/" + std::to_string(drainer) + "/task";
-    const auto stopped = [](const fs::path& task) { return Count(ReadFile(task / "stat"), ") T "); };
+    const auto stopped = [](const fs::path& task) {
+      return Count(ReadFile(task / "stat"), ") T ");
+    };
     return WaitUntil([&] { return std::ranges::all_of(fs::directory_iterator(threads), stopped); });
   };
   ASSERT_TRUE(stop_drainer());
@@ -227,6 +228,12 @@ TEST_F(Limited, ByTheNodeWhateverTheJobAsksFor) {
   EXPECT_LE(TraceBytes(), 100 << 10);
 }
 
+TEST_F(Limited, ByTheUsersShareOfTheNodesWorkPath) {
+  Start("aging.user.max_bytes = '200K'");
+  EXPECT_THAT(RunPastTheLimit({"--trace"}).err, HasSubstr("half of aging.user.max_bytes"));
+  EXPECT_LE(TraceBytes(), 100 << 10);
+}
+
 TEST_F(Limited, ByTheDiskItLeavesRoomForTheDump) {
   fs::create_directory(work());
   Check(mount("tmpfs", work().c_str(), "tmpfs", 0, "size=16M"), "mount");
@@ -243,8 +250,8 @@ TEST_F(Traced, TheServiceDrainsAsTheOwnerAndGoesOnAfterARestart) {
   const fs::path home = MakeFolderOf(kNobody, scratch() / "home");
   const fs::path folder = work() / "user-65534";
   Start("");
-  const Argv steps = {program,     "in=" + folder.native(), "bursts=20", "ready",
-                      "await=../1", "bursts=20"};
+  const Argv steps = {program,    "in=" + folder.native(), "bursts=20", "ready", "await=../1",
+                      "bursts=20"};
   BackgroundCommand job(
       AsUser(kNobody, OpenMpi().Launch(1, Preloaded(steps, product.agent))),
       {.env = {{"UCTRACE_TRACE", "1"}, {"HOME", home}, {"TMPDIR", home}}, .directory = home});
@@ -261,8 +268,8 @@ TEST_F(Traced, TheServiceDrainsAsTheOwnerAndGoesOnAfterARestart) {
 
 TEST_F(Traced, ARefusalOrABadSizeIsNamedAndTheJobIsDumpedAllTheSame) {
   Start("limits.trace.enabled = false");
-  const Outcome job = RunCommand(
-      Recorded(work(), Puppet({"fill=20000"}), {"--trace-size", "plenty"}));
+  const Outcome job =
+      RunCommand(Recorded(work(), Puppet({"fill=20000"}), {"--trace-size", "plenty"}));
   EXPECT_TRUE(job.ok());
   EXPECT_THAT(job.err, AllOf(HasSubstr("--trace-size 'plenty'"),
                              HasSubstr("this node keeps no traces (limits.trace.enabled)")));
