@@ -19,7 +19,11 @@ add_library(uctrace_analysis STATIC
 )
 target_sources(uctrace_analysis PRIVATE
   findings/backlog.cc
+  findings/distant_adapter.cc
+  findings/gpu_error.cc
+  findings/gpu_staging.cc
   findings/handle_leak.cc
+  findings/idle_gpu.cc
   findings/late_rank.cc
   findings/serialization.cc
   findings/settings_differ.cc
@@ -27,6 +31,8 @@ target_sources(uctrace_analysis PRIVATE
   findings/slow_transport.cc
   findings/ucx_unused.cc
   findings/unmatched_message.cc
+  measures/cpus.cc
+  measures/gpus.cc
   measures/time_use.cc
   measures/unreceived.cc
   measures/wording.cc

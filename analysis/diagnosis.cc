@@ -20,9 +20,13 @@ const std::vector<Rule> kOtherVerdicts = {FindKill, FindHealth, FindWhatIsLackin
 
 // These never change the verdict.
 const std::vector<Rule> kObservations = {
-    FindHandledErrors,  FindDifferingCollectives, FindLateRanks, FindSerialization,
-    FindSlowTransports, FindSharedCores,          FindBacklogs,  FindUnmatchedMessages,
-    FindHandleLeaks,    FindDifferentSettings,    FindUnusedUcx,
+    FindHandledErrors,   FindDifferingCollectives,
+    FindLateRanks,       FindSerialization,
+    FindSlowTransports,  FindSharedCores,
+    FindBacklogs,        FindUnmatchedMessages,
+    FindHandleLeaks,     FindDifferentSettings,
+    FindUnusedUcx,       FindGpuStaging,
+    FindDistantAdapters, FindIdleGpus,
 };
 
 std::vector<Finding> Apply(const std::vector<Rule>& rules, const Situation& situation) {
@@ -41,6 +45,7 @@ Diagnosis Diagnose(const model::Job& job) {
   }
   std::ranges::move(Apply(kObservations, situation), std::back_inserter(findings));
   Diagnosis diagnosis{std::move(findings.front())};
+  diagnosis.others = FindGpuErrors(situation);  // It may be what lies behind the verdict.
   std::move(findings.begin() + 1, findings.end(), std::back_inserter(diagnosis.others));
   model::TimeNs newest = 0;
   for (const Activity& activity : situation.activities) newest = std::max(newest, activity.until);

@@ -11,7 +11,7 @@ namespace uctrace::analysis {
 
 struct Diagnosis {
   Finding verdict;              // The root cause, or one of kind kHealthy or kInconclusive.
-  std::vector<Finding> others;  // Further failures first.
+  std::vector<Finding> others;  // A GPU error first, then further failures.
   ClockReport clocks;           // At the instant at which the job is judged.
 };
 

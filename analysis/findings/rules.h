@@ -33,5 +33,9 @@ std::vector<Finding> FindUnmatchedMessages(const Situation& situation);
 std::vector<Finding> FindHandleLeaks(const Situation& situation);
 std::vector<Finding> FindDifferentSettings(const Situation& situation);
 std::vector<Finding> FindUnusedUcx(const Situation& situation);
+std::vector<Finding> FindGpuErrors(const Situation& situation);
+std::vector<Finding> FindGpuStaging(const Situation& situation);
+std::vector<Finding> FindDistantAdapters(const Situation& situation);
+std::vector<Finding> FindIdleGpus(const Situation& situation);
 
 }  // namespace uctrace::analysis

@@ -2,39 +2,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 
 #include "analysis/findings/rules.h"
+#include "analysis/measures/cpus.h"
 #include "analysis/measures/wording.h"
 #include "model/facts.h"
 #include "model/text.h"
 
 namespace uctrace::analysis {
 namespace {
-
-using Cpus = std::vector<int32_t>;  // In ascending order.
-
-constexpr int32_t kMostCpus = 8192;
-// The agent cuts the list short near 2 KiB, and the rest of it may hold any number of CPUs.
-constexpr size_t kLongestWholeList = 2000;
-
-// "0-3,8". Empty if it is no such list.
-Cpus ParseCpus(std::string_view text) {
-  if (text.size() > kLongestWholeList) return {};
-  Cpus cpus;
-  for (const char* at = text.begin(); at != text.end();) {
-    int32_t first = -1;
-    at = std::from_chars(at, text.end(), first).ptr;
-    int32_t last = first;
-    if (at != text.end() && *at == '-') at = std::from_chars(at + 1, text.end(), last).ptr;
-    if (first <= (cpus.empty() ? -1 : cpus.back()) || last < first || last >= kMostCpus) return {};
-    if (at != text.end() && *at != ',') return {};
-    if (at != text.end()) ++at;
-    while (first <= last) cpus.push_back(first++);
-  }
-  return cpus;
-}
 
 // The ranks of one machine, by the CPUs that they may use.
 using Bindings = std::map<Cpus, std::vector<ProcessIndex>>;
@@ -73,10 +50,6 @@ void AddCrowds(Bindings bindings, std::vector<Crowd>& crowds) {
     std::erase_if(bindings, [&](auto& entry) { return std::ranges::includes(cpus, entry.first); });
     crowds.push_back(std::move(crowd));
   }
-}
-
-std::string CpusText(const Cpus& cpus) {
-  return (cpus.size() == 1 ? "CPU " : "CPUs ") + model::RangesText(cpus);
 }
 
 }  // namespace

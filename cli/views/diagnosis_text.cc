@@ -111,6 +111,9 @@ void PrintDiagnosis(const model::Job& job, const analysis::Diagnosis& diagnosis,
 
 void PrintVerdictBriefly(const model::Job& job, const analysis::Diagnosis& diagnosis, Output& out) {
   PrintFinding(job, diagnosis.verdict, kBrief, out);
+  for (const Finding& finding : diagnosis.others) {
+    if (finding.kind == analysis::FindingKind::kGpuError) PrintFinding(job, finding, kBrief, out);
+  }
 }
 
 }  // namespace uctrace::cli

@@ -80,6 +80,18 @@ TEST(Settings, SizesAndDurationsAreReadAsPeopleTypeThem) {
   EXPECT_EQ(Parsed("work_path = /scratch/my dumps  # here").work_path, "/scratch/my dumps");
 }
 
+TEST(Settings, CountsTheWaitForAGpuInMilliseconds) {
+  const auto wait = [](const std::string& value) {
+    return Parsed("device_flush_timeout = " + value).dumps.device_flush_timeout;
+  };
+  EXPECT_EQ(wait("0"), 0);
+  EXPECT_EQ(wait("180000"), 180 * kSecond);
+  EXPECT_EQ(wait("'2s'"), Settings().dumps.device_flush_timeout);
+  for (const std::string bad : {"180001", "-1", "'4m'", "'soon'"}) {
+    EXPECT_THAT(FaultOf("device_flush_timeout = " + bad), HasSubstr("from 0 to 180000")) << bad;
+  }
+}
+
 TEST(Settings, CrlfAndAByteOrderMarkAreFine) {
   const Settings settings =
       Parsed("\xef\xbb\xbfstall_timeout = 2m\r\n\r\n[aging.node]\r\nmax_age = \"12h\"\r\n");
