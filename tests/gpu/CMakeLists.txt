@@ -61,3 +61,6 @@ target_compile_definitions(
                    UCTRACE_DEVICE_DOUBLE="$<TARGET_FILE:device_double>")
 add_dependencies(gpu_test uctrace uctraced uctrace-ctl device_double nvml_double list_gpus
                  agent_without_cuda)
+
+target_sources(gpu_test PRIVATE findings_test.cc state_test.cc)
+target_link_libraries(gpu_test PRIVATE uctrace_daemon_fixture)
