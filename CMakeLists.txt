@@ -18,6 +18,7 @@ find_package(Boost 1.74 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
+add_subdirectory(web)
 add_custom_target(product)  # Everything but the tests.
 foreach(folder model os recorder config agent proto store symbols analysis export aging daemon cli)
   add_subdirectory(${folder})

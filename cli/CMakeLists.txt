@@ -47,6 +47,10 @@ add_library(uctrace_cli_bundle OBJECT bundle/archive.cc bundle/dumps.cc bundle/t
 target_link_libraries(uctrace_cli_bundle PUBLIC uctrace_cli_reading PkgConfig::ARCHIVE)
 target_compile_options(uctrace_cli_bundle PRIVATE -Og)  # The time goes to compression.
 
+add_library(uctrace_cli_report OBJECT commands/report.cc)
+target_link_libraries(uctrace_cli_report PUBLIC uctrace_cli_reading uctrace_report)
+target_compile_options(uctrace_cli_report PRIVATE -Og)  # The time goes to the library.
+
 add_library(uctrace_cli_doctor OBJECT
   commands/doctor.cc doctor/installation.cc doctor/machine.cc doctor/recording.cc
   doctor/sample_job.cc doctor/sample_rank.cc doctor/settings.cc doctor/work_paths.cc)
@@ -106,6 +110,7 @@ add_executable(uctrace-ctl
   main.cc  # Last, or all code would get its unoptimised copies of std::string's functions.
 )
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_reading uctrace_symbols CLI11::CLI11)
+target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_report)
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_bundle uctrace_cli_doctor uctrace_cli_epilog)
 target_link_libraries(uctrace-ctl PRIVATE uctrace_aging uctrace_cli_manual uctrace_cli_remote)
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_export)

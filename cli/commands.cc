@@ -12,6 +12,7 @@ std::vector<std::unique_ptr<Command>> AllCommands() {
   commands.push_back(MakeStats());
   commands.push_back(MakeExport());
   commands.push_back(MakeDiff());
+  commands.push_back(MakeReport());
   commands.push_back(MakePs());
   commands.push_back(MakeTop());
   commands.push_back(MakeDump());

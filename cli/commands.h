@@ -16,6 +16,7 @@ std::unique_ptr<Command> MakeSlurmEpilog();
 std::unique_ptr<Command> MakeStack();
 std::unique_ptr<Command> MakeStats();
 std::unique_ptr<Command> MakeExport();
+std::unique_ptr<Command> MakeReport();
 std::unique_ptr<Command> MakePs();
 std::unique_ptr<Command> MakeDiff();
 std::unique_ptr<Command> MakeTop();

@@ -30,6 +30,8 @@ install_packages() {
     echo "This is not Debian: going on as if the equivalents of scripts/packages were installed." >&2
     return
   fi
+  # Other distributors' Node.js has its own npm, which conflicts with Debian's.
+  if [[ " $* " == *" build "* ]] && ! command -v npm >/dev/null; then set -- "$@" npm; fi
   local package missing=()
   for package in $(packages_in "$@"); do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||

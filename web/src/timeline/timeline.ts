@@ -1,0 +1,326 @@
+// The timeline's state: the span and the lanes in view, and what is selected.
+import type { Actor, Job, Span } from "../data/job";
+import { noFilters, Query } from "../data/query";
+import { RowFlag } from "../data/vocabulary";
+import { button, Choice, html, prepare, setChildren } from "../ui/dom";
+import { durationText, instantText } from "../ui/format";
+import { readPalette, type Palette } from "../ui/palette";
+import { Section, type View } from "../ui/section";
+import { factsElement, type Facts } from "../ui/tooltip";
+import { rowFacts } from "./describe";
+import { axisHeight, paintAxis } from "./frame";
+import { listen, type Actions } from "./gestures";
+import { Layout, type Lane } from "./layout";
+import { Overview } from "./overview";
+import { paintLanes, type Chosen } from "./paint";
+import { Numbers } from "./paint_details";
+import { findMeetings, type Meeting } from "./paint_links";
+import { pick } from "./pick";
+import type { Place } from "./places";
+import { Scene } from "./scene";
+import { Tracks } from "./tracks";
+
+const shortestSpan = 50;
+const hint =
+  "Drag to pan, Shift-drag or Ctrl-wheel to zoom, click a rank to open UCP and UCT. " +
+  "Keys: + − 0 ← → to move, N P ↑ ↓ to select, Enter to open.";
+
+export class Timeline implements View, Actions {
+  readonly section: Section;
+  span: Span;
+  private readonly axis = html("canvas", { "aria-hidden": "true" });
+  private readonly canvas = html("canvas");
+  private readonly filler = html("div");
+  private readonly frame = html(
+    "div",
+    { class: "lanes", tabindex: 0, role: "application", "aria-label": `Timeline. ${hint}` },
+    this.canvas,
+    this.filler,
+  );
+  private readonly legend = html("div", { class: "legend" });
+  private readonly details = html("div", { class: "chosen", "aria-live": "polite" });
+  private readonly overview: Overview;
+  private readonly depth: Choice<"0" | "1" | "2">;
+  private readonly heights: Choice<"fit" | "tall">;
+  private readonly tracks: Tracks;
+  private readonly numbers: Numbers;
+  private readonly meetings: Meeting[];
+  /** The ranks that the user has opened, or closed, against the choice for all. */
+  private readonly toggled = new Set<number>();
+  private query: Query;
+  private palette = readPalette();
+  private layout: Layout;
+  private culprits = new Set<number>();
+  private chosen?: Chosen;
+  private stretching?: [number, number];
+  private painting = 0;
+
+  constructor(private readonly job: Job) {
+    this.span = job.whole;
+    this.query = new Query(job, noFilters());
+    this.tracks = new Tracks(job);
+    this.numbers = new Numbers(job);
+    this.meetings = findMeetings(job);
+    this.overview = new Overview(job.whole, () => this.span, this.moveTo.bind(this));
+    const rearrange = () => {
+      this.toggled.clear();
+      this.arrange();
+    };
+    this.depth = new Choice(
+      "Layers",
+      [
+        ["0", "MPI"],
+        ["1", "+ UCP"],
+        ["2", "+ UCT"],
+      ],
+      "0",
+      rearrange,
+    );
+    this.heights = new Choice(
+      "Rows",
+      [
+        ["fit", "Fit"],
+        ["tall", "Tall"],
+      ],
+      "fit",
+      rearrange,
+    );
+    this.layout = new Layout([], this.tracks, { depthOf: () => 0, culprits: this.culprits });
+    const zoom = (factor: number) => () => this.zoom(factor, this.width() / 2);
+    const controls = [
+      button("−", zoom(0.5), { "aria-label": "Zoom out" }),
+      button("+", zoom(2), { "aria-label": "Zoom in" }),
+      button("Whole run", () => this.showAll()),
+      this.depth.element,
+      job.actors.length > 16 && this.heights.element,
+    ];
+    const help = html("p", { class: "hint" }, hint);
+    const body = [this.overview.element, this.axis, this.frame, this.legend, this.details, help];
+    this.section = new Section("timeline", "Timeline", controls, body);
+    listen(this.frame, this.canvas, this);
+    this.frame.addEventListener("scroll", () => this.paintSoon());
+  }
+
+  show(query: Query, palette: Palette): void {
+    const { time } = query.filters;
+    const before = this.query.filters.time;
+    if (time && (time.from !== before?.from || time.to !== before.to)) this.moveTo(time);
+    this.query = query;
+    this.palette = palette;
+    this.section.setEmpty(query.actors.length === 0 && "No process fits the filters.");
+    if (query.actors.length === 0) return this.section.setScope("", { text: "", partial: false });
+    this.arrange();
+    this.overview.measure(query, palette, this.gutter(), this.width());
+    this.paint();
+  }
+
+  goTo({ span, culprits, row }: Place): void {
+    this.culprits = new Set(culprits);
+    this.moveTo(span);
+    this.deselect();
+    this.arrange();
+    const lanes = this.layout.lanes.filter(
+      (lane) => row !== undefined && lane.actor === this.job.actorOf(row),
+    );
+    for (const lane of lanes) {
+      const index = lane.track.rows.indexOf(row ?? -1);
+      if (index >= 0) this.choose({ lane, index });
+    }
+    const lane = this.chosen?.lane ?? this.layout.laneOf(culprits[0]);
+    if (lane) this.scrollTo(lane);
+  }
+
+  reveal(): void {
+    this.section.element.scrollIntoView({ block: "nearest" });
+    this.frame.focus({ preventScroll: true });
+  }
+
+  gutter(): number {
+    return this.frame.clientWidth < 600 ? 84 : 124;
+  }
+
+  width(): number {
+    return Math.max(this.frame.clientWidth - this.gutter(), 1);
+  }
+
+  zoom(factor: number, x: number): void {
+    const length = Math.max((this.span.to - this.span.from) / factor, shortestSpan);
+    const from = this.timeAt(x) - (length * x) / this.width();
+    this.moveTo({ from, to: from + length });
+  }
+
+  pan(pixels: number): void {
+    this.moveTo({ from: this.timeAt(-pixels), to: this.timeAt(this.width() - pixels) });
+  }
+
+  stretch(from: number, to: number, chosen: boolean): void {
+    const [left, right] = from < to ? [from, to] : [to, from];
+    this.stretching = chosen ? undefined : [left, right];
+    this.moveTo(chosen ? { from: this.timeAt(left), to: this.timeAt(right) } : this.span);
+  }
+
+  showAll(): void {
+    this.moveTo(this.job.whole);
+  }
+
+  factsAt(x: number, y: number): Facts | undefined {
+    const lane = this.layout.laneAt(y + this.frame.scrollTop);
+    if (!lane || x >= 0) return lane && this.pickAt(lane, x, y)?.facts;
+    const { name, process } = lane.actor;
+    if (!process) return { title: name, lines: [["", "It has left no readable dump."]] };
+    const lines: Facts["lines"] = [
+      ["Node", this.job.hostName(process.host)],
+      ["Process", `${process.pid}, ${process.ending}`],
+      ["CPUs", process.cpus],
+      ["GPUs", process.gpus.map((gpu) => this.job.gpuName(gpu, false)).join(", ")],
+    ];
+    return { title: name, lines };
+  }
+
+  click(x: number, y: number): void {
+    const lane = this.layout.laneAt(y + this.frame.scrollTop);
+    if (lane && x < 0) return this.toggle(lane.actor);
+    const index = lane && this.pickAt(lane, x, y)?.index;
+    this.choose(lane && index !== undefined ? { lane, index } : undefined);
+  }
+
+  step(events: number, lanes: number): void {
+    const all = this.layout.lanes.filter((lane) => lane.track.rows.length > 0);
+    const current = this.chosen ? all.indexOf(this.chosen.lane) + lanes : 0;
+    const lane = current >= 0 ? all.at(current) : undefined;
+    if (!lane) return;
+    const { rows } = this.job;
+    const { track } = lane;
+    const since = this.chosen
+      ? rows.start[this.chosen.lane.track.rows[this.chosen.index]]
+      : this.span.from;
+    let index = Math.min(track.within({ from: since, to: since })[0], track.rows.length - 1);
+    if (this.chosen && lanes === 0) index = this.chosen.index + events;
+    while (rows.flags[track.rows[index]] & RowFlag.Summary) index += events || 1;
+    if (index < 0 || index >= track.rows.length) return;
+    this.choose({ lane, index });
+    this.scrollTo(lane);
+    const start = rows.start[track.rows[index]];
+    const half = (this.span.to - this.span.from) / 2;
+    if (start > this.span.to || track.ends[index] < this.span.from) {
+      this.moveTo({ from: start - half, to: start + half });
+    }
+  }
+
+  toggleChosen(): void {
+    if (this.chosen) this.toggle(this.chosen.lane.actor);
+  }
+
+  deselect(): void {
+    this.choose(undefined);
+  }
+
+  private timeAt(x: number): number {
+    return this.span.from + ((this.span.to - this.span.from) * x) / this.width();
+  }
+
+  private pickAt(lane: Lane, x: number, y: number) {
+    const pixel = this.timeAt(1) - this.timeAt(0);
+    return pick(this.job, lane, this.timeAt(x), y + this.frame.scrollTop - lane.top, pixel);
+  }
+
+  private choose(chosen: Chosen | undefined): void {
+    this.chosen = chosen;
+    const { rows, ends } = chosen?.lane.track ?? {};
+    const facts =
+      chosen && rows && ends && rowFacts(this.job, rows[chosen.index], ends[chosen.index]);
+    setChildren(this.details, [facts && factsElement(facts)]);
+    this.paintSoon();
+  }
+
+  private toggle(actor: Actor): void {
+    if (!this.toggled.delete(actor.id)) this.toggled.add(actor.id);
+    this.arrange();
+  }
+
+  /** At least half of the span stays on the job. */
+  private moveTo(span: Span): void {
+    const end = this.job.whole.to;
+    const length = Math.min(Math.max(span.to - span.from, shortestSpan), 1.5 * end + shortestSpan);
+    const from = Math.max(-length / 10, Math.min(span.from, end - length / 2));
+    this.span = { from, to: from + length };
+    this.paintSoon();
+  }
+
+  private scrollTo(lane: Lane): void {
+    const { scrollTop, clientHeight } = this.frame;
+    if (lane.top >= scrollTop && lane.top + lane.height <= scrollTop + clientHeight) return;
+    this.frame.scrollTop = lane.top - clientHeight / 2;
+  }
+
+  private arrange(): void {
+    const room = Math.max(320, Math.min(innerHeight - 300, 1040));
+    const all = Number(this.depth.value);
+    this.layout = new Layout(this.query.actors, this.tracks, {
+      fit: this.heights.value === "fit" ? room : undefined,
+      depthOf: (actor) => (!this.toggled.has(actor.id) ? all : all > 0 ? 0 : 2),
+      culprits: this.culprits,
+    });
+    const height = Math.min(this.layout.height, room);
+    this.frame.style.height = `${height + 1}px`;
+    this.canvas.style.height = `${height}px`;
+    this.filler.style.height = `${this.layout.height - height}px`;
+    const lane = this.layout.lanes.find((each) => each.track === this.chosen?.lane.track);
+    this.choose(lane && this.chosen && { lane, index: this.chosen.index });
+  }
+
+  private paintSoon(): void {
+    this.painting ||= requestAnimationFrame(() => this.paint());
+  }
+
+  private paint(): void {
+    cancelAnimationFrame(this.painting);
+    this.painting = 0;
+    const { query, palette, span, layout, numbers, meetings, culprits, chosen } = this;
+    if (query.actors.length === 0) return;
+    const [gutter, width] = [this.gutter(), this.width()];
+    const { scrollTop: top, clientHeight: height } = this.frame;
+    const sceneOn = (canvas: HTMLCanvasElement, canvasHeight: number, down: number) => {
+      const context = prepare(canvas, gutter + width, canvasHeight);
+      context.font = `11px ${palette.font}`;
+      context.save();
+      context.translate(gutter, -down);
+      return new Scene(context, query, palette, span, width);
+    };
+    const axis = sceneOn(this.axis, axisHeight, 0);
+    paintAxis(axis);
+    axis.context.restore();
+    const scene = sceneOn(this.canvas, height, top);
+    const drawn = paintLanes(scene, {
+      layout,
+      numbers,
+      meetings,
+      culprits,
+      chosen,
+      gutter,
+      top,
+      height,
+    });
+    if (this.stretching) scene.fill(`${palette.accent}40`, ...this.stretching, top, height);
+    scene.context.restore();
+    this.overview.paint(span, palette);
+    setChildren(this.legend, drawn.legend);
+    Object.assign(this.frame.dataset, { from: span.from, to: span.to, arrows: drawn.arrows });
+    this.describe(drawn.summarised);
+  }
+
+  private describe(summarised: boolean): void {
+    const { from, to } = this.span;
+    const { clockError } = this.job.about;
+    const doubts = this.query.gapSentences(false, this.job.whole);
+    if (summarised)
+      doubts.push(
+        "Some of this is held only as sums; report --since and --until choose what is not.",
+      );
+    this.section.setScope(
+      `${durationText(to - from)} from ${instantText(Math.max(from, 0), to - from)} after the job's start.` +
+        (clockError > 0 ? ` The nodes' clocks agree to within ${durationText(clockError)}.` : ""),
+      { text: doubts.join(" "), partial: true },
+    );
+  }
+}
