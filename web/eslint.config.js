@@ -14,7 +14,10 @@ export default defineConfig(
       "max-lines": ["error", 400],
       "max-lines-per-function": ["error", 100],
       "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
-      "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
+      "@typescript-eslint/no-confusing-void-expression": [
+        "error",
+        { ignoreArrowShorthand: true, ignoreVoidReturningFunctions: true },
+      ],
       // A job's text must never be parsed as markup.
       "no-restricted-properties": [
         "error",

@@ -1,3 +1,5 @@
+uctrace_test(report_rules_test SOURCES detail_test.cc LIBRARIES uctrace_report)
+
 if(NOT TARGET report_page)
   return()
 endif()
@@ -11,8 +13,7 @@ target_link_libraries(uctrace_browser PUBLIC uctrace_test_support)
 add_dependencies(uctrace_browser report_checks)
 
 uctrace_mpi_program(scenes programs/scenes.c)
-uctrace_test(report_test SOURCES detail_test.cc page_test.cc
-                         LIBRARIES uctrace_browser uctrace_report)
+uctrace_test(report_test SOURCES page_test.cc LIBRARIES uctrace_browser)
 target_compile_definitions(report_test PRIVATE
                            UCTRACE_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 add_dependencies(report_test make_busy_job scenes product)

@@ -89,7 +89,7 @@ export class Report {
           (_, level) => `${selector} [data-depth="${level}"] [aria-expanded="false"]`,
         );
         const openers = [`${selector} button.link`, ...closed].join();
-        for (let next; (next = document.querySelector<HTMLElement>(openers)); ) next.click();
+        for (let next; (next = document.querySelector<HTMLElement>(openers));) next.click();
         return [...document.querySelectorAll<HTMLElement>(`${selector} tbody tr`)]
           .filter((row) => row.checkVisibility() && Number(row.dataset.depth) <= deepest)
           .map((row) => ({
@@ -134,7 +134,9 @@ export class Report {
         const tooltip = document.querySelector<HTMLElement>(".tooltip");
         const seen = new Set<string>();
         for (let clientX = box.left + 130; clientX < box.right; clientX += pixels) {
-          canvas.dispatchEvent(new PointerEvent("pointermove", { clientX, clientY: box.top + row }));
+          canvas.dispatchEvent(
+            new PointerEvent("pointermove", { clientX, clientY: box.top + row }),
+          );
           if (tooltip && !tooltip.hidden) seen.add(tooltip.innerText.replace(/\s+/g, " "));
         }
         canvas.dispatchEvent(new PointerEvent("pointerleave"));

@@ -42,12 +42,14 @@ class Rank {
  public:
   Rank(int32_t rank, int32_t size) : rank_(rank), size_(size), segment_(rank, size) {
     segment_.SetFact(fact::kCpus, std::to_string(rank % kRanksPerHost));
-    segment_.Add(Table::kInterfaces, abi::InterfaceRow{segment_.String("sysv"),
-                                                       segment_.String("memory"), 0, 0, Address(rank, 1)});
+    segment_.Add(Table::kInterfaces,
+                 abi::InterfaceRow{segment_.String("sysv"), segment_.String("memory"), 0, 0,
+                                   Address(rank, 1)});
     segment_.Add(Table::kInterfaces,
                  abi::InterfaceRow{segment_.String("rc_mlx5"), segment_.String("mlx5_0:1"), 0, 0,
                                    Address(rank, 2)});
-    segment_.Add(Table::kHandlers, abi::HandlerRow{kEager, segment_.String("ucp_eager_only_handler")});
+    segment_.Add(Table::kHandlers,
+                 abi::HandlerRow{kEager, segment_.String("ucp_eager_only_handler")});
     segment_.Add(Table::kHandlers,
                  abi::HandlerRow{kReadyToSend, segment_.String("ucp_rndv_rts_handler")});
     segment_.Add(Table::kHandlers, abi::HandlerRow{kDone, segment_.String("ucp_rndv_ats_handler")});
@@ -135,7 +137,10 @@ class Rank {
     record.ucx.key = id;
     records_.push_back(record);
     abi::TrafficRow& totals = traffic_[{endpoint, record.op}];
-    totals = {.endpoint = endpoint, .op = record.op, .count = totals.count + 1, .bytes = totals.bytes + bytes};
+    totals = {.endpoint = endpoint,
+              .op = record.op,
+              .count = totals.count + 1,
+              .bytes = totals.bytes + bytes};
   }
 
   void Send(size_t tag, uint64_t bytes) {
@@ -182,7 +187,8 @@ class Rank {
       auto* rows = reinterpret_cast<abi::SiteRow*>(chunk.rows.data());
       for (size_t i = 0; i < chunk.size(); ++i) {
         const abi::SiteRow& totals = sites_[chunk.header.first_id + i];
-        rows[i] = {rows[i].return_address, rows[i].op, 0, 0, totals.count, totals.ticks, totals.bytes};
+        rows[i] = {rows[i].return_address, rows[i].op,   0,           0,
+                   totals.count,           totals.ticks, totals.bytes};
       }
     }
     for (auto [key, row] : channels_) {
@@ -193,8 +199,9 @@ class Rank {
     for (const auto& [key, row] : traffic_) segment_.Add(Table::kTraffic, row);
     const abi::CollectiveSignature sum = {Op("MPI_Allreduce"), Reduction::kSum, 0, kNoPeer, 8};
     const uint64_t ticks = sites_[sum_].ticks;
-    segment_.Add(Table::kCollectiveSites,
-                 abi::CollectiveSiteRow{sum, kWorldComm, sum_, 1, steps, steps, ticks, ticks / steps}, 1);
+    segment_.Add(
+        Table::kCollectiveSites,
+        abi::CollectiveSiteRow{sum, kWorldComm, sum_, 1, steps, steps, ticks, ticks / steps}, 1);
     segment_.AddWorld({.collectives = steps});
     segment_.AddThread({.left_time = now_});
   }

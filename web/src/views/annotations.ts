@@ -24,7 +24,7 @@ function statistics(totals: LabelTotal[]): Cell[] {
     count(events),
     region ? figure(mean * events) : "",
     figure(mean),
-    figure(Math.sqrt(squares / (events - 1))),
+    figure(Math.sqrt(squares / events)),
     figure(totals.reduce((least, total) => Math.min(least, total.least ?? NaN), Infinity)),
     figure(totals.reduce((most, total) => Math.max(most, total.most ?? NaN), -Infinity)),
   ];
