@@ -2,14 +2,11 @@
 
 #include <archive.h>
 #include <archive_entry.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
 #include <ctime>
-
-#include "cli/live/daemons.h"
 
 namespace uctrace::cli::bundle {
 
@@ -30,13 +27,8 @@ Archive::Archive(fs::path file, std::string top)
   } else if (ending != ".tar") {
     Check(archive_write_add_filter_gzip(writer) >= ARCHIVE_WARN);
   }
-  Check(archive_write_open_fd(writer, fd_.get()) == ARCHIVE_OK);
+  Check(archive_write_open_fd(writer, output_->fd()) == ARCHIVE_OK);
   AddFolder("");
-}
-
-Archive::~Archive() {
-  writer_.reset();
-  if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
 void Archive::Open() {
@@ -44,26 +36,19 @@ void Archive::Open() {
   if (!file_.has_filename() || (lstat(file_.c_str(), &status) == 0 && !S_ISREG(status.st_mode))) {
     return Fail({"cannot write " + file_.string() + ": it is not a regular file"});
   }
-  // Without a name until it is whole, not even SIGKILL leaves a part of it behind.
-  const fs::path folder = file_.parent_path() / ".";
-  fd_.Reset(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
-  if (fd_) return;
-  std::string name = folder / ".uctrace-bundle.XXXXXX";
-  fd_.Reset(mkostemp(name.data(), O_CLOEXEC));
-  if (!fd_) return FailToWrite();
-  temporary_ = name;
+  Result<os::OutputFile> output = os::OutputFile::Open(file_, 0600);
+  if (!output) return Fail(output.error());
+  output_ = std::move(*output);
 }
 
 void Archive::Fail(Error error) {
   if (!failed()) error_ = std::move(error);
 }
 
-void Archive::FailToWrite(int error) {
-  Fail(os::SystemError("cannot write " + file_.string(), error));
-}
-
 void Archive::Check(bool done) {
-  if (!done) FailToWrite(archive_errno(writer_.get()) > 0 ? archive_errno(writer_.get()) : EIO);
+  if (done) return;
+  const int error = archive_errno(writer_.get());
+  Fail(os::SystemError("cannot write " + file_.string(), error > 0 ? error : EIO));
 }
 
 void Archive::AddHeader(const fs::path& name, mode_t mode, off_t size, time_t time) {
@@ -98,19 +83,9 @@ void Archive::AddFile(const fs::path& name, int fd, uint64_t most) {
 
 Result<uint64_t> Archive::Finish() {
   if (!failed()) Check(archive_write_close(writer_.get()) == ARCHIVE_OK);
-  if (!failed() && fsync(fd_.get()) != 0) FailToWrite();
-  if (!failed() && temporary_.empty()) {
-    // A link replaces nothing, so the final name comes from a rename.
-    const std::string open = "/proc/self/fd/" + std::to_string(fd_.get());
-    temporary_ = file_.parent_path() / (".uctrace-bundle." + RandomName());
-    if (linkat(AT_FDCWD, open.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
-      FailToWrite();
-    }
-  }
-  if (!failed() && rename(temporary_.c_str(), file_.c_str()) != 0) FailToWrite();
   if (failed()) return *error_;
-  temporary_.clear();
-  return static_cast<uint64_t>(lseek(fd_.get(), 0, SEEK_END));
+  if (const auto named = output_->Finish(); !named) return named.error();
+  return static_cast<uint64_t>(lseek(output_->fd(), 0, SEEK_END));
 }
 
 }  // namespace uctrace::cli::bundle

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "model/result.h"
-#include "os/fd.h"
+#include "os/output_file.h"
 
 struct archive;
 
@@ -17,9 +17,6 @@ class Archive {
  public:
   // The name's ending chooses the compression. Entries lie below the folder `top`.
   Archive(std::filesystem::path file, std::string top);
-  ~Archive();
-  Archive(const Archive&) = delete;
-  Archive& operator=(const Archive&) = delete;
 
   void AddFolder(const std::filesystem::path& name);
   // The regular file `fd`, in pieces, up to `most` bytes.
@@ -34,12 +31,10 @@ class Archive {
   void Open();
   void AddHeader(const std::filesystem::path& name, mode_t mode, off_t size, time_t time);
   void Check(bool done);
-  void FailToWrite(int error = errno);
 
   const std::filesystem::path file_;
   const std::filesystem::path top_;
-  std::string temporary_;  // Empty while the file has no name.
-  os::ScopedFd fd_;
+  std::optional<os::OutputFile> output_;
   std::unique_ptr<archive, int (*)(archive*)> writer_;
   std::optional<Error> error_;
 };

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cctype>
-#include <csignal>
 
 #include "cli/bundle/contents.h"
 #include "cli/caveat_report.h"
@@ -41,7 +40,6 @@ class Bundle : public Command {
   int Run(Output& out) override {
     if (file_.empty() || file_ == "-") return FailUsage("name the file to write with -o FILE");
     os::OccupyStandardStreams();
-    std::signal(SIGXFSZ, SIG_IGN);  // Then `ulimit -f` is an error with a name.
     auto selected = selection_.Load({.earlier = true}, Refresh::kAlsoAtPath);
     if (!selected) return Fail(selected.error());
     NoteCaveats(selected->job);

@@ -95,7 +95,8 @@ class Painter : public Canvas {
 
   void EndProcess(TimeNs time) override {
     const std::optional<model::Death>& death = process_->dump.death;
-    if (!death || death->time < span_.start || death->time > span_.end) return;
+    if (!death || death->exit_code == 0) return;
+    if (death->time < span_.start || death->time > span_.end) return;
     const std::string text = model::DeathText(*death);
     encoder_.Add(process_track_, {kInstant, Since(time), "process", text});
   }
@@ -128,7 +129,9 @@ class Painter : public Canvas {
     if (track.id != 0) return track;
     const bool is_main = lane.tid == process_->own_pid && !std::exchange(pid_is_a_tid_, true);
     const int32_t tid = is_main ? process_track_.pid : Claim(lane.tid);
-    return track = AddTrack(Track::Kind::kThread, NameOf(lane), tid, 2 * lane.slot);
+    // Perfetto shows the id behind the name.
+    std::string name = tid == lane.tid ? "thread" : NameOf(lane);
+    return track = AddTrack(Track::Kind::kThread, std::move(name), tid, 2 * lane.slot);
   }
 
   // It holds until the next one is made.
