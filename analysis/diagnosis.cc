@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 
 #include "analysis/findings/rules.h"
+#include "analysis/label_totals.h"
+#include "analysis/names.h"
 
 namespace uctrace::analysis {
 namespace {
@@ -35,6 +38,20 @@ std::vector<Finding> Apply(const std::vector<Rule>& rules, const Situation& situ
   return findings;
 }
 
+void NoteOpenRegions(const model::Job& job, Finding& verdict) {
+  constexpr size_t kMostNotes = 4;
+  std::map<std::string, std::vector<ProcessIndex>> by_regions;
+  for (const ProcessIndex index : verdict.culprits) {
+    const std::string regions = OpenRegionsText(job.processes[index]);
+    if (regions.empty() || (by_regions.size() == kMostNotes && !by_regions.contains(regions)))
+      continue;
+    by_regions[regions].push_back(index);
+  }
+  for (const auto& [regions, processes] : by_regions) {
+    verdict.notes.push_back("Open regions of " + GroupName(job, processes) + ": " + regions + ".");
+  }
+}
+
 }  // namespace
 
 Diagnosis Diagnose(const model::Job& job) {
@@ -44,6 +61,7 @@ Diagnosis Diagnose(const model::Job& job) {
     if (findings.empty()) findings = rule(situation);
   }
   std::ranges::move(Apply(kObservations, situation), std::back_inserter(findings));
+  NoteOpenRegions(job, findings.front());
   Diagnosis diagnosis{std::move(findings.front())};
   diagnosis.others = FindGpuErrors(situation);  // It may be what lies behind the verdict.
   std::move(findings.begin() + 1, findings.end(), std::back_inserter(diagnosis.others));

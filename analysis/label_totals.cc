@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <map>
+#include <span>
 
 #include "model/text.h"
 
@@ -72,18 +73,21 @@ std::vector<LabelStatistics> SummarizeLabels(const std::vector<LabelStatistics>&
   return sums;
 }
 
-std::string OpenRegionsText(const model::Process& process) {
-  std::multimap<model::TimeNs, std::string> open;
+std::vector<LabelStatistics> OpenRegionsOf(const model::Process& process) {
+  std::vector<LabelStatistics> open;
   for (const auto& [label, total] : TotalsOf(process, OpKind::kRegion)) {
-    if (total.open == 0) continue;
-    open.emplace(total.open_since,
-                 model::Printable(label) +
-                     (total.open > 1 ? " (" + std::to_string(total.open) + " times)" : ""));
+    if (total.open != 0) open.push_back({{}, label, total});
   }
+  std::ranges::stable_sort(open, {}, [](const auto& region) { return region.total.open_since; });
+  return open;
+}
+
+std::string OpenRegionsText(const model::Process& process) {
+  const std::vector<LabelStatistics> open = OpenRegionsOf(process);
   std::string text = open.size() > kMostOpenRegions ? "..." : "";
-  size_t left = open.size();
-  for (const auto& [since, region] : open) {
-    if (left-- <= kMostOpenRegions) text += (text.empty() ? "" : " > ") + region;
+  for (const auto& region : std::span(open).last(std::min(open.size(), kMostOpenRegions))) {
+    text += (text.empty() ? "" : " > ") + model::Printable(region.label);
+    if (region.total.open > 1) text += " (" + std::to_string(region.total.open) + " times)";
   }
   return text;
 }

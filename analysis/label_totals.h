@@ -31,7 +31,10 @@ std::vector<LabelStatistics> CountLabels(const model::Job& job,
 // One for each label. Regions with most time come first, and points with the highest count.
 std::vector<LabelStatistics> SummarizeLabels(const std::vector<LabelStatistics>& rows);
 
-// Safe to print, the outermost first: "step > solve (3 times)". Empty if no region is open.
+// Those that have begun and not ended, the outermost first. They have no `processes`.
+std::vector<LabelStatistics> OpenRegionsOf(const model::Process& process);
+
+// The same, safe to print: "step > solve (3 times)". Empty if no region is open.
 std::string OpenRegionsText(const model::Process& process);
 
 }  // namespace uctrace::analysis

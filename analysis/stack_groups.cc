@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "analysis/label_totals.h"
 #include "model/text.h"
 
 namespace uctrace::analysis {
@@ -53,7 +54,7 @@ std::string GroupKey(const model::Job& job, ProcessIndex index) {
     key.append("\n").append(call.relation).append(process.op(call.event->op).name);
     AppendPlace(process, process.sites[call.event->site].frame, key);
   }
-  return key;
+  return key + OpenRegionsText(process);
 }
 
 // Lower comes first.

@@ -31,8 +31,9 @@ std::vector<LastCall> LastCalls(const model::Process& process);
 // As they were when it was entered.
 std::string ArgumentsOf(const model::Process& process, const LastCall& call);
 
-// Groups by state, by frames wherever their modules were loaded, and by the sites of the last
-// calls. Crashes come first, then other abnormal ends, each by the time of its earliest member.
+// Groups by state, by frames wherever their modules were loaded, by the sites of the last calls
+// and by open regions. Crashes come first, then other abnormal ends, each by the time of its
+// earliest member.
 std::vector<std::vector<ProcessIndex>> GroupByStack(const model::Job& job,
                                                     const std::vector<ProcessIndex>& processes);
 

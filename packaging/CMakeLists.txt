@@ -24,6 +24,8 @@ configure_file(man/uctrace.toml.5.in ${share}/man/man5/uctrace.toml.5 @ONLY)
 configure_file(man/uctraced.8.in ${share}/man/man8/uctraced.8 @ONLY)
 
 include(CMakePackageConfigHelpers)
+file(RELATIVE_PATH LIBDIR_TO_INCLUDE /${CMAKE_INSTALL_LIBDIR} /include)
+configure_file(uctraceConfig.cmake.in uctraceConfig.cmake @ONLY)
 write_basic_package_version_file(uctraceConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 
 configure_file(prefix.cmake.in prefix.cmake @ONLY)
@@ -32,7 +34,9 @@ install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/prefix.cmake)  # First, since it may 
 install(TARGETS uctrace-ctl uctraced DESTINATION bin)
 install(TARGETS uctraced-reader DESTINATION libexec/uctrace)
 install(TARGETS uctrace DESTINATION ${CMAKE_INSTALL_LIBDIR})
-install(FILES uctraceConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/uctraceConfigVersion.cmake
+install(FILES ../recorder/uctrace.h ../recorder/uctrace.F90 DESTINATION include)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/uctraceConfig.cmake
+              ${CMAKE_CURRENT_BINARY_DIR}/uctraceConfigVersion.cmake
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/uctrace)
 install(FILES ../systemd/uctraced.socket DESTINATION lib/systemd/system)
 install(FILES ../systemd/tmpfiles.conf DESTINATION lib/tmpfiles.d RENAME uctrace.conf)

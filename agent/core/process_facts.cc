@@ -41,21 +41,6 @@ void RecordFile(const char* key, const char* path) {
   SetFact(key, text);
 }
 
-void RecordEnvironment() {
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    const std::string_view setting = *entry;
-    const size_t equals = setting.find('=');
-    const auto matches = [&](std::string_view listed) { return setting.starts_with(listed); };
-    if (equals == std::string_view::npos || matches(kSecretVariable) ||
-        std::ranges::none_of(kListedVariables, matches)) {
-      continue;
-    }
-    char key[256];
-    snprintf(key, sizeof key, "%s%.*s", fact::kEnvironmentPrefix, static_cast<int>(equals), *entry);
-    SetFact(key, *entry + equals + 1);
-  }
-}
-
 void RecordJob(const char* host) {
   recorder::JobIdentity job = recorder::IdentifyJob();
   abi::Header& header = segment.header();
@@ -75,6 +60,21 @@ void RecordJob(const char* host) {
 }
 
 }  // namespace
+
+void RecordEnvironment() {
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view setting = *entry;
+    const size_t equals = setting.find('=');
+    const auto matches = [&](std::string_view listed) { return setting.starts_with(listed); };
+    if (equals == std::string_view::npos || matches(kSecretVariable) ||
+        std::ranges::none_of(kListedVariables, matches)) {
+      continue;
+    }
+    char key[256];
+    snprintf(key, sizeof key, "%s%.*s", fact::kEnvironmentPrefix, static_cast<int>(equals), *entry);
+    SetFact(key, *entry + equals + 1);
+  }
+}
 
 void RecordProcessFacts() {
   char host[HOST_NAME_MAX + 1] = {};

@@ -6,6 +6,9 @@ namespace uctrace::agent {
 // Host, program, job and the listed part of the environment.
 void RecordProcessFacts();
 
+// The part of those that a program may change.
+void RecordEnvironment();
+
 // The CPUs that the calling thread may run on. MPI may bind it during start-up.
 void RecordAffinity();
 

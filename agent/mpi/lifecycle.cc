@@ -1,6 +1,9 @@
 // MPI's start and end.
 #include <pthread.h>
 
+#include <cinttypes>
+#include <cstdio>
+
 #include "agent/core/absent_symbols.h"
 #include "agent/core/modules.h"
 #include "agent/core/process_facts.h"
@@ -11,6 +14,7 @@
 #include "agent/mpi/handles.h"
 #include "agent/mpi/thread_state.h"
 #include "agent/mpi/world.h"
+#include "model/mpi_delay.h"
 
 namespace uctrace::agent::mpi {
 namespace {
@@ -19,7 +23,16 @@ pthread_once_t detect_once = PTHREAD_ONCE_INIT;
 pthread_once_t remember_once = PTHREAD_ONCE_INIT;
 std::atomic<bool> known_library{false};
 
+void NoteLateStart() {
+  const uint64_t delay = recorder::ReadNs(CLOCK_MONOTONIC) - segment.header().start.monotonic_ns;
+  char text[24];
+  snprintf(text, sizeof text, "%" PRIu64, delay);
+  SetFact(fact::kMpiDelay, text);
+  RecordEnvironment();  // The program may have set MPI's or UCX's variables since.
+}
+
 void StartLayer() {
+  if (IsRecording()) NoteLateStart();
   HideAbsentMpiSymbols();
   if (!StartRecording() || !DetectLibrary()) return;
   crash::WithdrawInterimHandlers();

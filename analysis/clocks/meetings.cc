@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "analysis/measures/time_use.h"
 #include "model/facts.h"
 
 namespace uctrace::analysis {
@@ -111,15 +112,17 @@ bool InitSynchronises(const Process& process) {
          });
 }
 
-// A process starts to record as it enters MPI_Init, unless it has used UCX or a session before.
+// Unknown if it has used UCX or a session before.
 TimeNs EndOfInit(const Process& process) {
   if (process.mpi_phase < MpiPhase::kRunning || !InitSynchronises(process)) return kUnknown;
-  const auto first = std::ranges::find_if(process.sites, [](auto& site) { return site.op != 0; });
+  const auto first = std::ranges::find_if(process.sites, [&](const model::Site& site) {
+    return site.op != 0 && process.op(site.op).layer != Layer::kApplication;
+  });
   if (first == process.sites.end() || first->time == 0 ||
       !process.op(first->op).name.starts_with("MPI_Init")) {
     return kUnknown;
   }
-  return process.start_time + kLongestSetUp + first->time;
+  return MpiStartOf(process) + kLongestSetUp + first->time;
 }
 
 }  // namespace
@@ -190,7 +193,7 @@ Meeting StartUpOf(const model::Job& job, const Roster& roster, std::span<const H
   for (const ProcessIndex index : roster.members()) {
     const Process& process = job.processes[index];
     if (!IsMpiRank(process) || roster.Find(process.rank) != index) continue;
-    meeting.entries.push_back({hosts[index], process.start_time});
+    meeting.entries.push_back({hosts[index], MpiStartOf(process)});
     const TimeNs end = EndOfInit(process);
     if (end != kUnknown) meeting.exits.push_back({hosts[index], end});
   }

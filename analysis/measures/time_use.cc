@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
 #include <map>
 
 #include "model/bounds.h"
+#include "model/mpi_delay.h"
 #include "model/text.h"
 
 namespace uctrace::analysis {
@@ -27,7 +29,7 @@ uint16_t MainThread(const model::Process& process) {
 
 model::TimeNs EndOf(const model::Process& process, uint16_t slot) {
   const auto thread = std::ranges::find(process.threads, slot, &model::Thread::slot);
-  if (thread == process.threads.end()) return process.start_time;
+  if (thread == process.threads.end()) return MpiStartOf(process);
   // An open run of polls is already in its sites' totals.
   return std::max(LastCallTime(*thread), thread->polls.empty() ? 0 : thread->poll_time);
 }
@@ -39,6 +41,13 @@ void NoteRequests(const model::Op& op, TimeUse& use) {
 
 }  // namespace
 
+model::TimeNs MpiStartOf(const model::Process& process) {
+  const std::string_view text = process.Fact(fact::kMpiDelay);
+  uint64_t delay = 0;
+  std::from_chars(text.begin(), text.end(), delay);
+  return BoundedNs(process.start_time + BoundedNs(delay));
+}
+
 model::TimeNs LastCallTime(const model::Thread& thread) {
   const bool entered = thread.inside && thread.call && thread.polls.empty();
   return std::max(thread.left_time, entered ? thread.call->time : 0);
@@ -46,7 +55,7 @@ model::TimeNs LastCallTime(const model::Thread& thread) {
 
 TimeUse TimeUseOf(const model::Process& process) {
   TimeUse use = {.thread = MainThread(process)};
-  use.run = static_cast<double>(EndOf(process, use.thread) - process.start_time);
+  use.run = static_cast<double>(EndOf(process, use.thread) - MpiStartOf(process));
   double waited = 0;
   for (const model::Site& site : process.sites) {
     const model::Op& op = process.op(site.op);

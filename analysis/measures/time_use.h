@@ -40,4 +40,7 @@ inline double LowerMedian(std::vector<double> values) {
   return *middle;
 }
 
+// When it entered MPI_Init, or just before.
+model::TimeNs MpiStartOf(const model::Process& process);
+
 }  // namespace uctrace::analysis

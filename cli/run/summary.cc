@@ -209,7 +209,8 @@ void NoteNothingRecorded() {
     Note("nothing was recorded: the node's settings disable it (UCTRACE_DISABLE=0 comes first)");
   } else {
     Note(
-        "nothing was recorded: no process on this node started MPI or UCX, or they are linked "
+        "nothing was recorded: no process on this node started MPI or UCX or made an annotation, "
+        "or they are linked "
         "statically, or /dev/shm is full (UCTRACE_LOG=1 makes the agent explain)");
   }
 }

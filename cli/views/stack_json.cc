@@ -1,3 +1,4 @@
+#include "analysis/label_totals.h"
 #include "analysis/stack_groups.h"
 #include "cli/caveat_report.h"
 #include "cli/json_writer.h"
@@ -81,6 +82,11 @@ void WriteGroup(const model::Job& job, const std::vector<analysis::ProcessIndex>
   json.Key("processes").Objects(group, [&](auto i) { WriteProcess(job.processes[i], json); });
   WriteEnd(process, json);
   if (process.dump.stacks.empty()) json.Member("no_stack", analysis::WhyNoStack(process));
+  json.Key("open_regions").Objects(analysis::OpenRegionsOf(process), [&](const auto& region) {
+    json.Member("label", region.label);
+    json.Member("open", region.total.open);
+    json.Member("open_since_ns", region.total.open_since);
+  });
   json.Key("notes").Values(process.dump.notes);
   json.Key("calls").Objects(analysis::LastCalls(process), [&](const analysis::LastCall& call) {
     json.Member("tid", call.thread->tid);

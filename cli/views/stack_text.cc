@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <set>
 
+#include "analysis/label_totals.h"
 #include "analysis/names.h"
 #include "analysis/stack_groups.h"
 #include "cli/table.h"
@@ -116,6 +117,9 @@ void PrintGroup(const model::Job& job, const std::vector<analysis::ProcessIndex>
   PrintFault(process, out);
   if (process.dump.stacks.empty()) out.Print("  No stack: {}\n", analysis::WhyNoStack(process));
   PrintLastCalls(process, out);
+  if (const std::string regions = analysis::OpenRegionsText(process); !regions.empty()) {
+    out.Print("  Open regions: {}\n", regions);
+  }
   for (const std::string& note : process.dump.notes) out.Print("  Note: {}\n", Printable(note));
 
   const Process* source = analysis::StackSource(job, group[0]);

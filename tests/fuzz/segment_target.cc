@@ -6,6 +6,7 @@
 #include "os/fd.h"
 #include "recorder/reader.h"
 #include "recorder/reader/outline.h"
+#include "recorder/reader/record_fields.h"
 #include "store/annotations.h"
 #include "store/layout.h"
 #include "store/manifest.h"
@@ -13,6 +14,7 @@
 #include "store/snapshot_sections.h"
 #include "store/texts.h"
 #include "tests/fuzz/targets.h"
+#include "tests/support/annotated_rank.h"
 #include "tests/support/check.h"
 #include "tests/support/sample_rank.h"
 
@@ -31,6 +33,7 @@ void Encode(const recorder::Snapshot& snapshot, const model::Process& process) {
   const Result<recorder::Snapshot> stored = store::DecodeTables(store::EncodeTables(snapshot));
   if (!stored) throw std::logic_error("its tables would not load: " + stored.error().message);
   for (const store::RecordFile& file : store::RecordFilesOf(snapshot)) {
+    if (!store::IsEventFileName(file.BinaryName())) throw std::logic_error("a name is not safe");
     store::RecordText(process, file);
     const std::string records = store::EncodeRecords(snapshot, *process.ops, file);
     if (const auto runs = store::DecodeRecords(records, *stored); !runs) {
@@ -54,6 +57,7 @@ bool Run(std::string_view input) {
                    .time = static_cast<model::TimeNs>(snapshot->taken.realtime_ns),
                    .death = model::Death{.signal = process->fault.value_or(model::Fault{}).signal}};
   test::Inspect(*process);
+  for (const std::string& text : process->texts) recorder::ValuesIn(text);
   Encode(*snapshot, *process);
   return true;
 }
@@ -82,7 +86,8 @@ recorder::Snapshot SnapshotIn(const std::filesystem::path& dump) {
 }
 
 std::vector<std::string> Seeds() {
-  std::vector<std::string> seeds = {SmallImage(test::SampleRank().snapshot())};
+  std::vector<std::string> seeds = {SmallImage(test::SampleRank().snapshot()),
+                                    SmallImage(test::AnnotatedRank().snapshot())};
   for (const std::filesystem::path& dump : FixtureDumps()) {
     seeds.push_back(SmallImage(SnapshotIn(dump)));
   }

@@ -4,7 +4,7 @@ target_compile_definitions(uctrace_test_support PRIVATE UCTRACE_SOURCE_DIR="${PR
                                                         UCTRACE_BINARY_DIR="${PROJECT_BINARY_DIR}")
 target_link_libraries(uctrace_test_support PUBLIC GTest::gtest nlohmann_json::nlohmann_json)
 
-add_library(uctrace_segment_builder STATIC sample_rank.cc segment_builder.cc)
+add_library(uctrace_segment_builder STATIC annotated_rank.cc sample_rank.cc segment_builder.cc)
 target_link_libraries(uctrace_segment_builder PUBLIC uctrace_store)
 
 # Each has a compiler called mpicc.<name>, and an entry in AllMpis().

@@ -101,6 +101,7 @@ class Inspector {
     for (const model::Thread& thread : process_.threads) Thread(thread);
     MpiTables();
     UcxTables();
+    ApplicationTables();
     for (const std::string& loss : model::LossTexts(process_.losses)) Say(loss);
     return std::move(text_);
   }
@@ -140,6 +141,11 @@ class Inspector {
     Require(event.gpu < process_.gpus.size(), "no such GPU");
     Say(std::to_string(event.time) + " " + OpName(event.op) + OpName(event.ucp_op) +
         Site(event.site) + Peer(event.peer));
+    if (event.layer == Layer::kApplication) {
+      Say(model::Printable(process_.labels.at(event.key)));
+      if (process_.op(event.op).kind == OpKind::kObjectRecord)
+        Say(model::Printable(process_.texts.at(event.extra)));
+    }
     Say(model::ArgumentsText(process_, event));
   }
 
@@ -170,6 +176,12 @@ class Inspector {
       if (row.call) Event(*row.call);
     }
     if (process_.abort) Say(Site(process_.abort->site));
+  }
+
+  void ApplicationTables() {
+    for (const auto& row : process_.label_totals)
+      Say(model::Printable(process_.labels.at(row.label)));
+    for (const auto& row : process_.objects) Say(model::Printable(process_.labels.at(row.label)));
   }
 
   void UcxTables() {

@@ -1,0 +1,9 @@
+// A process that annotates, or uses UCX, is recorded from before it starts MPI.
+#pragma once
+
+namespace uctrace::fact {
+
+// Nanoseconds from the start of the recording to that of MPI. Absent if MPI started the recording.
+inline constexpr char kMpiDelay[] = "mpi.delay_ns";
+
+}  // namespace uctrace::fact
