@@ -8,6 +8,7 @@
 #include <numeric>
 #include <set>
 
+#include "analysis/label_totals.h"
 #include "analysis/measures/wording.h"
 #include "analysis/protocols.h"
 #include "analysis/statistics.h"
@@ -152,6 +153,9 @@ Profile ProfileOf(const model::Job& job, EventSource& source) {
   Profile profile;
   AddSurroundings(job, members, profile);
   AddTotals(CountTotals(job, links, members), profile);
+  for (const LabelStatistics& row : SummarizeLabels(CountLabels(job, members, OpKind::kRegion))) {
+    profile.regions[{std::string(row.label)}] = {.count = row.total.count, .ns = row.Sum()};
+  }
   ProtocolTotals protocols;
   for (const ProcessIndex index : members) {
     CountProtocols(job, links, source, index, protocols);

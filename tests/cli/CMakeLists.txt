@@ -24,6 +24,6 @@ uctrace_test(messages_test SOURCES messages_test.cc
              LIBRARIES uctrace_cli_reading uctrace_test_support)
 add_dependencies(messages_test product numbered_messages)
 
-uctrace_mpi_program(sizes ${PROJECT_SOURCE_DIR}/examples/sizes.c)
+uctrace_mpi_program(sizes ${PROJECT_SOURCE_DIR}/examples/sizes.c -I${PROJECT_SOURCE_DIR}/recorder)
 uctrace_test(top_and_diff_test SOURCES top_and_diff_test.cc LIBRARIES uctrace_daemon_fixture)
 add_dependencies(top_and_diff_test puppet sizes uctrace-ctl)

@@ -109,6 +109,8 @@ TEST_F(Diff, NamesTheSettingAndWhatItChanged) {
   EXPECT_EQ(Sends(answer, "eager", "a")["largest"], 512);
   EXPECT_EQ(Sends(answer, "eager", "b")["largest"], 2048);
   EXPECT_EQ(Sends(answer, "eager", "b")["count"], 120);
+  EXPECT_EQ(answer["regions"].size(), 21);
+  EXPECT_EQ(answer["regions"].at(0)["b"]["count"], 2);
   const json totals = Ask({"stats", work()})["calls"];
   for (const json& call : answer["calls"]) {
     EXPECT_EQ(call["a"]["count"], call["b"]["count"]) << call;
