@@ -139,7 +139,7 @@ TEST(ObjectRecords, ThatAreTornOrStaleAreDroppedWithoutWeakeningAVerdict) {
 TEST(Marks, ShareTheirThreadsSlotAndLeaveItsHistoryWhole) {
   const model::Job job{.processes = {AnnotatedRank().Decode()}};
   for (const model::Event& event : job.processes[0].events) EXPECT_EQ(event.thread, 1);
-  EXPECT_TRUE(analysis::CoverageOf(job, 0).complete_since);
+  EXPECT_GT(job.processes[0].losses.overwritten, 0);
   EXPECT_FALSE(analysis::WholeSince(job.processes[0]));
 }
 
