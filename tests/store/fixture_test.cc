@@ -66,7 +66,7 @@ TEST(Fixture, OfFormat1Point1HasItsWholeTraceWithTheAnnotations) {
     ASSERT_EQ(texts.size(), 80);
     for (int step = 0; step < 40; ++step) {
       EXPECT_EQ(texts[2 * step], "step " + std::to_string(step) + " is done");
-      EXPECT_THAT(texts[2 * step + 1], testing::StartsWith("number=" + std::to_string(step) + " "));
+      EXPECT_THAT(texts[2 * step + 1], testing::StartsWith("number=" + std::to_string(step) + ","));
     }
   }
 }
