@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
-#include "agent/core/modules.h"
 #include "agent/core/symbols.h"
 #include "agent/core/thread.h"
 #include "agent/crash/crash.h"
@@ -59,7 +58,6 @@ UCTRACE_EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attri
   auto* create = next_create.Get();
   if (create == nullptr) return EAGAIN;
   if (!IsRecording()) return create(thread, attributes, function, argument);
-  RecordModules();  // It may be CUDA's driver, which has just been loaded.
   cuda::NoteNewThread();
   const bool in_call = current_thread != nullptr && current_thread->frame != 0;
   const ThreadStart start{function, argument, started_by_library || in_call};

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include "agent/core/modules.h"
 #include "agent/core/thread.h"
 #include "agent/cuda/driver.h"
 #include "agent/cuda/gpus.h"
@@ -85,6 +86,19 @@ Region Ask(ThreadState& state, uintptr_t address) {
   return region;
 }
 
+// Unlike RecordModules it neither allocates nor holds a lock of the agent: an allocator may start a
+// thread from inside malloc.
+void LookForDriver() {
+  static std::atomic<uint64_t> loads_seen{0};
+  uint64_t loads = 0;
+  ForEachModule([&](const dl_phdr_info& module) {
+    loads = module.dlpi_adds;
+    NoteModule(module.dlpi_name);
+    return loads == loads_seen;
+  });
+  loads_seen = loads;
+}
+
 // Null for addresses that are no buffer, such as MPI_IN_PLACE, and if there is no memory.
 ThreadState* StateFor(Thread& thread, uintptr_t address) {
   constexpr intptr_t kLeastAddress = 4096;
@@ -125,6 +139,7 @@ void NoteModule(const char* path) {
 }
 
 void NoteNewThread() {
+  if (!IsDriverLoaded()) LookForDriver();
   if (!IsDriverLoaded() || IsInUse()) return;
   ++hints;
   ++handle_epoch;
