@@ -10,13 +10,22 @@ namespace {
 // The folder of mpicc and mpirun, which scripts/check-gpu names.
 const char* RealMpi() { return getenv("GPU_TEST_MPI"); }
 
-Stack CudaAwareStack() {
+Stack ChosenStack() {
   if (RealMpi() == nullptr) return AllStacks().at(2);
   const std::string bin = RealMpi();
   const Outcome version = RunCommand({bin + "/mpirun", "--version"});
   Mpi mpi = version.out.find("HYDRA") != std::string::npos ? Mpich() : OpenMpi();
   mpi.launcher[0] = bin + "/mpirun";
   return {mpi, {"env", "OMPI_CC=gcc", "MPICH_CC=gcc", bin + "/mpicc"}};
+}
+
+// conda-forge's Open MPI is built for CUDA, but has that switched off in its settings.
+Stack CudaAwareStack() {
+  Stack stack = ChosenStack();
+  if (stack.mpi.name.starts_with("openmpi")) {
+    stack.mpi.launcher = Concat({stack.mpi.launcher, {"--mca", "opal_cuda_support", "1"}});
+  }
+  return stack;
 }
 
 }  // namespace
