@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "model/facts.h"
@@ -32,6 +33,29 @@ void AddLosses(const model::Job& job, std::vector<Caveat>& caveats) {
 
 }  // namespace
 
+std::vector<ProcessIndex> RanksBeforeMpi(const model::Job& job) {
+  const auto only_annotated = [&](const model::Process& process) {
+    return process.mpi_phase == MpiPhase::kNotStarted && process.labels.size() > 1 &&
+           process.rank >= 0 && process.rank < job.world_size;
+  };
+  std::vector<ProcessIndex> found;
+  if (std::ranges::none_of(job.processes, only_annotated)) return found;
+  std::set<std::string_view> programs;
+  std::map<int32_t, size_t> holders;
+  for (const model::Process& process : job.processes) {
+    if (IsMpiRank(process)) programs.insert(process.Fact(fact::kProgram));
+    ++holders[process.rank];
+  }
+  for (ProcessIndex index = 0; index < job.processes.size(); ++index) {
+    const model::Process& process = job.processes[index];
+    if (only_annotated(process) && holders[process.rank] == 1 &&
+        programs.contains(process.Fact(fact::kProgram))) {
+      found.push_back(index);
+    }
+  }
+  return found;
+}
+
 std::vector<model::RankRange> MissingRanks(const model::Job& job) {
   // Without MPI, as in a UCX program under srun, the launcher's word for a rank is all there is.
   const bool uses_mpi = std::ranges::any_of(job.processes, IsMpiRank);
@@ -40,6 +64,7 @@ std::vector<model::RankRange> MissingRanks(const model::Job& job) {
     const bool counts = uses_mpi ? IsMpiRank(process) : process.rank >= 0;
     if (counts && process.rank < job.world_size) present.push_back(process.rank);
   }
+  for (const ProcessIndex index : RanksBeforeMpi(job)) present.push_back(job.processes[index].rank);
   std::ranges::sort(present);
   std::vector<model::RankRange> missing;
   int64_t next = 0;

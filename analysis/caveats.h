@@ -11,6 +11,10 @@
 
 namespace uctrace::analysis {
 
+// The processes that annotated, had not called MPI_Init, and are ranks all the same: they run a
+// rank's program, and no other process has their number.
+std::vector<ProcessIndex> RanksBeforeMpi(const model::Job& job);
+
 // Runs of ranks, each with stride 1, that have no readable dump.
 std::vector<model::RankRange> MissingRanks(const model::Job& job);
 

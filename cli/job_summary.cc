@@ -54,7 +54,7 @@ std::string Who(const std::vector<int32_t>& ranks) {
   return list.size() <= kLongestRankList ? list : model::CountText(ranks.size(), "rank");
 }
 
-std::string Ending(std::vector<const DumpEntry*> dumps) {
+std::string EndingOfAll(std::vector<const DumpEntry*> dumps) {
   std::ranges::stable_sort(dumps, {}, [](const DumpEntry* dump) { return Urgency(*dump); });
   std::vector<std::string> order;
   std::map<std::string, std::vector<int32_t>> ranks;
@@ -69,6 +69,23 @@ std::string Ending(std::vector<const DumpEntry*> dumps) {
     text += fmt::format("{}{} {}", i == 0 ? "" : "; ", Who(ranks[order[i]]), order[i]);
   }
   return order.size() > kMostPhrases ? text + "; ..." : text;
+}
+
+// A tool that a rank or its script has started inherits the rank's number, but is not the rank.
+std::string Ending(std::vector<const DumpEntry*> dumps) {
+  std::set<int32_t> in_mpi;
+  for (const DumpEntry* dump : dumps) {
+    if (dump->rank >= 0 && dump->mpi_phase != MpiPhase::kNotStarted) in_mpi.insert(dump->rank);
+  }
+  size_t failed = 0;
+  std::erase_if(dumps, [&](const DumpEntry* dump) {
+    const bool is_tool = dump->mpi_phase == MpiPhase::kNotStarted && in_mpi.contains(dump->rank);
+    if (is_tool && dump->death && (dump->death->signal || dump->death->exit_code.value_or(0) != 0))
+      ++failed;
+    return is_tool;
+  });
+  const std::string text = EndingOfAll(std::move(dumps));
+  return failed == 0 ? text : text + "; " + model::CountText(failed, "other process") + " failed";
 }
 
 std::string ProgramNames(const std::vector<const DumpEntry*>& dumps) {

@@ -54,7 +54,8 @@ uint64_t QuickDigest(std::string_view text) {
 }  // namespace
 
 uint32_t LabelFor(const char* text, size_t length) {
-  length = text == nullptr ? 0 : strnlen(text, std::min<size_t>(length, abi::kMaxLabelBytes));
+  length = text == nullptr ? 0 : strnlen(text, std::min<size_t>(length, abi::kMaxLabelBytes + 1));
+  if (length > abi::kMaxLabelBytes) length = CutLength(text, abi::kMaxLabelBytes);
   const std::string_view label = length == 0 ? "unnamed" : std::string_view(text, length);
   const uint64_t digest = QuickDigest(label);
   const uint32_t id = Find(label, digest);
@@ -62,5 +63,13 @@ uint32_t LabelFor(const char* text, size_t length) {
 }
 
 const char* TextOf(uint32_t label) { return texts[label].data(); }
+
+size_t CutLength(const char* text, size_t most) {
+  constexpr size_t kLongestCharacter = 4;
+  for (size_t back = 0; back < kLongestCharacter && back <= most; ++back) {
+    if ((static_cast<uint8_t>(text[most - back]) & 0xc0) != 0x80) return most - back;
+  }
+  return most;
+}
 
 }  // namespace uctrace::agent::application

@@ -14,4 +14,7 @@ uint32_t LabelFor(const char* text, size_t length);
 
 const char* TextOf(uint32_t label);
 
+// How much to keep of a text that has more than `most` bytes, so that no UTF-8 character is split.
+size_t CutLength(const char* text, size_t most);
+
 }  // namespace uctrace::agent::application

@@ -98,7 +98,7 @@ bool Fits(const uctrace_object& object, const Shape& shape) {
 // A row is made whole here first, so that a bad pointer faults before a place is taken.
 struct Row {
   abi::Record record;
-  char payload[abi::kMaxPayloadBytes + 1];
+  char payload[abi::kMaxPayloadBytes + 2];  // With the first byte that is cut off, and a NUL.
 };
 
 bool MayWrite(const uctrace_object* object, bool typed, const void* data) {
@@ -109,8 +109,10 @@ bool MayWrite(const uctrace_object* object, bool typed, const void* data) {
 }
 
 void Append(const uctrace_object& object, Row& row, size_t length, const Caller& caller) {
-  if (length > object.size) recorder::AddShared(object.row->cut_short, 1);
-  length = std::min<size_t>(length, object.size);
+  if (length > object.size) {
+    recorder::AddShared(object.row->cut_short, 1);
+    length = CutLength(row.payload, object.size);
+  }
   memset(row.payload + length, 0, object.row_size - sizeof row.record - length);
   const uint32_t site = SiteFor(Op::kObjectRecord, caller);
   const uint64_t now = recorder::ReadTicks(segment.header().clock);
@@ -157,7 +159,7 @@ void Format(uctrace_object* object, const void* site, const char* format, va_lis
   if (!MayWrite(object, false, format)) return;
   Row row;
   const int saved = errno;
-  const int length = vsnprintf(row.payload, object->size + 1, format, arguments);
+  const int length = vsnprintf(row.payload, object->size + 2, format, arguments);
   errno = saved;
   length < 0 ? CountDrop() : Append(*object, row, length, {site});
 }

@@ -8,6 +8,7 @@
 #include <span>
 #include <utility>
 
+#include "analysis/caveats.h"
 #include "analysis/names.h"
 #include "analysis/state/frames.h"
 #include "analysis/state/stall.h"
@@ -79,7 +80,9 @@ void AddLastCall(const Situation& situation, ProcessIndex index, Finding& findin
   const Process& process = situation.job.processes[index];
   const model::Thread* thread = situation.activities[index].newest;
   if (thread == nullptr || (!thread->call && thread->polls.empty())) {
-    finding.evidence.push_back({.process = index, .note = "no call on record"});
+    const bool early = process.mpi_phase == MpiPhase::kNotStarted && process.labels.size() > 1;
+    finding.evidence.push_back(
+        {.process = index, .note = early ? "no MPI_Init on record" : "no call on record"});
     return;
   }
   const bool polls = !thread->polls.empty();
@@ -295,10 +298,11 @@ void NoteMissingRanks(const Situation& situation, Finding& finding) {
         fmt::format("The record of {} stops earlier, and the trouble may have begun there.",
                     GroupPhrase(situation.job, stale)));
   }
-  if (situation.roster.missing() == 0) return;
+  const size_t unrecorded = situation.roster.missing() - RanksBeforeMpi(situation.job).size();
+  if (unrecorded == 0) return;
   finding.notes.push_back(
       fmt::format("There is no record of {} of the {} ranks, where the trouble may have begun.",
-                  situation.roster.missing(), situation.job.world_size));
+                  unrecorded, situation.job.world_size));
 }
 
 void AddRivals(const Situation& situation, Finding& finding) {

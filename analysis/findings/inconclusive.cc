@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "analysis/caveats.h"
 #include "analysis/findings/evidence.h"
 #include "analysis/findings/failed_call.h"
 #include "analysis/findings/rules.h"
@@ -45,8 +46,15 @@ void ExplainMissingRanks(const Situation& situation, Finding& finding) {
   const auto all = [&](const auto& test) {
     return std::ranges::all_of(situation.roster.members(), test);
   };
-  finding.summary = fmt::format("there is no record of {} of the {} ranks",
-                                situation.roster.missing(), situation.job.world_size);
+  const std::vector<ProcessIndex> early = RanksBeforeMpi(situation.job);
+  if (early.size() == situation.roster.missing()) {
+    finding.summary = GroupPhrase(situation.job, early) + " had not called MPI_Init.";
+    finding.advice = "Read the job's output; uctrace-ctl events shows the last annotations.";
+    return;
+  }
+  finding.summary =
+      fmt::format("there is no record of {} of the {} ranks",
+                  situation.roster.missing() - early.size(), situation.job.world_size);
   finding.advice =
       "Gather the event directories of all nodes, and check that every rank runs under uctrace.";
   if (all([&](auto i) { return situation.job.processes[i].mpi_phase <= MpiPhase::kStarting; })) {

@@ -21,6 +21,7 @@ Roster::Roster(const model::Job& job) {
     if (!fresh) entry->second.reset();
   }
   for (const model::RankRange& range : MissingRanks(job)) missing_ += range.count;
+  missing_ += RanksBeforeMpi(job).size();
 }
 
 std::optional<ProcessIndex> Roster::Find(int32_t rank) const {

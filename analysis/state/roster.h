@@ -22,7 +22,7 @@ class Roster {
   // Empty unless exactly one member has that rank.
   std::optional<ProcessIndex> Find(int32_t rank) const;
 
-  // How many ranks have no readable dump.
+  // How many ranks have no readable dump, or one from before MPI_Init.
   size_t missing() const { return missing_; }
 
  private:

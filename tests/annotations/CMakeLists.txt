@@ -1,6 +1,7 @@
 # The tests compile the tours themselves, in each way that the header must work.
 add_executable(marks programs/marks.c)
 target_include_directories(marks PRIVATE ${PROJECT_BINARY_DIR}/include)
+target_compile_options(marks PRIVATE -g -O0)
 target_link_libraries(marks PRIVATE Threads::Threads m)
 uctrace_mpi_program(annotated_ranks programs/annotated_ranks.c)
 

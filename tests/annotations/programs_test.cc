@@ -152,8 +152,9 @@ TEST_F(Annotations, TotalsAreExactOverThreadsAndWrappedRings) {
   constexpr double kValues = 6 * 20000;  // Consecutive numbers, each given twice.
   const Json large = Labelled(stats["points"], "large");
   EXPECT_EQ(large["count"], 2 * kValues);
-  EXPECT_NEAR(large["mean"], 1e12 + (kValues - 1) / 2, 1e-3);
-  EXPECT_NEAR(large["variance"].get<double>() / ((kValues * kValues - 1) / 12), 1, 1e-8);
+  // Each step rounds by up to 6e-5. A sum of squares would get not one digit of the variance right.
+  EXPECT_NEAR(large["mean"], 1e12 + (kValues - 1) / 2, 0.1);
+  EXPECT_NEAR(large["variance"].get<double>() / ((kValues * kValues - 1) / 12), 1, 1e-5);
   EXPECT_EQ(large["min"], 1e12);
   EXPECT_EQ(large["max"], 1e12 + kValues - 1);
   EXPECT_EQ(Labelled(stats["regions"], "work")["count"], 2 * kValues);
@@ -257,6 +258,8 @@ TEST_F(Annotations, OddNamesAndWrongDeclarationsDoNoHarm) {
   }
   EXPECT_EQ(Files(), expected);
   EXPECT_EQ(Events({"--label", "../up"}).at(0)["text"], "../up");
+  // Half a character is not kept.
+  EXPECT_EQ(Events({"--label", "a b"}).at(1)["text"], std::string(191, ' '));
   EXPECT_EQ(Events({"--label", "short"}).at(0)["fields"]["bytes"], "04030201");
   const Outcome text = Ctl({"events", work()});
   EXPECT_THAT(text.err, HasSubstr("they take 8 bytes, but a record has 4"));
@@ -351,6 +354,15 @@ TEST_P(AnnotatedRanks, AnEarlyAnnotationKeepsTheCrashAndMpisOwnReportOfIt) {
   EXPECT_EQ(finding["kind"], "crash");
   EXPECT_EQ(finding["ranks"], Json({1}));
   EXPECT_EQ(finding["evidence"][0]["site"], Site("annotated_ranks.c", "crash"));
+}
+
+TEST_P(AnnotatedRanks, AToolThatARanksScriptRunsIsNotTakenForTheRank) {
+  const Outcome outcome = RunCommand(
+      RecordedJob(work(), mpi(), Placement::kAround, 2,
+                  {"sh", "-c", "$0 tool; exec $0 nothing", mpi().Program("annotated_ranks")}));
+  ASSERT_TRUE(outcome.ok()) << outcome;
+  EXPECT_THAT(outcome.err, HasSubstr("2 ranks, exited with code 0; 2 other processes failed\n"));
+  EXPECT_EQ(Ask({"diagnose", work()})["verdict"], "healthy");
 }
 
 INSTANTIATE_FOR_EACH_MPI(AnnotatedRanks);

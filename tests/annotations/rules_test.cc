@@ -3,10 +3,13 @@
 
 #include <cstring>
 
+#include "analysis/caveats.h"
+#include "analysis/diagnosis.h"
 #include "analysis/label_totals.h"
 #include "analysis/measures/time_use.h"
 #include "analysis/timeline.h"
 #include "daemon/dump_pace.h"
+#include "model/facts.h"
 #include "model/mpi_delay.h"
 #include "model/text.h"
 #include "recorder/abi_application.h"
@@ -132,7 +135,8 @@ TEST(ObjectRecords, ThatAreTornOrStaleAreDroppedWithoutWeakeningAVerdict) {
   for (const SegmentBuilder* rank : {&torn, &stale}) {
     const model::Process process = rank->Decode();
     EXPECT_THAT(process.texts, ElementsAre("", "hello"));
-    EXPECT_THAT(model::LossTexts(process.losses), ElementsAre("1 annotations not recorded"));
+    EXPECT_THAT(model::LossTexts(process.losses),
+                ElementsAre("6 older records overwritten", "1 annotations not recorded"));
   }
 }
 
@@ -149,6 +153,20 @@ TEST(Marks, BeforeMpiInitAreNotTakenForARanksWork) {
   rank.AddThread({.left_time = 5000});
   rank.SetFact(fact::kMpiDelay, "3000");
   EXPECT_EQ(analysis::TimeUseOf(rank.Decode()).run, 2000);
+}
+
+TEST(Marks, BeforeMpiInitShowThatARankIsNotMissing) {
+  model::Job job{.processes = {SegmentBuilder().Decode(), AnnotatedRank().Decode()}};
+  job.world_size = 2;
+  for (const int32_t rank : {0, 1}) {
+    job.processes[rank].rank = rank;
+    job.processes[rank].mpi_phase = rank == 0 ? MpiPhase::kStarting : MpiPhase::kNotStarted;
+    job.processes[rank].facts[fact::kProgram] = "/solver";
+  }
+  EXPECT_THAT(analysis::MissingRanks(job), testing::IsEmpty());
+  EXPECT_EQ(analysis::Diagnose(job).verdict.summary, "rank 1 had not called MPI_Init.");
+  job.processes[1].facts[fact::kProgram] = "/tool";
+  EXPECT_EQ(analysis::MissingRanks(job).size(), 1);
 }
 
 TEST(RecordFiles, AreKnownToAgingAndFetch) {

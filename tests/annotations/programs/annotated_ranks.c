@@ -54,6 +54,7 @@ static void stay_away(void) {
 
 int main(int argc, char** argv) {
   uctrace_begin("main");
+  if (!strcmp(argv[1], "tool")) return 3;
   MPI_Init(&argc, &argv);
   int rank;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);

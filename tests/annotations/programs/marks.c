@@ -171,6 +171,7 @@ static void bad_input(void) {
   uctrace_object* typed = uctrace_typed_object("short", 1, sizeof number, "double x");
   uctrace_record(typed, &number);
   uctrace_point(NULL, 1);
+  uctrace_printf(uctrace_text_object("a b", 1, 0), "%191s%s", "", "\u00e9");
   // Each of these is dropped.
   uctrace_print(typed, "text");
   uctrace_record(typed, NULL);
