@@ -47,6 +47,15 @@ GapCause CauseOfTheLastGap(const std::optional<model::TraceSummary>& trace) {
   return trace->at_limit ? GapCause::kSizeLimit : GapCause::kOutrun;
 }
 
+// The order of all events rests on this.
+bool BeginsAsItSays(const recorder::Chunk& rows, const BlockHeader& header) {
+  for (size_t index = 0, size = rows.size(); index < size; ++index) {
+    if (recorder::RowAt<uint64_t>(rows, index) < header.earliest) return false;
+  }
+  return true;
+}
+static_assert(offsetof(abi::Record, time) == 0);
+
 }  // namespace
 
 class ProcessHistory::Reader {
@@ -216,11 +225,15 @@ class ProcessHistory::Reader {
     }
   }
 
-  // Returns whether its events were added to the pending ones.
+  // Returns whether its events were added to the pending ones. A gap that is found only now comes
+  // after the long calls that began before it, though they were written later.
   bool TryDecode(const RingHistory& ring, const RingHistory::Block& block) {
     thread_local recorder::Chunk rows;
     Status read = block.in_file ? OpenFile() : Ok{};
     if (read) read = ring.Read(block, file_ ? &*file_ : nullptr, rows);
+    if (read && block.in_file && !BeginsAsItSays(rows, block.header)) {
+      read = Error{"corrupt: a block has records from before its time"};
+    }
     if (!read) {
       AddDamage(read.error());
       const BlockHeader& header = block.header;

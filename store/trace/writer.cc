@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "recorder/abi_application.h"
 #include "recorder/folded.h"
+#include "recorder/reader/table_view.h"
 #include "store/trace/codec.h"
 
 namespace uctrace::store {
@@ -20,6 +22,26 @@ uint64_t OldestWhole(const ChunkPlace& ring, uint64_t used) {
 
 uint32_t RecordsWorthABlock(const ChunkPlace& ring) {
   return std::min(MostRecordsOf(ring.header.row_size), std::max(ring.header.capacity / 8, 1U));
+}
+
+bool IsSealed(const recorder::Chunk& rows, size_t index) {
+  const auto record = recorder::RowAt<abi::Record>(rows, index);
+  const size_t row_size = rows.header.row_size;
+  const std::span payload =
+      std::span(rows.rows).subspan(index * row_size, row_size).subspan(sizeof record);
+  return record.bytes <= payload.size() && abi::PaddedSize(record.bytes) <= payload.size() &&
+         record.application.value == abi::Seal(rows.PositionOf(index), record,
+                                               payload.first(abi::PaddedSize(record.bytes)));
+}
+
+// A trace object's `used` also counts the rows that are only begun. Their writer may have lost its
+// core, perhaps to this very thread, so such a row is waited for until the ring is half full.
+void CutAtUnfinishedRow(uint64_t used, recorder::Chunk& rows) {
+  for (size_t index = 0; index < rows.size(); ++index) {
+    if (used - rows.PositionOf(index) >= rows.header.capacity / 2 || IsSealed(rows, index))
+      continue;
+    return rows.rows.resize(index * rows.header.row_size);
+  }
 }
 
 }  // namespace
@@ -105,12 +127,15 @@ Result<double> TraceWriter::Drain(const Room& room) {
       const uint64_t next = progress_.rings[index].next;
       const uint64_t used = segment_.ReadUsed(ring);
       if (used < next || used - next < least) break;
+      const bool copied = turn < kMostBlocksPerTurn && TryCopy(ring, used, next);
+      if (copied && abi::IsObjectRing(ring.header)) CutAtUnfinishedRow(used, rows_);
+      if (copied && rows_.rows.empty()) break;
       fullest = std::max(fullest, static_cast<double>(used - next) / ring.header.capacity);
       if (turn == kMostBlocksPerTurn) {
         has_backlog_ = true;
         break;
       }
-      if (TryCopy(ring, used, next)) written = AddBlock(index, room);
+      if (copied) written = AddBlock(index, room);
     }
   }
   if (written && (!batch_.empty() || stopped())) written = Write();

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "os/fd.h"
+#include "recorder/abi_application.h"
 #include "recorder/reader/outline.h"
 #include "store/layout.h"
 #include "store/process_history.h"
@@ -57,6 +58,39 @@ TEST(Codec, GivesBackAnyRowsAndRefusesOrSurvivesAnyChange) {
       ASSERT_TRUE(!read || decoded == rows) << round;
     }
   }
+}
+
+TEST(TraceWriter, WaitsForAnObjectsUnfinishedRowUntilItsRingIsHalfFull) {
+  struct Row {
+    abi::Record record{};
+    uint64_t payload = 0;
+  };
+  const ScratchDirectory scratch;
+  const os::ScopedFd segment(memfd_create("segment", 0));
+  const auto kept_after = [&](uint64_t begun, uint64_t unfinished) {
+    std::vector<Row> rows(begun);
+    for (uint64_t position = 0; position < begun; ++position) {
+      abi::Record& record = rows[position].record;
+      if (position != unfinished) record.application.value = abi::Seal(position, record, {});
+    }
+    SegmentBuilder rank;
+    const std::span bytes = std::as_bytes(std::span(rows));
+    rank.snapshot().chunks.push_back(
+        {{.used = begun, .table = abi::Table::kRing, .row_size = sizeof(Row), .capacity = 128},
+         {bytes.begin(), bytes.end()}});
+    const std::string image = rank.Image();
+    EXPECT_EQ(pwrite(segment.get(), image.data(), image.size(), 0), image.size());
+    auto writer = store::TraceWriter::Open(segment.get(), *recorder::ReadOutline(segment.get()),
+                                           std::move(*store::File::OpenToAppend(scratch / "t")));
+    EXPECT_TRUE(writer->Drain([](uint64_t /*bytes*/) { return true; }));
+    EXPECT_FALSE(writer->has_backlog());
+    const Result<store::File> file = store::File::OpenToRead(scratch / "t");
+    return store::FindProgress(*file, file->size(), SegmentBuilder::kStartTime).rings.at(0).kept;
+  };
+  EXPECT_EQ(kept_after(20, 19), 19);
+  EXPECT_EQ(kept_after(40, 19), 19);
+  EXPECT_EQ(kept_after(45, 41), 41);
+  EXPECT_EQ(kept_after(110, 41), 110);
 }
 
 struct Story {
@@ -150,7 +184,10 @@ class TracedRank : public testing::Test {
       EXPECT_LT(piece.events.size(), 3 * store::kMostBlockRecords);
       for (const model::Gap& gap : piece.gaps) {
         EXPECT_LE(gap.start, gap.end);
-        EXPECT_LE(furthest[gap.thread], gap.position) << "it is told too late";
+        const bool in_time = gap.cause == GapCause::kDamaged
+                                 ? story.events.empty() || story.events.back().time <= gap.end
+                                 : furthest[gap.thread] <= gap.position;
+        EXPECT_TRUE(in_time) << "the gap at " << gap.position << " is told too late";
         story.missing[gap.cause] += gap.records;
         for (uint64_t i = 0; i < gap.records; ++i) {
           EXPECT_TRUE(story.in_gaps.emplace(gap.thread, gap.position + i).second);
