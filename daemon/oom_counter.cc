@@ -45,6 +45,26 @@ std::optional<fs::path> FindOomCounter(std::string_view cgroups, const fs::path&
   return unified;
 }
 
+uint64_t RoomInMemory(const fs::path& counter) {
+  const bool unified = counter.filename() == "memory.events";
+  uint64_t room = UINT64_MAX;
+  for (fs::path cgroup = counter.parent_path(); cgroup.has_relative_path();
+       cgroup = cgroup.parent_path()) {
+    const auto limit = os::TryReadFile(cgroup / (unified ? "memory.max" : "memory.limit_in_bytes"));
+    uint64_t left = limit ? std::strtoull(limit->c_str(), nullptr, 10) / 4 * 3 : 0;
+    if (left == 0) continue;  // Also for "max".
+    std::istringstream lines(os::TryReadFile(cgroup / "memory.stat").value_or(""));
+    uint64_t bytes = 0;
+    for (std::string key; lines >> key >> bytes;) {
+      if (unified ? key == "anon" || key == "shmem" : key == "total_rss" || key == "total_shmem") {
+        left -= std::min(left, bytes);
+      }
+    }
+    room = std::min(room, left);
+  }
+  return room;
+}
+
 OomCounter::OomCounter(const fs::path& file)
     : file_(open(file.c_str(), O_RDONLY | O_CLOEXEC)), count_(Read().value_or(0)) {}
 

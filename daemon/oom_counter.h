@@ -1,4 +1,5 @@
-// A memory cgroup's count of OOM kills, which is all that tells one from any other SIGKILL.
+// A memory cgroup's count of OOM kills, which is all that tells one from any other SIGKILL, and how
+// far it is from the next.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +15,10 @@ namespace uctrace::daemon {
 // The file that holds the count, in cgroup v1 or v2. `cgroups` is the text of /proc/<pid>/cgroup.
 std::optional<std::filesystem::path> FindOomCounter(
     std::string_view cgroups, const std::filesystem::path& root = "/sys/fs/cgroup");
+
+// How much more the cgroup of that file may put into a tmpfs, if a quarter of its memory and of
+// that of each cgroup above it is to stay free or reclaimable.
+uint64_t RoomInMemory(const std::filesystem::path& counter);
 
 // Shared by the processes of one cgroup, so that each kill is put down to only one of them: the
 // launcher's clean-up follows with the same signal.

@@ -210,8 +210,8 @@ void NoteNothingRecorded() {
   } else {
     Note(
         "nothing was recorded: no process on this node started MPI or UCX or made an annotation, "
-        "or they are linked "
-        "statically, or /dev/shm is full (UCTRACE_LOG=1 makes the agent explain)");
+        "or they are linked statically, or /dev/shm is full (UCTRACE_LOG=1 makes the agent "
+        "explain)");
   }
 }
 
@@ -227,7 +227,7 @@ std::vector<store::JobEntry> WorthShowing(std::vector<store::JobEntry> jobs) {
   return jobs;
 }
 
-void NoteTrace(const model::TraceSummary& trace) {
+void NoteTrace(const model::TraceSummary& trace, size_t hosts) {
   std::string text =
       "the trace has " + (trace.missing == 0 ? "all " + KeptText(trace) : KeptText(trace));
   if (trace.missing > 0 && trace.at_limit) {
@@ -236,6 +236,10 @@ void NoteTrace(const model::TraceSummary& trace) {
     text += ": the rings wrapped before they were read (see UCTRACE_BUFFER_SIZE)";
   }
   Note(text);
+  const uint64_t share = NodeSettings().aging.user.max_bytes;
+  if (share == 0 || trace.bytes / std::max<size_t>(hosts, 1) <= share) return;
+  Note("it is larger than aging.user.max_bytes (" + model::SizeText(share) +
+       "): to keep it, move it out of the work path");
 }
 
 void NoteJob(const RunContext& run, const store::JobEntry& job, const Reports& all,
@@ -247,7 +251,7 @@ void NoteJob(const RunContext& run, const store::JobEntry& job, const Reports& a
   const JobSummary summary = Summarize(whole);
   Note(fmt::format("recorded job {}: {}, {}, {}", job.id, summary.program, summary.size,
                    summary.ending));
-  if (summary.trace) NoteTrace(*summary.trace);
+  if (summary.trace) NoteTrace(*summary.trace, summary.hosts);
   NoteUnrecorded(run, job, all);
   if (HasFailed(job)) ExplainFailure(job, living);
   Note("next: " + NextCommand(HasFailed(job) ? "diagnose" : "stats", WorkPathOf(job), job.id));

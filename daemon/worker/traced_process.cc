@@ -2,10 +2,13 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include <algorithm>
 
+#include "daemon/oom_counter.h"
 #include "daemon/worker/placement.h"
 #include "model/text.h"
 #include "recorder/reader/outline.h"
@@ -37,6 +40,17 @@ Status CheckDisk(const proto::Task& task, const fs::path& work_path, uint64_t wa
   if (space.available >= reserve + wanted) return Ok{};
   return Error{
       fmt::format("the disk is nearly full, and a trace leaves {} free", model::SizeText(reserve))};
+}
+
+// A file in a tmpfs is charged to the cgroup that wrote it, which is the job's or the service's,
+// and no OOM kill gives that memory back.
+Status CheckMemory(const fs::path& work_path, uint64_t wanted) {
+  struct statfs file_system {};
+  if (statfs(work_path.c_str(), &file_system) != 0 || file_system.f_type != TMPFS_MAGIC)
+    return Ok{};
+  const auto cgroup = FindOomCounter(os::TryReadFile("/proc/self/cgroup").value_or(""));
+  if (!cgroup || RoomInMemory(*cgroup) >= wanted) return Ok{};
+  return Error{"that is a tmpfs, and the daemon's cgroup is near its limit of memory"};
 }
 
 // Aging cannot remove the traces of running jobs, so they must not use up the user's share.
@@ -109,6 +123,7 @@ bool TracedProcess::TryTakeRoom(uint64_t bytes) {
     const uint64_t unchecked = std::min(total / 8, kLongestUnchecked);
     room_.next_check = total + unchecked;
     Status checked = CheckDisk(task_, work_path_, bytes + unchecked);
+    if (checked) checked = CheckMemory(work_path_, bytes + unchecked);
     if (checked) checked = CheckQuota(task_, work_path_, bytes + unchecked);
     if (!checked) {
       no_room_ = checked.error();

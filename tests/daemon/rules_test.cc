@@ -135,6 +135,18 @@ TEST(OomCounter, IsFoundInEitherVersionOfCgroups) {
   EXPECT_EQ(daemon::FindOomCounter("0::/../system.slice\n", root.path()), std::nullopt);
 }
 
+TEST(OomCounter, KnowsHowMuchATmpfsMayTakeBelowTheTightestLimit) {
+  const ScratchDirectory root;
+  WriteFile(root / "job/task/memory.max", "max\n");
+  EXPECT_EQ(daemon::RoomInMemory(root / "job/task/memory.events"), UINT64_MAX);
+  WriteFile(root / "job/memory.max", "4000\n");
+  WriteFile(root / "job/memory.stat", "anon 1000\nfile 2900\nshmem 500\n");
+  EXPECT_EQ(daemon::RoomInMemory(root / "job/task/memory.events"), 1500);
+  WriteFile(root / "old/memory.limit_in_bytes", "4000\n");
+  WriteFile(root / "old/memory.stat", "shmem 1\ntotal_rss 2800\ntotal_shmem 500\n");
+  EXPECT_EQ(daemon::RoomInMemory(root / "old/memory.oom_control"), 0);
+}
+
 TEST(OomCounter, PutsEachNewKillDownToOneDeath) {
   for (const std::string before : {"oom_kill_disable 0\nunder_oom 0\n", "low 0\nmax 9\noom 4\n"}) {
     const ScratchDirectory folder;

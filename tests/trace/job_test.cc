@@ -242,6 +242,19 @@ TEST_F(Limited, ByTheDiskItLeavesRoomForTheDump) {
   umount2(work().c_str(), MNT_DETACH);
 }
 
+TEST_F(Limited, ByTheCgroupsMemoryIfTheWorkPathIsATmpfs) {
+  fs::create_directory(work());
+  Check(mount("tmpfs", work().c_str(), "tmpfs", 0, nullptr), "mount");
+  if (mount("tmpfs", "/sys/fs/cgroup", "tmpfs", 0, nullptr) != 0) GTEST_SKIP() << "no cgroups";
+  for (const char* file : {"memory.events", "memory.max", "memory/memory.oom_control",
+                           "memory/memory.limit_in_bytes"}) {
+    WriteFile(fs::path("/sys/fs/cgroup") / file, "20000\n");
+  }
+  EXPECT_THAT(RunPastTheLimit({"--trace"}).err, HasSubstr("near its limit of memory"));
+  umount2("/sys/fs/cgroup", MNT_DETACH);
+  umount2(work().c_str(), MNT_DETACH);
+}
+
 TEST_F(Traced, TheServiceDrainsAsTheOwnerAndGoesOnAfterARestart) {
   if (!CanBecomeOthers()) GTEST_SKIP() << "needs root";
   const Installation product(scratch() / "product");
