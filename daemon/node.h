@@ -41,6 +41,7 @@ class Node {
   using Cancelled = std::function<bool()>;
 
   Node(const LiveConfig& config, Admission& admission);
+  ~Node() { gpus_.Stop(); }
 
   // ---- For the event loop (node.cc) ----
 
@@ -164,8 +165,8 @@ class Node {
   bool leaving_ = false;
   // Last, because their threads use the rest until they are destroyed.
   Ager ager_;
-  DumpQueue queue_;
   GpuWatch gpus_{config_, [this](DumpOrder order) { queue_.Submit(std::move(order)); }};
+  DumpQueue queue_;
 };
 
 }  // namespace uctrace::daemon

@@ -1,7 +1,7 @@
 #include "daemon/nvml/device.h"
 
 #include <fmt/core.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <thread>
@@ -29,10 +29,10 @@ constexpr model::DurationNs kSameBurst = 1'000'000'000;  // One fault may raise 
 constexpr unsigned kUsualProcesses = 16;
 constexpr size_t kMostProcesses = 128;
 
+// Not by the owner of its directory: that is root while it exits, which takes long with a GPU.
 bool IsOwn(const model::GpuProcess& process) {
-  struct stat status {};
-  return stat(fmt::format("/proc/{}", process.pid).c_str(), &status) == 0 &&
-         status.st_uid == geteuid();
+  const auto status = os::TryReadFile(fmt::format("/proc/{}/status", process.pid));
+  return status && status->find(fmt::format("\nUid:\t{}\t", geteuid())) != std::string::npos;
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ bool EndedWell(const DumpOrder& order) { return order.death && order.death->exit
 
 }  // namespace
 
-GpuWatch::~GpuWatch() {
+void GpuWatch::Stop() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
@@ -63,7 +63,8 @@ void GpuWatch::Listen(const Segment& segment) {
 void GpuWatch::Forget(const Segment& segment) {
   const std::lock_guard lock(mutex_);
   const auto user = users_.find(segment.owner.uid);
-  if (user != users_.end() && user->second.processes.erase(segment.identity) > 0) Wake();
+  if (stopping_ || user == users_.end()) return;
+  if (user->second.processes.erase(segment.identity) > 0) Wake();
 }
 
 void GpuWatch::Submit(DumpOrder order) {

@@ -21,7 +21,10 @@ class GpuWatch {
 
   // `next` gets every order, those of one segment in their order. It must not call back.
   GpuWatch(const LiveConfig& config, Next next) : config_(config), next_(std::move(next)) {}
-  ~GpuWatch();  // Passes on what still waits.
+  ~GpuWatch() { Stop(); }
+
+  // Passes on what still waits. After it, only Forget may be called.
+  void Stop();
 
   // From when a process first shows a GPU until its last dump has been written.
   void Listen(const Segment& segment);
