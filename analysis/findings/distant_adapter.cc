@@ -92,14 +92,18 @@ std::vector<Load> DistantLoads(const Situation& situation, ProcessIndex index) {
   return distant;
 }
 
-// UCX opens the memory domain of every RDMA adapter, whatever UCX_NET_DEVICES says.
-bool HasUnopenedTwin(const Process& process, const Adapter& adapter) {
-  const std::string kind =
-      " " + adapter.name.substr(0, adapter.name.find_last_not_of("0123456789") + 1);
-  const std::string domains = " " + std::string(process.Fact(fact::kUcxDomains));
-  const auto is_twin = [&](const Adapter& other) { return other.name.starts_with(kind.substr(1)); };
-  return domains.find(kind) != domains.rfind(kind) &&
-         std::ranges::count_if(process.dump.hardware.adapters, is_twin) == 1;
+// Only one of the same kind: "eno1" is no substitute for "ib0", though both carry TCP.
+bool IsNearer(const Adapter& other, const Load& load) {
+  const auto kind = [](std::string_view name) {
+    return name.substr(0, name.find_first_of("0123456789"));
+  };
+  return Has(load.home, other.numa) && kind(other.name) == kind(load.adapter->name);
+}
+
+bool HasCpus(const Process& process, int32_t id) {
+  return std::ranges::any_of(process.dump.hardware.numa_nodes, [&](const model::NumaNode& node) {
+    return node.id == id && !node.cpus.empty();
+  });
 }
 
 // Empty if the distance cannot be helped, as when a host's ranks fill it and it has one adapter.
@@ -113,8 +117,7 @@ std::string Remedy(const model::Job& job, const std::vector<ProcessIndex>& neigh
     const Process& neighbour = job.processes[index];
     for (const model::Interface& interface : neighbour.interfaces) {
       const Adapter* other = AdapterOf(neighbour, interface);
-      if (other != nullptr && interface.transport == load.transport &&
-          Has(load.home, other->numa)) {
+      if (other != nullptr && interface.transport == load.transport && IsNearer(*other, load)) {
         return fmt::format("{} is nearer: give {} UCX_NET_DEVICES={}.", other->name,
                            Who(job, {load.process}), model::Printable(interface.device));
       }
@@ -124,19 +127,20 @@ std::string Remedy(const model::Job& job, const std::vector<ProcessIndex>& neigh
   }
   const std::string_view devices =
       process.Fact(fact::kEnvironmentPrefix + std::string("UCX_NET_DEVICES"));
-  if (!devices.empty() && HasUnopenedTwin(process, *load.adapter)) {
+  for (const Adapter& other : process.dump.hardware.adapters) {
+    if (devices.empty() || devices.find(other.name) != std::string_view::npos ||
+        !IsNearer(other, load)) {
+      continue;
+    }
     return fmt::format(
-        "UCX_NET_DEVICES is '{}', but the host has more adapters. Unset it, or name the nearest "
-        "for "
-        "each rank.",
-        model::Printable(devices));
+        "UCX_NET_DEVICES is '{}', without the nearer {}. Unset it, or name each rank's nearest.",
+        model::Printable(devices), other.name);
   }
   if (load.gpu == nullptr) {
-    return has_rank_there ? ""
-                          : fmt::format(
-                                "If the job may use the CPUs of NUMA node {}, bind it there "
-                                "(numactl --cpunodebind={}).",
-                                there, there);
+    if (has_rank_there || !HasCpus(process, there)) return "";
+    return fmt::format(
+        "If the job may use the CPUs of NUMA node {0}, bind it there (numactl --cpunodebind={0}).",
+        there);
   }
   for (const model::GpuState& gpu : process.dump.hardware.gpus) {
     if (gpu.numa == there && CouldUse(process, gpu) && !used_gpus.contains(gpu.uuid)) {

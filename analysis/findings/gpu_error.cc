@@ -20,6 +20,8 @@ using model::XidCause;
 constexpr model::DurationNs kShortly = 60 * kSecond;
 // An Xid has the time at which the daemon heard of it, and its victim may have died by then.
 constexpr model::DurationNs kHearingDelay = kSecond;
+// A fault ends its context, so a program that checks for errors stops soon after its own.
+constexpr model::DurationNs kLongestUnnoticed = 5 * kSecond;
 
 struct Incident {
   std::string name;  // "GPU 1 (0000:3b:00.0) of node7"
@@ -137,6 +139,25 @@ void Cite(const Situation& situation, Incident incident, Finding& finding) {
   }
 }
 
+// An Xid names no process, and those that the end of one causes look like any other.
+void NoteDoubts(const Situation& situation, const Incident& incident, Finding& finding) {
+  const Lead lead = LeadOf(incident);
+  if (lead.cause > XidCause::kApplication) return;
+  const auto went_on = [&](ProcessIndex index) {
+    return situation.activities[index].since > lead.time + kLongestUnnoticed;
+  };
+  if (incident.has_strangers) {
+    finding.notes.emplace_back(
+        "That GPU also had processes that may be outside the job: it may be their error.");
+  } else if (std::ranges::all_of(incident.users, went_on)) {
+    finding.notes.emplace_back(
+        "The job went on after it. If the GPU is shared, it may be another job's error.");
+  }
+  if (situation.ends.first && situation.ends.moment != 0 && lead.time >= situation.ends.moment) {
+    finding.notes.emplace_back("It was heard only after that end, and may be an effect of it.");
+  }
+}
+
 const char* AdviceFor(XidCause cause) {
   switch (cause) {
     case XidCause::kApplication:
@@ -166,10 +187,7 @@ std::vector<Finding> FindGpuErrors(const Situation& situation) {
                                                         WhenText(situation, lead.time),
                                                         model::MeaningOfXid(lead.xid).text);
   finding.summary = fmt::format("{} {}. That {}.", worst.name, what, model::CauseText(lead.cause));
-  if (worst.has_strangers && lead.cause <= XidCause::kApplication) {
-    finding.notes.emplace_back(
-        "Processes outside the job use that GPU too: it may be their error.");
-  }
+  NoteDoubts(situation, worst, finding);
   finding.advice = AdviceFor(lead.cause);
   return {finding};
 }

@@ -4,7 +4,9 @@
 #include <charconv>
 #include <filesystem>
 #include <set>
+#include <sstream>
 
+#include "model/facts.h"
 #include "model/gpu_match.h"
 #include "os/fd.h"
 #include "store/hardware.h"
@@ -68,12 +70,37 @@ std::optional<model::Adapter> FindAdapter(const std::string& name) {
   return std::nullopt;
 }
 
+// "InfiniBand" or "Ethernet", of the ports of an RDMA adapter that are up.
+std::set<std::string> FabricsOf(const std::string& name) {
+  std::set<std::string> fabrics;
+  std::error_code error;
+  for (fs::directory_iterator port("/sys/class/infiniband/" + name + "/ports", error), end;
+       port != end; port.increment(error)) {
+    if (!FirstLine(port->path() / "state").ends_with(": ACTIVE")) continue;
+    fabrics.insert(FirstLine(port->path() / "link_layer"));
+  }
+  return fabrics;
+}
+
+// UCX opens the memory domain of every RDMA adapter, even if UCX_NET_DEVICES leaves it out. Those
+// that are up on a fabric like one of `names` could have been used instead.
+void AddAlternatives(const model::Process& process, std::set<std::string>& names) {
+  std::set<std::string> fabrics;
+  for (const std::string& name : names) fabrics.merge(FabricsOf(name));
+  const auto is_used = [&](const std::string& fabric) { return fabrics.contains(fabric); };
+  std::istringstream domains{std::string(process.Fact(fact::kUcxDomains))};
+  for (std::string name; !fabrics.empty() && names.size() < kMostAdapters && domains >> name;) {
+    if (IsFileName(name) && std::ranges::any_of(FabricsOf(name), is_used)) names.insert(name);
+  }
+}
+
 std::vector<model::Adapter> AdaptersOf(const model::Process& process) {
   std::set<std::string> names;
   for (const model::Interface& interface : process.interfaces) {
     const std::string name = interface.device.substr(0, interface.device.find(':'));
     if (IsFileName(name) && names.size() < kMostAdapters) names.insert(name);
   }
+  AddAlternatives(process, names);
   std::vector<model::Adapter> adapters;
   for (const std::string& name : names) {
     if (auto adapter = FindAdapter(name)) adapters.push_back(std::move(*adapter));

@@ -27,6 +27,7 @@ constexpr uint64_t kMiB = 1 << 20;
 Job OnGpus(const std::vector<int>& gpu_of_rank, model::DurationNs length = kLength) {
   Job job = FinishedJob(gpu_of_rank.size(), length);
   for (Process& process : job.processes) {
+    AddSite(process, "MPI_Barrier", 1, 1, 0);  // Without a call it has no run.
     model::Hardware& hardware = process.dump.hardware;
     hardware.numa_nodes = {{0, "0-3"}, {1, "4-7"}};
     hardware.gpus = {{"GPU-a", "0000:1a:00.0", "", 0, 0}, {"GPU-b", "0000:8c:00.0", "", 1, 1}};
@@ -88,7 +89,9 @@ TEST(GpuError, NeedsAnErrorThatCanBeTheCause) {
 
 TEST(GpuError, AfterTheFirstDeathCountsOnlyOnThatRanksGpu) {
   EXPECT_THAT(GpuError(Crashed({1, 0}, {{31, kEnd + 100 * kMs}})).culprits, IsEmpty());
-  EXPECT_THAT(GpuError(Crashed({0, 1}, {{31, kEnd + 100 * kMs}})).culprits, ElementsAre(1));
+  const Finding late = GpuError(Crashed({0, 1}, {{31, kEnd + 100 * kMs}}));
+  EXPECT_THAT(late.culprits, ElementsAre(1));
+  EXPECT_THAT(late.notes, ElementsAre(HasSubstr("may be an effect")));
 }
 
 TEST(GpuError, IsNoneInAJobThatCameThroughOrGoesOn) {
@@ -117,6 +120,8 @@ TEST(GpuError, MayBeThatOfAStranger) {
   EXPECT_THAT(GpuError(job).notes, IsEmpty());
   OnEveryDump(job, 1, [](model::GpuState& gpu) { gpu.processes.emplace().push_back({77}); });
   EXPECT_THAT(GpuError(job).notes, ElementsAre(HasSubstr("outside the job")));
+  EXPECT_THAT(GpuError(Crashed({0, 1}, {{31, kEnd - 30 * kSecond}})).notes,
+              ElementsAre(HasSubstr("another job's")));
 }
 
 // ---- idle-gpu ----
@@ -208,12 +213,20 @@ TEST(DistantAdapter, OnAFullHostNeedsAnotherAdapter) {
   EXPECT_THAT(Distant(job).culprits, IsEmpty());
   Job restricted = job;
   restricted.processes[0].facts["env.UCX_NET_DEVICES"] = "mlx5_1:1";
-  restricted.processes[0].facts[fact::kUcxDomains] = "self mlx5_1";
+  std::vector<model::Adapter>& adapters = restricted.processes[0].dump.hardware.adapters;
+  adapters.push_back({"mlx5_2", "", 1});  // The second port of the same card.
+  adapters.push_back({"eno1", "", 0});
   EXPECT_THAT(Distant(restricted).culprits, IsEmpty());
-  restricted.processes[0].facts[fact::kUcxDomains] = "self mlx5_0 mlx5_1";
-  EXPECT_THAT(Distant(restricted).advice, HasSubstr("UCX_NET_DEVICES is 'mlx5_1:1'"));
+  adapters.push_back({"mlx5_0", "", 0});
+  EXPECT_THAT(Distant(restricted).advice, HasSubstr("'mlx5_1:1', without the nearer mlx5_0"));
   Send(job, 1, 0, 0);
   EXPECT_EQ(Distant(job).advice, "mlx5_0 is nearer: give rank 0 UCX_NET_DEVICES=mlx5_0:1.");
+}
+
+TEST(DistantAdapter, IsNoneIfItsNodeHasNoCpus) {
+  Job job = Bound({"0"});
+  job.processes[0].dump.hardware.numa_nodes[1].cpus = "";
+  EXPECT_THAT(DistantAfter(job, 1, 64 * kMiB).culprits, IsEmpty());
 }
 
 TEST(DistantAdapter, IsNotTheSecondOfTwoRails) {
