@@ -1,11 +1,6 @@
-if(NOT UCTRACE_CUDA_INCLUDE OR NOT UCTRACE_NVML_INCLUDE)
+if(NOT UCTRACE_CUDA_INCLUDE)
   return()
 endif()
-
-add_library(nvml_double SHARED doubles/nvml.c)
-target_link_libraries(nvml_double PRIVATE uctrace_nvml_header)
-set_target_properties(nvml_double PROPERTIES
-  OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/doubles)
 
 add_library(cuda_double SHARED doubles/cuda_devices.c doubles/cuda_mappings.c doubles/cuda_memory.c
                                doubles/cuda_streams.c)
@@ -37,6 +32,16 @@ if(UCTRACE_NVCC)
   add_custom_target(device_cuda ALL DEPENDS libdevice_cuda.so)
 endif()
 
+# A toolkit may lack nvml.h, and the CUDA program is compiled all the same.
+if(NOT UCTRACE_NVML_INCLUDE)
+  return()
+endif()
+
+add_library(nvml_double SHARED doubles/nvml.c)
+target_link_libraries(nvml_double PRIVATE uctrace_nvml_header)
+set_target_properties(nvml_double PROPERTIES
+  OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/doubles)
+
 add_executable(list_gpus programs/list_gpus.c)
 target_link_libraries(list_gpus PRIVATE ${CMAKE_DL_LIBS})
 
@@ -64,3 +69,8 @@ add_dependencies(gpu_test uctrace uctraced uctrace-ctl device_double nvml_double
 
 target_sources(gpu_test PRIVATE findings_test.cc state_test.cc)
 target_link_libraries(gpu_test PRIVATE uctrace_daemon_fixture)
+
+if(TARGET uctrace_browser)
+  target_link_libraries(gpu_test PRIVATE uctrace_browser)
+  set_property(SOURCE traffic_test.cc PROPERTY COMPILE_DEFINITIONS UCTRACE_BROWSER)
+endif()
