@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
+#include <tuple>
 
 #include "analysis/messages.h"
 
@@ -13,6 +15,10 @@ using model::Event;
 constexpr size_t kProgressStep = 1 << 14;
 constexpr size_t kMostEarlyRegions = 1024;
 
+using GapKey = std::tuple<model::GapCause, uint16_t, uint64_t, uint64_t>;
+
+GapKey KeyOf(const model::Gap& gap) { return {gap.cause, gap.thread, gap.position, gap.records}; }
+
 class ProcessFeed {
  public:
   ProcessFeed(const Input& input, ProcessIndex index, Sink& sink, Tally& tally)
@@ -23,6 +29,10 @@ class ProcessFeed {
         sink_(sink),
         tally_(tally) {
     if (Wants(Layer::kMpi)) namer_.emplace(input.job, input.source, index);
+    if (input.gaps_ahead) ahead_ = input.gaps_ahead(index);
+    std::ranges::stable_sort(ahead_, {}, &model::Gap::start);
+    std::ranges::reverse(ahead_);
+    for (const model::Gap& gap : ahead_) foreseen_.insert(KeyOf(gap));
   }
 
   void Run() {
@@ -37,6 +47,7 @@ class ProcessFeed {
                            input_.progress(step);
                          }
                        });
+    GiveGapsBefore(std::numeric_limits<model::TimeNs>::max());
     if (Life().end >= scope_.since) GiveEarlyRegions();
     sink_.EndProcess();
   }
@@ -44,6 +55,11 @@ class ProcessFeed {
  private:
   bool Wants(Layer layer) const {
     return scope_.layers.empty() || std::ranges::count(scope_.layers, layer) > 0;
+  }
+
+  bool Wants(const model::Gap& gap) const {
+    if (gap.thread == 0) return Wants(Layer::kApplication);
+    return Wants(Layer::kMpi) || Wants(Layer::kUcp) || Wants(Layer::kUct);
   }
 
   analysis::TimeSpan Life() const {
@@ -60,7 +76,18 @@ class ProcessFeed {
 
   void Take(const model::Gap& gap) {
     if (namer_) namer_->Skip(gap);
-    if (gap.end < scope_.since || gap.start > scope_.until) return;
+    if (!foreseen_.contains(KeyOf(gap))) Give(gap);
+  }
+
+  void GiveGapsBefore(model::TimeNs time) {
+    for (; !ahead_.empty() && ahead_.back().start < time; ahead_.pop_back()) Give(ahead_.back());
+  }
+
+  void Give(const model::Gap& gap) {
+    if (gap.start > scope_.until || !Wants(gap)) return;
+    if (gap.start >= scope_.since) GiveEarlyRegions();
+    if (MayHideEndsOfRegions(gap)) early_regions_.clear();
+    if (gap.end < scope_.since) return;
     Tally::Gaps& sum = tally_.gaps[gap.cause];
     if (sum.processes.empty() || sum.processes.back() != index_) sum.processes.push_back(index_);
     sum.records += gap.records;
@@ -69,6 +96,7 @@ class ProcessFeed {
   }
 
   void Take(const Event& event) {
+    GiveGapsBefore(event.time);
     if (!Wants(event.layer)) return;
     const auto message = namer_ ? namer_->Name(event) : std::nullopt;
     if (event.time > scope_.until) return;
@@ -87,7 +115,8 @@ class ProcessFeed {
       }
       if (message && item.end != MessageEnd::kNone) item.message = analysis::DigestOf(*message);
     }
-    GiveEarlyRegions();
+    // Another thread's may yet end before the scope.
+    GiveEarlyRegions(event.time < scope_.since ? std::optional(event.thread) : std::nullopt);
     Give(item);
     tally_.last = std::max(tally_.last, std::min(end, scope_.until));
   }
@@ -110,9 +139,12 @@ class ProcessFeed {
     if (begin != early_regions_.rend()) early_regions_.erase(std::next(begin).base());
   }
 
-  void GiveEarlyRegions() {
-    for (const Item& begin : early_regions_) Give(begin);
-    early_regions_.clear();
+  void GiveEarlyRegions(std::optional<uint16_t> thread = std::nullopt) {
+    const auto is_due = [&](const Item& begin) { return !thread || begin.event.thread == *thread; };
+    for (const Item& begin : early_regions_) {
+      if (is_due(begin)) Give(begin);
+    }
+    std::erase_if(early_regions_, is_due);
   }
 
   const Input& input_;
@@ -123,6 +155,8 @@ class ProcessFeed {
   Tally& tally_;
   std::optional<analysis::MessageNamer> namer_;
   std::vector<Item> early_regions_;  // Begun before the scope, and still open.
+  std::vector<model::Gap> ahead_;    // Those not yet given, the latest first.
+  std::set<GapKey> foreseen_;
 };
 
 }  // namespace

@@ -27,6 +27,8 @@ struct Input {
   analysis::EventSource& source;
   Scope scope;
   std::function<void(uint64_t events)> progress = [](uint64_t) {};  // Told of each step.
+  // The gaps that are known before a process is read. The source tells of one only where it ends.
+  std::function<std::vector<model::Gap>(ProcessIndex)> gaps_ahead;
 };
 
 enum class MessageEnd : uint8_t { kNone, kSend, kReceive };
@@ -43,6 +45,11 @@ struct Item {
     return event.layer == Layer::kMpi && (event.flags & (kFlagCompletion | kFlagPart)) == 0;
   }
 };
+
+// A wrapped ring has lost only what is older than all that it holds.
+inline bool MayHideEndsOfRegions(const model::Gap& gap) {
+  return gap.thread == 0 && gap.cause != model::GapCause::kWrapped;
+}
 
 class Sink {
  public:

@@ -41,11 +41,16 @@ class Nest {
 
   void Add(const model::Gap& gap) {
     GiveUnclaimed();
-    EndCalls(std::min(gap.start, end_));
+    Advance(std::min(gap.start, end_));
+    // A call that was written after the gap has lasted through it.
+    if (call_ && (IsPolling() || call_->item.event.position < gap.position)) EndCalls(now_);
     canvas_.Gap(lane_, {now_, std::max(now_, std::min(gap.end, end_))}, gap);
   }
 
-  void EndRegions() {
+  void EndRegionsAt(TimeNs time) {
+    if (regions_.empty()) return;
+    GiveUnclaimed();
+    Advance(std::min(time, end_));
     for (Region& region : regions_) region.ended = true;
     SweepRegions();
   }
@@ -53,7 +58,7 @@ class Nest {
   TimeNs Finish() {
     GiveUnclaimed();
     EndCalls(call_ ? std::max(call_->end, end_) : end_);
-    EndRegions();
+    EndRegionsAt(now_);
     return now_;
   }
 
@@ -192,9 +197,8 @@ class Nester : public Sink {
   void Add(const Item& item) override { NestOf({item.event.thread, item.event.tid}).Add(item); }
 
   void Add(const model::Gap& gap) override {
-    // Their ends may be in it. A wrapped ring has lost only what is older than all that it holds.
-    if (gap.thread == 0 && gap.cause != model::GapCause::kWrapped) {
-      for (auto& [slot, nest] : nests_) nest.EndRegions();
+    if (MayHideEndsOfRegions(gap)) {
+      for (auto& [slot, nest] : nests_) nest.EndRegionsAt(gap.start);
     }
     NestOf({gap.thread, TidOfSlot(*process_, gap.thread)}).Add(gap);
   }

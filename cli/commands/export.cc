@@ -44,19 +44,19 @@ std::optional<FileFormat> FormatOfName(const std::string& name) {
 
 std::string GapSentence(model::GapCause cause, const exports::Tally::Gaps& gaps,
                         model::TimeNs last) {
-  const std::string missing = model::CountText(gaps.records, "record");
+  const std::string missing = model::CountText(gaps.records, "event");
   switch (cause) {
     case model::GapCause::kWrapped:
       return fmt::format(
           "the rings have wrapped over {}; the export is whole for its last {}, from {}. "
-          "'run --trace' keeps everything.",
+          "`run --trace` keeps everything.",
           missing, model::DurationText(std::max<int64_t>(last - gaps.end, 0)),
           model::PreciseTimeText(gaps.end));
     case model::GapCause::kOutrun:
       return "the trace lacks " + missing +
              " that the rings lost before they were read; a larger UCTRACE_BUFFER_SIZE helps";
     case model::GapCause::kSizeLimit:
-      return "the trace lacks " + missing + ", as it had reached its limit or the disk was full";
+      return "the trace lacks " + missing + ", as it had no more room; see `run --trace-size`";
     case model::GapCause::kDamaged:
       break;
   }
@@ -75,17 +75,23 @@ void NoteOmissions(const model::Job& job, const exports::Tally& tally) {
   }
 }
 
+std::vector<model::Gap> GapsOf(JobHistory& history, analysis::ProcessIndex index) {
+  if (history.IsWhole(index)) return {};
+  const auto opened = history.Open(index, store::ProcessHistory::Company::kAlone);
+  return opened ? history.OutlineOf(index, *opened).gaps : std::vector<model::Gap>();
+}
+
 class Export : public Command {
  public:
   Help Describe() const override {
     return {.name = "export",
             .summary = "Write a job's events as a Perfetto, OTF2 or CSV trace",
             .details =
-                "perfetto  for ui.perfetto.dev; Chrome's JSON format if FILE ends in .json\n"
-                "otf2      for Vampir and Scalasca; NAME.otf2 comes with NAME.def and NAME/, and\n"
-                "          any other FILE is a folder that gets traces.otf2\n"
-                "csv       for pandas and DuckDB; one row for each event\n"
-                "A TIME is as for 'events'. Record with 'run --trace' to export a whole long run.",
+                "A TIME is as for `events`. Record with `run --trace` to export a whole long run.\n"
+                "  perfetto  for ui.perfetto.dev; Chrome's JSON if FILE ends in .json\n"
+                "  otf2      for Vampir and Scalasca; NAME.otf2 comes with NAME.def and\n"
+                "            NAME/, and any other FILE is a folder for traces.otf2\n"
+                "  csv       for pandas and DuckDB; one row for each event",
             .examples = {{"export --format perfetto -o job.pftrace", "The newest job"},
                          {"export --format otf2 --layer mpi -o job.otf2", "Only its MPI calls"},
                          {"export --format csv --rank 0-3 --since -2s -o - | gzip >end.csv.gz",
@@ -94,8 +100,8 @@ class Export : public Command {
 
   void Declare(Options& options) override {
     selection_.Declare(options);
-    options.Value("--format", "FORMAT", IntoFileFormat(format_),
-                  "perfetto, otf2 or csv (default: by the ending of FILE)");
+    options.Value("--format", "perfetto|otf2|csv", IntoFileFormat(format_),
+                  "The format (default: by the ending of FILE)");
     options.Value("-o,--output", "FILE", IntoNonEmpty(name_),
                   "The file to write; - is the standard output");
     DeclareProcessFilter(options, processes_);
@@ -134,6 +140,7 @@ class Export : public Command {
     if (!chosen) return chosen.error();
     JobHistory history(job);
     exports::Input input = {job, history, {*chosen, layers_}};
+    input.gaps_ahead = [&](analysis::ProcessIndex index) { return GapsOf(history, index); };
     if (since_) input.scope.since = since_->In(analysis::SpanOf(job));
     if (until_) input.scope.until = until_->In(analysis::SpanOf(job));
     if (input.scope.since > input.scope.until) return Error{"--since is later than --until"};

@@ -61,7 +61,7 @@ class Writer : public Canvas {
   }
 
   void Leave(Lane lane, TimeNs time, const Item& item) override {
-    Location& at = LocationOf(lane).At(time);
+    Location& at = LocationFor(lane, time, item);
     if (records_ && item.IsCall()) records_->End(at, item, ClassOf(*item.op));
     at.Write(OTF2_EvtWriter_Leave, RegionOf(item));
   }

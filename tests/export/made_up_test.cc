@@ -73,9 +73,15 @@ class MadeUp : public testing::Test, public analysis::EventSource {
     return event;
   }
 
+  exports::Input Input() {
+    return {.job = job_, .source = *this, .scope = scope_, .gaps_ahead = [this](auto) {
+              return gaps_;
+            }};
+  }
+
   std::string Write(decltype(exports::WriteCsv) write) {
     auto file = os::OutputFile::Open(folder_ / "file");
-    write({job_, *this, scope_}, *file);
+    write(Input(), *file);
     Require(static_cast<bool>(file->Finish()), "the file is written");
     return ReadFile(folder_ / "file");
   }
@@ -92,7 +98,7 @@ class MadeUp : public testing::Test, public analysis::EventSource {
   }
 
   Result<exports::Otf2Archive> WriteOtf2() {
-    return exports::WriteOtf2({job_, *this, scope_}, folder_ / "job.otf2");
+    return exports::WriteOtf2(Input(), folder_ / "job.otf2");
   }
 
   void Read(analysis::ProcessIndex /*process*/, const Take& take) override { take(events_, gaps_); }
@@ -145,6 +151,26 @@ TEST_F(MadeUp, AWindowCutsWhatReachesIntoIt) {
   EXPECT_THAT(Slices(), ElementsAre("a 100+100", "a/MPI_Send 100+10", "a/MPI_Recv 190+10"));
   const Otf2 trace = ReadOtf2(WriteOtf2()->anchor);
   EXPECT_EQ(trace.sent.size() + trace.received.size(), 0);
+}
+
+TEST_F(MadeUp, AWindowLeavesOutARegionThatAnotherThreadEndedBefore) {
+  Region('a', 5);
+  Add("MPI_Barrier", 10, 200, 0).thread = 2;
+  Region('a', 20, kFlagCompletion);
+  scope_.since = kJobStart + 100;
+  EXPECT_THAT(Slices(), ElementsAre("MPI_Barrier 100+110"));
+}
+
+TEST_F(MadeUp, AGapLiesWhereItWasThoughOtherEventsGoOn) {
+  Region('a', 10);
+  Add("MPI_Barrier", 20, 100, 9);  // It was written after the first gap.
+  Region('b', 200);
+  Region('b', 210, kFlagCompletion);
+  gaps_ = {{model::GapCause::kOutrun, 1, 2, 5, kJobStart + 30, kJobStart + 110},
+           {model::GapCause::kOutrun, 1, 10, 5, kJobStart + 150, kJobStart + 300},
+           {model::GapCause::kOutrun, 0, 3, 5, kJobStart + 400, kJobStart + 500}};
+  EXPECT_THAT(Slices(), ElementsAre("a 10+390", "a/MPI_Barrier 20+100", "not kept 30+80",
+                                    "not kept 150+150", "a/b 200+10", "not kept 400+100"));
 }
 
 TEST_F(MadeUp, AnyEventsAndGapsGiveValidFiles) {

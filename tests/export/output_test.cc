@@ -55,11 +55,13 @@ TEST_F(Output, MayBeAPipeOrALink) {
 }
 
 TEST_F(Output, HoldsOnlyWhatWasAskedFor) {
-  const auto rows =
-      ReadCsv(Export({"--format", "csv", "-o", "-", "--rank", "1", "--layer", "mpi"}).out);
+  auto rows = ReadCsv(Export({"--format", "csv", "-o", "-", "--rank", "1", "--layer", "mpi"}).out);
+  ASSERT_EQ(std::erase_if(rows, [](const Row& row) { return row.at("name") == "gap"; }), 1);
   ASSERT_FALSE(rows.empty());
   for (const Row& row : rows) EXPECT_EQ(row.at("rank") + row.at("layer"), "1mpi");
-  EXPECT_TRUE(ReadCsv(Export({"--format", "csv", "-o", "-", "--since", "1h"}).out).empty());
+  for (const Argv& filter : {Argv{"--since", "1h"}, Argv{"--layer", "application"}}) {
+    EXPECT_TRUE(ReadCsv(Export(Concat({{"--format", "csv", "-o", "-"}, filter})).out).empty());
+  }
 
   ASSERT_TRUE(Export({"-o", "out/one.otf2", "--rank", "1"}).ok());
   const Otf2 one = ReadOtf2("out/one.otf2");

@@ -11,7 +11,6 @@ namespace {
 
 using nlohmann::json;
 using testing::AllOf;
-using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsSupersetOf;
@@ -20,7 +19,7 @@ using testing::Pair;
 using Pairs = std::map<std::pair<int, int>, std::pair<int64_t, int64_t>>;  // Messages and bytes.
 
 constexpr char kHostileLabel[] = R"(=cmd|"a",\b\n<i>\xff)";  // As it is printed.
-constexpr char kHostileText[] = R"(@SUM(1), "so"\r\n)";
+constexpr char kHostileText[] = R"(@SUM(1), "so"\r\n.)";
 
 // By the rules of Chrome's Trace Event Format.
 Timeline ReadChromeJson(const std::string& text) {
@@ -150,7 +149,7 @@ void ExpectTourInOtf2(const Otf2& trace, const std::string& site) {
   ExpectRecord(trace, 2, {"MPI_COLLECTIVE_END", "BCAST", "Root: 1 (", "Sent: 0, Received: 100"});
   ExpectRecord(trace, uint64_t{1} << 32 | 3, {"METRIC", "aside"});
   EXPECT_THAT(trace.definitions,
-              AllOf(HasSubstr("INTER_COMM"), HasSubstr("Role: COLL_ONE2ALL, Paradigm: \"MPI\"")));
+              AllOf(HasSubstr("INTER_COMM"), HasSubstr("Role: COLL_ONE2ALL, Paradigm: MPI")));
 }
 
 class RealJob : public MpiTest {
@@ -171,7 +170,7 @@ TEST_P(RealJob, IsTheSameInEveryFormat) {
   job.ExpectEachSendWithItsReceive();
   EXPECT_EQ(job.otf2.sent.size(), 2 + 4 * 10);
   const std::string site =
-      "tour.c:" + std::to_string(MarkedLine("tests/export/programs/tour.c", "exchange"));
+      "tour.c:" + std::to_string(MarkedLine("tests/export/programs/tour.c", "swap"));
   ExpectTourInOtf2(job.otf2, site);
 
   EXPECT_THAT(job.perfetto.processes, ElementsAre(Pair(0, "rank 0"), Pair(1, "rank 1"),
@@ -215,8 +214,12 @@ TEST_P(RealJob, WhoseRingsWrappedSaysWhatIsLeft) {
   EXPECT_THAT(job.otf2.sent.size(), AllOf(testing::Gt(50), testing::Lt(5000)));
   EXPECT_GE(job.perfetto.Arrows().size() + 1, job.otf2.sent.size());
   ExpectRecord(job.otf2, 0, {"MEASUREMENT_ON_OFF Mode: OFF", "wrapped"});
-  ExpectRow(job.csv, {{"name", "gap"}, {"text", "wrapped"}});
-  EXPECT_THAT(job.perfetto.Paths("rank 0"), Contains("not kept"));
+  // The points, which have a ring of their own, lie inside the gap.
+  ExpectRow({job.csv.at(0)}, {{"name", "gap"}, {"text", "wrapped"}});
+  EXPECT_EQ(job.perfetto.counters.at("rank 0/round").size(), 10);
+  const Timeline::Slice& gap = job.perfetto.slices.at(0);
+  EXPECT_EQ(gap.path, "not kept");
+  EXPECT_EQ(gap.duration, std::stoll(job.csv.at(0).at("duration_ns")));
 }
 
 TEST_P(RealJob, ThatWasTracedIsWhole) {
@@ -232,7 +235,10 @@ INSTANTIATE_FOR_EACH_MPI(RealJob);
 using ReleasedFormat = IsolatedTest;
 
 TEST_F(ReleasedFormat, IsExported) {
-  Exports(UCTRACE_SOURCE_DIR "/tests/fixtures/format-1").ExpectAllSends();
+  // Its rings have wrapped, and hold the last 5 of each rank's 100 sends.
+  const Exports job(UCTRACE_SOURCE_DIR "/tests/fixtures/format-1");
+  EXPECT_EQ(Sum(job.otf2.sent), Pairs({{{0, 1}, {5, 40}}, {{1, 0}, {5, 40}}}));
+  EXPECT_EQ(job.csv_sent.size(), 10);
 }
 
 }  // namespace

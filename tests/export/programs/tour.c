@@ -10,8 +10,8 @@ static int Next(void) { return (rank + 1) % size; }
 static int Previous(void) { return (rank + size - 1) % size; }
 
 static void Exchange(MPI_Comm comm, int to, int from, int tag, int bytes) {
-  MPI_Sendrecv(out, bytes, MPI_BYTE, to, tag, in, bytes, MPI_BYTE, from, tag, comm,
-               MPI_STATUS_IGNORE);  // @exchange
+  MPI_Status s;
+  MPI_Sendrecv(out, bytes, MPI_BYTE, to, tag, in, bytes, MPI_BYTE, from, tag, comm, &s);  // @swap
 }
 
 static void Messages(void) {
@@ -90,7 +90,7 @@ static void Annotations(void) {
   uctrace_end("late");
   uctrace_point("residual", NAN);
   uctrace_point("=cmd|\"a\",\\b\n<i>\xff", 3);
-  uctrace_print(uctrace_text_object("log", 16, 64), "@SUM(1), \"so\"\r\n");
+  uctrace_print(uctrace_text_object("log", 16, 64), "@SUM(1), \"so\"\r\n.");
   pthread_create(&thread, NULL, AnnotateAside, NULL);
   pthread_join(thread, NULL);
 }
@@ -115,7 +115,10 @@ static void crash(void) {
 
 // Far more than a small ring holds.
 static void flood(void) {
-  for (int round = 0; round < 5000; ++round) Exchange(WORLD, rank, rank, round % 2, 8);
+  for (int round = 0; round < 5000; ++round) {
+    if (round % 500 == 0) uctrace_point("round", round);
+    Exchange(WORLD, rank, rank, round % 2, 8);
+  }
 }
 
 int main(int argc, char** argv) {
