@@ -19,6 +19,11 @@ namespace {
 using model::Event;
 using model::Process;
 
+// A program may have a tag for each message, or leave its receives to another thread or to
+// MPI_Request_free. Past these, its messages get no number.
+constexpr size_t kMostRoutes = 1 << 18;
+constexpr size_t kMostOpen = 1 << 16;
+
 struct Route {
   uint32_t comm = kNoComm;
   int32_t peer = kNoPeer;
@@ -87,7 +92,10 @@ class Stretch {
   uint64_t Number(const model::Op& op, const Event& event) {
     failed_ |= IsFailedMessage(op, event);
     if (failed_) return 0;
-    if (BeginsASend(op, event)) return ++counts_[RouteOf(event)].sent;
+    if (BeginsASend(op, event)) {
+      Counts* counts = TryCount(RouteOf(event));
+      return counts != nullptr ? ++counts->sent : 0;
+    }
     if (PostsAReceive(op, event)) Post(PostedRouteOf(event), event.site, event.call);
     const bool ends = EndsAReceive(op, event);
     if (!TakesMessages(op) || !event.Has(kFlagCompletion)) {
@@ -99,6 +107,7 @@ class Stretch {
   }
 
   void Post(const Route& route, model::SiteId site, uint32_t call) {
+    failed_ |= ++open_count_ > kMostOpen;
     open_[route].push_back({site, call, ++postings_});
   }
 
@@ -109,9 +118,10 @@ class Stretch {
            });
   }
 
-  Counts CountsOf(const Route& route) const {
+  // Null if it was not counted.
+  const Counts* CountsOf(const Route& route) const {
     const auto found = counts_.find(route);
-    return found != counts_.end() ? found->second : Counts{};
+    return found != counts_.end() ? &found->second : nullptr;
   }
 
   bool failed() const { return failed_; }
@@ -124,6 +134,11 @@ class Stretch {
     std::optional<uint64_t> number;  // Once it is counted; 0 if it is in doubt.
   };
 
+  Counts* TryCount(const Route& route) {
+    if (counts_.size() >= kMostRoutes && !counts_.contains(route)) return nullptr;
+    return &counts_[route];
+  }
+
   std::optional<Open> Close(const Event& event) {
     const auto queue = open_.find(PostedRouteOf(event));
     if (queue == open_.end()) return std::nullopt;
@@ -133,6 +148,7 @@ class Stretch {
     if (found == queue->second.end()) return std::nullopt;
     const Open open = *found;
     queue->second.erase(found);
+    --open_count_;
     if (queue->second.empty()) open_.erase(queue);
     return open;
   }
@@ -151,7 +167,9 @@ class Stretch {
   }
 
   uint64_t Receive(const Route& route, const Open& receive) {
-    Counts& counts = counts_[route];
+    Counts* const known = TryCount(route);
+    if (known == nullptr) return 0;
+    Counts& counts = *known;
     ++counts.received;
     if (receive.number) return *receive.number;
     const auto count = [&](uint64_t posting) {
@@ -165,9 +183,10 @@ class Stretch {
       return 0;
     }
     if (const auto earlier = open_.find(route); earlier != open_.end()) {
-      for (Open& open : earlier->second) {
-        if (open.posting > receive.posting) break;
-        if (!open.number) open.number = count(open.posting);
+      auto open = std::ranges::partition_point(
+          earlier->second, [](const Open& one) { return one.number.has_value(); });
+      for (; open != earlier->second.end() && open->posting < receive.posting; ++open) {
+        open->number = count(open->posting);
       }
     }
     return count(receive.posting);
@@ -176,6 +195,7 @@ class Stretch {
   bool cancels_;
   bool failed_ = false;
   uint64_t postings_ = 0;
+  size_t open_count_ = 0;
   std::map<Route, Counts> counts_;
   std::map<Route, std::deque<Open>> open_;  // By the arguments that they were posted with.
 };
@@ -313,9 +333,10 @@ class MessageNamer::State {
                    uncertain(route.peer, kAnyTag) || uncertain(kAnyPeer, kAnyTag))) {
       return std::nullopt;
     }
-    const Stretch::Counts seen = tail.surveyed.CountsOf(route);
+    const Stretch::Counts* seen = tail.surveyed.CountsOf(route);
+    if (seen == nullptr) return std::nullopt;
     const uint64_t total = sends ? row->sends : row->received;
-    const uint64_t in_tail = sends ? seen.sent : seen.received;
+    const uint64_t in_tail = sends ? seen->sent : seen->received;
     return total >= in_tail ? std::optional(total - in_tail) : std::nullopt;
   }
 
