@@ -69,9 +69,13 @@ void NoteCaveats(const model::Job& job) {
 }
 
 void WriteJobAndCaveats(const model::Job& job, JsonWriter& json) {
+  WriteJobAndWarnings(job, json);
+  WriteProblems(job.problems, json);
+}
+
+void WriteJobAndWarnings(const model::Job& job, JsonWriter& json) {
   json.Member("job", job.id);
   json.Member("world_size", job.world_size);
-  WriteProblems(job.problems, json);
   json.Key("missing_ranks").Objects(analysis::MissingRanks(job), [&](const auto& range) {
     json.Member("first", range.first);
     json.Member("last", LastOf(range));

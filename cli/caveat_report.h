@@ -17,6 +17,7 @@ void NoteCaveats(const model::Job& job);
 
 // Writes the members "job", "world_size", "problems", "missing_ranks" and "warnings".
 void WriteJobAndCaveats(const model::Job& job, JsonWriter& json);
+void WriteJobAndWarnings(const model::Job& job, JsonWriter& json);  // All but "problems".
 
 // Writes the members "rank" (null if it has none), "host" and "pid".
 void WriteProcess(const model::Process& process, JsonWriter& json);

@@ -163,7 +163,7 @@ void WriteEvents(const model::Job& job, const analysis::ClockReport& clocks,
                  MergedHistory& history, Output& out) {
   JsonWriter json(out);
   json.Object([&] {
-    WriteJobAndCaveats(job, json);
+    WriteJobAndWarnings(job, json);
     WriteClocks(clocks, json);
     json.Key("coverage").Objects(history.coverage(), [&](const analysis::Coverage& span) {
       WriteProcess(job.processes[span.process], json);
@@ -180,6 +180,7 @@ void WriteEvents(const model::Job& job, const analysis::ClockReport& clocks,
       }
     });
     // Last, since damage may show only as the events are read.
+    WriteProblems(job.problems, json);
     json.Key("gaps").Objects(history.gaps(), [&](const MergedHistory::ProcessGap& one) {
       WriteProcess(job.processes[one.process], json);
       json.Member("thread", one.gap.thread);
