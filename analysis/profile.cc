@@ -161,6 +161,12 @@ Profile ProfileOf(const model::Job& job, EventSource& source) {
     CountProtocols(job, links, source, index, protocols);
     profile.whole &= source.IsWhole(index);
   }
+  // Reading has added the damage that it found.
+  for (const model::Problem& problem : job.problems) {
+    profile.whole &= std::ranges::none_of(members, [&](ProcessIndex index) {
+      return job.processes[index].dump.directory == problem.path;
+    });
+  }
   for (const auto& [kind, sum] : protocols.messages) {
     profile.protocols[{kind.call, std::string(Name(kind.protocol)), kind.transport}] = {
         sum.count, sum.bytes, 0, sum.smallest, sum.largest};

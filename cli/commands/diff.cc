@@ -1,5 +1,6 @@
 #include "cli/views/diff.h"
 
+#include "analysis/caveats.h"
 #include "cli/caveat_report.h"
 #include "cli/commands.h"
 #include "cli/job_history.h"
@@ -41,8 +42,8 @@ class Diff : public Command {
     if (a->job.id == b->job.id && a->entry.start_time == b->entry.start_time) {
       Note("A and B are the same job");
     }
-    const ComparedRun first = Profiled(a->job);
-    const ComparedRun second = Profiled(b->job);
+    const ComparedRun first = Profiled("A", a->job);
+    const ComparedRun second = Profiled("B", b->job);
     if (format_ == Format::kJson) {
       WriteComparison(first, second, out);
       return kAnswered;
@@ -57,10 +58,14 @@ class Diff : public Command {
   }
 
  private:
-  static ComparedRun Profiled(model::Job& job) {
+  static ComparedRun Profiled(const std::string& side, model::Job& job) {
     JobHistory history(job);
     ComparedRun run{job, analysis::ProfileOf(job, history)};
-    NoteCaveats(job);
+    if (!job.problems.empty() || !analysis::MissingRanks(job).empty() ||
+        !analysis::FindCaveats(job).empty()) {
+      Note("about " + side + ", job " + job.id + ":");
+      NoteCaveats(job);
+    }
     return run;
   }
 

@@ -55,6 +55,7 @@ class Window {
  public:
   void Show(const TopFrame& frame, const std::string& status) {
     std::vector<Screen::Line> lines;
+    lines.reserve(Screen::rows());
     for (const std::string& line : frame.summary) lines.push_back({line});
     lines.emplace_back();
     page_ = std::max(Screen::rows(), lines.size() + 3) - lines.size() - 2;

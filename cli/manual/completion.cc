@@ -63,7 +63,8 @@ Offer OfferFor(const std::string& value) {
     const std::string choices = Replaced(value, "|", " ");
     return {"-W '" + choices + "'", "(" + choices + ")"};
   }
-  if (value == "DIR" || value == "PATH") return {"-d", "_files -/"};
+  const bool is_run = value == "A" || value == "B";  // Those of `diff`.
+  if (value == "DIR" || value == "PATH" || is_run) return {"-d", "_files -/"};
   if (value.starts_with("FILE")) return {"-f", "_files"};
   if (value == "USER") return {"-u", "_users"};
   return {"-W ''", " "};

@@ -21,8 +21,8 @@ constexpr Align kRight = Align::kRight;
 // "+12%", "x3.4", "/3.4"
 std::string RatioText(double a, double b) {
   if (a <= 0 || b <= 0) return "";
-  if (b >= 2 * a) return fmt::format("x{:.1f}", b / a);
-  if (a >= 2 * b) return fmt::format("/{:.1f}", a / b);
+  const double factor = std::max(a, b) / std::min(a, b);
+  if (factor >= 2) return fmt::format("{}{:.{}f}", b > a ? 'x' : '/', factor, factor < 10 ? 1 : 0);
   const double percent = std::round(100 * (b - a) / a);
   return percent == 0 ? "0%" : fmt::format("{:+.0f}%", percent);
 }

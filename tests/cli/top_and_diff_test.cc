@@ -125,7 +125,9 @@ TEST_F(Diff, NamesTheSettingAndWhatItChanged) {
                     HasSubstr("1 B to 512 B"), HasSubstr(R"(a\x1b[2Jb)")));
   EXPECT_THAT(Ctl({"diff", work(), "nowhere/"}).err, AllOf(HasSubstr("B: "), HasSubstr("nowhere")));
 
-  Record(Mpich(), {});
+  Record(Mpich(), {.env = {{"UCTRACE_BUFFER_SIZE", "many"}}});
+  EXPECT_THAT(Ctl({"diff", "--work-path", work()}).err,
+              AllOf(HasSubstr("about B, job "), Not(HasSubstr("about A"))));
   const json versions = Ask({"diff", "--work-path", work()})["versions"];
   EXPECT_EQ(versions.at(0)["name"], "MPI");
   EXPECT_THAT(versions.at(0)["a"].get<std::string>(), HasSubstr("Open MPI"));
