@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "analysis/caveats.h"
 #include "analysis/measures/time_use.h"
@@ -122,7 +123,9 @@ class Describer {
                       {"name", Printable(gpu.name)},
                       {"host", gpu.host},
                       {"index", gpu.index},
-                      {"numa", gpu.numa}});
+                      {"numa", gpu.numa},
+                      {"xids", gpu.xids},
+                      {"lost", gpu.lost}});
     }
     return gpus;
   }
@@ -138,6 +141,8 @@ class Describer {
     int64_t host = -1;
     int32_t index = -1;
     int32_t numa = -1;
+    std::set<uint64_t> xids;
+    bool lost = false;
   };
 
   uint32_t AddHost(const Process& process) {
@@ -166,6 +171,10 @@ class Describer {
           gpus_.try_emplace(gpu.uuid, GpuFacts{gpu.pci, gpu.name, host}).first->second;
       facts.index = gpu.index;
       facts.numa = gpu.numa;
+      facts.lost |= gpu.lost;
+      for (const model::GpuError& error : gpu.errors) {
+        if (error.time >= setting_.span.start) facts.xids.insert(error.xid);
+      }
     }
     return used;
   }
@@ -203,6 +212,7 @@ class Describer {
       labels.push_back({{"name", Printable(process.labels[total.label])},
                         {"region", total.kind == OpKind::kRegion},
                         {"count", total.count},
+                        {"open", total.open},
                         {"mean", total.mean},
                         {"squares", total.squares},
                         {"least", total.least},
@@ -215,7 +225,7 @@ class Describer {
   void AddRun(ProcessIndex index, json& actor) const {
     const Process& process = setting_.job.processes[index];
     const auto waits = analysis::CountTotals(setting_.job, setting_.links, {index}).waits;
-    auto start = static_cast<double>(setting_.Relative(process.start_time));
+    auto start = static_cast<double>(setting_.Relative(analysis::MpiStartOf(process)));
     for (const model::Site& site : process.sites) {
       if (process.op(site.op).kind == OpKind::kInit) start += static_cast<double>(site.time);
     }
@@ -260,11 +270,15 @@ std::string Describe(const Setting& setting, const analysis::Diagnosis& diagnosi
                        {"bytes", column.bytes().size()},
                        {"differences", column.coding() == Column::Coding::kDifferences}});
   }
+  const int64_t length = setting.Relative(setting.span.end);
+  const json detail = {{"from", setting.Relative(options.since)},
+                       {"to", std::min(setting.Relative(options.until), length)}};
   const json description = {{"id", Printable(job.id)},
                             {"program", Printable(options.program)},
                             {"ending", Printable(options.ending)},
                             {"started", model::TimeText(setting.span.start)},
-                            {"length", setting.Relative(setting.span.end)},
+                            {"length", length},
+                            {"detail", detail},
                             {"clockError", diagnosis.clocks.error},
                             {"mpi", FirstFact(job, fact::kMpiVersion)},
                             {"ucx", FirstFact(job, fact::kUcxVersion)},

@@ -33,9 +33,9 @@ class HistoryReader {
         data_(data),
         most_series_(std::max(kLeastSeries, plan.sums / 4)),
         text_room_(plan.singles * kTextBytesPerRow),
-        calls_(Share(plan, process_.traffic.empty() ? 1 : 0.6, source.Size(index) <= plan.singles),
-               data.series),
-        operations_(Share(plan, 0.4, source.Size(index) <= plan.singles), data.series),
+        all_fit_(MostEventsOf(setting, source, index) <= plan.singles),
+        calls_(Share(plan, process_.traffic.empty() ? 1 : 0.6, all_fit_), data.series),
+        operations_(Share(plan, 0.4, all_fit_), data.series),
         namer_(setting.job, source, index),
         protocols_(setting.job, setting.links, index,
                    [this](const analysis::Transmission& each) { AddTransmission(each); }) {}
@@ -296,6 +296,7 @@ class HistoryReader {
   ProcessData& data_;
   const size_t most_series_;
   size_t text_room_;
+  const bool all_fit_;
   DetailKeeper calls_;
   DetailKeeper operations_;
   analysis::MessageNamer namer_;
@@ -304,6 +305,19 @@ class HistoryReader {
 };
 
 }  // namespace
+
+uint64_t MostEventsOf(const Setting& setting, const analysis::EventSource& source,
+                      ProcessIndex index) {
+  const model::Process& process = setting.job.processes[index];
+  uint64_t events = source.Size(index);
+  if (process.dump.trace) return events;
+  // Without a trace, that counts only the rings of MPI and UCX.
+  for (const model::LabelTotal& total : process.label_totals) events += total.count;
+  for (const model::TraceObject& object : process.objects) {
+    events += std::min(object.records, object.capacity);
+  }
+  return events;
+}
 
 void AddHistory(const Setting& setting, analysis::EventSource& source, ProcessIndex index,
                 const DetailPlan& plan, const std::function<void(uint64_t)>& advance,

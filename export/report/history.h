@@ -7,6 +7,10 @@
 
 namespace uctrace::exports::report {
 
+// No fewer than the process's history has.
+uint64_t MostEventsOf(const Setting& setting, const analysis::EventSource& source,
+                      analysis::ProcessIndex index);
+
 void AddHistory(const Setting& setting, analysis::EventSource& source, analysis::ProcessIndex index,
                 const DetailPlan& plan, const std::function<void(uint64_t)>& advance,
                 ProcessData& data);

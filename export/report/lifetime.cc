@@ -49,7 +49,7 @@ void AddPairs(const Setting& setting, ProcessIndex index, SeriesTable& table) {
       series.gpu_route = flow.route;
       series.place = flow.from.value_or(analysis::Place{});
       series.far = flow.to.value_or(analysis::Place{});
-      table.AddLifetime(series, flow.messages, flow.bytes);
+      table.AddLifetime(series, flow.messages, flow.bytes).staged += flow.staged_bytes;
     }
   }
 }

@@ -18,13 +18,15 @@ constexpr size_t kMostAnchors = 4;
 
 // Equal shares, where what a small process leaves goes to the others.
 std::vector<size_t> ShareOut(size_t events, std::vector<ProcessIndex> processes,
-                             const analysis::EventSource& source, size_t all) {
-  std::ranges::sort(processes, {}, [&](ProcessIndex index) { return source.Size(index); });
-  std::vector<size_t> shares(all);
+                             const Setting& setting, const analysis::EventSource& source) {
+  std::vector<uint64_t> sizes(setting.job.processes.size());
+  for (const ProcessIndex index : processes) sizes[index] = MostEventsOf(setting, source, index);
+  std::ranges::sort(processes, {}, [&](ProcessIndex index) { return sizes[index]; });
+  std::vector<size_t> shares(sizes.size());
   size_t left = processes.size();
   for (const ProcessIndex index : processes) {
     shares[index] = events / left--;
-    events -= std::min<uint64_t>(shares[index], source.Size(index));
+    events -= std::min<uint64_t>(shares[index], sizes[index]);
   }
   return shares;
 }
@@ -54,8 +56,7 @@ std::vector<int64_t> Anchors(const Setting& setting, const analysis::Diagnosis& 
 std::vector<ProcessData> Read(const Setting& setting, const analysis::Diagnosis& diagnosis,
                               analysis::EventSource& source, const ReportOptions& options) {
   std::vector<ProcessData> processes(setting.job.processes.size());
-  const std::vector<size_t> shares =
-      ShareOut(options.events, options.processes, source, processes.size());
+  const std::vector<size_t> shares = ShareOut(options.events, options.processes, setting, source);
   const DetailPlan common = {
       .sums = std::min(kSumsOfJob / std::max<size_t>(processes.size(), 1), kMostSumsOfProcess),
       .since = setting.Relative(options.since),

@@ -75,14 +75,15 @@ RouteId SeriesTable::Extend(RouteId route, analysis::Path path) {
   return result;
 }
 
-void SeriesTable::AddLifetime(Series series, uint64_t count, uint64_t bytes,
-                              model::DurationNs time) {
+SeriesSums& SeriesTable::AddLifetime(Series series, uint64_t count, uint64_t bytes,
+                                     model::DurationNs time) {
   series.flags |= kLifetime;
   SeriesSums& sum = sums_[Intern(series)];
   sum.count += count;
   sum.bytes += bytes;
   // Unsigned, as a damaged dump may make it overflow.
   sum.time = static_cast<int64_t>(static_cast<uint64_t>(sum.time) + time);
+  return sum;
 }
 
 void SeriesTable::Seal() {

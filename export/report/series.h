@@ -89,6 +89,7 @@ struct SeriesSums {
   model::DurationNs time = 0;
   uint64_t smallest = kUnknownBytes;  // These two with kTransmits.
   uint64_t largest = 0;
+  uint64_t staged = 0;  // Of a lifetime total between GPUs: the least that went through the host.
 };
 
 class SeriesTable {
@@ -96,7 +97,8 @@ class SeriesTable {
   std::optional<uint32_t> Find(const Series& series) const;
   uint32_t Intern(const Series& series);
   RouteId Extend(RouteId route, analysis::Path path);
-  void AddLifetime(Series series, uint64_t count, uint64_t bytes, model::DurationNs time = 0);
+  SeriesSums& AddLifetime(Series series, uint64_t count, uint64_t bytes,
+                          model::DurationNs time = 0);
   void Seal();  // Frees what only these need.
 
   size_t size() const { return series_.size(); }

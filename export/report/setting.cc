@@ -80,7 +80,9 @@ Series Setting::OfOperation(ProcessIndex index, uint32_t endpoint, model::OpId o
     // Its local buffer is the host's, and the GPU's is addressed as the remote one.
     series.far = std::exchange(series.place, {});
     series.flags |= kFarKnown;
-  } else if (job.processes[*peer].gpus.size() < 2) {
+  } else if (process.op(op).kind == OpKind::kActiveMessage ||
+             job.processes[*peer].gpus.size() < 2) {
+    // An active message arrives in the transport's own buffers, which are the host's.
     series.flags |= kFarKnown;
   }
   return series;

@@ -118,7 +118,8 @@ class Translator {
           .Put("bytes", sums.bytes)
           .Put("time", sums.time)
           .Put("smallest", sums.smallest == kUnknownBytes ? 0 : sums.smallest)
-          .Put("largest", sums.largest);
+          .Put("largest", sums.largest)
+          .Put("staged", sums.staged);
     }
   }
 

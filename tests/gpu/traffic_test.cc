@@ -1,5 +1,6 @@
 // From a real MPI job on GPUs to what the commands say of it.
 #include "tests/gpu/answers.h"
+#include "tests/report/browser.h"
 
 namespace uctrace::test {
 namespace {
@@ -199,7 +200,29 @@ TEST_F(GpuTraffic, OverGdrCopyAndAnAdapterIsRecordedAgainstADoubleOfThem) {
   EXPECT_THAT(events, ElementsAre("gdr_copy 8 " + device, "gdr_copy 16 " + device,
                                   "rc_double 4096 " + device, "rc_double 64 -"));
   EXPECT_THAT(totals, UnorderedElementsAre(events[0], events[1], events[2]));
+#ifdef UCTRACE_BROWSER
+  if (real()) return;
+  const Outcome page = CheckReport(work(), "gdr");
+  EXPECT_TRUE(page.ok()) << page;
+#endif
 }
+
+#ifdef UCTRACE_BROWSER
+TEST_F(GpuTraffic, IsInTheReportWithTheErrorThatEndedTheJob) {
+  if (real()) GTEST_SKIP() << "the page's checks know the GPUs of the doubles";
+  setenv("UCTRACE_DEVICE_FLUSH_TIMEOUT", "60000", 1);
+  BackgroundCommand job(
+      Recorded(work(), Job(2, {"gpu=3,2", "ring=device:1048576:2",
+                               "send=managed:managed:1048576:12:1", "send=pinned:pinned:64:1:2",
+                               "barrier", "touch=ready", "await=go", "fault=1", "barrier"})));
+  ASSERT_TRUE(WaitUntil([] { return std::filesystem::exists("ready"); }));
+  ASSERT_TRUE(Ctl({"dump", "--all"}).ok());  // From now on the daemon hears of Xid errors.
+  WriteFile("go", "");
+  job.Wait();
+  const Outcome page = CheckReport(work(), "gpus");
+  EXPECT_TRUE(page.ok()) << page;
+}
+#endif
 
 }  // namespace
 }  // namespace uctrace::test

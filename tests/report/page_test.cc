@@ -27,7 +27,7 @@ class Report : public IsolatedTest {
 TEST_F(Report, ShowsADeadlock) {
   BackgroundCommand job(Scene("deadlock", 4, {"--stall-timeout", "1"}));
   ASSERT_TRUE(WaitUntil([&] {
-    return Ctl({"diagnose", work()}).out.find("waiting for ranks 0-1") != std::string::npos;
+    return Ctl({"diagnose", work()}).out.find("waiting for ranks 0 and 1") != std::string::npos;
   }));
   job.Signal(SIGTERM);
   job.Wait();
@@ -55,6 +55,13 @@ TEST_F(Report, ShowsWhereEagerTurnsIntoRendezvous) {
   Succeeds(CheckReport(work(), "sizes"));
 }
 
+TEST_F(Report, ShowsATraceAndTheGapThatItsLimitLeaves) {
+  const Outcome job = RunCommand(Scene("stream", 2, {"--trace-size", "64K"}),
+                                 {.env = {{"UCTRACE_BUFFER_SIZE", "64K"}}});
+  EXPECT_THAT(job.err, testing::ContainsRegex("the trace has [0-9]+ of "));
+  Succeeds(CheckReport(work(), "stream"));
+}
+
 constexpr char kMelt[] = R"(
 lattice fcc 0.85
 region box block 0 9 0 9 0 9
@@ -70,16 +77,16 @@ run 30
 
 class ReportOfLammps : public Report {
  protected:
-  void Record(const std::string& ring) {
+  void Record(const std::string& ring, const Argv& flags = {}) {
     const Argv lammps = {"lmp", "-in", "melt.in", "-log", "none", "-screen", "none"};
     WriteFile("melt.in", kMelt);
-    Succeeds(RunCommand(Recorded(work(), OpenMpi().Launch(4, lammps)),
+    Succeeds(RunCommand(Recorded(work(), OpenMpi().Launch(4, lammps), flags),
                         {.env = {{"UCTRACE_BUFFER_SIZE", ring}}}));
   }
 };
 
 TEST_F(ReportOfLammps, HasTheNumbersOfStatsAlsoFromItsSummaries) {
-  Record("2M");
+  Record("2M", {"--trace"});
   Succeeds(CheckReport(work(), "lammps", {"--events", "4000"}));
 }
 

@@ -1,6 +1,7 @@
 import { decode } from "./data/decode";
 import { Job } from "./data/job";
 import { Query } from "./data/query";
+import { Kind } from "./data/vocabulary";
 import { placeOf, openingPlace } from "./timeline/places";
 import { Timeline } from "./timeline/timeline";
 import { html, setChildren } from "./ui/dom";
@@ -19,14 +20,17 @@ import { TimeUse } from "./views/time_use";
 function showJob(job: Job, main: HTMLElement): void {
   const timeline = new Timeline(job);
   const filterBar = new FilterBar(job, () => timeline.span, refresh);
-  const views: View[] = [
-    timeline,
-    new TimeUse(job),
-    new Communication(job, (actors) => filterBar.chooseActors(actors)),
-    new Devices(job),
-    new MessageSizes(job),
-    new Operations(job),
-  ];
+  const views: View[] = [timeline];
+  const hasCalls = job.series.kind.includes(Kind.Call);
+  if (hasCalls) views.push(new TimeUse(job));
+  if (hasCalls || job.series.kind.includes(Kind.Uct)) {
+    views.push(
+      new Communication(job, (actors) => filterBar.chooseActors(actors)),
+      new Devices(job),
+      new MessageSizes(job),
+      new Operations(job),
+    );
+  }
   if (job.about.processes.some((process) => process.labels.length > 0)) {
     views.push(new Annotations(job));
   }

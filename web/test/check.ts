@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { copyFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { launch, Report } from "./browser";
-import { checkTotals, type Stats } from "./numbers";
+import { checkTotals, checkTransports, type Stats } from "./numbers";
 import { scenes } from "./scenes";
 
 interface Diagnosis {
@@ -28,7 +28,9 @@ async function check(scene: string, folder?: string) {
       .evaluateAll((all) => all.map((finding) => finding.dataset.kind));
     assert.deepEqual(new Set(kinds), new Set([verdict, ...findings.map(({ kind }) => kind)]));
     assert.equal(kinds[0], verdict);
-    await checkTotals(report, stats);
+    if (scene === "gdr")
+      await checkTransports(report, stats.transports); // It has no MPI.
+    else await checkTotals(report, stats);
     await scenes[scene](report, stats);
     await report.settle();
   } finally {

@@ -14,7 +14,8 @@ export interface Stats {
     count: number;
     bytes: number;
   }[];
-  gpus?: { uuid: string; pci: string }[];
+  gpu_pairs: { messages: number; bytes: number; src_memory: string; dst_memory: string }[];
+  losses: { overwritten: number }[];
 }
 
 type Entry = [key: string, ...numbers: number[]];
@@ -57,7 +58,7 @@ async function checkFlows(report: Report, expected: Entry[]) {
   const shown = await report.table("Pairs");
   assert(expected.length > 0);
   assert.deepEqual(
-    summed(shown.map(({ texts, values }) => [`${texts[0]} ${texts[1]}`, values[2], values[3]])),
+    summed(shown.map(({ texts, values }) => [`${texts[0]} ${texts[1]}`, values[3], values[4]])),
     summed(expected),
   );
 }
@@ -91,7 +92,11 @@ export async function checkTransports(report: Report, transports: Stats["transpo
   );
 }
 
-export async function checkTotals(report: Report, stats: Stats, exactTimes = true) {
+export async function checkTotals(
+  report: Report,
+  stats: Pick<Stats, "calls" | "pairs" | "transports">,
+  exactTimes = true,
+) {
   await checkCalls(report, stats.calls, exactTimes);
   await checkPairs(report, stats.pairs);
   await checkTransports(report, stats.transports);

@@ -1,4 +1,4 @@
-// What the report of each job of tests/report/ must show.
+// What the report of each job of tests/report/ and tests/gpu/ must show.
 import assert from "node:assert/strict";
 import type { Report } from "./browser";
 import { checkCalls, checkPairs, checkTotals, checkTransports, checkUctPairs } from "./numbers";
@@ -18,7 +18,7 @@ async function deadlock(report: Report) {
     const call = rank < 2 ? `MPI_Send .*4 MiB to rank ${1 - rank}` : "MPI_Barrier";
     assert.match(await report.tooltipsAlong(bars(44 * rank)), RegExp(call));
   }
-  assert.match(await report.text("#timeline .legend"), /has not returned/);
+  assert.match(await report.text("#timeline .legend"), /the rank that a stuck call names/);
 }
 
 async function zoomAndPan(report: Report) {
@@ -75,9 +75,15 @@ async function late(report: Report) {
   await report.settle();
   assert.match(await report.tooltipsAlong(83 + 10, 3), /ucp_tag_send_nbx on rank 0/);
   assert.match(await report.tooltipsAlong(83 + 36, 3), /uct_ep_am_.* Handler ucp_/);
-  const [solve, residual] = await report.table("Regions and points");
+  const [solve, , residual] = await report.table("Regions and points");
   assert.deepEqual([solve.texts[0], solve.values[1]], ["solve", 32]);
   assert.deepEqual([residual.texts[0], residual.values[1], residual.values[6]], ["residual", 8, 1]);
+
+  // The run ends with the last collective, though the record began with a region before MPI_Init.
+  await report.press("Show on timeline: Healthy");
+  await report.press("As in timeline");
+  const calls = await report.table("Time by call and call site", 1);
+  assert.equal(calls.find(({ texts }) => texts[0] === "MPI_Allreduce")?.values[3], 32);
 }
 
 async function farm(report: Report) {
@@ -163,7 +169,7 @@ async function lammps(report: Report, stats: Stats) {
   assert.match(await report.text("#communication .scope"), /All events from 0/);
   await checkTotals(report, stats, false);
   const messages = async () =>
-    (await report.table("Pairs")).reduce((sum, { values }) => sum + values[2], 0);
+    (await report.table("Pairs")).reduce((sum, { values }) => sum + values[3], 0);
   const all = await messages();
   await report.press("Clear");
   await report.press("Show on timeline: Healthy");
@@ -187,7 +193,81 @@ async function wrapped(report: Report) {
   assert.match(await report.text("#communication .scope"), /wrapped/);
 }
 
+async function stream(report: Report, stats: Stats) {
+  const scope = await report.text("#timeline .scope");
+  const counts = [...scope.matchAll(/has gaps: ([\d,]+) records?/g)];
+  assert.equal(
+    counts.reduce((sum, [, count]) => sum + Number(count.replaceAll(",", "")), 0),
+    stats.losses.reduce((sum, { overwritten }) => sum + overwritten, 0),
+  );
+  await report.press("Whole run");
+  assert.match(await report.tooltipsAlong(bars(0), 4), /MPI_Init on[^]*Gap of [^]*MPI_Finalize on/);
+  assert.match(await report.text("#sizes .scope"), /has gaps/);
+  assert.equal((await report.table("Regions and points"))[0].values[1], 10000);
+}
+
+/** The UCT layer by GPU, as "FROM > TO over TRANSPORT" and bytes. */
+async function flowsByGpu(report: Report): Promise<[string, number][]> {
+  await report.choose("#communication", "UCT");
+  await report.choose("#communication", "By GPU");
+  const flows = await report.table("Pairs");
+  return flows.map(({ texts, values }) => [
+    `${texts[0]} > ${texts[1]} over ${texts[2]}`,
+    values[4],
+  ]);
+}
+
+const deviceLabels = (report: Report) => report.page.locator(".topology .amount").allTextContents();
+
+async function gpus(report: Report, stats: Stats) {
+  assert.match(await report.text("#findings"), /GPU error[^]*Xid 31[^]*GPU staging/);
+  assert.match((await report.page.locator(".part.faulty").textContent()) ?? "", /^GPU 2.*Xid 31$/);
+  await report.choose("#communication", "UCT");
+  await checkUctPairs(report, stats.transports);
+  const onGpu = (await flowsByGpu(report)).filter(([flow]) => flow.includes("GPU"));
+  assert.deepEqual(onGpu.sort(), [
+    ["GPU 2 > GPU 3 over cuda_ipc", 2 << 20],
+    ["GPU 3 > GPU 2 over cuda_ipc", 2 << 20],
+    ["GPU 3 > host memory over cuda_copy", 12 << 20],
+    ["host memory > GPU 2 over cuda_copy", 12 << 20],
+  ]);
+  assert.deepEqual(await deviceLabels(report), [
+    "cuda_copy 12 MiB",
+    "cuda_copy 12 MiB",
+    "cuda_ipc 4 MiB",
+  ]);
+  const messages = await report.table("Messages on GPU memory");
+  assert.deepEqual(
+    messages.map(({ values }) => values.slice(4)).sort(),
+    stats.gpu_pairs.map((pair) => [pair.messages, pair.bytes]).sort(),
+  );
+  assert.match(
+    messages[0].texts.join(),
+    /^rank 0 → rank 1,managed memory of GPU 3 .*,managed memory of GPU 2 .*through the host/,
+  );
+
+  await report.press("Show on timeline: GPU error");
+  const send = /MPI_Send on rank 0 .* Buffer \w+ .*of GPU 3 .* Other end \w+ .*of GPU 2/;
+  assert.match(await report.tooltipsAlong(bars(0), 2), send);
+  await report.pick("Device", "GPU 3");
+  const left = await report.table("Transports");
+  assert.equal(left.find(({ texts }) => texts[0] === "cuda_copy")?.texts[2], "get_zcopy");
+  assert.equal(left.filter(({ texts }) => texts[0] === "cuda_copy").length, 1);
+}
+
+async function gdr(report: Report) {
+  const flows = (await flowsByGpu(report)).filter(([flow]) => flow.includes("gdr_copy"));
+  // So short a job may end before NVML has given the GPU's number.
+  assert.equal(
+    flows.join("; ").replaceAll("00d0:ad:00.0", "3"),
+    "GPU 3 > host memory over gdr_copy,16; host memory > GPU 3 over gdr_copy,8",
+  );
+  assert.deepEqual((await deviceLabels(report)).sort(), ["gdr_copy 24 B", "rc_double 4 KiB"]);
+}
+
 async function nodes(report: Report, stats: Stats) {
+  const opened = await report.timeline();
+  assert(Math.abs(opened.from - 100e6) < 1e6 && Math.abs(opened.length - 30e6) < 1e6);
   assert.match(await report.text(".lacks"), /no readable dump of rank 5/);
   await report.choose("#communication", "By node");
   const nodeOf = (rank: number | null) => (rank === 5 ? "unknown" : `node${(rank ?? 0) >> 6}`);
@@ -227,6 +307,9 @@ export const scenes: Record<string, (report: Report, stats: Stats) => Promise<vo
   sizes,
   lammps,
   wrapped,
+  stream,
+  gpus,
+  gdr,
   nodes,
   crash,
 };

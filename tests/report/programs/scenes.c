@@ -1,5 +1,5 @@
-// scenes deadlock|late|farm|sizes: jobs whose reports are opened in a browser. Work is sleep, so
-// that the ranks need no core of their own.
+// scenes deadlock|late|farm|sizes|stream: jobs whose reports are opened in a browser. Work is
+// sleep, so that the ranks need no core of their own.
 #include <mpi.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,9 +17,10 @@ static char out[kLarge], in[kLarge];
 
 static void exchange(int bytes) {
   MPI_Request requests[2];
+  MPI_Status statuses[2];
   MPI_Irecv(in, bytes, MPI_CHAR, (rank + size - 1) % size, 0, WORLD, &requests[0]);
   MPI_Isend(out, bytes, MPI_CHAR, (rank + 1) % size, 0, WORLD, &requests[1]);
-  MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+  MPI_Waitall(2, requests, statuses);
 }
 
 static void deadlock(void) {
@@ -47,21 +48,23 @@ static void late(void) {
 
 // Everything that a program can name is named with markup.
 static void farm(void) {
-  MPI_Comm_set_name(WORLD, kMarkup);
+  MPI_Comm named;
+  MPI_Comm_dup(WORLD, &named);
+  MPI_Comm_set_name(named, kMarkup);
   for (int step = 0, task = 0; step < kSteps; ++step) {
     for (int worker = 1; worker < size && rank == 0; ++worker) {
       usleep(40000);
-      MPI_Send(&task, 1, MPI_INT, worker, 0, WORLD);
-      MPI_Recv(&task, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE);
+      MPI_Send(&task, 1, MPI_INT, worker, 0, named);
+      MPI_Recv(&task, 1, MPI_INT, MPI_ANY_SOURCE, 0, named, MPI_STATUS_IGNORE);
     }
     if (rank == 0) continue;
-    MPI_Recv(&task, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Recv(&task, 1, MPI_INT, 0, 0, named, MPI_STATUS_IGNORE);
     uctrace_point(kMarkup, step);
     uctrace_print(uctrace_text_object("<b>log", 0, 0), kMarkup);
     uctrace_begin(kMarkup);
     usleep(20000);
     uctrace_end(kMarkup);
-    MPI_Send(&task, 1, MPI_INT, 0, 0, WORLD);
+    MPI_Send(&task, 1, MPI_INT, 0, 0, named);
   }
 }
 
@@ -72,7 +75,24 @@ static void sizes(void) {
   }
 }
 
+// After a pause in which the drainer keeps up, more than a small trace has room for.
+static void stream(void) {
+  exchange(1);
+  usleep(500000);
+  for (int step = 0; step < 5000; ++step) {
+    uctrace_point("step", step);
+    MPI_Sendrecv(out, 1 + step % 100, MPI_CHAR, rank, 0, in, 100, MPI_CHAR, rank, 0, WORLD,
+                 MPI_STATUS_IGNORE);
+    if (step % 20 == 0) usleep(2000);
+  }
+}
+
 int main(int argc, char** argv) {
+  if (!strcmp(argv[1], "late")) {  // Its record begins long before its run.
+    uctrace_begin("start");
+    usleep(300000);
+    uctrace_end("start");
+  }
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(WORLD, &rank);
   MPI_Comm_size(WORLD, &size);
@@ -80,5 +100,6 @@ int main(int argc, char** argv) {
   if (!strcmp(argv[1], "late")) late();
   if (!strcmp(argv[1], "farm")) farm();
   if (!strcmp(argv[1], "sizes")) sizes();
+  if (!strcmp(argv[1], "stream")) stream();
   return MPI_Finalize();
 }

@@ -86,6 +86,7 @@ function readSeries(columns: Columns) {
     time: large("time"),
     smallest: large("smallest"),
     largest: large("largest"),
+    staged: large("staged"),
   };
 }
 

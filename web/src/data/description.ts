@@ -35,6 +35,8 @@ export interface LabelTotal {
   name: string;
   region: boolean;
   count: number;
+  /** Regions that have begun and not ended. */
+  open: number;
   mean: number | null;
   squares: number | null;
   least: number | null;
@@ -80,6 +82,9 @@ export interface Gpu {
   /** These are -1 if unknown. */
   index: number;
   numa: number;
+  /** The errors that it reported during the job. */
+  xids: number[];
+  lost: boolean;
 }
 
 export interface ColumnLayout {
@@ -95,6 +100,8 @@ export interface Description {
   ending: string;
   started: string;
   length: number;
+  /** What --since and --until have left of it. */
+  detail: { from: number; to: number };
   clockError: number;
   mpi: string;
   ucx: string;

@@ -139,10 +139,12 @@ export class Query {
     return lost.flatMap((records, cause) => {
       if (records === 0) return [];
       const missing = `${countText(records, "record")} ${gapCauses[cause]}`;
-      if (cause !== wrapped) return `There are gaps: ${missing}.`;
+      const whose = ofAnnotations ? " of the annotations" : "";
+      if (cause !== wrapped) return `The record${whose} has gaps: ${missing}.`;
       return (
-        `The rings have wrapped, so this covers only ${at(wholeSince)} to ${at(end)} in full, ` +
-        `the last ${durationText(end - wholeSince)} of the run (${missing}).`
+        `The rings${whose} have wrapped, so this covers only ${at(wholeSince)} to ${at(end)} in full, ` +
+        `the last ${durationText(end - wholeSince)} of the run (${missing}). ` +
+        "run --trace keeps all of it."
       );
     });
   }

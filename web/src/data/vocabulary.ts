@@ -46,6 +46,8 @@ export const RowFlag = {
 } as const;
 
 export const Memory = { Host: 0, Device: 1, Managed: 2, Pinned: 3 } as const;
+/** Pinned memory names a GPU too, but lies in the host. */
+export const isOnGpu = (memory: number) => memory === Memory.Device || memory === Memory.Managed;
 export const memoryNames = ["host", "device", "managed", "pinned host"];
 
 export const Protocol = { Unknown: 0, Eager: 1, Rendezvous: 2 } as const;

@@ -1,6 +1,6 @@
 // Where each lane lies.
 import type { Actor } from "../data/job";
-import type { Track, Tracks } from "./tracks";
+import { leadingThread, type Track, type Tracks } from "./tracks";
 
 export interface Lane {
   actor: Actor;
@@ -28,8 +28,9 @@ export const regionHeight = 16;
 const mostTallCulprits = 4;
 
 function labelOf(actor: Actor, track: Track): string {
+  if (track.thread === 0 && track.kind === "marks") return "trace objects";
   const thread = actor.process?.threads.find((each) => each.slot === track.thread);
-  const own = thread && track.thread !== actor.process?.mainThread;
+  const own = thread && track.thread !== leadingThread(actor);
   const names = { calls: "MPI", regions: "regions", marks: "points", ucp: "UCP", uct: "UCT" };
   return own ? `${names[track.kind]} · tid ${thread.tid}` : names[track.kind];
 }
@@ -51,7 +52,10 @@ export class Layout {
       const height = Math.min(standsOut(actor) ? Math.max(share, 28) : share, largest);
       const depth = wishes.depthOf(actor);
       const all = tracks.of(actor, depth > 0).filter((track) => depth > 1 || track.kind !== "uct");
-      const lanes = (height < tall ? all.slice(0, 1) : all).map((track, index) => {
+      const busiest = all.find(
+        ({ kind, thread }) => kind === "calls" && thread === actor.process?.mainThread,
+      );
+      const lanes = (height < tall ? [busiest ?? all[0]] : all).map((track, index) => {
         const regions = regionHeight * track.levels + 3;
         const heights = { calls: height, regions, marks: 20, ucp: 26, uct: 26 };
         const label = index === 0 ? actor.name : labelOf(actor, track);

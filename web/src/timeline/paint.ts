@@ -49,9 +49,10 @@ function legendOf(calls: CallPainter, details: DetailPainter, links: LinkPainter
   return [
     ...[...calls.categories].sort().map((c) => legendEntry(categoryNames[c], categoryColour(c))),
     calls.sawWait && legendEntry("waiting for a rank that came later", "var(--muted)", "hatched"),
+    details.sawGap && legendEntry("gap in the record", "var(--line)", "hatched"),
     links.sawLate && legendEntry("late arrival", "var(--alarm)", "late"),
     links.arrows > 0 && legendEntry("message", "var(--ink)", "line"),
-    links.sawStuck && legendEntry("names this rank, and has not returned", "var(--ink)", "dotted"),
+    links.sawStuck && legendEntry("the rank that a stuck call names", "var(--ink)", "dotted"),
     calls.longestSummary > 0 && legendEntry(steps, "var(--muted)", "dotted"),
     ...[...details.colours].slice(0, mostNamed).map(([name, colour]) => legendEntry(name, colour)),
     ...points.map(([number, name]) => html("span", {}, html("kbd", {}, `${number}`), name)),

@@ -1,7 +1,7 @@
 // The lanes below a thread's calls: regions, points, and the UCP and UCT layers.
 import type { Job } from "../data/job";
-import { gapCauses, Kind, protocolNames, RowFlag, SeriesFlag } from "../data/vocabulary";
-import { durationText, sizeText } from "../ui/format";
+import { Kind, protocolNames, RowFlag, SeriesFlag } from "../data/vocabulary";
+import { durationText, sizeText, valueText } from "../ui/format";
 import { inkOn, mix } from "../ui/palette";
 import { regionHeight, type Lane } from "./layout";
 import type { Scene } from "./scene";
@@ -28,6 +28,7 @@ export class DetailPainter {
   /** What the lanes had in view, for the legend. */
   readonly colours = new Map<string, string>();
   readonly points = new Map<number, string>();
+  sawGap = false;
 
   constructor(
     private readonly scene: Scene,
@@ -53,7 +54,7 @@ export class DetailPainter {
       const [left, right] = [scene.edge(gap.start), scene.edge(gap.end)];
       if (gap.thread !== thread || right < 0 || left > scene.width) continue;
       scene.fill(scene.hatch(scene.palette.line), left, right, top + 2, height - 4);
-      this.colours.set(`records ${gapCauses[gap.cause]}`, scene.palette.line);
+      this.sawGap = true;
     }
   }
 
@@ -112,7 +113,8 @@ export class DetailPainter {
       scene.fill(palette.surface, x + 1, boxed - 1, top + 4, height - 7);
       context.fillStyle = palette.ink;
       context.fillText(text, x + 4, top + height / 2 + 1);
-      const value = job.text(rows.number[row]);
+      const exact = job.text(rows.number[row]);
+      const value = number && /\.\d{7}/.test(exact) ? valueText(Number(exact)) : exact;
       const next = i + 1 < end ? scene.x(rows.start[track.rows[i + 1]]) : scene.width;
       const texts = number ? [`${name} = ${value}`, value] : [`${name}: ${value}`, name];
       scene.label(texts, boxed - 1, next, top + height / 2 + 0.5, palette.muted);

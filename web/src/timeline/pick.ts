@@ -15,8 +15,9 @@ export interface Pick {
 function between(job: Job, { actor, track }: Lane, time: number): Facts | undefined {
   const { process } = actor;
   if (!process || time < process.start || time > process.end) return undefined;
+  const thread = track.kind === "regions" || track.kind === "marks" ? 0 : track.thread;
   const gap = process.gaps.find(
-    (each) => each.thread === track.thread && time >= each.start && time <= each.end,
+    (each) => each.thread === thread && time >= each.start && time <= each.end,
   );
   if (gap) {
     const missing = `${countText(gap.records, "record")} ${gapCauses[gap.cause]}`;

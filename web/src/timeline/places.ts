@@ -135,11 +135,14 @@ export function placeOf(job: Job, finding: Finding): Place {
   return place ?? citedCall(job, finding) ?? { span: recordedRun(job), culprits };
 }
 
-/** That of a failure, or of time lost in waiting, or else the run. */
+/** The span that was asked for; else that of a failure, of time lost in waiting, or the run. */
 export function openingPlace(job: Job): Place {
-  const { findings } = job.about;
+  const { findings, detail, length } = job.about;
   const shown = findings.find(({ kind }, index) =>
     index === 0 ? kind !== "healthy" : kind === "late-rank" || kind === "serialization",
   );
+  if (detail.from > 0 || detail.to < length) {
+    return { span: padded(detail.from, detail.to, 0.01), culprits: shown?.culprits ?? [] };
+  }
   return shown ? placeOf(job, shown) : { span: recordedRun(job), culprits: [] };
 }

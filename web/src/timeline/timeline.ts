@@ -312,10 +312,12 @@ export class Timeline implements View, Actions {
   private describe(summarised: boolean): void {
     const { from, to } = this.span;
     const { clockError } = this.job.about;
-    const doubts = this.query.gapSentences(false, this.job.whole);
+    const doubts = [false, true].flatMap((ofAnnotations) =>
+      this.query.gapSentences(ofAnnotations, this.job.whole),
+    );
     if (summarised)
       doubts.push(
-        "Some of this is held only as sums; report --since and --until choose what is not.",
+        "Some of these calls are held only as sums; for all of them, write a report with --since and --until.",
       );
     this.section.setScope(
       `${durationText(to - from)} from ${instantText(Math.max(from, 0), to - from)} after the job's start.` +

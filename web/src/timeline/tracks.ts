@@ -90,19 +90,25 @@ export class Track {
   }
 }
 
+/** The thread that the process began with, so that all ranks list theirs alike. */
+export function leadingThread({ process }: Actor): number {
+  const first = process?.threads.find(({ slot, tid }) => slot > 0 && tid === process.pid);
+  return first?.slot ?? process?.mainThread ?? 0;
+}
+
 /** Makes tracks when they are first asked for: most ranks' UCX layers never are. */
 export class Tracks {
   private readonly made = new Map<number, Track[]>();
 
   constructor(private readonly job: Job) {}
 
-  /** By thread, the main one first. It always has a track of calls. */
+  /** By thread, the leading one first. It always has a track of calls. */
   of(actor: Actor, withUcx: boolean): Track[] {
     return entryOf(this.made, 2 * actor.id + Number(withUcx), () => {
       const own = this.make(actor, withUcx);
-      const main = actor.process?.mainThread;
+      const leading = leadingThread(actor);
       const place = (track: Track) =>
-        (track.thread === main ? -1 : track.thread) * 8 + trackOrder.indexOf(track.kind);
+        (track.thread === leading ? -1 : track.thread) * 8 + trackOrder.indexOf(track.kind);
       return [...own, ...(withUcx ? this.of(actor, false) : [])].sort(
         (a, b) => place(a) - place(b),
       );
@@ -115,7 +121,7 @@ export class Tracks {
     const tracks = new Map<number, Track>();
     const trackOf = (kind: TrackKind, thread: number) =>
       entryOf(tracks, thread * 8 + trackOrder.indexOf(kind), () => new Track(job, kind, thread));
-    if (!ofUcx) trackOf("calls", actor.process?.mainThread ?? 0);
+    if (!ofUcx) trackOf("calls", leadingThread(actor));
     const bySeries = new Map<number, Track | null>();
     for (let row = actor.firstRow; row < actor.endRow; row++) {
       const s = rows.series[row];

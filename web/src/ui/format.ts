@@ -18,6 +18,11 @@ export function shortCountText(count: number): string {
   return `${Number((count / 1000 ** power).toPrecision(3))}${"kMGT"[power - 1]}`;
 }
 
+/** Of a point. */
+export function valueText(value: number): string {
+  return `${Number.isSafeInteger(value) ? value : Number(value.toPrecision(6))}`;
+}
+
 export function sizeText(bytes: number): string {
   if (bytes < 1024) return `${Math.round(bytes)} B`;
   const power = Math.min(Math.floor(Math.log2(bytes) / 10), 5);

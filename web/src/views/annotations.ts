@@ -3,22 +3,29 @@ import type { LabelTotal } from "../data/description";
 import { entryOf, type Job } from "../data/job";
 import type { Query } from "../data/query";
 import { Kind } from "../data/vocabulary";
-import { durationText } from "../ui/format";
+import { durationText, numberText, valueText } from "../ui/format";
 import { Section, type View } from "../ui/section";
 import { count, duration, Table, type Cell, type Row } from "../ui/table";
 import { Tally } from "./tally";
 
-function statistics(totals: LabelTotal[]): Cell[] {
+/** "2 not ended", which the statistics leave out. */
+function openText(totals: LabelTotal[]): string {
+  const open = totals.reduce((sum, total) => sum + total.open, 0);
+  return open > 0 ? `${numberText(open)} not ended` : "";
+}
+
+function statistics(all: LabelTotal[]): Cell[] {
+  const totals = all.filter((total) => total.count > 0);
   const sum = (of: (total: LabelTotal) => number) => totals.reduce((a, b) => a + of(b), 0);
   const events = sum((total) => total.count);
   const mean = sum((total) => total.count * (total.mean ?? NaN)) / events;
   const squares = sum(
     (total) => (total.squares ?? NaN) + total.count * ((total.mean ?? NaN) - mean) ** 2,
   );
-  const { region } = totals[0];
+  const { region } = all[0];
   const figure = (value: number): Cell => {
     if (!Number.isFinite(value)) return "";
-    return region ? duration(value) : { text: `${Number(value.toPrecision(6))}`, value };
+    return region ? duration(value) : { text: valueText(value), value };
   };
   return [
     count(events),
@@ -53,7 +60,7 @@ export class Annotations implements View {
     const labels = new Map<string, Map<string, LabelTotal[]>>();
     for (const actor of query.actors) {
       for (const total of actor.process?.labels ?? []) {
-        if (total.count === 0) continue;
+        if (total.count + total.open === 0) continue;
         const key = `${total.region ? "a" : "b"}${total.name}`;
         const byActor = entryOf(labels, key, () => new Map<string, LabelTotal[]>());
         entryOf(byActor, actor.name, () => []).push(total);
@@ -65,9 +72,15 @@ export class Annotations implements View {
         const totals = [...byActor.values()].flat();
         return {
           label: totals[0].name,
-          note: totals[0].region ? "region" : "point",
+          note: [totals[0].region ? "region" : "point", openText(totals)]
+            .filter(Boolean)
+            .join(", "),
           cells: statistics(totals),
-          children: [...byActor].map(([label, own]) => ({ label, cells: statistics(own) })),
+          children: [...byActor].map(([label, own]) => ({
+            label,
+            note: openText(own),
+            cells: statistics(own),
+          })),
         };
       });
   }

@@ -9,7 +9,7 @@ import { Section, type View } from "../ui/section";
 import { count, size, Table } from "../ui/table";
 import { Matrix } from "./matrix";
 import { mostVertices, ProcessGraph } from "./process_graph";
-import { largestFlows, measureTraffic, sourceOfLayer } from "./traffic";
+import { largestFlows, measureTraffic, sourceOfLayer, transportsOf } from "./traffic";
 import type { Grouping, Layer, Measure } from "./traffic";
 
 const mostEnds = 512;
@@ -28,7 +28,7 @@ export class Communication implements View {
   private readonly matrix: Matrix;
   private readonly graph: ProcessGraph;
   private readonly total = html("span", { class: "note" });
-  private readonly table = new Table("Pairs", 2);
+  private readonly table = new Table("Pairs", 3);
   private redraw?: () => void;
 
   constructor(
@@ -101,11 +101,14 @@ export class Communication implements View {
       `${countText(total, "pair")}, ${countText(sum(traffic.count), what)}, ` +
       `${sizeText(sum(traffic.bytes))} in all`;
     this.table.show(
-      ["From", "To", unit, "Bytes", "Mean size"],
+      ["From", "To", layer === "uct" ? "Over" : "", unit, "Bytes", "Mean size"],
       flows.map((flow) => ({
         label: traffic.ends[flow.from].name,
         cells: [
           traffic.ends[flow.to].name,
+          transportsOf(traffic, flow.from, flow.to)
+            .map((part, _, all) => (all.length > 1 ? part.join(" ") : part[0]))
+            .join(", "),
           count(flow.count),
           size(flow.bytes),
           sizeText(flow.bytes / flow.count),

@@ -30,7 +30,10 @@ function partElement(job: Job, part: Part, { x, y }: Point): SVGElement {
   const bytes = part.bytes > 0 ? sizeText(part.bytes) : "";
   const element = svg(
     "g",
-    { class: `part ${["gpu", "ranks", "device"][part.column]}`, transform: `translate(${x} ${y})` },
+    {
+      class: `part ${["gpu", "ranks", "device"][part.column]}${part.faulty ? " faulty" : ""}`,
+      transform: `translate(${x} ${y})`,
+    },
     svg("rect", { width: partWidth, height: partHeight, rx: 6 }),
     svg("text", { x: 10, y: detail ? 17 : 25, class: "name" }, clipped(part.name, bytes ? 16 : 24)),
     svg("text", { x: partWidth - 10, y: detail ? 17 : 25, "text-anchor": "end" }, bytes),
@@ -58,9 +61,10 @@ function wireElements(job: Job, wire: Wire, ends: Point[], heaviest: number): SV
   let bend = (start + end) / 2;
   let middle = bend;
   if (left.x === right.x) {
-    const reach = 40 + 11 * Math.sqrt(Math.abs(left.y - right.y));
+    const distance = Math.abs(left.y - right.y);
+    const reach = onGpu ? 10 + distance / 2 : 40 + 11 * Math.sqrt(distance);
     start = end = onGpu ? left.x : left.x + partWidth;
-    bend = start + (onGpu ? -Math.min(reach, 130) : Math.min(reach, (width - start - 16) / 0.75));
+    bend = start + (onGpu ? -Math.min(reach, 90) : Math.min(reach, (width - start - 16) / 0.75));
     middle = start + 0.75 * (bend - start);
   }
   const path = svg("path", {
@@ -78,12 +82,33 @@ function wireElements(job: Job, wire: Wire, ends: Point[], heaviest: number): SV
     title: `${nameOf(wire.a)} ↔ ${nameOf(wire.b)}`,
     lines: [...amounts, ["", crossesNuma(wire) ? "between NUMA nodes" : ""]],
   }));
-  const labelled = onGpu || (left.x === right.x && job.about.hosts.length <= 4);
+  const labelled = left.x === right.x ? !onGpu && job.about.hosts.length <= 4 : onGpu;
   const labels = (labelled ? amounts : []).map((amount, line) => {
-    const y = (left.y + right.y) / 2 - 7 + 13 * line;
-    return svg("text", { x: middle, y, class: "amount" }, amount.join(" "));
+    // Beside the rank, since lines from GPUs may cross halfway.
+    const y = (onGpu ? right.y : (left.y + right.y) / 2) - 9 + 13 * line;
+    return svg("text", { x: onGpu ? end - 60 : middle, y, class: "amount" }, amount.join(" "));
   });
   return [path, ...labels];
+}
+
+/** The arcs between a node's GPUs lie too close for a label each, so they share one. */
+function gpuLinkLabels(wires: Wire[], places: Map<Part, Point>, host: number): SVGElement[] {
+  const sums = new Map<string, number>();
+  const heights: number[] = [];
+  for (const { a, b, transports } of wires) {
+    if (a.column !== Column.Gpus || b.column !== Column.Gpus || a.host !== host) continue;
+    for (const [name, bytes] of transports) sums.set(name, (sums.get(name) ?? 0) + bytes);
+    heights.push(...[a, b].flatMap((part) => places.get(part)?.y ?? []));
+  }
+  const y = (Math.min(...heights) + Math.max(...heights) + partHeight) / 2;
+  return [...sums].map(([name, bytes], i) =>
+    svg(
+      "text",
+      { y: y - 3 + 26 * i, class: "amount" },
+      svg("tspan", { x: 70 }, `${name} `),
+      svg("tspan", { x: 70, dy: 13 }, sizeText(bytes)),
+    ),
+  );
 }
 
 export function deviceGraph(job: Job, topology: Topology, hosts: number[]): SVGElement {
@@ -109,7 +134,7 @@ export function deviceGraph(job: Job, topology: Topology, hosts: number[]): SVGE
         column.forEach((part, i) => places.set(part, { x: columns[c], y: first + i * pitch }));
       });
       const cpus = numa.find((node) => node.id === id)?.cpus;
-      const unplaced = numa.length > 0 ? "On no one NUMA node" : "NUMA nodes unknown";
+      const unplaced = numa.length > 0 ? "No single NUMA node" : "NUMA nodes unknown";
       bands.push(
         svg("rect", { x: 12, y, width: right - 24, height, rx: 6, class: "band" }),
         svg(
@@ -140,10 +165,11 @@ export function deviceGraph(job: Job, topology: Topology, hosts: number[]): SVGE
   );
   return svg(
     "svg",
-    { viewBox: `0 0 ${width} ${y - 10}`, role: "img", "aria-label": "Device graph" },
+    { viewBox: `0 0 ${width} ${Math.max(y - 10, 0)}`, role: "img", "aria-label": "Device graph" },
     ...boxes,
     ...lines.map(([path]) => path),
     ...[...places].map(([part, point]) => partElement(job, part, point)),
     ...lines.flatMap(([, ...labels]) => labels),
+    ...hosts.flatMap((host) => gpuLinkLabels(wires, places, host)),
   );
 }

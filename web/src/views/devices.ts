@@ -1,7 +1,7 @@
 // The device graph, with the totals of each transport and of the messages between GPUs.
 import type { Job } from "../data/job";
 import type { Query } from "../data/query";
-import { gpuRouteNames, Kind, Memory, nobody, SeriesFlag } from "../data/vocabulary";
+import { gpuRouteNames, isOnGpu, Kind, Memory, nobody, SeriesFlag } from "../data/vocabulary";
 import { button, html, setChildren } from "../ui/dom";
 import { countText, sizeText } from "../ui/format";
 import { legendEntry, Section, type View } from "../ui/section";
@@ -52,6 +52,8 @@ export class Devices implements View {
     const left = hosts.length - this.hosts;
     setChildren(this.legend, [
       topology.wires.some(crossesNuma) && legendEntry("between NUMA nodes", "var(--alarm)", "line"),
+      topology.wires.some((wire) => wire.transports.size === 0) &&
+        legendEntry("the rank used this GPU", "var(--other)", "dotted"),
       left > 0 &&
         button(`Show more (${countText(left, "node")} left)`, showMore, { class: "link" }),
     ]);
@@ -90,6 +92,12 @@ export class Devices implements View {
   private showGpuFlows(query: Query): void {
     const { job } = this;
     const { series } = job;
+    const wayOf = (s: number) => {
+      const route = gpuRouteNames[series.gpuRoute[s]];
+      if (route || !isOnGpu(series.memory[s]) || !isOnGpu(series.farMemory[s])) return route;
+      const staged = series.staged[s];
+      return staged > 0 ? `at least ${sizeText(staged)} through the host` : "unknown";
+    };
     const ends = (s: number) => {
       const flags = series.flags[s];
       const peer = series.peer[s] === nobody ? "unknown" : job.actors[series.peer[s]].name;
@@ -99,7 +107,7 @@ export class Devices implements View {
         `${job.actors[series.actor[s]].name} → ${peer}`,
         flags & SeriesFlag.PlaceUnknown ? "unknown" : near,
         flags & SeriesFlag.FarKnown ? far : "unknown",
-        gpuRouteNames[series.gpuRoute[s]],
+        wayOf(s),
       ];
     };
     const all = new Tally();

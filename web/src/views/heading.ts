@@ -19,17 +19,9 @@ export function headingElement(job: Job, sections: Section[]): HTMLElement {
   return html(
     "header",
     { class: "heading" },
-    html(
-      "div",
-      {},
-      html("h1", {}, about.program, " ", html("span", {}, `job ${about.id}`)),
-      html("p", {}, facts.filter(Boolean).join(" · ")),
-    ),
-    html(
-      "div",
-      {},
-      html("p", { class: "brand" }, `uctrace ${about.version}`),
-      html("nav", { "aria-label": "Views" }, ...links),
-    ),
+    html("h1", {}, about.program, " ", html("span", {}, `job ${about.id}`)),
+    html("nav", { "aria-label": "Views" }, ...links),
+    html("p", {}, facts.filter(Boolean).join(" · ")),
+    html("p", { class: "brand" }, `uctrace ${about.version}`),
   );
 }

@@ -3,7 +3,7 @@ import { html, pointIn, prepare } from "../ui/dom";
 import { numberText, shortCountText, sizeText } from "../ui/format";
 import { inkOn, mixRgb, toHex, toRgb, type Palette } from "../ui/palette";
 import { addTooltip } from "../ui/tooltip";
-import type { Measure, Traffic } from "./traffic";
+import { transportsOf, type Measure, type Traffic } from "./traffic";
 
 const largestSide = 520;
 const legendWidth = 86;
@@ -83,6 +83,7 @@ export class Matrix {
         lines: [
           [unit, numberText(traffic.count[from * ends.length + to])],
           ["Bytes", `${numberText(bytes)} (${sizeText(bytes)})`],
+          ...transportsOf(traffic, from, to),
         ],
       };
     });

@@ -3,7 +3,7 @@ import { Chart } from "../ui/chart";
 import { html } from "../ui/dom";
 import { numberText, sizeText } from "../ui/format";
 import { inkOn, type Palette } from "../ui/palette";
-import { largestFlows, type Measure, type Traffic } from "./traffic";
+import { largestFlows, transportsOf, type Measure, type Traffic } from "./traffic";
 
 export const mostVertices = 128;
 const mostEdges = 600;
@@ -21,7 +21,7 @@ export class ProcessGraph {
     const { ends } = traffic;
     const largest = largestFlows(traffic, measure, mostEdges);
     const flows = largest.flows.filter((flow) => flow.from !== flow.to);
-    const hosts = new Set(ends.map((end) => end.host)).size;
+    const hosts = new Set(ends.map((end) => end.host).filter((host) => host >= 0)).size;
     this.note.textContent = [
       remark,
       largest.total > mostEdges && `the largest ${mostEdges} of ${numberText(largest.total)} flows`,
@@ -35,8 +35,15 @@ export class ProcessGraph {
     const data = ends.map((end, id) => {
       const color =
         end.host < 0 ? palette.muted : palette.various[end.host % palette.various.length];
-      const label = { color: inside ? inkOn(color) : palette.ink, formatter: () => end.short };
-      return { id: `${id}`, itemStyle: { color }, label };
+      // Clockwise from the top left. ECharts's own circle draws both directions on one line.
+      const angle = (2 * Math.PI * (id - 0.5)) / ends.length;
+      const [x, y] = [Math.sin(angle), -Math.cos(angle)].map((at) => Math.round(1000 * at));
+      const label = {
+        color: inside ? inkOn(color) : palette.ink,
+        position: inside ? ("inside" as const) : y < 0 ? ("top" as const) : ("bottom" as const),
+        formatter: () => end.short,
+      };
+      return { id: `${id}`, itemStyle: { color }, label, ...(few && { x, y }) };
     });
     const links = flows.map((flow) => {
       const weight = Math.sqrt(flow[measure] / heaviest);
@@ -46,7 +53,8 @@ export class ProcessGraph {
     const side = Math.min(this.element.clientWidth, few ? 200 + 48 * ends.length : 540, 540);
     const series = {
       type: "graph" as const,
-      layout: few ? ("circular" as const) : ("force" as const),
+      layout: few ? ("none" as const) : ("force" as const),
+      preserveAspect: true,
       force: {
         initLayout: "circular" as const,
         layoutAnimation: false,
@@ -56,12 +64,11 @@ export class ProcessGraph {
       },
       left: "center",
       top: "center",
-      width: side - 72,
-      height: side - 72,
+      width: side - 88,
+      height: side - 88,
       symbolSize: few ? 32 : ends.length <= 64 ? 20 : 14,
       label: {
         show: few || ends.length <= 64,
-        position: inside ? ("inside" as const) : ("bottom" as const),
         fontSize: few ? 12 : 10,
       },
       edgeSymbol: ["none", "arrow"],
@@ -81,6 +88,7 @@ export class ProcessGraph {
             lines: [
               [unit, numberText(count)],
               ["Bytes", sizeText(bytes)],
+              ...transportsOf(traffic, from, to),
             ],
           };
         }

@@ -150,7 +150,7 @@ export class TimeUse implements View {
     const cells = (tally: Tally) => {
       const category = series.category[tally.series];
       // The tables count a call when it begins, so one that has not returned is counted elsewhere.
-      const counted = category !== Category.Stuck && tally.count > 0;
+      const counted = category !== Category.Stuck && tally.count > 0 && tally.time > 0;
       return [
         duration(tally.time),
         category === Category.StartOrEnd ? "" : shareText(tally.time, whole),

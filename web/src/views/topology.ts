@@ -2,7 +2,7 @@
 import type { Host } from "../data/description";
 import { entryOf, type Job } from "../data/job";
 import type { Query } from "../data/query";
-import { Kind, nobody, SeriesFlag } from "../data/vocabulary";
+import { isOnGpu, Kind, nobody, SeriesFlag } from "../data/vocabulary";
 import { inRanges, parseRanges } from "../ui/format";
 
 export const Column = { Gpus: 0, Ranks: 1, Devices: 2 } as const;
@@ -15,6 +15,8 @@ export interface Part {
   name: string;
   detail: string;
   facts: [string, string][];
+  /** Then `detail` says how. */
+  faulty?: boolean;
   transports: Set<string>;
   bytes: number;
 }
@@ -111,16 +113,15 @@ export class Topology {
   }
 
   private addGpu(id: number): void {
-    const { host, numa, name, uuid, pci } = this.job.about.gpus[id];
+    const { host, numa, name, uuid, pci, xids, lost } = this.job.about.gpus[id];
+    const fault = lost ? "fell off the bus" : xids.length > 0 && `reported Xid ${xids.join(", ")}`;
     const facts: Part["facts"] = [
+      ["Model", fault ? name : ""],
       ["PCI", pci],
       ["UUID", uuid],
     ];
-    const title = this.job.gpuName(id, false);
-    this.ofGpu.set(
-      id,
-      this.add({ host, column: Column.Gpus, numa, name: title, detail: name, facts }),
-    );
+    const texts = { name: this.job.gpuName(id, false), detail: fault || name, facts };
+    this.ofGpu.set(id, this.add({ host, column: Column.Gpus, numa, faulty: !!fault, ...texts }));
   }
 
   /** An adapter, or a transport that needs none. */
@@ -157,9 +158,9 @@ export class Topology {
     const { transport, device } = this.job.pathOf(s);
     const own = this.ofActor.get(series.actor[s]);
     const peer = series.peer[s] === nobody ? undefined : this.ofActor.get(series.peer[s]);
-    const gpu = this.ofGpu.get(series.gpu[s]);
-    const farGpu =
-      series.flags[s] & SeriesFlag.FarKnown ? this.ofGpu.get(series.farGpu[s]) : undefined;
+    const gpu = isOnGpu(series.memory[s]) ? this.ofGpu.get(series.gpu[s]) : undefined;
+    const reachesGpu = series.flags[s] & SeriesFlag.FarKnown && isOnGpu(series.farMemory[s]);
+    const farGpu = reachesGpu ? this.ofGpu.get(series.farGpu[s]) : undefined;
     if (!own) return;
     const passed = new Set([own, peer, gpu, farGpu]);
     if (farGpu && gpu !== farGpu && (gpu || series.peer[s] === series.actor[s])) {

@@ -1,7 +1,8 @@
 // Who sent how much to whom, by rank, node or GPU.
 import { entryOf, type Job } from "../data/job";
-import type { Query, Source } from "../data/query";
-import { Kind, Memory, nobody, SeriesFlag } from "../data/vocabulary";
+import type { Query, Source, Sums } from "../data/query";
+import { isOnGpu, Kind, Memory, nobody, SeriesFlag } from "../data/vocabulary";
+import { sizeText } from "../ui/format";
 
 export type Layer = "mpi" | "uct";
 export type Grouping = "rank" | "node" | "gpu";
@@ -20,6 +21,8 @@ export interface Traffic {
   ends: End[];
   bytes: Float64Array;
   count: Float64Array;
+  /** Of the UCT layer: `bytes` by transport. */
+  over: Map<string, Float64Array>;
 }
 
 export interface Flow {
@@ -48,7 +51,7 @@ function keysOf(job: Job, grouping: Grouping) {
     const host = job.actors[actor].process?.host;
     if (host === undefined) return unknown;
     if (grouping === "node") return host;
-    const onGpu = memory === Memory.Device || memory === Memory.Managed;
+    const onGpu = isOnGpu(memory);
     if (!known || (onGpu && gpu === 0)) return unknown;
     return host * gpus.length + (onGpu ? gpuPlace[gpu] : 0);
   };
@@ -84,7 +87,7 @@ export function measureTraffic(
   const { job } = query;
   const { series } = job;
   const { key, describe } = keysOf(job, grouping);
-  const eachFlow = (visit: (from: number, to: number, bytes: number, count: number) => void) => {
+  const eachFlow = (visit: (from: number, to: number, series: number, sums: Sums) => void) => {
     query.each(
       sourceOfLayer(query, layer),
       (s, sums) => {
@@ -94,8 +97,8 @@ export function measureTraffic(
         const farKnown = Boolean(flags & SeriesFlag.FarKnown);
         const near = key(series.actor[s], series.memory[s], series.gpu[s], nearKnown);
         const far = key(series.peer[s], series.farMemory[s], series.farGpu[s], farKnown);
-        if (flags & SeriesFlag.Fetches) visit(far, near, sums.bytes[s], sums.count[s]);
-        else visit(near, far, sums.bytes[s], sums.count[s]);
+        if (flags & SeriesFlag.Fetches) visit(far, near, s, sums);
+        else visit(near, far, s, sums);
       },
       true,
     );
@@ -118,13 +121,25 @@ export function measureTraffic(
   });
   const ends = [...groups.values()].map(describe);
   const cells = ends.length ** 2;
-  const traffic = { ends, bytes: new Float64Array(cells), count: new Float64Array(cells) };
-  eachFlow((from, to, bytes, count) => {
+  const zeros = () => new Float64Array(cells);
+  const traffic: Traffic = { ends, bytes: zeros(), count: zeros(), over: new Map() };
+  eachFlow((from, to, s, sums) => {
     const cell = (index.get(from) ?? 0) * ends.length + (index.get(to) ?? 0);
-    traffic.bytes[cell] += bytes;
-    traffic.count[cell] += count;
+    traffic.bytes[cell] += sums.bytes[s];
+    traffic.count[cell] += sums.count[s];
+    if (layer === "mpi") return;
+    entryOf(traffic.over, job.pathOf(s).transport || "unknown", zeros)[cell] += sums.bytes[s];
   });
   return traffic;
+}
+
+/** What each transport moved from one end to another, the largest first. */
+export function transportsOf(traffic: Traffic, from: number, to: number): [string, string][] {
+  return [...traffic.over]
+    .map(([name, cells]) => ({ name, bytes: cells[from * traffic.ends.length + to] }))
+    .filter(({ bytes }) => bytes > 0)
+    .sort((a, b) => b.bytes - a.bytes)
+    .map(({ name, bytes }) => [name, sizeText(bytes)]);
 }
 
 /** At most `most` flows, the largest first, and how many there are in all. */
