@@ -183,6 +183,7 @@ TEST_P(RealJob, IsTheSameInEveryFormat) {
   EXPECT_EQ(job.chrome.Paths("rank 1"), job.perfetto.Paths("rank 1"));
   EXPECT_EQ(job.chrome.counters, job.perfetto.counters);
   std::vector<Row> arguments;
+  arguments.reserve(job.perfetto.slices.size());
   for (const Timeline::Slice& slice : job.perfetto.slices) arguments.push_back(slice.arguments);
   ExpectRow(arguments, {{"peer_rank", "2"}, {"bytes", "90"}, {"tag", "9"}, {"site", site}});
   ExpectRow(arguments, {{"category", "application"}, {"text", kHostileText}});
