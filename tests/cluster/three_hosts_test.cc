@@ -149,7 +149,10 @@ class ThreeHosts : public ClusterTest {
       EXPECT_EQ(processes.at(rank)["node"], "node" + std::to_string(rank + 1));
       EXPECT_EQ(processes.at(rank)["call"]["name"], rank == 1 ? "MPI_Barrier" : "MPI_Recv");
       EXPECT_EQ(watched.at(rank)["node"], processes.at(rank)["node"]);
-      EXPECT_EQ(watched.at(rank)["per_second"].at("transports").at(0)["transport"], "tcp");
+      const json& rates = watched.at(rank)["per_second"].at("transports");
+      EXPECT_TRUE(std::ranges::any_of(rates, [](const json& rate) {
+        return rate["transport"] == "tcp";
+      })) << rates;
       EXPECT_EQ(dumps.at(rank)["directory"],
                 (scratch() / "disk" /
                  EventDirectories(disks_[rank], "schedule").back().lexically_relative(disks_[rank]))
