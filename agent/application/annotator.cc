@@ -43,7 +43,7 @@ void Detach(void* attached) {
 Annotator* TryAddAnnotator() {
   if (annotators == 0) has_exit_key = pthread_key_create(&exit_key, Detach) == 0;
   if (annotators == kAnnotatorCap) return nullptr;
-  const uint32_t full = annotators == 0 ? RingCapacity() : LaterRingCapacity();
+  const uint32_t full = LaterRingCapacity();
   const uint32_t small = std::max(full / kSmallRingShare, kLeastRing);
   const uint32_t capacity = ++annotators <= kFullRings ? full : small;
   void* memory = mmap(nullptr, sizeof(Mapping), PROT_READ | PROT_WRITE,

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <cmath>
 #include <utility>
 
 #include "agent/application/annotator.h"
@@ -51,8 +52,8 @@ class ScopedMark {
     asm volatile("" : "+m"(value));
     Summarize([value](abi::Summary& summary) {
       abi::Values& values = summary.point;
-      // Unlike a comparison, the first test lets a number replace a NaN.
-      if (summary.count == 1 || values.least != values.least) values.least = values.most = value;
+      // No comparison would let a number replace a NaN.
+      if (summary.count == 1 || std::isnan(values.least)) values.least = values.most = value;
       values.least = std::min(values.least, value);
       values.most = std::max(values.most, value);
       // Welford's method: a sum of squares would cancel.

@@ -133,7 +133,7 @@ void StopInChild() {
 // Returns 0 or an errno.
 int CreateSegment() {
   const uint64_t least = table_bytes + ring_bytes;
-  const uint64_t spare = ring_bytes + kSpareRings * later_ring_bytes + kSpareBytes;
+  const uint64_t spare = kSpareRings * later_ring_bytes + kSpareBytes;
   int error = segment.Create(
       std::min(least + kRingsMapped * later_ring_bytes + spare, abi::kMaxSegmentBytes));
   if (error == ENOMEM) error = segment.Create(least);  // Under `ulimit -v`.

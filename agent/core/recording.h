@@ -23,7 +23,7 @@ bool IsRecordedProcess();
 
 // A ring's capacity in records.
 uint32_t RingCapacity();
-// Of the threads after the first. It is smaller only where tracing has enlarged the first.
+// Of later threads, and of annotations. It is smaller only where tracing has enlarged the first.
 uint32_t LaterRingCapacity();
 
 // Whether a daemon is to keep the whole run. Each record then has a time of its own.

@@ -103,8 +103,6 @@ struct Thread {
   uintptr_t frame = 0;  // A stack address in the wrapper of the current call; 0 outside calls.
   // The current call's or UCP operation's time, until a first small operation has reused it.
   uint64_t reusable_time = 0;
-  // Only a later time is reused: in a traced process none, and so no shortcut is learned either.
-  uint64_t reuse_above = 0;
   uint32_t calls = 0;
   uint32_t ucp_calls = 0;
   abi::Clock clock = abi::Clock::kMonotonicNs;
@@ -119,6 +117,8 @@ struct Thread {
   int32_t poll_countdown = 0;  // The poll that takes it to 0 or below is.
   uint32_t wary_polls = 0;     // So many more are all timed.
 
+  // Only a later reusable_time is reused: in a traced process none, and so no shortcut is learned.
+  uint64_t reuse_above = 0;
   uint64_t uct_operations = 0;          // That a transport accepted.
   const void* forwarding = nullptr;     // An endpoint that may pass its operation to another.
   ucp::PendingOp* last_send = nullptr;  // The current call's send, if UCP has not finished it.
