@@ -190,7 +190,7 @@ TEST_F(SteeredGpuState, AStallNamesTheHardwareAndACrashOnAnotherGpuDoesNot) {
   RaiseXids(1, "79\n");
   Go("a");
   const auto diagnosis = [&] { return Ctl({"diagnose", work()}).out; };
-  ASSERT_TRUE(WaitUntil([&] { return Count(diagnosis(), "Absent rank: rank 1") > 0; }));
+  ASSERT_TRUE(WaitUntil([&] { return Count(diagnosis(), "for rank 1, which is outside") > 0; }));
   EXPECT_THAT(diagnosis(), testing::ContainsRegex("GPU error: GPU 1 .*Xid 79.*at the hardware"));
 
   Start("b", 1, "2", {"crash=0"});
