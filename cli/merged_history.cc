@@ -1,6 +1,7 @@
 #include "cli/merged_history.h"
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 
 namespace uctrace::cli {
@@ -13,6 +14,7 @@ using Company = store::ProcessHistory::Company;
 
 constexpr size_t kFewProcesses = 16;
 constexpr uint64_t kWidening = 8;
+constexpr uint64_t kMostTimes = 1 << 16;
 
 }  // namespace
 
@@ -61,11 +63,25 @@ bool MergedHistory::ReadPiece(Cursor& cursor) {
   return true;
 }
 
-uint64_t MergedHistory::CountAdmitted() {
+// If there are enough, the window shrinks to the `last`, or each process would hold a whole block.
+uint64_t MergedHistory::CountAdmitted(uint64_t last) {
   uint64_t count = 0;
+  std::map<TimeNs, uint64_t> newest;
+  const auto add = [&](const model::Event& event) {
+    if (count >= last && event.time < newest.begin()->first) return;
+    ++newest[event.time];
+    if (++count - newest.begin()->second >= last) count -= newest.extract(newest.begin()).mapped();
+  };
   for (Cursor& cursor : cursors_) {
-    for (Seek(cursor); ReadPiece(cursor);) count += cursor.piece.events.size();
+    for (Seek(cursor); ReadPiece(cursor);) {
+      if (last > kMostTimes) {
+        count += cursor.piece.events.size();
+      } else {
+        std::ranges::for_each(cursor.piece.events, add);
+      }
+    }
     cursor.piece = {};
+    if (count >= last && !newest.empty()) window_.start = newest.begin()->first;
   }
   return count;
 }
@@ -85,11 +101,11 @@ uint64_t MergedHistory::NarrowToLast(uint64_t last) {
     if (stretch.start <= since) break;
     if ((records += stretch.records) < wanted) continue;
     window_.start = stretch.start;
-    if (const uint64_t count = CountAdmitted(); count >= last) return count;
+    if (const uint64_t count = CountAdmitted(last); count >= last) return count;
     wanted = records * kWidening;
   }
   window_.start = since;
-  return CountAdmitted();
+  return CountAdmitted(last);
 }
 
 void MergedHistory::Queue(size_t index) {

@@ -56,7 +56,7 @@ class MergedHistory {
 
   void Seek(Cursor& cursor) const;
   bool ReadPiece(Cursor& cursor);
-  uint64_t CountAdmitted();
+  uint64_t CountAdmitted(uint64_t last);
   uint64_t NarrowToLast(uint64_t last);
   void Queue(size_t cursor);
 
