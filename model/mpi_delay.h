@@ -3,7 +3,8 @@
 
 namespace uctrace::fact {
 
-// Nanoseconds from the start of the recording to that of MPI. Absent if MPI started the recording.
+// Nanoseconds from the start of the recording to that of MPI. Absent if MPI started the
+// recording and it is not traced.
 inline constexpr char kMpiDelay[] = "mpi.delay_ns";
 
 }  // namespace uctrace::fact

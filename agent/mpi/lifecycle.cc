@@ -22,17 +22,18 @@ namespace {
 pthread_once_t detect_once = PTHREAD_ONCE_INIT;
 pthread_once_t remember_once = PTHREAD_ONCE_INIT;
 std::atomic<bool> known_library{false};
+bool recorded_earlier = false;
 
-void NoteLateStart() {
+void NoteDelay() {
   const uint64_t delay = recorder::ReadNs(CLOCK_MONOTONIC) - segment.header().start.monotonic_ns;
   char text[24];
   snprintf(text, sizeof text, "%" PRIu64, delay);
   SetFact(fact::kMpiDelay, text);
-  RecordEnvironment();  // The program may have set MPI's or UCX's variables since.
 }
 
 void StartLayer() {
-  if (IsRecording()) NoteLateStart();
+  recorded_earlier = IsRecording();
+  if (recorded_earlier) RecordEnvironment();  // The program may have set MPI's variables since.
   HideAbsentMpiSymbols();
   if (!StartRecording() || !DetectLibrary()) return;
   crash::WithdrawInterimHandlers();
@@ -108,7 +109,11 @@ void NoteUnrecorded(const Invocation& invocation) {
 }
 
 int Init(Thread& thread, const Invocation& invocation) {
-  if (segment.header().mpi_phase == MpiPhase::kNotStarted) SetPhase(MpiPhase::kStarting);
+  if (segment.header().mpi_phase == MpiPhase::kNotStarted) {
+    // Reserving a traced ring takes long enough to pass for the rank's own work.
+    if (recorded_earlier || IsTraced()) NoteDelay();
+    SetPhase(MpiPhase::kStarting);
+  }
   Call call(thread, invocation.op, invocation.return_address);
   return Run(call, invocation, [&] { NoteStarted(SessionOf(invocation)); });
 }
