@@ -80,7 +80,9 @@ Status WriteAll(int fd, std::string_view data) {
 
 uint64_t BytesIn(const fs::path& directory) {
   uint64_t bytes = 0;
-  for (const auto& [name, size] : FilesIn(directory)) bytes += size;
+  for (const auto& [name, size] : FilesIn(directory)) {
+    bytes += store::LengthInDump(directory / name, size);
+  }
   return bytes;
 }
 
