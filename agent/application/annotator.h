@@ -15,6 +15,8 @@ namespace uctrace::agent::application {
 struct Tally {
   abi::LabelTotalRow* row;
   uint64_t count;
+  double origin;        // Of points: the first value, so that large ones do not round the mean.
+  double mean;          // Less the origin.
   uint32_t innermost;   // Indexes Annotator::open; 0 if the thread is not in the region.
   uint32_t unrecorded;  // Further levels of it, which found no room.
   uint32_t tenure;      // Annotator::tenure when those two were last valid.

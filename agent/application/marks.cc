@@ -50,16 +50,19 @@ class ScopedMark {
     Append(Op::kPoint, Now(), 0, site, {.value = std::bit_cast<uint64_t>(value)});
     const ScopedQuietFloats quiet;
     asm volatile("" : "+m"(value));
-    Summarize([value](abi::Summary& summary) {
+    Summarize([value, &tally = *tally_](abi::Summary& summary) {
       abi::Values& values = summary.point;
       // No comparison would let a number replace a NaN.
       if (summary.count == 1 || std::isnan(values.least)) values.least = values.most = value;
       values.least = std::min(values.least, value);
       values.most = std::max(values.most, value);
       // Welford's method: a sum of squares would cancel.
-      const double deviation = value - values.mean;
-      values.mean += deviation / static_cast<double>(summary.count);
-      values.squares += deviation * (value - values.mean);
+      if (summary.count == 1 && std::isfinite(value)) tally.origin = value;
+      const double offset = value - tally.origin;
+      const double deviation = offset - tally.mean;
+      tally.mean += deviation / static_cast<double>(summary.count);
+      values.mean = tally.origin + tally.mean;
+      values.squares += deviation * (offset - tally.mean);
     });
   }
 

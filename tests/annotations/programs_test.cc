@@ -152,9 +152,9 @@ TEST_F(Annotations, TotalsAreExactOverThreadsAndWrappedRings) {
   constexpr double kValues = 6 * 20000;  // Consecutive numbers, each given twice.
   const Json large = Labelled(stats["points"], "large");
   EXPECT_EQ(large["count"], 2 * kValues);
-  // Each step rounds by up to 6e-5. A sum of squares would get not one digit of the variance right.
-  EXPECT_NEAR(large["mean"], 1e12 + (kValues - 1) / 2, 0.1);
-  EXPECT_NEAR(large["variance"].get<double>() / ((kValues * kValues - 1) / 12), 1, 1e-5);
+  // A sum of squares would get not one digit of the variance right.
+  EXPECT_NEAR(large["mean"], 1e12 + (kValues - 1) / 2, 1e-3);
+  EXPECT_NEAR(large["variance"].get<double>() / ((kValues * kValues - 1) / 12), 1, 1e-8);
   EXPECT_EQ(large["min"], 1e12);
   EXPECT_EQ(large["max"], 1e12 + kValues - 1);
   EXPECT_EQ(Labelled(stats["regions"], "work")["count"], 2 * kValues);
