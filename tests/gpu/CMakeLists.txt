@@ -54,6 +54,11 @@ set_target_properties(agent_without_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                                                     ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(agent_without_cuda uctrace)
 
+# What a build without nvml.h has instead must keep compiling.
+add_library(daemon_without_nvml OBJECT ${PROJECT_SOURCE_DIR}/daemon/nvml/no_driver.cc)
+target_link_libraries(daemon_without_nvml PRIVATE uctrace_proto)
+target_compile_options(daemon_without_nvml PRIVATE -O0)
+
 # The tests compile gpu_job.c themselves, for the MPI that they find.
 uctrace_test(gpu_test SOURCES ../agent/stacks.cc rig.cc driver_test.cc traffic_test.cc
              LIBRARIES uctrace_test_support)
