@@ -9,7 +9,7 @@ std::string ShortUuid(const Gpu& gpu) {
 }
 
 std::string MemoryText(MemoryKind memory, const Gpu* gpu) {
-  const std::string text = std::string(Name(memory)) + " memory";
+  std::string text = std::string(Name(memory)) + " memory";
   if (memory == MemoryKind::kHost || gpu == nullptr || gpu->uuid.empty()) return text;
   return text + " of " + ShortUuid(*gpu) + (gpu->pci.empty() ? "" : " at " + Printable(gpu->pci));
 }
