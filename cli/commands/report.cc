@@ -107,7 +107,7 @@ class Report : public Command {
     for (size_t index = 0; index < job.processes.size(); ++index) events += history.Size(index);
     ProgressBar progress("Reading", events, ProgressBar::Unit::kEvents);
     options_.advance = [&](uint64_t read) { progress.Advance(read); };
-    return exports::MakeReport(job, diagnosis, history, options_);
+    return exports::MakeReport(job, diagnosis, history, history.clocks(), options_);
   }
 
   JobSelection selection_;

@@ -15,6 +15,7 @@ constexpr uint32_t kNoRow = ~uint32_t{0};
 struct Found {
   const Row* row = nullptr;
   uint32_t index = kNoRow;
+  uint32_t process = 0;
 };
 
 struct End {
@@ -45,12 +46,14 @@ bool IsMeeting(const model::Op& op) {
 
 class Connector {
  public:
-  explicit Connector(model::DurationNs clock_error) : clock_error_(clock_error) {}
+  Connector(const Setting& setting, const analysis::Clocks& clocks)
+      : setting_(setting), clocks_(clocks) {}
 
-  void Collect(const model::Process& process, const ProcessData& data) {
+  void Collect(uint32_t index, const ProcessData& data) {
+    const model::Process& process = setting_.job.processes[index];
     std::map<uint16_t, Found> blocked;  // By thread.
     for (const Row& row : data.rows) {
-      const Found found = {&row, rows_++};
+      const Found found = {&row, rows_++, index};
       const Series& series = data.series[row.series];
       if ((row.flags & kSummary) != 0) continue;
       if (series.kind == Kind::kCall) {
@@ -102,7 +105,10 @@ class Connector {
 
   void AddWait(Found call, Found cause) {
     if (call.row == nullptr || (call.row->flags & (kUnfinished | kFailed)) != 0) return;
-    if (cause.row->start - call.row->start > clock_error_ && cause.row->start <= call.row->end()) {
+    const int64_t waited = cause.row->start - call.row->start;
+    if (waited <= 0 || cause.row->start > call.row->end()) return;
+    const model::TimeNs when = setting_.span.start + cause.row->start;
+    if (waited > clocks_.ErrorBetween(call.process, cause.process, when)) {
       waits_.emplace_back(call.index, cause);
     }
   }
@@ -135,7 +141,8 @@ class Connector {
     }
   }
 
-  const model::DurationNs clock_error_;
+  const Setting& setting_;
+  const analysis::Clocks& clocks_;
   uint32_t rows_ = 0;
   std::vector<End> sends_;
   std::vector<End> receives_;
@@ -147,10 +154,10 @@ class Connector {
 }  // namespace
 
 Connections Connect(const Setting& setting, const std::vector<ProcessData>& processes,
-                    model::DurationNs clock_error) {
-  Connector connector(clock_error);
-  for (size_t index = 0; index < processes.size(); ++index) {
-    connector.Collect(setting.job.processes[index], processes[index]);
+                    const analysis::Clocks& clocks) {
+  Connector connector(setting, clocks);
+  for (uint32_t index = 0; index < processes.size(); ++index) {
+    connector.Collect(index, processes[index]);
   }
   return connector.Finish();
 }

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/state/clocks.h"
 #include "export/report/setting.h"
 
 namespace uctrace::exports::report {
@@ -18,8 +19,8 @@ struct Connections {
   std::vector<RowPair> waits;
 };
 
-// Times closer than `clock_error` are in no known order.
+// A wait that is shorter than the error between two `clocks` is left out.
 Connections Connect(const Setting& setting, const std::vector<ProcessData>& processes,
-                    model::DurationNs clock_error);
+                    const analysis::Clocks& clocks);
 
 }  // namespace uctrace::exports::report

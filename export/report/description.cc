@@ -253,8 +253,8 @@ std::string FirstFact(const model::Job& job, std::string_view key) {
 }  // namespace
 
 std::string Describe(const Setting& setting, const analysis::Diagnosis& diagnosis,
-                     const ReportOptions& options, const std::vector<ProcessData>& processes,
-                     Tables& tables) {
+                     const analysis::ClockReport& clocks, const ReportOptions& options,
+                     const std::vector<ProcessData>& processes, Tables& tables) {
   const model::Job& job = setting.job;
   Describer describer(setting, tables);
   json actors = json::array();
@@ -279,12 +279,12 @@ std::string Describe(const Setting& setting, const analysis::Diagnosis& diagnosi
                             {"started", model::TimeText(setting.span.start)},
                             {"length", length},
                             {"detail", detail},
-                            {"clockError", diagnosis.clocks.error},
+                            {"clockError", clocks.error},
                             {"mpi", FirstFact(job, fact::kMpiVersion)},
                             {"ucx", FirstFact(job, fact::kUcxVersion)},
                             {"version", UCTRACE_VERSION},
                             {"findings", findings},
-                            {"notes", Notes(setting, diagnosis.clocks)},
+                            {"notes", Notes(setting, clocks)},
                             {"processes", actors},
                             {"missingRanks", setting.missing_ranks()},
                             {"hosts", describer.Hosts()},

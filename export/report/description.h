@@ -10,7 +10,7 @@ namespace uctrace::exports::report {
 
 // JSON. Adds the hosts' other GPUs to `tables`.
 std::string Describe(const Setting& setting, const analysis::Diagnosis& diagnosis,
-                     const ReportOptions& options, const std::vector<ProcessData>& processes,
-                     Tables& tables);
+                     const analysis::ClockReport& clocks, const ReportOptions& options,
+                     const std::vector<ProcessData>& processes, Tables& tables);
 
 }  // namespace uctrace::exports::report

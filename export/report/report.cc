@@ -76,14 +76,17 @@ std::vector<ProcessData> Read(const Setting& setting, const analysis::Diagnosis&
 }  // namespace report
 
 Result<Report> MakeReport(const model::Job& job, const analysis::Diagnosis& diagnosis,
-                          analysis::EventSource& source, const ReportOptions& options) {
+                          analysis::EventSource& source, const analysis::Clocks& clocks,
+                          const ReportOptions& options) {
   if (const Status built = CheckReportIsBuilt(); !built) return built.error();
   const report::Setting setting(job);
   const auto processes = report::Read(setting, diagnosis, source, options);
-  report::Tables tables =
-      Tabulate(setting, processes, Connect(setting, processes, diagnosis.clocks.error));
+  report::Tables tables = Tabulate(setting, processes, Connect(setting, processes, clocks));
   // JSON has no raw line break, so one ends it.
-  const std::string description = Describe(setting, diagnosis, options, processes, tables) + "\n";
+  const std::string description =
+      Describe(setting, diagnosis, clocks.Report(setting.span.start, setting.span.end), options,
+               processes, tables) +
+      "\n";
   std::vector<std::string_view> parts = {description};
   for (const report::Column& column : tables.columns) parts.emplace_back(column.bytes());
   Result<std::string> page = report::FillPage(parts);

@@ -40,8 +40,9 @@ struct Report {
 // Fails in a build that had no npm to bundle the page with.
 Status CheckReportIsBuilt();
 
-// The job's tables must be on the clock of `source`.
+// The job's tables and the events of `source` must have been corrected by `clocks`.
 Result<Report> MakeReport(const model::Job& job, const analysis::Diagnosis& diagnosis,
-                          analysis::EventSource& source, const ReportOptions& options);
+                          analysis::EventSource& source, const analysis::Clocks& clocks,
+                          const ReportOptions& options);
 
 }  // namespace uctrace::exports

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "tests/e2e/ending_job.h"
+#include "tests/e2e/melt.h"
 #include "tests/support/ask.h"
 
 namespace uctrace::test {
@@ -16,22 +17,6 @@ using nlohmann::json;
 using Pair = std::pair<int, int>;
 // Messages and bytes.
 using Totals = std::map<Pair, std::pair<uint64_t, uint64_t>>;
-
-// A melting crystal. Its halos are large enough to go by rendezvous as well as eagerly.
-constexpr char kInput[] = R"(
-lattice fcc 0.85
-region box block 0 9 0 9 0 9
-create_box 1 box
-create_atoms 1 box
-mass 1 1.0
-velocity all create 2.5 1234 loop geom
-pair_style lj/cut 2.5
-pair_coeff 1 1 1.0 1.0
-fix 1 all nve
-run 30
-)";
-
-const Argv kLammps = {"lmp", "-in", "melt.in", "-log", "none", "-screen", "none"};
 
 class Lammps : public IsolatedTest, public testing::WithParamInterface<int> {
  protected:
@@ -65,7 +50,7 @@ class Lammps : public IsolatedTest, public testing::WithParamInterface<int> {
 
 TEST_P(Lammps, IsHealthyAndItsPairsEqualOpenMpisOwnMonitoring) {
   const int ranks = GetParam();
-  WriteFile("melt.in", kInput);
+  WriteFile("melt.in", kMelt);
   const Totals expected = Monitored(ranks);
   ASSERT_GE(expected.size(), ranks);
 

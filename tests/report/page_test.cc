@@ -3,6 +3,7 @@
 
 #include <csignal>
 
+#include "tests/e2e/melt.h"
 #include "tests/report/browser.h"
 #include "tests/support/product.h"
 
@@ -62,25 +63,11 @@ TEST_F(Report, ShowsATraceAndTheGapThatItsLimitLeaves) {
   Succeeds(CheckReport(work(), "stream"));
 }
 
-constexpr char kMelt[] = R"(
-lattice fcc 0.85
-region box block 0 9 0 9 0 9
-create_box 1 box
-create_atoms 1 box
-mass 1 1.0
-velocity all create 2.5 1234 loop geom
-pair_style lj/cut 2.5
-pair_coeff 1 1 1.0 1.0
-fix 1 all nve
-run 30
-)";
-
 class ReportOfLammps : public Report {
  protected:
   void Record(const std::string& ring, const Argv& flags = {}) {
-    const Argv lammps = {"lmp", "-in", "melt.in", "-log", "none", "-screen", "none"};
     WriteFile("melt.in", kMelt);
-    Succeeds(RunCommand(Recorded(work(), OpenMpi().Launch(4, lammps), flags),
+    Succeeds(RunCommand(Recorded(work(), OpenMpi().Launch(4, kLammps), flags),
                         {.env = {{"UCTRACE_BUFFER_SIZE", ring}}}));
   }
 };
@@ -96,7 +83,7 @@ TEST_F(ReportOfLammps, SaysWhatAWrappedRingCovers) {
 }
 
 TEST_F(Report, ShowsManyRanksOnSeveralNodesThoughOneIsMissing) {
-  Succeeds(RunCommand({TestProgram("make_busy_job"), work(), "128", "40"}));
+  Succeeds(RunCommand({TestProgram("make_busy_job"), work(), "128", "16"}));
   for (const auto& dump : EventDirectories(work(), "exit")) {
     if (dump.filename().string().starts_with("exit_event_1005_")) std::filesystem::remove_all(dump);
   }

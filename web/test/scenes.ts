@@ -268,6 +268,8 @@ async function gdr(report: Report) {
 async function nodes(report: Report, stats: Stats) {
   const opened = await report.timeline();
   assert(Math.abs(opened.from - 100e6) < 1e6 && Math.abs(opened.length - 30e6) < 1e6);
+  // The tables of this job alone would leave 250 ms, which hides every wait.
+  assert.match(await report.text("#timeline .scope"), /clocks agree to within [\d.]+ µs/);
   assert.match(await report.text(".lacks"), /no readable dump of rank 5/);
   await report.choose("#communication", "By node");
   const nodeOf = (rank: number | null) => (rank === 5 ? "unknown" : `node${(rank ?? 0) >> 6}`);

@@ -39,7 +39,9 @@ export function paintNames(scene: Scene, lanes: Lane[], gutter: number, culprits
     const blamed = lane.leads && culprits.has(actor.id);
     if (blamed) scene.fill(palette.alarm, -gutter, 3 - gutter, lane.top, Math.max(lane.height, 2));
     if (lane.leads && actor.process && actor.process.host !== host) {
-      if (host !== undefined) scene.fill(palette.muted, -gutter, 0, lane.top, 0.5);
+      // Beside thin lanes it would strike their names through.
+      const from = lane.height < tall ? -16 : -gutter;
+      if (host !== undefined) scene.fill(palette.muted, from, 0, lane.top, 0.5);
       host = actor.process.host;
     }
     if (lane.height < tall) {

@@ -86,7 +86,7 @@ function wireElements(job: Job, wire: Wire, ends: Point[], heaviest: number): SV
   const labels = (labelled ? amounts : []).map((amount, line) => {
     // Beside the rank, since lines from GPUs may cross halfway.
     const y = (onGpu ? right.y : (left.y + right.y) / 2) - 9 + 13 * line;
-    return svg("text", { x: onGpu ? end - 60 : middle, y, class: "amount" }, amount.join(" "));
+    return svg("text", { x: onGpu ? end - 72 : middle, y, class: "amount" }, amount.join(" "));
   });
   return [path, ...labels];
 }

@@ -9,6 +9,12 @@ export const mostVertices = 128;
 const mostEdges = 600;
 const mostOnCircle = 16;
 
+/** The side of a vertex that faces away from the circle. */
+function outward(x: number, y: number): "left" | "right" | "top" | "bottom" {
+  if (Math.abs(x) > Math.abs(y) && y !== 0) return x < 0 ? "left" : "right";
+  return y < 0 ? "top" : "bottom";
+}
+
 export class ProcessGraph {
   private readonly chart = new Chart("Process graph");
   private readonly note = html("span", { class: "note" });
@@ -40,7 +46,7 @@ export class ProcessGraph {
       const [x, y] = [Math.sin(angle), -Math.cos(angle)].map((at) => Math.round(1000 * at));
       const label = {
         color: inside ? inkOn(color) : palette.ink,
-        position: inside ? ("inside" as const) : y < 0 ? ("top" as const) : ("bottom" as const),
+        position: inside ? ("inside" as const) : outward(x, y),
         formatter: () => end.short,
       };
       return { id: `${id}`, itemStyle: { color }, label, ...(few && { x, y }) };
