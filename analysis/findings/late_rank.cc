@@ -190,9 +190,9 @@ class Lateness {
     }
     const bool one = victims.size() == 1;
     finding_.summary =
-        fmt::format("{} kept arriving late at collectives. That cost {} {}{}, {} of {} run.",
-                    Who(job_, finding_.culprits), Who(job_, victims), TimeSpentText(cost_),
-                    one ? "" : " in all", ShareText(cost_, runs), one ? "its" : "their");
+        fmt::format("{} kept arriving late at collectives. That cost {} {} {}, {} of {} run.",
+                    Who(job_, finding_.culprits), Who(job_, victims), one ? "about" : "a total of",
+                    TimeSpentText(cost_), ShareText(cost_, runs), one ? "its" : "their");
     finding_.advice =
         "Look for extra work, input or output there, or for a CPU that is slower or shared.";
     return {finding_};

@@ -44,7 +44,7 @@ std::vector<size_t> Late(const Job& job) { return Apply(FindLateRanks, job).culp
 TEST(LateRank, IsNamedWithWhatItCostTheOthers) {
   const auto finding = Apply(FindLateRanks, Waiting("MPI_Allreduce", {4100, 4100, 100, 4100}));
   EXPECT_THAT(finding.culprits, ElementsAre(2));
-  EXPECT_THAT(finding.summary, HasSubstr("cost ranks 0-1,3 12.0 s in all, 40% of their run"));
+  EXPECT_THAT(finding.summary, HasSubstr("cost ranks 0-1,3 a total of 12.0 s, 40% of their run"));
   EXPECT_EQ(finding.evidence[0].site, "app.c:10");
   EXPECT_EQ(finding.evidence[0].note, "late by 4.0 s over 100 collectives");
 }
