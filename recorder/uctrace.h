@@ -102,9 +102,9 @@ __attribute__((__weak__)) const void* uctrace_found_; /* NOLINT(misc-definitions
 static __attribute__((__constructor__, __noinline__)) void uctrace_search_(void) {
   const void* agent;
   if (__atomic_load_n(&uctrace_found_, __ATOMIC_RELAXED)) return;
-  agent = dlsym(UCTRACE_NULL_, "uctrace_agent_1");
+  agent = dlsym(UCTRACE_NULL_, "uctrace_agent_1"); /* NOLINT(bugprone-signal-handler) */
   if (!agent) {
-    dlerror();
+    dlerror(); /* NOLINT(bugprone-signal-handler) */
     agent = &uctrace_found_;
   }
   __atomic_store_n(&uctrace_found_, agent, __ATOMIC_RELAXED);

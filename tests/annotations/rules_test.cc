@@ -1,6 +1,8 @@
 // The parts of annotations that need no process.
 #include <gmock/gmock.h>
 
+#include <array>
+#include <bit>
 #include <cstring>
 
 #include "analysis/caveats.h"
@@ -107,7 +109,9 @@ TEST(LabelTotals, AreTheOldOrTheNewWhereverTheirWriterDies) {
     }
     const abi::Summary* newest = row.Newest();
     ASSERT_NE(newest, nullptr);
-    EXPECT_EQ(std::memcmp(newest, newest->count == 4 ? &next : before.Newest(), sizeof next), 0);
+    using Words = std::array<uint64_t, 8>;
+    EXPECT_EQ(std::bit_cast<Words>(*newest),
+              std::bit_cast<Words>(newest->count == 4 ? next : *before.Newest()));
   }
 }
 

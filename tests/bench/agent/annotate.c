@@ -16,7 +16,7 @@ static double now_ns(void) {
 #define TIME(kind, call)                           \
   if (strcmp(argv[1], kind) == 0) {                \
     const double start = now_ns();                 \
-    for (int i = 0; i < kCalls; ++i) call;         \
+    for (int i = 0; i < kCalls; ++i) (call);       \
     printf("%.2f\n", (now_ns() - start) / kCalls); \
   }
 
