@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <span>
 
 #include "cli/caveat_report.h"
 #include "cli/remote/process_search.h"

@@ -6,6 +6,7 @@
 #include <array>
 #include <csignal>
 #include <cstdio>
+#include <vector>
 
 #include "export/otf2/archive.h"
 #include "os/fd.h"
