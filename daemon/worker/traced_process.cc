@@ -80,7 +80,8 @@ Status TracedProcess::TryOpenIn(const fs::path& work_path, const model::Process&
   auto writer = store::TraceWriter::Open(segment_.fd.get(), outline, std::move(*file));
   if (!writer) return CannotWrite(work_path, writer.error());
   writer_.emplace(std::move(*writer));
-  room_.bytes += writer_->bytes();
+  taken_ = writer_->bytes();
+  room_.bytes += taken_;
   limit_ = Capped(store::TraceSizeOf(outline).value_or(0), task_.max_trace_bytes());
   return Ok{};
 }
@@ -117,6 +118,7 @@ Status TracedProcess::Look(bool orphaned) {
 }
 
 bool TracedProcess::TryTakeRoom(uint64_t bytes) {
+  taken_ += bytes;
   const uint64_t total = room_.bytes += bytes;
   if (total > limit_) room_.full = true;
   if (!room_.full && total >= room_.next_check) {
@@ -124,7 +126,9 @@ bool TracedProcess::TryTakeRoom(uint64_t bytes) {
     room_.next_check = total + unchecked;
     Status checked = CheckDisk(task_, work_path_, bytes + unchecked);
     if (checked) checked = CheckMemory(work_path_, bytes + unchecked);
-    if (checked) checked = CheckQuota(task_, work_path_, bytes + unchecked);
+    // The quota goes by the files, which lack the blocks that the writer still gathers.
+    const uint64_t unwritten = taken_ - std::min(taken_, writer_->bytes());
+    if (checked) checked = CheckQuota(task_, work_path_, unwritten + unchecked);
     if (!checked) {
       no_room_ = checked.error();
       room_.full = true;

@@ -43,6 +43,7 @@ class TracedProcess {
   std::optional<store::TraceWriter> writer_;
   bool locked_ = false;  // No second drainer can write the file.
   uint64_t limit_ = 0;
+  uint64_t taken_ = 0;            // Its part of TraceRoom::bytes.
   std::optional<Error> no_room_;  // Until it is told.
   os::Clock::time_point next_look_;
   os::Clock::time_point next_touch_;
