@@ -19,7 +19,8 @@ int main(int argc, char** argv) {
       noise = noise * 1664525 + 1013904223;
       MPI_Send(out, (int)(noise >> 21), MPI_CHAR, 1 - rank, i, MPI_COMM_WORLD);
     }
-    MPI_Waitall(kBatch, requests, MPI_STATUSES_IGNORE);
+    MPI_Status statuses[kBatch];
+    MPI_Waitall(kBatch, requests, statuses);
     MPI_Allreduce(MPI_IN_PLACE, &noise, 1, MPI_UNSIGNED, MPI_BXOR, MPI_COMM_WORLD);
     noise += (unsigned)left + rank;
   }
