@@ -8,6 +8,10 @@ add_library(uctrace_daemon_rules STATIC admission.cc death_journal.cc oom_counte
                                         registration.cc stall.cc)
 target_link_libraries(uctrace_daemon_rules PUBLIC uctrace_os uctrace_reader)
 
+add_library(uctrace_daemon_hardware STATIC worker/hardware.cc)
+target_link_libraries(uctrace_daemon_hardware PUBLIC uctrace_os uctrace_store)
+target_compile_options(uctrace_daemon_hardware PRIVATE -Og)
+
 add_library(uctrace_daemon_reader STATIC remote/frames.cc remote/reader.cc remote/shelf.cc)
 target_link_libraries(uctrace_daemon_reader PUBLIC uctrace_os uctrace_remote_proto fmt::fmt)
 target_compile_options(uctrace_daemon_reader PRIVATE -Og)
@@ -52,7 +56,6 @@ add_executable(uctraced
   work_path.cc
   worker/drainer.cc
   worker/dump.cc
-  worker/hardware.cc
   worker/live_stacks.cc
   worker/placement.cc
   worker/thread_capture.cc
@@ -64,7 +67,7 @@ target_link_libraries(uctraced PRIVATE uctrace_aging uctrace_config uctrace_daem
                                        uctrace_remote_proto uctrace_symbols spdlog::spdlog
                                        ${UCTRACE_GRPC_REFLECTION}
                                        PkgConfig::PROMETHEUS PkgConfig::SYSTEMD)
-target_link_libraries(uctraced PRIVATE uctrace_daemon_reader)
+target_link_libraries(uctraced PRIVATE uctrace_daemon_hardware uctrace_daemon_reader)
 add_dependencies(uctraced uctraced-reader)
 # The time goes to the libraries above and to the kernel, so more would only slow the build.
 target_compile_options(uctraced PRIVATE -Og)

@@ -19,10 +19,11 @@ uctrace_test(clocks_test SOURCES clocks_test.cc
 target_compile_definitions(clocks_test PRIVATE UCTRACE_CLOCK_AHEAD="$<TARGET_FILE:clock_ahead>")
 add_dependencies(clocks_test product clock_ahead ring_then_crash)
 
+uctrace_mpi_program(many_tags programs/many_tags.c)
 uctrace_mpi_program(numbered_messages programs/numbered_messages.c)
 uctrace_test(messages_test SOURCES messages_test.cc
              LIBRARIES uctrace_cli_reading uctrace_test_support)
-add_dependencies(messages_test product numbered_messages)
+add_dependencies(messages_test product many_tags numbered_messages)
 
 uctrace_mpi_program(sizes ${PROJECT_SOURCE_DIR}/examples/sizes.c -I${PROJECT_SOURCE_DIR}/recorder)
 uctrace_test(top_and_diff_test SOURCES top_and_diff_test.cc LIBRARIES uctrace_daemon_fixture)

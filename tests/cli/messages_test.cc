@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include <functional>
 #include <map>
 
 #include "cli/job_history.h"
@@ -19,28 +20,35 @@ constexpr int kTags = 6;
 
 class Messages : public MpiTest {
  protected:
-  // How many messages of each tag both ends have named.
-  std::map<int, int> Paired(const CommandOptions& options) {
+  using Visit = std::function<void(const analysis::MessageId&, const model::Event&)>;
+
+  // Runs the job, and visits each end of a message that gets a name.
+  void NameEnds(int ranks, const Argv& program, const CommandOptions& options, const Visit& visit) {
     const Outcome ran =
-        RunCommand(RecordedJob(work(), mpi(), Placement::kAround, 3,
-                               {mpi().Program("numbered_messages"), std::to_string(kRounds)}),
-                   options);
+        RunCommand(RecordedJob(work(), mpi(), Placement::kAround, ranks, program), options);
     EXPECT_TRUE(ran.ok()) << ran;
     model::Job job = *store::LoadJob(store::Scan({work()})->jobs.at(0), {});
     cli::JobHistory history(job);
-    std::map<analysis::MessageId, int> ends;
     for (size_t index = 0; index < job.processes.size(); ++index) {
       analysis::MessageNamer namer(job, history, index);
       history.Read(index, [&](auto events, auto gaps) {
         for (const model::Gap& gap : gaps) namer.Skip(gap);
         for (const model::Event& event : events) {
-          const auto id = namer.Name(event);
-          if (!id || id->tag >= kTags) continue;
-          EXPECT_EQ(id->number, event.bytes) << "rank " << index << ", tag " << id->tag;
-          ++ends[*id];
+          if (const auto id = namer.Name(event)) visit(*id, event);
         }
       });
     }
+  }
+
+  // How many messages of each tag both ends have named.
+  std::map<int, int> Paired(const CommandOptions& options) {
+    std::map<analysis::MessageId, int> ends;
+    NameEnds(3, {mpi().Program("numbered_messages"), std::to_string(kRounds)}, options,
+             [&](const analysis::MessageId& id, const model::Event& event) {
+               if (id.tag >= kTags) return;
+               EXPECT_EQ(id.number, event.bytes) << "from rank " << id.sender << ", tag " << id.tag;
+               ++ends[id];
+             });
     std::map<int, int> paired;
     for (const auto& [id, count] : ends) paired[id.tag] += count == 2 ? 1 : 0;
     return paired;
@@ -62,6 +70,17 @@ TEST_P(Messages, AreCountedBackAfterTheRingsHaveWrapped) {
   for (int tag = 0; tag < kTags; ++tag) {
     EXPECT_THAT(paired[tag], testing::AllOf(testing::Gt(0), testing::Lt(kPerTag))) << "tag " << tag;
   }
+}
+
+TEST_P(Messages, BeyondTheMostRoutesHaveNoNameAndDisturbNoOther) {
+  constexpr int kMostRoutes = 1 << 18;
+  std::vector<uint64_t> sums(kMostRoutes + 100);  // Of the numbers of both ends, by tag.
+  NameEnds(1, {mpi().Program("many_tags"), std::to_string(sums.size())},
+           {.env = {{"UCTRACE_BUFFER_SIZE", "256M"}}},
+           [&](const auto& id, const auto&) { sums.at(id.tag) += id.number; });
+  EXPECT_EQ(sums[0], 2 * (1 + 2));
+  EXPECT_EQ(std::count(sums.begin() + 1, sums.begin() + kMostRoutes, 2), kMostRoutes - 1);
+  EXPECT_EQ(std::count(sums.begin() + kMostRoutes, sums.end(), 0), 100);
 }
 
 INSTANTIATE_FOR_EACH_MPI(Messages);
