@@ -9,7 +9,7 @@ add_library(uctrace_daemon_rules STATIC admission.cc death_journal.cc oom_counte
 target_link_libraries(uctrace_daemon_rules PUBLIC uctrace_os uctrace_reader)
 
 add_library(uctrace_daemon_hardware STATIC worker/hardware.cc)
-target_link_libraries(uctrace_daemon_hardware PUBLIC uctrace_os uctrace_store)
+target_link_libraries(uctrace_daemon_hardware PUBLIC uctrace_os uctrace_proto uctrace_store)
 target_compile_options(uctrace_daemon_hardware PRIVATE -Og)
 
 add_library(uctrace_daemon_reader STATIC remote/frames.cc remote/reader.cc remote/shelf.cc)
