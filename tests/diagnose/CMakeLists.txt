@@ -11,7 +11,8 @@ foreach(program imbalance leftovers surroundings)
   add_dependencies(observations_test ${program})
 endforeach()
 
-uctrace_test(verdicts_test SOURCES verdicts_test.cc LIBRARIES uctrace_test_scenario)
+uctrace_test(verdicts_test SOURCES verdicts_test.cc
+             LIBRARIES uctrace_daemon_fixture uctrace_test_scenario)
 foreach(program collectives endings messages)
   # GCC takes MPICH's MPI_STATUSES_IGNORE for an array without room.
   uctrace_mpi_program(verdict_${program} programs/${program}.c -Wno-stringop-overflow)

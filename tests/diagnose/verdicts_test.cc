@@ -4,6 +4,7 @@
 #include <csignal>
 #include <sstream>
 
+#include "tests/daemon/fixture.h"
 #include "tests/diagnose/scenario.h"
 #include "tests/support/product.h"
 
@@ -115,6 +116,13 @@ void ExpectFinding(const Report& report, const Case& one, const std::string& ver
   EXPECT_EQ(WhatIsAmiss(report, one), "") << report;
 }
 
+// Also without uctrace, Open MPI 4's launcher sometimes deadlocks in PMIx_server_finalize after a
+// rank has died in MPI_Finalize. Only the launcher is killed: `run` must still end by itself.
+void KillLauncherIfStuck(BackgroundCommand& job) {
+  if (WaitUntil([&] { return !job.Running(); }, std::chrono::seconds(10))) return;
+  for (const pid_t launcher : Daemons("mpirun.openmpi")) kill(launcher, SIGKILL);
+}
+
 // As a scheduler does at the time limit.
 Report KillAll(const std::filesystem::path& work, BackgroundCommand& job) {
   std::istringstream lines(job.out());
@@ -126,6 +134,7 @@ Report KillAll(const std::filesystem::path& work, BackgroundCommand& job) {
     }
   }
   EXPECT_EQ(ranks, kRanks) << job.out();
+  KillLauncherIfStuck(job);
   job.Wait();
   return DiagnoseWork(work);
 }
