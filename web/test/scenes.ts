@@ -174,12 +174,22 @@ async function lammps(report: Report, stats: Stats) {
   await report.press("Clear");
   await report.press("Show on timeline: Healthy");
   const { from, length } = await report.timeline();
-  const middle = `${(from + length / 2) / 1e9}`;
-  await report.type("To, in seconds", middle);
-  const before = await messages();
-  await report.press("Clear");
-  await report.type("From, in seconds", middle);
-  assert(before > 0 && before < all && Math.abs(before + (await messages()) - all) < 1e-6);
+  const messagesWith = async (field: string, time: number) => {
+    await report.type(field, `${time / 1e9}`);
+    const count = await messages();
+    await report.press("Clear");
+    return count;
+  };
+  // On a crowded machine the start or the end takes most of the run, so look for the messages.
+  let cut = from + length / 2;
+  for (let step = length / 4; step > 1000; step /= 2) {
+    const before = await messagesWith("To, in seconds", cut);
+    const after = await messagesWith("From, in seconds", cut);
+    assert(Math.abs(before + after - all) < 1e-6, `${before} and ${after} do not make ${all}`);
+    if (before > 0 && after > 0) return;
+    cut += before > 0 ? -step : step;
+  }
+  assert.fail("no time divides the messages");
 }
 
 async function wrapped(report: Report) {
