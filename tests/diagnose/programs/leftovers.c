@@ -50,8 +50,15 @@ static void backlog(void) {
       MPI_Recv(&value, 1, MPI_INT, i == 1 ? 1 : 2, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
   }
-  MPI_Barrier(MPI_COMM_WORLD);
-  if (rank == 0) raise(SIGKILL);
+  // The senders enter their last call before rank 0 dies. After a later one, the surplus could have
+  // been sent to a dead rank, which is no backlog.
+  if (rank != 0) {
+    MPI_Sendrecv_replace(&value, 1, MPI_INT, 0, 1, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+  for (int sender = 1; sender < size; ++sender) {
+    MPI_Recv(&value, 1, MPI_INT, sender, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+  raise(SIGKILL);
 }
 
 int main(int argc, char** argv) {
