@@ -2,9 +2,9 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <sched.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -33,6 +33,8 @@ namespace fs = std::filesystem;
 constexpr int kFailed = 1;
 constexpr int kBadUsage = 2;
 constexpr int kBadSettings = 78;  // EX_CONFIG. Starting again would not help.
+// Enough for the default of limits.node.max_processes, in 256 KiB of the kernel's memory.
+constexpr int64_t kDescriptorSlots = 32768;
 
 constexpr char kHelp[] =
     R"(Watches the processes that uctrace records on this node, and dumps them when they
@@ -137,11 +139,12 @@ Result<os::ScopedFd> Detach() {
   return os::ScopedFd(os::kPassedFd);
 }
 
-void RaiseDescriptorLimit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
+// Once a process has threads, the kernel makes it wait 10 ms or more whenever its table of
+// descriptors doubles. A process that registers and dies meanwhile has no place in the order of
+// deaths. Call this after the last fork, which shrinks the table, and before the first thread.
+void GrowDescriptorTable() {
+  const int64_t slots = std::min(sysconf(_SC_OPEN_MAX), kDescriptorSlots);
+  const os::ScopedFd last(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, static_cast<int>(slots - 1)));
 }
 
 Status Start(const Flags& flags, LiveConfig& config, Inheritance inheritance) {
@@ -156,6 +159,7 @@ Status Start(const Flags& flags, LiveConfig& config, Inheritance inheritance) {
     if (!listener) return listener.error();
     inheritance.listener = std::move(*listener);
   }
+  GrowDescriptorTable();
   StartLog(flags.log_file);
   Status served = Serve(config, std::move(inheritance));
   // A successor may have taken the name while the last calls were answered.
@@ -198,7 +202,7 @@ int Main(int argc, char** argv) {
   if (arguments->only_check) return CheckSettings(arguments->flags);
   if (arguments->only_gpus) return PrintGpus();
   BlockSignals();
-  RaiseDescriptorLimit();
+  os::RaiseDescriptorLimit();
   os::OccupyStandardStreams();
   Inheritance inheritance = Inherit();
   Flags flags = arguments->flags;

@@ -56,6 +56,9 @@ std::optional<std::string> TryReadFile(const std::string& path);
 // our messages. A program that we execute finds it closed.
 void OccupyStandardStreams();
 
+// To the hard limit.
+void RaiseDescriptorLimit();
+
 // The same file with access and locks of its own, even if it has no name any more.
 ScopedFd Reopen(int fd, int access);
 

@@ -1,10 +1,9 @@
 #include "cli/remote/cluster.h"
 
-#include <sys/resource.h>
-
 #include <map>
 
 #include "cli/progress_bar.h"
+#include "os/fd.h"
 #include "proto/stored_dump.h"
 #include "store/parallel.h"
 
@@ -27,14 +26,6 @@ std::vector<T> Joined(std::vector<std::vector<T>> lists) {
   std::vector<T> all;
   for (std::vector<T>& list : lists) std::ranges::move(list, std::back_inserter(all));
   return all;
-}
-
-// Each node keeps a connection.
-void AllowManyFiles() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 }  // namespace
@@ -92,7 +83,7 @@ Result<std::unique_ptr<Cluster>> Cluster::Open(const NodeOptions& options,
 }
 
 Cluster::Cluster(Access access, const std::vector<Host>& hosts) : access_(std::move(access)) {
-  AllowManyFiles();
+  os::RaiseDescriptorLimit();  // Each node keeps a connection.
   std::set<Host> seen;
   for (const Host& host : hosts) {
     if (seen.insert(host).second) nodes_.emplace_back(access_, host, nodes_.size());

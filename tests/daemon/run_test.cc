@@ -1,5 +1,7 @@
 // `uctrace-ctl run`: what the command sees, what the user sees, and the private daemon.
+#include <algorithm>
 #include <csignal>
+#include <cstring>
 #include <set>
 
 #include "tests/daemon/fixture.h"
@@ -198,18 +200,78 @@ TEST_F(RunAround, OfSeveralJobsItShowsThoseThatFailed) {
   EXPECT_THAT(outcome.err, HasSubstr("killed by SIGSEGV"));
 }
 
-TEST_F(RunAround, AFullNodeThatDiesAtOnceIsOnDiskWhenItEnds) {
-  constexpr size_t kProcesses = 128;
-  BackgroundCommand run(
-      Recorded(work(), {"sh", "-c", R"(for i in $(seq $0); do "$@" & done; wait)",
-                        std::to_string(kProcesses), Puppet({})[0], "ucx", "ready", "pause"}));
-  for (const pid_t pid : AwaitReady(run, kProcesses)) kill(pid, SIGKILL);
-  run.Wait();
-  std::set<uint64_t> orders;
-  for (const model::Process& process : Dumps(work(), "stackcore"))
-    orders.insert(process.dump.death->order);
-  EXPECT_EQ(orders.size(), kProcesses);
-  EXPECT_THAT(Segments(), IsEmpty());
+class RunFullNode : public IsolatedTest {
+ protected:
+  static constexpr size_t kProcesses = 128;
+  static constexpr size_t kHalf = kProcesses / 2;
+
+  // The second half starts once there is a file "go".
+  Argv Job() {
+    const std::string half = R"(for i in $(seq $0); do "$@" & done; )";
+    return Recorded(work(),
+                    {"sh", "-c", half + "until [ -e go ]; do sleep 0.05; done; " + half + "wait",
+                     std::to_string(kHalf), Puppet({})[0], "ucx", "ready", "pause"});
+  }
+
+  // An agent does not wait for the daemon, and only a watched process's death gets an order.
+  static bool AwaitWatching(size_t count) {
+    return WaitUntil([&] {
+      return static_cast<size_t>(std::ranges::count(Ps(), "running", &PsRow::state)) == count;
+    });
+  }
+
+  // Returns the places in the order of deaths, where they are known.
+  std::set<uint64_t> ExpectAllOnDisk(BackgroundCommand& run) {
+    const Outcome outcome = run.Wait();
+    EXPECT_THAT(Segments(), IsEmpty());
+    EXPECT_THAT(outcome.err, HasSubstr("puppet, 128 processes, killed by SIGKILL"));
+    const std::vector<model::Process> dumps = Dumps(work(), "stackcore");
+    EXPECT_EQ(dumps.size(), kProcesses);
+    std::set<uint64_t> orders;
+    for (const model::Process& process : dumps) orders.insert(process.dump.death->order);
+    orders.erase(0);
+    return orders;
+  }
+};
+
+TEST_F(RunFullNode, ThatDiesAtOnceIsOnDiskWhenItEnds) {
+  WriteFile("go", "");
+  BackgroundCommand run(Job());
+  const std::vector<pid_t> pids = AwaitReady(run, kProcesses);
+  ASSERT_TRUE(AwaitWatching(kProcesses));
+  for (const pid_t pid : pids) kill(pid, SIGKILL);
+  EXPECT_EQ(ExpectAllOnDisk(run).size(), kProcesses);
+}
+
+TEST_F(RunFullNode, SoAreThoseThatDiedBeforeTheDaemonReadTheirRegistration) {
+  BackgroundCommand run(Job());
+  AwaitReady(run, kHalf);
+  ASSERT_TRUE(AwaitWatching(kHalf));
+  const pid_t daemon = Daemons().at(0);
+  kill(daemon, SIGSTOP);
+  WriteFile("go", "");
+  const std::vector<pid_t> pids = AwaitReady(run, kProcesses);
+  for (const pid_t pid : pids) kill(pid, SIGKILL);
+  EXPECT_TRUE(WaitUntil(
+      [&] { return std::ranges::none_of(pids, [](pid_t pid) { return kill(pid, 0) == 0; }); }));
+  kill(daemon, SIGCONT);
+  EXPECT_EQ(ExpectAllOnDisk(run).size(), kHalf);
+}
+
+// The daemon would stand still each time, and not see the deaths of that moment in order.
+TEST_F(RunFullNode, DoesNotMakeTheDaemonsTableOfDescriptorsGrow) {
+  const BackgroundCommand run(Job());
+  AwaitReady(run, kHalf);
+  ASSERT_TRUE(AwaitWatching(kHalf));
+  const fs::path status = "/proc/" + std::to_string(Daemons().at(0)) + "/status";
+  const auto slots = [&] {
+    const std::string text = ReadFile(status);
+    return std::stoul(text.substr(text.find("FDSize:") + std::strlen("FDSize:")));
+  };
+  const uint64_t before = slots();
+  WriteFile("go", "");
+  ASSERT_TRUE(AwaitWatching(kProcesses));
+  EXPECT_EQ(slots(), before);
 }
 
 class RunVerdict : public MpiTest {};
