@@ -44,12 +44,10 @@ Result<std::string> Converse(int socket, const wire::Order& order,
 Result<wire::Account> CallKeeper(const std::string& program, const wire::Order& order,
                                  std::chrono::milliseconds patience,
                                  const std::function<bool()>& cancelled) {
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+  os::ScopedFd ours;
+  os::ScopedFd theirs;
+  if (!os::TrySocketPair(SOCK_STREAM, ours, theirs))
     return os::SystemError("cannot start a keeper");
-  }
-  const os::ScopedFd ours(ends[0]);
-  os::ScopedFd theirs(ends[1]);
   const Result<pid_t> keeper = os::Spawn({program, {"uctraced", kKeeperFlag}, theirs.get()});
   theirs.Reset();
   if (!keeper) return keeper.error();

@@ -9,6 +9,7 @@
 #include "model/text.h"
 #include "recorder/digest.h"
 #include "recorder/reader/outline.h"
+#include "recorder/segment_names.h"
 #include "store/failure.h"
 #include "store/host_notes.h"
 #include "store/layout.h"
@@ -21,14 +22,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr char kSegmentFolder[] = "/dev/shm";
-
 // The jobs of this user that may get more dumps.
 class OpenJobs {
  public:
   void AddNewSegments() {
-    const std::string prefix = abi::kSegmentPrefix + std::to_string(geteuid()) + ".";
-    const Result<std::vector<std::string>> names = store::NamesIn(fs::path(kSegmentFolder) / "");
+    const std::string prefix = recorder::SegmentPrefixOf(geteuid());
+    const Result<std::vector<std::string>> names = store::NamesIn(recorder::kSegmentFolder);
     if (!names) return;
     for (const std::string& name : *names) {
       if (name.starts_with(prefix) && !read_.contains(name)) Add(name);
@@ -45,7 +44,7 @@ class OpenJobs {
 
  private:
   void Add(const std::string& name) {
-    const fs::path path = fs::path(kSegmentFolder) / name;
+    const fs::path path = recorder::kSegmentFolder + name;
     const os::ScopedFd fd(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
     struct stat status {};
     if (!fd || fstat(fd.get(), &status) != 0 || status.st_uid != geteuid()) return;

@@ -11,6 +11,7 @@
 #include "daemon/systemd.h"
 #include "daemon/work_path.h"
 #include "model/facts.h"
+#include "recorder/segment_names.h"
 #include "store/trace/growing.h"
 
 namespace uctrace::daemon {
@@ -120,7 +121,8 @@ std::set<std::string> Node::SegmentNames() {
   for (const auto& [id, process] : processes_) {
     // An agent may give any name, but only those with its own uid are ever adopted.
     const Segment& segment = *process->segment;
-    if (segment.name.starts_with(SegmentPrefixOf(segment.owner.uid))) names.insert(segment.name);
+    if (segment.name.starts_with(recorder::SegmentPrefixOf(segment.owner.uid)))
+      names.insert(segment.name);
   }
   return names;
 }

@@ -12,6 +12,7 @@
 #include "daemon/registration.h"
 #include "recorder/digest.h"
 #include "recorder/reader/segment_file.h"
+#include "recorder/segment_names.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -30,11 +31,12 @@ bool IsClaimed(int fd) {
 
 // Anyone may put anything in that folder, so a name is looked at before it is opened for access.
 std::optional<Segment> TryOpenUnclaimed(const std::string& name, uint32_t uid) {
-  const os::ScopedFd place(open((kSegmentFolder + name).c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  const os::ScopedFd place(
+      open((recorder::kSegmentFolder + name).c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
   struct stat status {};
   if (!place || fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
       status.st_nlink != 1 || (uid != 0 && uid != status.st_uid) ||
-      !name.starts_with(SegmentPrefixOf(status.st_uid))) {
+      !name.starts_with(recorder::SegmentPrefixOf(status.st_uid))) {
     return std::nullopt;
   }
   os::ScopedFd fd = os::Reopen(place.get(), O_RDWR | O_NONBLOCK);
@@ -51,10 +53,6 @@ std::optional<Segment> TryOpenUnclaimed(const std::string& name, uint32_t uid) {
 }
 
 }  // namespace
-
-std::string SegmentPrefixOf(uint32_t uid) {
-  return abi::kSegmentPrefix + std::to_string(uid) + ".";
-}
 
 bool Segment::WriterLives() const {
   if (flock(fd.get(), LOCK_SH | LOCK_NB) != 0) return true;
@@ -96,7 +94,7 @@ void ForEachUnclaimedSegment(uint32_t uid, const std::function<bool(const std::s
                              const std::function<void(Segment)>& visit) {
   const os::Clock::time_point deadline = os::Clock::now() + kLongestSearch;
   std::error_code error;
-  for (std::filesystem::directory_iterator entry(kSegmentFolder, error), end;
+  for (std::filesystem::directory_iterator entry(recorder::kSegmentFolder, error), end;
        entry != end && os::Clock::now() < deadline; entry.increment(error)) {
     const std::string name = entry->path().filename();
     if (!IsSegmentName(name) || (wanted && !wanted(name))) continue;

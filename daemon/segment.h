@@ -16,11 +16,6 @@
 
 namespace uctrace::daemon {
 
-inline constexpr char kSegmentFolder[] = "/dev/shm/";
-
-// How the names of this user's segments begin.
-std::string SegmentPrefixOf(uint32_t uid);
-
 struct Segment {
   using Identity = std::pair<uint64_t, uint64_t>;  // Device and inode.
 

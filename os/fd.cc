@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
@@ -40,6 +41,14 @@ std::optional<std::string> TryReadFile(const std::string& path) {
   const ScopedFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return std::nullopt;
   return ReadAll(file.get());
+}
+
+bool TrySocketPair(int type, ScopedFd& one, ScopedFd& other) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()) != 0) return false;
+  one.Reset(ends[0]);
+  other.Reset(ends[1]);
+  return true;
 }
 
 void OccupyStandardStreams() {

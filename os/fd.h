@@ -52,6 +52,9 @@ std::string ReadAll(int fd, Clock::time_point deadline = Clock::time_point::max(
 
 std::optional<std::string> TryReadFile(const std::string& path);
 
+// Two connected Unix sockets of this type, closed on exec. On failure errno says why.
+bool TrySocketPair(int type, ScopedFd& one, ScopedFd& other);
+
 // Puts /dev/null in place of a closed standard stream, so that no file of ours gets its number and
 // our messages. A program that we execute finds it closed.
 void OccupyStandardStreams();

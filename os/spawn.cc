@@ -67,12 +67,9 @@ Result<pid_t> Spawn(const Helper& helper) {
 }
 
 Result<PacketHelper> SpawnSelf(std::vector<std::string> arguments) {
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
-    return SystemError("cannot start a worker");
-  }
-  ScopedFd ours(ends[0]);
-  const ScopedFd theirs(ends[1]);
+  ScopedFd ours;
+  ScopedFd theirs;
+  if (!TrySocketPair(SOCK_SEQPACKET, ours, theirs)) return SystemError("cannot start a worker");
   const Result<pid_t> pid = Spawn({"/proc/self/exe", std::move(arguments), theirs.get()});
   if (!pid) return pid.error();
   return PacketHelper{*pid, std::move(ours)};

@@ -18,6 +18,7 @@
 #include "os/process_handle.h"
 #include "os/spawn.h"
 #include "recorder/clock.h"
+#include "recorder/segment_names.h"
 #include "recorder/settings.h"
 #include "store/store.h"
 
@@ -181,12 +182,10 @@ class Recording {
   }
 
   Status Start(os::ScopedFd& channel) {
-    std::array<int, 2> ends{};
-    if (!output_ || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    os::ScopedFd theirs;
+    if (!output_ || !os::TrySocketPair(SOCK_STREAM, channel, theirs)) {
       return os::SystemError("cannot start the sample job");
     }
-    channel.Reset(ends[0]);
-    const os::ScopedFd theirs(ends[1]);
     std::vector<std::string> words = {"uctrace-ctl", kSampleRankFlag, job_.kind};
     words.insert(words.end(), job_.libraries.begin(), job_.libraries.end());
     const Result<pid_t> child =
@@ -245,9 +244,9 @@ class Recording {
 
   // One is left if its dump failed. An older one with this pid is another process's record.
   void RemoveSegment() const {
-    const std::string prefix = fmt::format("{}{}.{}.", abi::kSegmentPrefix, geteuid(), pid_);
+    const std::string prefix = fmt::format("{}{}.", recorder::SegmentPrefixOf(geteuid()), pid_);
     std::error_code error;
-    for (fs::directory_iterator entry("/dev/shm", error), end; entry != end;
+    for (fs::directory_iterator entry(recorder::kSegmentFolder, error), end; entry != end;
          entry.increment(error)) {
       const std::string name = entry->path().filename();
       if (name.starts_with(prefix) && std::strtoull(&name[prefix.size()], nullptr, 10) >= began_) {

@@ -14,6 +14,7 @@
 #include "model/text.h"
 #include "proto/convert.h"
 #include "recorder/clock.h"
+#include "recorder/segment_names.h"
 #include "recorder/settings.h"
 
 namespace uctrace::cli {
@@ -25,9 +26,10 @@ constexpr DaemonClient::Seconds kPatience{5};
 
 bool HasOtherSegments(const std::set<std::string>& known) {
   const std::string prefix =
-      abi::kSegmentPrefix + (geteuid() == 0 ? "" : std::to_string(geteuid()) + ".");
+      geteuid() == 0 ? abi::kSegmentPrefix : recorder::SegmentPrefixOf(geteuid());
   std::error_code error;
-  for (fs::directory_iterator entry("/dev/shm", error), end; entry != end; entry.increment(error)) {
+  for (fs::directory_iterator entry(recorder::kSegmentFolder, error), end; entry != end;
+       entry.increment(error)) {
     const std::string name = entry->path().filename();
     if (name.starts_with(prefix) && !known.contains(name)) return true;
   }
@@ -66,7 +68,8 @@ store::DumpEntry EntryOf(const proto::Report& report) {
 
 std::string NameOf(const proto::Report& report) {
   if (report.process().has_rank()) return fmt::format("rank {}", report.process().rank());
-  return report.pid() != 0 ? fmt::format("pid {}", report.pid()) : "/dev/shm/" + report.segment();
+  return report.pid() != 0 ? fmt::format("pid {}", report.pid())
+                           : recorder::kSegmentFolder + report.segment();
 }
 
 size_t NoteTrouble(const std::vector<proto::Report>& reports) {

@@ -58,10 +58,8 @@ Child::Child() {
   standard.sa_handler = SIG_DFL;  // If it were ignored, the command's status would be discarded.
   sigaction(SIGCHLD, &standard, &inherited_child_action_);
 
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) return;
-  witness_.Reset(ends[0]);
-  const os::ScopedFd theirs(ends[1]);
+  os::ScopedFd theirs;
+  if (!os::TrySocketPair(SOCK_SEQPACKET, witness_, theirs)) return;
   witness_pid_ = fork();
   if (witness_pid_ == 0) BeWitness(theirs.get(), handled_);
 }

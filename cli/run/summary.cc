@@ -19,6 +19,7 @@
 #include "cli/views/diagnosis.h"
 #include "model/text.h"
 #include "os/spawn.h"
+#include "recorder/segment_names.h"
 #include "recorder/settings.h"
 #include "recorder/units.h"
 #include "store/failure.h"
@@ -115,7 +116,7 @@ fs::path WorkPathOf(const store::JobEntry& job) {
 }
 
 Result<model::Process> ReadLiving(const proto::Report& report) {
-  const std::string path = "/dev/shm/" + report.segment();
+  const std::string path = recorder::kSegmentFolder + report.segment();
   const os::ScopedFd segment(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   const auto snapshot = recorder::TakeSnapshot(segment.get(), recorder::Parts::kTables);
   Result<model::Process> process = snapshot ? recorder::Decode(*snapshot) : snapshot.error();

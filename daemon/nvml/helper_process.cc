@@ -27,12 +27,10 @@ void NvmlProcess::KeepRunning() {
 }
 
 Status NvmlProcess::Start() {
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
+  os::ScopedFd theirs;
+  if (!os::TrySocketPair(SOCK_SEQPACKET, socket_, theirs)) {
     return os::SystemError("cannot start the NVML helper");
   }
-  socket_.Reset(ends[0]);
-  const os::ScopedFd theirs(ends[1]);
   proto::Task user;
   user.set_uid(user_.uid);
   user.set_gid(user_.gid);

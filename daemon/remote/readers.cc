@@ -34,12 +34,10 @@ Readers::Reader::~Reader() {
 }
 
 Status Readers::Reader::Start() {
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) != 0) {
+  os::ScopedFd theirs;
+  if (!os::TrySocketPair(SOCK_STREAM | SOCK_NONBLOCK, socket, theirs)) {
     return os::SystemError("cannot start a reader");
   }
-  socket.Reset(ends[0]);
-  const os::ScopedFd theirs(ends[1]);
   const Result<pid_t> child = os::Spawn({ReaderProgram(), {"uctraced", kReaderFlag}, theirs.get()});
   if (!child) return child.error();
   pid = *child;

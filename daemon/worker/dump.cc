@@ -12,6 +12,7 @@
 #include "model/text.h"
 #include "proto/convert.h"
 #include "recorder/reader/outline.h"
+#include "recorder/segment_names.h"
 #include "recorder/settings.h"
 #include "store/layout.h"
 #include "store/store.h"
@@ -111,7 +112,7 @@ Result<model::Process> DecodeForDump(int segment_fd, const recorder::Snapshot& s
 
 // A job may have a /dev/shm of its own, where ours has another file by that name or none.
 void RemoveSegment(const std::string& name, int fd) {
-  const std::string path = kSegmentFolder + name;
+  const std::string path = recorder::kSegmentFolder + name;
   struct stat named {};
   struct stat opened {};
   if (lstat(path.c_str(), &named) == 0 && fstat(fd, &opened) == 0 &&

@@ -7,7 +7,7 @@
 #include <ctime>
 
 #include "model/facts.h"
-#include "recorder/abi.h"
+#include "recorder/segment_names.h"
 #include "recorder/units.h"
 #include "store/file.h"
 #include "store/host_notes.h"
@@ -59,7 +59,7 @@ std::vector<GrowingTrace> GrowingTracesIn(const fs::path& work_path) {
     const std::optional<struct stat> status = StatusOf(trace.path);
     if (!status || !S_ISREG(status->st_mode) || status->st_uid != geteuid()) continue;
     if (name.starts_with(own)) {
-      trace.segment = fmt::format("{}{}.{}", abi::kSegmentPrefix, geteuid(), &name[own.size()]);
+      trace.segment = recorder::SegmentPrefixOf(geteuid()) + name.substr(own.size());
     }
     trace.size = status->st_size;
     trace.bytes = BytesPerLink(*status);
@@ -73,7 +73,7 @@ bool IsAbandoned(const GrowingTrace& trace) {
   const Result<File> file = File::OpenToRead(trace.path);
   if (!status || !file) return false;
   const bool here = !trace.segment.empty();
-  if (here && StatusOf("/dev/shm/" + trace.segment)) return false;
+  if (here && StatusOf(recorder::kSegmentFolder + trace.segment)) return false;
   const time_t idle = time(nullptr) - status->st_mtime;
   return idle > (here ? kAbandonedHereSeconds : kAbandonedElsewhereSeconds) &&
          file->TryLock() != File::Lock::kHeldByAnother;

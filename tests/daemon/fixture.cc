@@ -120,7 +120,7 @@ std::vector<std::string> Segments() {
   return names;
 }
 
-std::vector<pid_t> Daemons(const std::string& name) {
+std::vector<pid_t> ProcessesNamed(const std::string& name) {
   std::vector<pid_t> pids;
   for (const fs::directory_entry& entry : fs::directory_iterator("/proc")) {
     const std::string stat = os::TryReadFile(entry.path() / "stat").value_or("");

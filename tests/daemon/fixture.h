@@ -54,8 +54,10 @@ std::vector<model::Process> AwaitDumps(const std::filesystem::path& work, std::s
 std::vector<std::string> Places(const model::Process& process, const model::Stack& stack);
 std::string PuppetPlace(std::string_view marker);
 
-std::vector<std::string> Segments();                               // In /dev/shm.
-std::vector<pid_t> Daemons(const std::string& name = "uctraced");  // Those that live.
+std::vector<std::string> Segments();  // In /dev/shm.
+// Those that live in the test's own pid namespace.
+std::vector<pid_t> ProcessesNamed(const std::string& name);
+inline std::vector<pid_t> Daemons() { return ProcessesNamed("uctraced"); }
 
 // One row of `uctrace-ctl ps`.
 struct PsRow {

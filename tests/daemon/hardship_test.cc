@@ -95,7 +95,7 @@ TEST_F(Hardship, ADaemonKilledAt200RandomInstantsLosesNoRecordAndLeavesNoHalfDir
     daemon_->Signal(SIGKILL);
     // systemd kills its workers with it. Otherwise they race with its successor.
     if (round % 4 != 0) {
-      for (const pid_t worker : Daemons("uctraced-worker")) kill(worker, SIGKILL);
+      for (const pid_t worker : ProcessesNamed("uctraced-worker")) kill(worker, SIGKILL);
     }
     daemon_->Wait();
     const bool early = Count(daemon_->err(), "wrote ") == 0;

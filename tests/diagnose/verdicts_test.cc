@@ -120,7 +120,7 @@ void ExpectFinding(const Report& report, const Case& one, const std::string& ver
 // rank has died in MPI_Finalize. Only the launcher is killed: `run` must still end by itself.
 void KillLauncherIfStuck(BackgroundCommand& job) {
   if (WaitUntil([&] { return !job.Running(); }, std::chrono::seconds(10))) return;
-  for (const pid_t launcher : Daemons("mpirun.openmpi")) kill(launcher, SIGKILL);
+  for (const pid_t launcher : ProcessesNamed("mpirun.openmpi")) kill(launcher, SIGKILL);
 }
 
 // As a scheduler does at the time limit.

@@ -25,7 +25,7 @@ constexpr char kTimeout[] = "UCTRACE_DEVICE_FLUSH_TIMEOUT";
 constexpr char kForEver[] = "180000";
 constexpr char kEcc[] = "nvmlDeviceGetTotalEccErrors";
 
-std::vector<pid_t> Helpers() { return Daemons("uctraced-nvml"); }
+std::vector<pid_t> Helpers() { return ProcessesNamed("uctraced-nvml"); }
 
 class GpuState : public GpuTest {
  protected:

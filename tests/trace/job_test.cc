@@ -104,7 +104,7 @@ TEST_F(Traced, EveryMessageOfRingsThatWrapManyTimesIsShownInOrder) {
     ExpectWhole(process, 60);
   }
   EXPECT_EQ(Growing(), 0);
-  EXPECT_TRUE(WaitUntil([] { return Daemons(kDrainer).empty(); }));
+  EXPECT_TRUE(WaitUntil([] { return ProcessesNamed(kDrainer).empty(); }));
 
   const Outcome text = Ctl({"events", work(), "--name", "MPI_Send"});
   EXPECT_EQ(Count(text.out, "MPI_Send"), 2 * 60 * kBurst);
@@ -134,7 +134,7 @@ TEST_F(Traced, NothingIsLostToSigkillOfTheDrainerTheDaemonOrTheRank) {
   const pid_t rank = AwaitReady(job).at(0);
   ASSERT_TRUE(Ctl({"dump"}).ok());
   ASSERT_TRUE(Ctl({"dump", "--work-path", "/dev/shm/elsewhere"}).ok());
-  kill(Daemons(kDrainer).at(0), SIGKILL);
+  kill(ProcessesNamed(kDrainer).at(0), SIGKILL);
   WriteFile("1", "");
   AwaitText(job, "second");
   ExpectWhole(Only("schedule"), 20);
@@ -145,7 +145,7 @@ TEST_F(Traced, NothingIsLostToSigkillOfTheDrainerTheDaemonOrTheRank) {
   WriteFile("2", "");
   AwaitText(job, "third");
   ASSERT_TRUE(WaitUntil([] { return Ps().at(0).call == "in MPI_Recv"; }));
-  kill(Daemons(kDrainer).at(0), SIGKILL);
+  kill(ProcessesNamed(kDrainer).at(0), SIGKILL);
   kill(rank, SIGKILL);
   job.Wait();
   ExpectWhole(Only("stackcore"), 60);
@@ -157,7 +157,7 @@ TEST_F(Traced, ADrainerThatHangsHoldsUpNeitherTheRankNorItsDumpAndTheGapsAreCoun
   BackgroundCommand job(Job({"bursts=5", "ready", "await=1", "rush=5000", "say=rushed", "await=2",
                              "bursts=5", "say=caught", "await=3", "rush=5000"}));
   AwaitReady(job);
-  const pid_t drainer = Daemons(kDrainer).at(0);
+  const pid_t drainer = ProcessesNamed(kDrainer).at(0);
   const auto stop_drainer = [&] {
     kill(drainer, SIGSTOP);
     const std::string threads = "/proc/" + std::to_string(drainer) + "/task";
@@ -269,7 +269,7 @@ TEST_F(Traced, TheServiceDrainsAsTheOwnerAndGoesOnAfterARestart) {
       AsUser(kNobody, OpenMpi().Launch(1, Preloaded(steps, product.agent))),
       {.env = {{"UCTRACE_TRACE", "1"}, {"HOME", home}, {"TMPDIR", home}}, .directory = home});
   AwaitReady(job);
-  const std::string status = "/proc/" + std::to_string(Daemons(kDrainer).at(0)) + "/status";
+  const std::string status = "/proc/" + std::to_string(ProcessesNamed(kDrainer).at(0)) + "/status";
   EXPECT_THAT(ReadFile(status), HasSubstr("Uid:\t65534\t65534\t65534"));
   daemon_->Signal(SIGTERM);
   daemon_->Wait();
