@@ -86,6 +86,7 @@ static void truncated_in_poll(void) {
   if (rank == 1) {
     usleep(100000);
     MPI_Send(out, 100, MPI_INT, 0, 2, WORLD);
+    MPI_Barrier(WORLD);  // Open MPI 4's launcher may deadlock if a rank is killed in MPI_Finalize.
     return;
   }
   MPI_Request request;
