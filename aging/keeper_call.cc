@@ -46,8 +46,9 @@ Result<wire::Account> CallKeeper(const std::string& program, const wire::Order& 
                                  const std::function<bool()>& cancelled) {
   os::ScopedFd ours;
   os::ScopedFd theirs;
-  if (!os::TrySocketPair(SOCK_STREAM, ours, theirs))
+  if (!os::TrySocketPair(SOCK_STREAM, ours, theirs)) {
     return os::SystemError("cannot start a keeper");
+  }
   const Result<pid_t> keeper = os::Spawn({program, {"uctraced", kKeeperFlag}, theirs.get()});
   theirs.Reset();
   if (!keeper) return keeper.error();

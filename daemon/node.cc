@@ -121,8 +121,9 @@ std::set<std::string> Node::SegmentNames() {
   for (const auto& [id, process] : processes_) {
     // An agent may give any name, but only those with its own uid are ever adopted.
     const Segment& segment = *process->segment;
-    if (segment.name.starts_with(recorder::SegmentPrefixOf(segment.owner.uid)))
+    if (segment.name.starts_with(recorder::SegmentPrefixOf(segment.owner.uid))) {
       names.insert(segment.name);
+    }
   }
   return names;
 }

@@ -7,6 +7,7 @@
 #include "cli/table.h"
 #include "cli/views/processes.h"
 #include "model/text.h"
+#include "recorder/segment_names.h"
 
 namespace uctrace::cli {
 namespace {
@@ -35,7 +36,7 @@ void PrintProcesses(const std::vector<LiveProcess>& processes, const FoundProces
     const proto::Report& report = live.report;
     const proto::Process& process = report.process();
     if (!report.has_process()) {
-      Note(fmt::format("/dev/shm/{}: {}", report.segment(), report.error()));
+      Note(fmt::format("{}{}: {}", recorder::kSegmentFolder, report.segment(), report.error()));
       continue;
     }
     orphans += report.has_death() && !live.watched;
