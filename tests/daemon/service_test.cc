@@ -140,9 +140,12 @@ TEST_F(Service, TheRateOfDumpsIsLimitedButNeverALastOne) {
 TEST_F(Service, MetricsAreOffUntilTheyAreAskedFor) {
   Start("");
   EXPECT_THAT(RunCommand({"ss", "-Hltn"}).out, IsEmpty());
-  Reload("stall_timeout = 0.2\n[metrics]\nlisten = '127.0.0.1:9465'\n");
+  const std::string metrics = "[metrics]\nlisten = '127.0.0.1:9465'\n";
+  Reload(metrics);
   RunToItsEnd({"fault"});
   BackgroundCommand waiter(Preloaded(Puppet({"receive"})));
+  ASSERT_TRUE(WaitUntil([] { return Count(Ctl({"ps"}).out, "in MPI_Recv") > 0; }));
+  Reload("stall_timeout = 0.2\n" + metrics);  // Only now, or a slow start would be a stall too.
   AwaitMetric("uctrace_dumps_total{kind=\"schedule\"} 1");
   AwaitMetric("uctrace_dumps_total{kind=\"stackcore\"} 1");
   AwaitMetric("uctrace_dumps_total{kind=\"exit\"} 0");
