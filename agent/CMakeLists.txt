@@ -37,9 +37,6 @@ add_library(
   core/thread_start.cc
   core/tracing.cc
   core/ucx_library.cc
-  crash/alternate_stack.cc
-  crash/handlers.cc
-  crash/note.cc
   cuda/gpus.cc
   cuda/place.cc
   mpi/callers.cc
@@ -57,11 +54,19 @@ add_library(
   mpi/members.cc
   mpi/point_to_point.cc
   mpi/polls.cc
-  mpi/python.cc
   mpi/requests.cc
+  mpi/retries.cc
   mpi/shortcuts.cc
   mpi/world.cc
   mpi/wrappers.cc
+  process/alternate_stack.cc
+  process/copies.cc
+  process/exceptions.cc
+  process/exits.cc
+  process/note.cc
+  process/output.cc
+  process/python.cc
+  process/signals.cc
   ucp/completions.cc
   ucp/lifecycle.cc
   ucp/memory.cc

@@ -25,6 +25,7 @@ target_sources(uctrace_analysis PRIVATE
   findings/handle_leak.cc
   findings/idle_gpu.cc
   findings/late_rank.cc
+  findings/launcher_mismatch.cc
   findings/serialization.cc
   findings/settings_differ.cc
   findings/shared_core.cc
@@ -33,23 +34,28 @@ target_sources(uctrace_analysis PRIVATE
   findings/unmatched_message.cc
   measures/cpus.cc
   measures/gpus.cc
+  measures/output_lines.cc
   measures/time_use.cc
   measures/unreceived.cc
   measures/wording.cc
 )
 target_sources(uctrace_analysis PRIVATE
   findings/absent_rank.cc
+  findings/collective_counts.cc
   findings/collective_mismatch.cc
   findings/crash.cc
   findings/deadlock.cc
   findings/early_exit.cc
+  findings/error_exit.cc
   findings/evidence.cc
   findings/failed_call.cc
   findings/handled_error.cc
   findings/healthy.cc
   findings/inconclusive.cc
   findings/killed.cc
+  findings/last_words.cc
   findings/mpi_error.cc
+  findings/process_evidence.cc
   state/activity.cc
   state/clocks.cc
   state/comms.cc
@@ -62,6 +68,7 @@ target_sources(uctrace_analysis PRIVATE
   state/mail.cc
   state/needs.cc
   state/operation.cc
+  state/rewind.cc
   state/roster.cc
   state/stall.cc
   state/wait_graph.cc

@@ -11,7 +11,7 @@ void AddFrame(const model::Process& process, const model::Frame& frame,
   model::Frame single = {frame.pc, frame.is_return_address, frame.module};
   for (const model::SourceLocation& source : frame.locations) {
     single.locations = {source};
-    callers.push_back({source.function, model::FrameText(process, single)});
+    callers.push_back({model::ShortName(source.function), model::FrameText(process, single)});
   }
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "analysis/state/ends.h"
 #include "model/facts.h"
 #include "model/text.h"
 
@@ -56,6 +57,28 @@ std::vector<ProcessIndex> RanksBeforeMpi(const model::Job& job) {
   return found;
 }
 
+std::vector<ProcessIndex> RanksThatEndedEarly(const model::Job& job) {
+  const auto ended_early = [&](const model::Process& process) {
+    return EndedBeforeInit(process) && process.rank >= 0 && process.rank < job.world_size;
+  };
+  std::vector<ProcessIndex> found;
+  if (std::ranges::none_of(job.processes, ended_early)) return found;
+  std::set<std::string_view> programs;
+  std::set<int32_t> in_mpi;
+  for (const model::Process& process : job.processes) {
+    if (!IsMpiRank(process)) continue;
+    programs.insert(model::ProgramOf(process));
+    in_mpi.insert(process.rank);
+  }
+  for (ProcessIndex index = 0; index < job.processes.size(); ++index) {
+    const model::Process& process = job.processes[index];
+    const bool is_tool = !programs.empty() && !programs.contains(model::ProgramOf(process)) &&
+                         ExitCodeOf(process) == 0;
+    if (ended_early(process) && !in_mpi.contains(process.rank) && !is_tool) found.push_back(index);
+  }
+  return found;
+}
+
 std::vector<model::RankRange> MissingRanks(const model::Job& job) {
   // Without MPI, as in a UCX program under srun, the launcher's word for a rank is all there is.
   const bool uses_mpi = std::ranges::any_of(job.processes, IsMpiRank);
@@ -65,6 +88,7 @@ std::vector<model::RankRange> MissingRanks(const model::Job& job) {
     if (counts && process.rank < job.world_size) present.push_back(process.rank);
   }
   for (const ProcessIndex index : RanksBeforeMpi(job)) present.push_back(job.processes[index].rank);
+  for (const ProcessIndex i : RanksThatEndedEarly(job)) present.push_back(job.processes[i].rank);
   std::ranges::sort(present);
   std::vector<model::RankRange> missing;
   int64_t next = 0;

@@ -15,6 +15,9 @@ namespace uctrace::analysis {
 // rank's program, and no other process has their number.
 std::vector<ProcessIndex> RanksBeforeMpi(const model::Job& job);
 
+// Those that ended before MPI_Init, without the tools that a rank's script has run with success.
+std::vector<ProcessIndex> RanksThatEndedEarly(const model::Job& job);
+
 // Runs of ranks, each with stride 1, that have no readable dump.
 std::vector<model::RankRange> MissingRanks(const model::Job& job);
 

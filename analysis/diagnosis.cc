@@ -4,9 +4,11 @@
 #include <iterator>
 #include <map>
 
+#include "analysis/findings/last_words.h"
 #include "analysis/findings/rules.h"
 #include "analysis/label_totals.h"
 #include "analysis/names.h"
+#include "analysis/state/rewind.h"
 
 namespace uctrace::analysis {
 namespace {
@@ -15,21 +17,20 @@ using Rule = std::vector<Finding> (*)(const Situation&);
 
 // The first finding of these is the verdict.
 const std::vector<Rule> kFailures = {
-    FindMpiError, FindCrash, FindEarlyExit, FindCollectiveMismatches, FindDeadlock, FindAbsentRanks,
+    FindMpiError,         FindCrash,    FindEarlyExit,   FindCollectiveMismatches,
+    FindCollectiveCounts, FindDeadlock, FindAbsentRanks,
 };
 
 // Without a failure, it is the first of these that finds anything.
-const std::vector<Rule> kOtherVerdicts = {FindKill, FindHealth, FindWhatIsLacking};
+const std::vector<Rule> kOtherVerdicts = {FindKill, FindErrorExit, FindHealth, FindWhatIsLacking};
 
 // These never change the verdict.
 const std::vector<Rule> kObservations = {
-    FindHandledErrors,   FindDifferingCollectives,
-    FindLateRanks,       FindSerialization,
-    FindSlowTransports,  FindSharedCores,
-    FindBacklogs,        FindUnmatchedMessages,
-    FindHandleLeaks,     FindDifferentSettings,
-    FindUnusedUcx,       FindGpuStaging,
-    FindDistantAdapters, FindIdleGpus,
+    FindLauncherMismatch, FindHandledErrors,     FindDifferingCollectives,
+    FindLateRanks,        FindSerialization,     FindSlowTransports,
+    FindSharedCores,      FindBacklogs,          FindUnmatchedMessages,
+    FindHandleLeaks,      FindDifferentSettings, FindUnusedUcx,
+    FindGpuStaging,       FindDistantAdapters,   FindIdleGpus,
 };
 
 std::vector<Finding> Apply(const std::vector<Rule>& rules, const Situation& situation) {
@@ -52,16 +53,42 @@ void NoteOpenRegions(const model::Job& job, Finding& verdict) {
   }
 }
 
+std::vector<Finding> FailuresOf(const Situation& situation) {
+  std::vector<Finding> findings = Apply(kFailures, situation);
+  if (findings.empty() || findings[0].kind != FindingKind::kCollectiveMismatch) return findings;
+  // Those that are left in a collective too many also wait for ranks that have rightly finalized.
+  const std::vector<ProcessIndex> culprits = findings[0].culprits;
+  std::erase_if(findings, [&](const Finding& one) {
+    return one.kind == FindingKind::kAbsentRank && !std::ranges::includes(culprits, one.culprits) &&
+           std::ranges::all_of(one.culprits, [&](ProcessIndex index) {
+             return situation.activities[index].stance == Stance::kFinalized;
+           });
+  });
+  return findings;
+}
+
+std::vector<Finding> HangsBeforeLastMove(const Situation& situation) {
+  const std::optional<model::Job> before = BeforeItsLastMove(situation);
+  if (!before) return {};
+  std::vector<Finding> findings = FailuresOf(Situation(*before));
+  if (!findings.empty()) {
+    findings[0].notes.emplace_back("It moved again only for an instant, as it was being ended.");
+  }
+  return findings;
+}
+
 }  // namespace
 
 Diagnosis Diagnose(const model::Job& job) {
   const Situation situation(job);
-  std::vector<Finding> findings = Apply(kFailures, situation);
+  std::vector<Finding> findings = HangsBeforeLastMove(situation);
+  if (findings.empty()) findings = FailuresOf(situation);
   for (const Rule rule : kOtherVerdicts) {
     if (findings.empty()) findings = rule(situation);
   }
   std::ranges::move(Apply(kObservations, situation), std::back_inserter(findings));
   NoteOpenRegions(job, findings.front());
+  if (findings.front().kind != FindingKind::kHealthy) AddLastWords(situation, findings.front());
   Diagnosis diagnosis{std::move(findings.front())};
   diagnosis.others = FindGpuErrors(situation);  // It may be what lies behind the verdict.
   std::move(findings.begin() + 1, findings.end(), std::back_inserter(diagnosis.others));

@@ -15,6 +15,7 @@ constexpr auto kWords = std::to_array<std::pair<std::string_view, std::string_vi
     {"deadlock", "Deadlock"},
     {"absent-rank", "Absent rank"},
     {"killed", "Killed"},
+    {"error-exit", "Error exit"},
     {"inconclusive", "Inconclusive"},
     {"healthy", "Healthy"},
     {"handled-error", "Handled error"},
@@ -32,6 +33,7 @@ constexpr auto kWords = std::to_array<std::pair<std::string_view, std::string_vi
     {"gpu-staging", "GPU staging"},
     {"distant-adapter", "Distant adapter"},
     {"idle-gpu", "Idle GPU"},
+    {"launcher-mismatch", "Launcher mismatch"},
 });
 
 }  // namespace

@@ -20,6 +20,7 @@ enum class FindingKind : uint8_t {
   kDeadlock,
   kAbsentRank,
   kKilled,
+  kErrorExit,
   kInconclusive,
   kHealthy,
   // These never change the verdict.
@@ -38,6 +39,7 @@ enum class FindingKind : uint8_t {
   kGpuStaging,
   kDistantAdapter,
   kIdleGpu,
+  kLauncherMismatch,
 };
 
 std::string_view Name(FindingKind kind);   // "absent-rank". Scripts depend on these.
@@ -50,7 +52,14 @@ struct Evidence {
   std::string detail;           // "4.0 MiB to rank 1, tag 0"
   std::string site;             // "halo.c:17"
   std::string note;             // "waiting for rank 1"
-  std::vector<Caller> callers;  // Above the site, if call stacks were recorded.
+  std::vector<Caller> callers;  // Above the site, if a stack was recorded.
+  std::vector<Caller> callees;  // Beneath it, innermost first: libraries and error routines.
+};
+
+// Lines that a process printed. The others printed the same, but for numbers.
+struct Quote {
+  std::vector<ProcessIndex> processes;
+  std::vector<std::string> lines;  // Of the first of them.
 };
 
 struct Finding {
@@ -60,6 +69,7 @@ struct Finding {
   std::vector<Evidence> evidence;  // The most telling first.
   std::vector<std::string> notes;  // Sentences: further facts, and what is in doubt.
   std::string advice;
+  std::vector<Quote> output;  // The culprit's first.
 };
 
 }  // namespace uctrace::analysis

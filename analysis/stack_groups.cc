@@ -27,9 +27,11 @@ void AppendPlace(const Process& process, const model::Frame& frame, std::string&
 }
 
 // A rank that waits polls, and is at another place inside MPI each time that it is looked at. So
-// the frames of a living process count only from the application's call outwards.
+// the frames of a process that lives, or was ended from outside, count only from the application's
+// call outwards.
 std::span<const model::Frame> TellingFrames(const Process& process, const model::Stack& stack) {
-  if (process.dump.death) return stack.frames;
+  if (process.dump.death && !(process.fault && !model::IsFaultSignal(process.fault->signal)))
+    return stack.frames;
   for (const LastCall& call : LastCalls(process)) {
     if (call.thread->tid != stack.tid || call.relation == "after") continue;
     const uint64_t site = process.sites[call.event->site].frame.pc;
@@ -62,7 +64,8 @@ std::pair<int, model::TimeNs> Urgency(const Process& process) {
   const auto& death = process.dump.death;
   if (!death) return {2, 0};
   if (death->exit_code == 0) return {3, 0};
-  if (process.fault && !process.dump.stacks.empty()) return {0, process.fault->time};
+  if (process.fault && model::IsFaultSignal(process.fault->signal) && !process.dump.stacks.empty())
+    return {0, process.fault->time};
   return {1, death->time};
 }
 
@@ -82,7 +85,8 @@ const Process* StackSource(const model::Job& job, ProcessIndex index) {
 
 std::string StateText(const Process& process) {
   if (!process.dump.death) {
-    return "running when dumped (" + std::string(model::Name(process.dump.reason)) + ")";
+    return (process.dump.stopped ? "stopped when dumped (" : "running when dumped (") +
+           std::string(model::Name(process.dump.reason)) + ")";
   }
   return model::DeathText(*process.dump.death);
 }
@@ -90,11 +94,9 @@ std::string StateText(const Process& process) {
 std::string WhyNoStack(const Process& process) {
   const auto& death = process.dump.death;
   if (!death) return "none was taken for this dump";
-  if (death->exit_code) return "it did not crash";
+  if (death->exit_code) return *death->exit_code == 0 ? "it ended well" : "its exit was not seen";
   if (death->signal == SIGKILL || death->out_of_memory) return "SIGKILL cannot be caught";
   if (!death->signal) return "it vanished without notice, as after SIGKILL";
-  constexpr std::array kFaults = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
-  if (std::ranges::count(kFaults, *death->signal) == 0) return "only a fault or abort() leaves one";
   return "the agent did not see the " + model::SignalName(*death->signal);
 }
 
@@ -145,7 +147,8 @@ Recursion RecursionAt(const std::vector<model::Frame>& frames, size_t first) {
   constexpr size_t kLeastRepeats = 3;
   for (size_t period = 1; period <= std::min(first, kLongestPeriod); ++period) {
     size_t end = first;
-    while (end < frames.size() && frames[end].pc == frames[end - period].pc) ++end;
+    while (end < frames.size() && frames[end].pc != 0 && frames[end].pc == frames[end - period].pc)
+      ++end;
     if (end - first >= kLeastRepeats * period) return {period, end - first};
   }
   return {};

@@ -89,8 +89,8 @@ void WriteJobAndWarnings(const model::Job& job, JsonWriter& json) {
   });
 }
 
-void WriteProcess(const model::Process& process, JsonWriter& json) {
-  json.Member("rank", RankOrNull(process.rank));
+void WriteProcess(const model::Process& process, JsonWriter& json, std::optional<int32_t> rank) {
+  json.Member("rank", RankOrNull(rank.value_or(process.rank)));
   json.Member("host", process.Fact(fact::kHost));
   json.Member("pid", process.dump.pid);
 }

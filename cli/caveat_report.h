@@ -20,7 +20,8 @@ void WriteJobAndCaveats(const model::Job& job, JsonWriter& json);
 void WriteJobAndWarnings(const model::Job& job, JsonWriter& json);  // All but "problems".
 
 // Writes the members "rank" (null if it has none), "host" and "pid".
-void WriteProcess(const model::Process& process, JsonWriter& json);
+void WriteProcess(const model::Process& process, JsonWriter& json,
+                  std::optional<int32_t> rank = {});
 
 std::optional<int32_t> RankOrNull(int32_t rank);
 

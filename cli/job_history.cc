@@ -18,8 +18,9 @@ analysis::Clocks FitClocks(const model::Job& job, const std::vector<ProcessIndex
   return analysis::Clocks(job, [&](ProcessIndex index) -> std::optional<model::Process> {
     if (chosen != nullptr && !std::ranges::binary_search(*chosen, index)) return std::nullopt;
     std::vector<model::Problem> damage;
-    auto whole = store::LoadProcess(job.processes[index].dump.directory,
-                                    recorder::Parts::kTablesAndRings, &damage);
+    auto whole =
+        store::LoadProcess(job.processes[index].dump.directory, recorder::Parts::kTablesAndRings,
+                           &damage, job.processes[index].first_rank);
     if (!whole || !damage.empty()) return std::nullopt;
     return std::move(*whole);
   });
@@ -55,7 +56,8 @@ bool JobHistory::IsWhole(ProcessIndex index) const {
 std::optional<ProcessHistory> JobHistory::Open(ProcessIndex index,
                                                ProcessHistory::Company company) {
   const model::Process& process = job_.processes[index];
-  Result<ProcessHistory> history = ProcessHistory::Open(process.dump.directory, company);
+  Result<ProcessHistory> history =
+      ProcessHistory::Open(process.dump.directory, company, process.first_rank);
   if (!history) {
     AddProblems({{process.dump.directory, history.error().message, process.rank}});
     return std::nullopt;

@@ -45,7 +45,7 @@ std::string EndText(const DumpEntry& dump) {
 std::pair<int, model::TimeNs> Urgency(const DumpEntry& dump) {
   if (!dump.death) return {2, 0};
   if (dump.death->exit_code == 0 && !LeftMpiOpen(dump)) return {3, 0};
-  return {dump.has_stacks ? 0 : 1, dump.death->time};
+  return {model::IsFaultSignal(dump.death->signal.value_or(0)) ? 0 : 1, dump.death->time};
 }
 
 std::string Who(const std::vector<int32_t>& ranks) {

@@ -35,6 +35,7 @@ add_executable(uctraced
   node.cc
   node_ends.cc
   node_requests.cc
+  node_samples.cc
   nvml/check.cc
   nvml/helper.cc
   nvml/helper_process.cc
@@ -55,6 +56,7 @@ add_executable(uctraced
   tracer.cc
   work_path.cc
   worker/drainer.cc
+  worker/blocked_call.cc
   worker/dump.cc
   worker/live_stacks.cc
   worker/placement.cc

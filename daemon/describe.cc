@@ -68,7 +68,8 @@ proto::Process Describe(const model::Process& process, model::TimeNs now) {
   message.set_start_time_ns(process.start_time);
   if (process.rank >= 0) message.set_rank(process.rank);
   message.set_world_size(process.world_size);
-  message.set_program(Cut(process.Fact(fact::kProgram)));
+  message.set_spawn(model::SpawnOf(process));
+  message.set_program(Cut(model::ProgramOf(process)));
   message.set_mpi_phase(static_cast<proto::Process::Phase>(process.mpi_phase));
   for (const model::Thread& thread : process.threads) {
     const std::optional<proto::Call> call = CallOf(process, thread, now);

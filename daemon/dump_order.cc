@@ -23,6 +23,17 @@ proto::Task TaskOf(const DumpOrder& order, const Config& config) {
   if (order.death) *task.mutable_death() = proto::FromModel(*order.death);
   task.set_reason(static_cast<uint32_t>(order.reason));
   task.set_last_progress_ns(order.last_progress);
+  task.set_stood_until_ns(order.stood_until);
+  task.set_in_long_wait(order.in_long_wait);
+  task.set_to_memory(order.to_memory);
+  task.set_held(order.held);
+  for (const model::Usage& usage : order.usage) {
+    proto::Task::Usage& added = *task.add_usage();
+    added.set_time_ns(usage.time);
+    added.set_resident(usage.resident);
+    added.set_cpu_ns(usage.cpu);
+  }
+  if (order.to_memory) return task;
   task.set_requested_work_path(order.work_path);
   if (order.in_user_folder) {
     const Config chosen{.work_path = order.work_path};
@@ -107,6 +118,9 @@ proto::Task TaskFor(const Segment& segment, const Config& config) {
 
 Reply DumpWriter::Write(const DumpOrder& order, WorkerProcess& worker) {
   const std::shared_ptr<const Config> config = config_.Get();
+  if (order.to_memory) {  // It is taken on speculation, so nobody is told how it went.
+    return worker.Ask(TaskOf(order, *config), *order.segment, /*work_path_timeout=*/0).reply;
+  }
   Reply reply = order.refusal ? Failed(order, *config, Reply::REFUSED, order.refusal->message)
                               : TryToWrite(order, *config, worker);
   reply.mutable_report()->set_uid(order.segment->owner.uid);

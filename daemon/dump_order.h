@@ -28,6 +28,11 @@ struct DumpOrder {
   uint32_t excess = 0;                // Ager::Excess.
   std::vector<model::GpuState> gpus;  // GpuWatch fills it.
   std::string trace_problem;          // Tracer::ProblemOf.
+  std::vector<model::Usage> usage;
+  model::TimeNs stood_until = 0;
+  bool in_long_wait = false;
+  bool to_memory = false;  // These two are Task's.
+  std::string held;
   Admission::Ticket ticket;
   std::optional<Error> refusal;  // If set, it is only reported.
   // Called exactly once, on a thread of the queue.
@@ -40,7 +45,7 @@ class DumpWriter {
  public:
   explicit DumpWriter(const LiveConfig& config) : config_(config) {}
 
-  // The reply has a report. Its outcome is logged and counted.
+  // Unless the order is to_memory, the reply has a report, and its outcome is logged and counted.
   proto::Reply Write(const DumpOrder& order, WorkerProcess& worker);
 
  private:

@@ -23,13 +23,9 @@ using model::DumpReason;
 constexpr auto kDyingInterval = 2ms;
 constexpr auto kUnoccupiedInterval = 50ms;  // How soon a private daemon sees that it can leave.
 constexpr auto kTracingInterval = 50ms;     // How soon a drainer that has died is replaced.
-constexpr auto kIdleInterval = 1s;
 constexpr auto kFirstCallerGrace = 30s;
 // A scheduler signals the ranks together with the daemon, so their deaths are about to follow.
 constexpr auto kShutdownGrace = 1s;
-// Of each round of samples, so that one user's segments cannot keep it from the others'.
-constexpr auto kSampleTimePerUser = 100ms;
-constexpr int kSampleRestFactor = 4;
 
 std::optional<model::DurationNs> OwnStallTimeout(const model::Process& outline) {
   const Result<model::DurationNs> own =
@@ -97,6 +93,7 @@ Result<os::ScopedFd> Node::Watch(Arrival arrival) {
   if (store::TraceSizeOf(outline)) tracer_.Add(segment, process->job_key);
   ever_used_ = true;
   Sample(*process);
+  SampleUsage(*process, /*memory_has_changed=*/true);
   next_sample_ = std::min(
       next_sample_,
       process->sampled + std::chrono::nanoseconds(SampleInterval(process->progress.timeout())));
@@ -213,77 +210,18 @@ void Node::NoteEnded(Id id) {
   Journal(*found->second);
 }
 
-void Node::Sample(Watched& process) {
-  const os::Clock::time_point now = os::Clock::now();
-  const std::chrono::nanoseconds elapsed = now - std::exchange(process.sampled, now);
-  if (!process.claimed) process.claimed = process.segment->TryClaim();
-  if (const std::optional<Activity> activity = process.probe.Sample()) {
-    process.progress.Add(*activity, RealTime(), elapsed.count());
+DumpOrder Node::OrderFor(Watched& process, DumpReason reason) const {
+  if (reason == DumpReason::kStall || reason == DumpReason::kRequested) {
+    process.progress.NoteStacks();
   }
-  if (process.probe.shows_gpu() && !process.death.dying() &&
-      !std::exchange(process.uses_gpu, true)) {
-    gpus_.Listen(*process.segment);
-  }
-  process.seat.memory->Resize(process.segment->Bytes());
-}
-
-DumpOrder Node::OrderFor(const Watched& process, DumpReason reason) const {
   return {.segment = process.segment,
           .job_key = process.job_key,
           .reason = reason,
           .last_progress = process.progress.last_progress(),
-          .trace_problem = tracer_.ProblemOf(*process.segment, process.job_key)};
-}
-
-void Node::CaptureStalls() {
-  std::map<std::pair<uint32_t, std::string_view>, std::vector<SharedWatched>> jobs;
-  for (const auto& [id, process] : processes_) {
-    if (process->death.dying()) continue;
-    jobs[{process->segment->owner.uid, process->job_key}].push_back(process);
-  }
-  for (const auto& [key, members] : jobs) {
-    // Stalls may follow each other faster than they are dumped. One that lasts is caught later.
-    if (std::ranges::any_of(members, &Watched::stall_dump_due)) continue;
-    std::vector<Progress*> progress;
-    progress.reserve(members.size());
-    for (const SharedWatched& process : members) progress.push_back(&process->progress);
-    if (!BeginsStall(progress)) continue;
-    LogInfo(fmt::format("job {} of uid {} has stalled", key.second, key.first));
-    const auto reports = std::make_shared<std::vector<proto::Report>>();
-    for (const SharedWatched& process : members) {
-      process->stall_dump_due = true;
-      DumpOrder order = OrderFor(*process, DumpReason::kStall);
-      order.done = [this, process, reports, count = members.size()](const proto::Reply& reply) {
-        const Lock lock(mutex_);
-        process->stall_dump_due = false;
-        reports->push_back(reply.report());
-        if (reports->size() < count) return;
-        runs_.NoteStall(*reports);
-        stalled_.notify_all();
-      };
-      Submit(std::move(order));
-    }
-  }
-}
-
-// Returns the time until the next round.
-os::Clock::duration Node::SampleAll() {
-  const os::Clock::time_point begun = os::Clock::now();
-  std::chrono::nanoseconds interval = kIdleInterval;
-  std::map<uint32_t, os::Clock::duration> spent;
-  for (const auto& [id, process] : processes_) {
-    if (process->death.dying()) continue;
-    const std::chrono::nanoseconds own(SampleInterval(process->progress.timeout()));
-    interval = std::min(interval, own);
-    os::Clock::duration& spent_on_owner = spent[process->segment->owner.uid];
-    // One job with a short timeout must not make all others as costly to watch.
-    if (begun - process->sampled < own / 2 || spent_on_owner > kSampleTimePerUser) continue;
-    Sample(*process);
-    process->death.Poll();
-    spent_on_owner += os::Clock::now() - process->sampled;
-  }
-  const os::Clock::duration rest = (os::Clock::now() - begun) * kSampleRestFactor;
-  return std::clamp<os::Clock::duration>(rest, interval, kIdleInterval);
+          .trace_problem = tracer_.ProblemOf(*process.segment, process.job_key),
+          .usage = process.usage.samples(),
+          .stood_until = process.progress.stood_until(),
+          .in_long_wait = process.job_is_overdue};
 }
 
 void Node::SetGauges() {

@@ -24,6 +24,7 @@
 #include "daemon/segment.h"
 #include "daemon/stall.h"
 #include "daemon/tracer.h"
+#include "daemon/usage_log.h"
 
 namespace uctrace::daemon {
 
@@ -107,6 +108,9 @@ class Node {
     Seat seat;
     os::Clock::time_point sampled;
     DumpPace requests;
+    UsageLog usage;
+    std::string held_dump;  // With its stacks in a long wait. It is written only if the job fails.
+    bool job_is_overdue = false;
     bool claimed = false;
     bool uses_gpu = false;
     bool error_dump_due = false;
@@ -133,10 +137,13 @@ class Node {
   std::shared_ptr<OomCounter> OomCounterOf(int32_t pid);
   void Sample(Watched& process);
   os::Clock::duration SampleAll();
+  void SampleUsage(Watched& process, bool memory_has_changed);
   void CaptureStalls();
+  void HoldDump(const SharedWatched& process);
+  void DumpStall(const std::vector<SharedWatched>& job);
   void ServeDumpRequest(const SharedWatched& process, os::Clock::time_point now);
   void SetGauges();
-  DumpOrder OrderFor(const Watched& process, model::DumpReason reason) const;
+  DumpOrder OrderFor(Watched& process, model::DumpReason reason) const;
   std::vector<SharedWatched> ProcessesOf(const Run& run) const;
   void AwaitStragglers(Lock& lock, const Run& run);
 
@@ -159,6 +166,7 @@ class Node {
   DeathJournal journal_;
   Tracer tracer_{config_};
   os::Clock::time_point next_sample_;
+  uint64_t memory_in_use_ = 0;  // On the node, when that last changed much.
   const os::Clock::time_point started_ = os::Clock::now();
   std::optional<os::Clock::time_point> shutdown_;  // When it was told to stop.
   bool ever_used_ = false;

@@ -41,6 +41,7 @@ void Node::SubmitLastDump(const SharedWatched& process, const std::string& work_
   DumpOrder order = OrderFor(*process, model::DumpReason::kEnded);
   order.death = process->end;
   order.last_progress = std::min(order.last_progress, process->end->time);
+  order.held = process->held_dump;
   order.work_path = work_path;
   order.in_user_folder = in_user_folder && !work_path.empty();
   order.done = [this, process](const proto::Reply& reply) {

@@ -15,7 +15,7 @@ using recorder::ReadOutline;
 
 bool ShowsGpu(int fd);
 
-// Takes samples for three system calls and two per thread.
+// Takes samples for one system call and two per thread.
 class ActivityProbe {
  public:
   explicit ActivityProbe(int fd) : file_(recorder::SegmentFile::Open(fd)) {}

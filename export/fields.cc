@@ -171,7 +171,7 @@ std::string_view Describer::Title(const Item& item) {
 
 std::string ProcessTitle(const model::Process& process) {
   if (analysis::IsMpiRank(process)) return fmt::format("rank {}", process.rank);
-  const std::string_view program = process.Fact(fact::kProgram);
+  const std::string_view program = model::ProgramOf(process);
   return fmt::format("{} on {}", model::Printable(program.substr(program.rfind('/') + 1)),
                      analysis::HostAndPid(process));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,7 @@ struct SourceLocation {
 };
 
 struct Frame {
-  uint64_t pc = 0;
+  uint64_t pc = 0;                // 0 for a line of a script.
   bool is_return_address = true;  // Then the call lies at pc - 1.
   int32_t module = -1;            // Indexes Process::modules.
   // Innermost first; all but the last were inlined. Empty if unresolved.
@@ -34,6 +35,12 @@ struct Stack {
   std::string thread_name;
   std::vector<Frame> frames;  // Innermost first.
   std::string cut_short;      // Why it ends before the outermost frame; empty if it does not.
+  // Of a living thread that slept: "reading standard input"; empty if that is not known.
+  std::string blocked_on;
+  int32_t lock_holder = 0;  // The pid that held the file lock which it waited for.
+  // Of a living thread in a polling loop: the share of its time that went to the program's own
+  // code.
+  std::optional<uint32_t> work_percent;
 };
 
 }  // namespace uctrace::model

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <charconv>
 
 #include "model/facts.h"
 #include "model/text.h"
@@ -9,6 +10,18 @@ namespace {
 std::string BaseName(std::string_view path) { return Printable(path.substr(path.rfind('/') + 1)); }
 
 }  // namespace
+
+std::string_view ProgramOf(const Process& process) {
+  const std::string_view script = process.Fact(fact::kScript);
+  return script.empty() ? process.Fact(fact::kProgram) : script;
+}
+
+uint32_t SpawnOf(const Process& process) {
+  const std::string_view text = process.Fact(fact::kSpawn);
+  uint32_t spawn = 0;
+  std::from_chars(text.data(), text.data() + text.size(), spawn);
+  return spawn;
+}
 
 const Comm* FindComm(const Process& process, uint32_t comm) {
   const auto found = std::ranges::lower_bound(process.comms, comm, {}, &Comm::comm);
@@ -51,7 +64,7 @@ std::string FrameText(const Process& process, const Frame& frame) {
     const Module& module = process.modules[frame.module];
     address = BaseName(module.path) + "+" + HexText(frame.pc - module.bias);
   }
-  return source.function.empty() ? address : Printable(source.function) + " (" + address + ")";
+  return source.function.empty() ? address : ShortName(source.function) + " (" + address + ")";
 }
 
 std::string SiteText(const Process& process, SiteId site) {

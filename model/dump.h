@@ -34,15 +34,11 @@ struct Death {
   bool out_of_memory = false;  // Its cgroup's count of OOM kills rose as it died of SIGKILL.
 };
 
-// A fatal kind of signal that the agent saw.
-struct Fault {
-  int32_t signal = 0;
-  int32_t code = 0;
-  int32_t tid = 0;
-  int32_t sender_pid = 0;
+// What the daemon read of a living process.
+struct Usage {
   TimeNs time = 0;
-  uint64_t address = 0;
-  bool handler_returned = false;
+  uint64_t resident = 0;  // Bytes.
+  DurationNs cpu = 0;     // Of all its threads, since it started.
 };
 
 // Of a process that ran with UCTRACE_TRACE.
@@ -64,7 +60,11 @@ struct Dump {
   DurationNs stall_timeout = 0;  // In force for this process; 0 is off.
   // When the daemon last saw the process get anything done, fruitless polls aside; 0 if unknown.
   TimeNs last_progress = 0;
-  // A crash: the stack of the thread that faulted. A live process: those of all its threads.
+  // Until when it had not moved since its last dump with stacks; 0 if unknown.
+  TimeNs stood_until = 0;
+  bool stopped = false;      // By SIGSTOP or a debugger.
+  std::vector<Usage> usage;  // Oldest first.
+  // A live process: those of all its threads. A dead one: that of the thread which began its end.
   std::vector<Stack> stacks;
   std::vector<std::string> notes;  // What could not be had, and why: "no stacks: ptrace is denied".
   Hardware hardware;

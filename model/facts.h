@@ -7,6 +7,7 @@ inline constexpr char kAgentVersion[] = "agent.version";
 inline constexpr char kHost[] = "host";
 inline constexpr char kBootId[] = "boot_id";
 inline constexpr char kProgram[] = "program";  // The executable's path.
+inline constexpr char kScript[] = "script";    // What a Python interpreter was told to run.
 inline constexpr char kCwd[] = "cwd";          // The working directory at start-up.
 inline constexpr char kCpus[] =
     "cpus";  // The affinity after MPI_Init, then at MPI_Finalize: "0-3,8".
@@ -19,6 +20,9 @@ inline constexpr char kTraceSize[] = "trace.size";
 inline constexpr char kLauncher[] = "job.launcher";
 inline constexpr char kJobKey[] = "job.key";
 inline constexpr char kJobName[] = "job.name";
+inline constexpr char kSpawn[] = "job.spawn";  // Only in a spawned world: its number, from 1.
+// Only in a process that was launched as a rank, and is recorded because it ended before MPI_Init.
+inline constexpr char kEndedEarly[] = "job.ended_early";
 
 inline constexpr char kMpiAbi[] = "mpi.abi";  // "openmpi", "mpich" or "unknown".
 inline constexpr char kMpiVersion[] = "mpi.version";

@@ -22,7 +22,8 @@ struct Job {
   // The newest readable dump of each process, by rank, then by host and pid. Ranks may be missing.
   std::vector<Process> processes;
   // If asked for, beside each process: the stacks and modules of its newest earlier dump with any.
-  // A rank that was killed in a stall has its stacks only there.
+  // A rank that was killed in a stall has all its stacks only there. If the rank moved for an
+  // instant before it died, that dump's tables are there too.
   std::vector<std::optional<Process>> earlier;
   std::vector<Problem> problems;
 };

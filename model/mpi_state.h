@@ -25,6 +25,10 @@ struct Thread {
   std::vector<Event> polls;  // The open run of fruitless polls, one per distinct poll.
   bool more_polls = false;   // The run has polls that found no room.
   TimeNs poll_time = 0;
+  // It is in a loop that only posts, tests and cancels this receive: since `time`, `extra` times.
+  std::optional<Event> retried;
+  bool retries_others = false;             // And other receives too.
+  std::optional<DurationNs> longest_wait;  // Format 1.1 does not have it.
   // What the current wait or the open poll run is about. Indexes Process::requests.
   std::vector<uint32_t> awaited;
   uint32_t untracked_requests = 0;
@@ -63,6 +67,7 @@ struct Request {
   int32_t tag = kNoTag;
   uint64_t number = 0;
   SendProgress send_progress = SendProgress::kUnknown;
+  std::optional<uint64_t> buffer;  // Format 1.1 does not have it.
 };
 
 struct RankRange {
@@ -132,7 +137,7 @@ struct Failure {
   int32_t tid = 0;
   TimeNs time = 0;
   std::optional<Event> call;
-  SiteId stack = 0;  // Without a call: a site without an op, whose frames start inside MPI.
+  SiteId stack = 0;  // A site without an op, whose frames start inside MPI.
   std::string name;
   std::string arguments;
   std::string text;

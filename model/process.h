@@ -17,6 +17,7 @@
 #include "model/application.h"
 #include "model/code.h"
 #include "model/dump.h"
+#include "model/ending.h"
 #include "model/event.h"
 #include "model/mpi_state.h"
 #include "model/ucx_state.h"
@@ -51,8 +52,11 @@ struct Process {
   int32_t loader_pgid = 0;
   TimeNs loader_time = 0;
   TimeNs start_time = 0;
+  // A job with several worlds numbers their ranks one after the other, and so do all peers here.
   int32_t rank = -1;
-  int32_t world_size = 0;
+  int32_t world_size = 0;  // Up to the end of its own world.
+  int32_t first_rank = 0;  // Of its own world.
+  bool alone = false;      // The launcher started `world_size`, but MPI made this one rank 0 of 1.
   MpiPhase mpi_phase = MpiPhase::kNotStarted;
   ThreadLevel thread_level = ThreadLevel::kSingle;
   uint32_t application_threads = 0;  // An upper bound on those alive; 0 if unknown.
@@ -85,10 +89,15 @@ struct Process {
   std::vector<TraceObject> objects;
 
   std::optional<Abort> abort;
-  TimeNs exit_time = 0;  // When exit() ran its handlers.
+  TimeNs exit_time = 0;  // When it began to exit.
   int32_t noted_exit_code = 0;
-  SiteId exit_site = 0;  // With its callers, the stack of an exit() while MPI was open.
+  SiteId exit_site = 0;  // Format 1.1 has the stack of an exit() here, and not in the dump.
   std::optional<Fault> fault;
+  std::optional<Termination> termination;
+  std::optional<BadCopy> bad_copy;
+  std::optional<Exception> exception;
+  Output out;
+  Output err;
 
   // In time order, a call before what it caused. Includes unfinished calls and open poll runs.
   // Empty if only the tables were loaded.

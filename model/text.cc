@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cinttypes>
 #include <cstdio>
 #include <ctime>
@@ -77,6 +78,40 @@ std::string Printable(std::string_view untrusted) {
     untrusted.remove_prefix(std::max<size_t>(length, 1));
   }
   return text;
+}
+
+std::string ShortName(std::string_view function) {
+  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
+  constexpr std::string_view kOperator = "operator";
+  if (function.starts_with('<')) return Printable(function);  // Python's <module>.
+  std::string name;
+  int depth = 0;
+  for (size_t i = 0; i < function.size(); ++i) {
+    const char c = function[i];
+    const std::string_view rest = function.substr(i);
+    if (rest.starts_with(kAnonymous)) {
+      i += kAnonymous.size() - 1;
+    } else if (depth == 0 && name.ends_with(kOperator) && std::ispunct(c & 0xff) != 0 && c != '_') {
+      const size_t length = rest.starts_with("()") ? 2 : rest.find_first_of("( ");
+      name += rest.substr(0, length);
+      i += rest.substr(0, length).size() - 1;
+    } else if (c == '<' || c == '(' || c == '[') {
+      ++depth;
+    } else if (c == '>' || c == ')' || c == ']') {
+      depth = std::max(depth - 1, 0);
+    } else if (depth == 0 && rest.starts_with(" const")) {
+      i += 5;
+    } else if (depth == 0 && c == ' ' && !name.ends_with(kOperator)) {
+      // A return type comes before a template's name, and remarks such as [clone .cold] after it.
+      if (rest.size() > 1 && (std::isalpha(rest[1] & 0xff) != 0 || rest[1] == '_' ||
+                              rest.substr(1).starts_with(kAnonymous))) {
+        name.clear();
+      }
+    } else if (depth == 0) {
+      name += c;
+    }
+  }
+  return Printable(name.empty() ? function : name);
 }
 
 std::string HexText(uint64_t value) { return Printf("0x%" PRIx64, value); }

@@ -32,6 +32,9 @@ std::string CompactTimeText(TimeNs time);  // "20261225061619123456"
 std::string RangesText(std::vector<int32_t> numbers);  // "0,2-511"
 std::string RanksText(std::vector<int32_t> ranks);     // "rank 3", "ranks 0,2-511"
 
+// A function's name without parameters, template arguments and anonymous namespaces.
+std::string ShortName(std::string_view function);
+
 // ---- Names (names.cc) ----
 
 std::string SignalName(int32_t signal);     // "SIGSEGV", "signal 77"
@@ -62,6 +65,11 @@ std::optional<Enum> FromName(std::string_view name) {
 std::string_view DropText(Drop cause);
 
 // ---- Parts of a process (describe.cc) ----
+
+// The path of its script, or else of its executable. It is not escaped.
+std::string_view ProgramOf(const Process& process);
+
+uint32_t SpawnOf(const Process& process);  // 0 unless MPI_Comm_spawn started it.
 
 const Comm* FindComm(const Process& process, uint32_t comm);  // Null if it has no row.
 

@@ -20,7 +20,7 @@ StoredDump FromEntry(const store::DumpEntry& entry) {
   dump.set_host(Printable(entry.host));
   dump.set_program(Printable(entry.program));
   dump.set_pid(entry.pid);
-  if (entry.rank >= 0) dump.set_rank(entry.rank);
+  if (entry.rank >= 0) dump.set_rank(entry.rank - entry.first_rank);
   dump.set_mpi_phase(static_cast<Process::Phase>(entry.mpi_phase));
   if (entry.death) *dump.mutable_death() = FromModel(*entry.death);
   dump.set_has_stacks(entry.has_stacks);
@@ -29,6 +29,7 @@ StoredDump FromEntry(const store::DumpEntry& entry) {
   dump.set_launcher(Printable(entry.launcher));
   dump.set_run_id(Printable(entry.run_id));
   dump.set_world_size(entry.world_size);
+  dump.set_spawn(entry.spawn);
   return dump;
 }
 
@@ -62,7 +63,8 @@ Result<store::DumpEntry> ToEntry(const StoredDump& dump) {
       .job_name = Printable(dump.job_name()),
       .launcher = Printable(dump.launcher()),
       .run_id = Printable(dump.run_id()),
-      .world_size = dump.world_size()};
+      .world_size = dump.world_size(),
+      .spawn = dump.spawn()};
 }
 
 }  // namespace uctrace::proto

@@ -1,12 +1,13 @@
 # The part that goes into the application's process.
-add_library(uctrace_writer STATIC clock.cc job_identity.cc segment.cc units.cc)
-target_link_libraries(uctrace_writer PUBLIC Boost::headers Threads::Threads rt)
+add_library(uctrace_writer STATIC clock.cc job_identity.cc python.cc segment.cc units.cc)
+target_link_libraries(uctrace_writer PUBLIC Threads::Threads rt)
 set_target_properties(uctrace_writer PROPERTIES POSITION_INDEPENDENT_CODE ON
                                                 CXX_VISIBILITY_PRESET hidden)
 
 add_library(uctrace_reader STATIC
   reader/decode.cc reader/decode_application.cc reader/record_fields.cc
-  reader/decode_mpi.cc reader/decode_threads.cc reader/decode_ucx.cc
+  reader/decode_mpi.cc reader/decode_process.cc
+  reader/decode_threads.cc reader/decode_ucx.cc
   reader/decoder.cc reader/event_order.cc reader/op_table.cc reader/outline.cc
   reader/segment_file.cc reader/snapshot.cc reader/table_view.cc reader/decode_gpus.cc
   settings.cc)

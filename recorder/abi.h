@@ -28,7 +28,7 @@ namespace uctrace::abi {
 
 inline constexpr uint64_t kSegmentMagic = 0x0045'4341'5254'4355;  // "UCTRACE\0"
 inline constexpr uint16_t kFormatMajor = 1;
-inline constexpr uint16_t kFormatMinor = 1;
+inline constexpr uint16_t kFormatMinor = 2;
 
 // A segment is the POSIX shared-memory object "uctrace.<uid>.<pid>.<start in ns>". Its writer holds
 // an exclusive flock on it for as long as it is mapped, so a free lock means an orphan, in whatever
@@ -52,6 +52,14 @@ struct Preamble {
   uint32_t size;  // Of the Header; the first chunk starts here.
 };
 
+// What a reader needs to walk the frames of the process's Python: see recorder/python.h.
+struct PythonFields {
+  uint64_t minor;  // Word: 11 for 3.11; 0 if there is no Python that can be read. Follows the rest.
+  uint64_t main_state;  // The addresses of the main thread's PyThreadState and of two types.
+  uint64_t code_type;
+  uint64_t text_type;
+};
+
 struct Header {
   Preamble preamble;
   uint64_t used;  // Counter: bytes of the header and all whole chunks.
@@ -65,7 +73,7 @@ struct Header {
   int32_t world_size;        // Word: likewise; 0 if unknown.
   MpiPhase mpi_phase;        // Word.
   ThreadLevel thread_level;  // Word: what MPI provided.
-  uint64_t exit_time;        // Word: when exit() ran its handlers; 0 before. Follows exit_code.
+  uint64_t exit_time;        // Word: when it began to exit; 0 before. Follows exit_code.
   uint64_t abort_time;       // Word: when MPI_Abort was called; 0 before. Follows the next two.
   int32_t abort_code;
   uint32_t abort_site;
@@ -73,12 +81,25 @@ struct Header {
   uint32_t dump_requests;  // Counter: how often the process has asked for a `schedule` dump.
   uint64_t error_count;    // Counter: all errors, also those that the error table no longer holds.
   uint64_t drops[kDropKinds];  // Counters, by Drop.
-  // Word: a site without an op, whose address and callers are the stack on which exit() ran while
-  // MPI was open. It starts inside libc. Precedes exit_time.
+  // Only in format 1.1, which has no note of an exit: a site without an op, whose address and
+  // callers are the stack on which exit() ran while MPI was open.
   uint32_t exit_site;
   // Counter: at least as many as the live threads that MPI and UCX did not start. 0 if unknown.
   uint32_t application_threads;
-  uint64_t reserved[23];
+  // Words: the launcher's claim, if it started several processes and MPI made this one rank 0 of 1.
+  int32_t launched_rank;
+  int32_t launched_size;  // Else 0. Follows launched_rank.
+  // Word: when it was told to end by SIGTERM or its kin; 0 before. Follows the next two.
+  uint64_t termination_time;
+  int32_t termination_signal;
+  int32_t termination_sender;
+  // Word: when a copy between two processes last met a bad address. Follows the next two.
+  uint64_t bad_copy_time;
+  uint64_t bad_copy_address;
+  int32_t bad_copy_pid;  // The process whose address it is.
+  uint32_t reserved2;
+  PythonFields python;
+  uint64_t reserved[13];
 };
 static_assert(sizeof(Header) == 512);
 
@@ -112,8 +133,11 @@ enum class Table : uint32_t {
   kObjects = 27,
   kGpus = 28,  // And of these in abi_gpu.h.
   kGpuTraffic = 29,
+  kOutput = 30,  // And of these in abi_process.h.
+  kException = 31,
+  kCrashScript = 32,
 };
-inline constexpr uint32_t kTableLimit = 30;
+inline constexpr uint32_t kTableLimit = 33;
 
 struct ChunkHeader {
   // Counter, stored with release: the rows in use. In a ring it counts all records ever published;
@@ -194,6 +218,24 @@ inline constexpr uint32_t kThreadInside = 2;   // The thread is inside `call`.
 inline constexpr uint32_t kThreadStateStep = 4;
 inline constexpr uint32_t kMaxPolls = 8;
 
+// A loop that waits with a time-out: it posts a receive, tests it, cancels it, and does nothing
+// else. Positions are in the thread's ring. All fields are words or follow `turns`.
+struct RetryLoop {
+  uint64_t turns;           // Receives that were cancelled in a row.
+  uint64_t first_position;  // Where the first of them ended.
+  uint64_t last_position;
+  uint64_t last_time;
+  uint32_t mixed;  // 1 if they differ in communicator, source or tag.
+  uint32_t reserved;
+  Record receive;  // The first of them, as it was posted.
+
+  // Whether the thread may still be in the loop, now that its ring has so many records.
+  constexpr bool IsOpen(uint64_t records) const {
+    return turns >= 3 &&
+           records - last_position <= 2 * ((last_position - first_position) / (turns - 1));
+  }
+};
+
 // Written by the slot's thread alone. When it ends, another thread may take the slot over.
 struct ThreadRow {
   uint32_t sequence;   // The bits above, plus kThreadStateStep for each call entered.
@@ -217,8 +259,11 @@ struct ThreadRow {
   // `time` is the first such poll; `extra` (counter) how many; `duration` (counter) the time inside
   // them, estimated from a sample.
   Record polls[kMaxPolls];
+  uint64_t longest_wait;  // Word: the ticks of the longest call or loop that ended, MPI_Init aside.
+  RetryLoop retries;
+  uint64_t reserved2[2];
 };
-static_assert(sizeof(ThreadRow) == 704);
+static_assert(sizeof(ThreadRow) == 832);
 
 // ---- What the ids mean ----
 
@@ -314,8 +359,9 @@ struct RequestRow {
   // A collective: its number on the communicator. A send or receive: ChannelRow::sends or ::posted
   // of the starting thread, this one included.
   uint64_t number;
+  uint64_t buffer;  // Its address. Of a collective with two, that of the one it fills.
 };
-static_assert(sizeof(RequestRow) == 64);
+static_assert(sizeof(RequestRow) == 72);
 
 // World ranks first, first + stride, ... A list's rows have consecutive ids. Members outside
 // MPI_COMM_WORLD have first = kUnknownPeer and stride 0.
@@ -405,13 +451,15 @@ struct ErrorRow {
   uint64_t time;
   uint64_t number;  // From 1, in the order of Header::error_count.
   // The call that the thread was inside; op is 0 if none. For an MPI call that is not wrapped,
-  // `site` then holds the stack, as Header::exit_site does.
+  // `site` is then `stack`.
   Record call;
   char name[32];        // MPI_ERR_TRUNCATE
   char arguments[256];  // count=60, datatype=MPI_INT, source=0, ...
   char text[384];       // The library's own words.
+  uint32_t stack;       // A site without an op, whose address and callers are the thread's stack.
+  uint32_t reserved2;
 };
-static_assert(sizeof(ErrorRow) == 768);
+static_assert(sizeof(ErrorRow) == 776);
 
 // ---- UCX state ----
 // Addresses are digests. An endpoint's peer is the process that has its `remote_address` as the
@@ -463,24 +511,26 @@ static_assert(sizeof(TrafficRow) == 40);
 
 enum class Machine : uint32_t { kUnknown = 0, kX86_64 = 1, kAarch64 = 2 };
 
-// The newest fatal kind of signal. It is a crash only if the process then died of it.
+// Where a thread was when the process began to end: at a signal, MPI_Abort or exit. A signal is a
+// crash only if the process did not get over it.
 struct CrashRow {
-  uint32_t sequence;  // 0 until a signal was noted. Also guards kCrashStack and kCrashMaps.
-  int32_t signal;
-  int32_t code;  // si_code.
+  uint32_t sequence;  // 0 until something was noted. Also guards the other tables of a crash.
+  int32_t signal;     // 0 for MPI_Abort and exit.
+  int32_t code;       // si_code.
   int32_t tid;
   uint64_t time;
   uint64_t fault_address;
   int32_t sender_pid;  // If a process sent it.
-  uint32_t returned;   // Word: 1 once the previous handler has returned.
+  uint32_t returned;   // Word: 1 once the program's handler has returned or jumped away.
   Machine machine;
   uint32_t stack_bytes;
   uint64_t stack_address;  // Of the first byte of kCrashStack.
   uint32_t maps_bytes;
-  uint32_t reserved;
+  uint32_t script_frames;  // The rows of kCrashScript that belong to it.
   // By DWARF number. x86-64: rax rdx rcx rbx rsi rdi rbp rsp r8-r15 rip. aarch64: x0-x30 sp pc.
   uint64_t registers[40];
+  char arguments[256];  // Of the MPI call that the thread was inside, as in ErrorRow.
 };
-static_assert(sizeof(CrashRow) == 384);
+static_assert(sizeof(CrashRow) == 640);
 
 }  // namespace uctrace::abi

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <initializer_list>
+#include <span>
 
 #include "recorder/digest.h"
 
@@ -52,8 +53,29 @@ bool ReadHydraKey(JobIdentity& job) {
     previous = word;
   }
   if (port == nullptr) return false;
-  snprintf(job.key, sizeof job.key, "hydra:%.128s:%.16s", port, group);
+  snprintf(job.key, sizeof job.key, "hydra:%.128s:0", port);
+  job.spawn = static_cast<uint32_t>(strtoul(group, nullptr, 10));
   return true;
+}
+
+// A launch numbers its worlds from 1: Open MPI 5 after an '@', and Open MPI 4 in the low half of a
+// number. Gives the first world's name, and sets the spawn.
+void NameFirstWorld(const char* space, JobIdentity& job, std::span<char> name) {
+  const char* at = strrchr(space, '@');
+  char* end = nullptr;
+  const uint64_t number = strtoull(at != nullptr ? at + 1 : space, &end, 10);
+  const uint64_t world = at != nullptr ? number : number & 0xffff;
+  // A long-lived `prte` runs jobs that have nothing to do with each other.
+  if (*end != '\0' || world <= 1 || (at != nullptr && strncmp(space, "prterun", 7) != 0)) {
+    snprintf(name.data(), name.size(), "%s", space);
+    return;
+  }
+  job.spawn = static_cast<uint32_t>(world - 1);
+  if (at != nullptr) {
+    snprintf(name.data(), name.size(), "%.*s@1", static_cast<int>(at - space), space);
+  } else {
+    snprintf(name.data(), name.size(), "%" PRIu64, number - job.spawn);
+  }
 }
 
 // `step` is ".2", or empty. In all components of a heterogeneous job, `slurm_job` is the first's.
@@ -84,7 +106,9 @@ JobIdentity IdentifyJob() {
     job.launcher = "openmpi";
     // Open MPI 4's namespace is a small number. This value is random, but it is a secret.
     const char* secret = getenv("OMPI_MCA_orte_precondition_transports");
-    snprintf(job.key, sizeof job.key, "openmpi:%.128s:%08" PRIx32, space,
+    char first[129];
+    NameFirstWorld(space, job, first);
+    snprintf(job.key, sizeof job.key, "openmpi:%s:%08" PRIx32, first,
              static_cast<uint32_t>(DigestText(secret ? secret : "")));
     job.rank = FirstNumber({"OMPI_COMM_WORLD_RANK"}, -1);
     job.size = FirstNumber({"OMPI_COMM_WORLD_SIZE"}, 0);

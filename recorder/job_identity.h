@@ -17,6 +17,7 @@ struct JobIdentity {
   char name[128] = {};
   int32_t rank = -1;
   int32_t size = 0;
+  uint32_t spawn = 0;  // From 1 in the worlds that MPI_Comm_spawn started.
 };
 
 JobIdentity IdentifyJob();

@@ -11,6 +11,7 @@
 #include "model/process.h"
 #include "model/result.h"
 #include "recorder/abi.h"
+#include "recorder/abi_process.h"
 
 namespace uctrace::recorder {
 
@@ -38,6 +39,7 @@ struct Snapshot {
   std::vector<Chunk> chunks;
   Parts parts = Parts::kTablesAndRings;
   uint64_t malformed_chunks = 0;  // Left out because their headers made no sense.
+  int32_t first_rank = 0;         // Is added to all ranks, for a world that is not the job's first.
 };
 
 // Copies with pread, from a live or dead writer. Accepts only a file on tmpfs.
@@ -46,14 +48,19 @@ Result<Snapshot> TakeSnapshot(int fd, Parts parts);
 // Fills everything but Process::dump and the frames' locations.
 Result<model::Process> Decode(const Snapshot& snapshot);
 
-// What an unwinder needs of Process::fault. It never reaches the disk.
+// What an unwinder needs of the note on the process's end. It never reaches the disk.
 struct FaultContext {
+  int32_t tid = 0;
   abi::Machine machine = abi::Machine::kUnknown;
   std::array<uint64_t, 40> registers{};
   uint64_t stack_address = 0;
   std::vector<std::byte> stack;
   std::string maps;
+  std::vector<model::SourceLocation> script;  // The thread's Python frames, innermost first.
 };
 std::optional<FaultContext> DecodeFaultContext(const Snapshot& snapshot);
+
+model::SourceLocation LocationOf(const abi::ScriptFrame& frame);
+model::Exception ExceptionOf(const abi::ExceptionRow& row);  // Without its time and stack.
 
 }  // namespace uctrace::recorder

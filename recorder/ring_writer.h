@@ -56,6 +56,7 @@ class RingWriter {
   // The newest record but `back`, as it lies in the ring.
   const abi::Record& Recent(uint32_t back) const { return records_[(used_ - 1 - back) & mask_]; }
 
+  uint64_t used() const { return used_; }
   uint32_t capacity() const { return static_cast<uint32_t>(mask_ + 1); }
 
  private:

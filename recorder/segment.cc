@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <boost/interprocess/shared_memory_object.hpp>
 #include <cerrno>
 #include <cinttypes>
 #include <cstdio>
@@ -20,8 +19,6 @@
 
 namespace uctrace::recorder {
 namespace {
-
-namespace ipc = boost::interprocess;
 
 constexpr uint64_t kPage = 4096;
 constexpr uint64_t kKeptFromSpareRings = 512 << 10;
@@ -56,7 +53,10 @@ constexpr std::array<const char*, abi::kTableLimit> kTableNames = {"",
                                                                    "label_totals",
                                                                    "objects",
                                                                    "gpus",
-                                                                   "gpu_traffic"};
+                                                                   "gpu_traffic",
+                                                                   "output",
+                                                                   "exception",
+                                                                   "crash_script"};
 
 constexpr uint64_t RoundUp(uint64_t value, uint64_t unit) {
   return (value + unit - 1) / unit * unit;
@@ -91,30 +91,26 @@ int Segment::Create(uint64_t max_bytes) {
   const abi::ClockSample start = SampleClocks(clock);
   snprintf(name_, sizeof name_, "%s%u.%d.%" PRIu64, abi::kSegmentPrefix, geteuid(), getpid(),
            start.realtime_ns);
-  try {
-    const ipc::shared_memory_object object(ipc::create_only, name_, ipc::read_write,
-                                           ipc::permissions(0600));
-    const int fd = object.get_mapping_handle().handle;
-    struct stat status {};
-    // The mapping keeps the lock after the descriptor is closed, so the program cannot close it.
-    int error = fstat(fd, &status) == 0 && flock(fd, LOCK_EX) == 0 ? Reserve(fd, 0, kPage) : errno;
-    void* base = MAP_FAILED;
-    if (error == 0) {
-      base = mmap(nullptr, max_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-      error = base == MAP_FAILED ? errno : 0;
-    }
-    if (error != 0) {
-      ipc::shared_memory_object::remove(name_);
-      return error;
-    }
-    madvise(base, max_bytes, MADV_DONTDUMP);
-    header_ = static_cast<abi::Header*>(base);
-    inode_ = status.st_ino;
-  } catch (const ipc::interprocess_exception& failure) {
-    return failure.get_native_error() != 0 ? failure.get_native_error() : EIO;
-  } catch (...) {
-    return ENOMEM;
+  // Not through a library that allocates: a rank that ends before MPI_Init may be in a handler.
+  const int fd = shm_open(name_, O_RDWR | O_CREAT | O_EXCL, 0600);
+  if (fd < 0) return errno;
+  struct stat status {};
+  // The mapping keeps the lock after the descriptor is closed, so the program cannot close it.
+  const bool locked = fchmod(fd, 0600) == 0 && fstat(fd, &status) == 0 && flock(fd, LOCK_EX) == 0;
+  int error = locked ? Reserve(fd, 0, kPage) : errno;
+  void* base = MAP_FAILED;
+  if (error == 0) {
+    base = mmap(nullptr, max_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    error = base == MAP_FAILED ? errno : 0;
   }
+  close(fd);
+  if (error != 0) {
+    shm_unlink(name_);
+    return error;
+  }
+  madvise(base, max_bytes, MADV_DONTDUMP);
+  header_ = static_cast<abi::Header*>(base);
+  inode_ = status.st_ino;
   max_bytes_ = max_bytes;
   reserved_ = kPage;
   header_->preamble = {0, abi::kFormatMajor, abi::kFormatMinor, sizeof(abi::Header)};

@@ -18,7 +18,7 @@ add_library(uctrace_store STATIC
   aging.cc annotations.cc file.cc host_notes.cc job_ids.cc jobs.cc last_dump.cc layout.cc listing.cc
   load.cc manifest.cc publish.cc record_files.cc record_text.cc removal.cc scan.cc section_file.cc
   snapshot_sections.cc stackcore_text.cc staging.cc unfinished_calls.cc)
-target_sources(uctrace_store PRIVATE gpu_files.cc hardware.cc)
+target_sources(uctrace_store PRIVATE gpu_files.cc hardware.cc held.cc)
 target_sources(uctrace_store PRIVATE
   compression.cc process_history.cc trace/attach.cc trace/blocks.cc trace/codec.cc trace/growing.cc
   trace/ring_history.cc trace/writer.cc)

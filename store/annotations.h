@@ -12,4 +12,8 @@ namespace uctrace::store {
 std::string EncodeAnnotations(const model::Process& process);
 Status ApplyAnnotations(std::string_view untrusted, model::Process& process);
 
+// What the process wrote last to standard output and error. Empty if there is nothing.
+std::string EncodeOutput(const model::Process& process);
+Status ApplyOutput(const std::string& untrusted, model::Process& process);
+
 }  // namespace uctrace::store

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <utility>
 
+#include "model/bounds.h"
 #include "recorder/digest.h"
 #include "store/store.h"
 
@@ -42,13 +43,13 @@ class Launch {
     if (UsesMpi(process) && !uses_mpi_) {
       uses_mpi_ = true;
       seats_.clear();
-      job_.world_size = 0;  // So far it was only the launcher's claim.
+      world_sizes_.clear();  // So far they were only the launcher's claim.
     }
     if (UsesMpi(process) == uses_mpi_) {
       const bool timed = process.death && process.death->time != 0;
       seats_[SeatOf(process)] =
           !process.death ? INT64_MAX : (timed ? process.death->time : process.time);
-      job_.world_size = std::max(job_.world_size, process.world_size);
+      world_sizes_[process.spawn] = std::max(world_sizes_[process.spawn], process.world_size);
     }
     last_seen_ = std::max({last_seen_, process.start_time, process.time});
     if (job_.id.empty()) job_.id = process.job_name.substr(0, process.job_name.find(' '));
@@ -59,6 +60,18 @@ class Launch {
 
   // Its id is still the scheduler's name, if any.
   JobEntry Finish() {
+    std::map<uint32_t, int32_t> first_ranks;
+    for (const auto& [spawn, size] : world_sizes_) {
+      first_ranks[spawn] = job_.world_size;
+      job_.world_size = std::min(job_.world_size + size, kMaxRanks);
+    }
+    for (DumpEntry& dump : job_.dumps) {
+      if (dump.rank < 0) continue;
+      // A spawned world may have ended before any of its ranks started MPI.
+      const auto [world, fresh] = first_ranks.try_emplace(dump.spawn, job_.world_size);
+      if (fresh) job_.world_size = std::min(job_.world_size + dump.world_size, kMaxRanks);
+      dump.rank += dump.first_rank = world->second;
+    }
     std::ranges::sort(job_.dumps, {}, [](const DumpEntry& dump) {
       return std::tie(dump.rank, dump.host, dump.pid, dump.time);
     });
@@ -66,14 +79,16 @@ class Launch {
   }
 
  private:
-  // What only one process at a time can be: a rank, or else a pid on a host.
+  // What only one process at a time can be: a rank of a world, or else a pid on a host.
   using Seat = std::tuple<int32_t, std::string, int32_t>;
   static Seat SeatOf(const DumpEntry& process) {
-    return process.rank >= 0 ? Seat{process.rank, "", 0} : Seat{-1, process.host, process.pid};
+    return process.rank >= 0 ? Seat{process.rank, "", static_cast<int32_t>(process.spawn)}
+                             : Seat{-1, process.host, process.pid};
   }
 
   JobEntry job_;
   bool uses_mpi_ = false;
+  std::map<uint32_t, int32_t> world_sizes_;  // By spawn.
   model::TimeNs last_seen_ = 0;
   std::map<Seat, model::TimeNs> seats_;  // When each holder ended.
 };
@@ -81,6 +96,7 @@ class Launch {
 // Also drops repeats, which come from paths that overlap and from copies.
 void SortByKeyAndProcess(std::vector<DumpEntry>& dumps) {
   for (DumpEntry& dump : dumps) {
+    dump.rank -= std::exchange(dump.first_rank, 0);  // They may have been grouped before.
     if (!dump.job_key.empty()) continue;
     dump.job_key = fmt::format("process:{}:{}:{}", dump.host, dump.pid, dump.start_time);
   }

@@ -93,8 +93,11 @@ int32_t PidOf(const model::Process& process) {
 
 const model::Fault* FatalFault(const model::Process& process) {
   const std::optional<model::Death>& death = process.dump.death;
-  return process.fault && death && death->signal == process.fault->signal ? &*process.fault
-                                                                          : nullptr;
+  if (!process.fault || !death) return nullptr;
+  // Before format 1.2, a handler that had jumped away looked as if it still ran.
+  const bool in_handler = !process.fault->handler_returned && !process.threads.empty() &&
+                          process.threads.front().longest_wait;
+  return in_handler || death->signal == process.fault->signal ? &*process.fault : nullptr;
 }
 
 }  // namespace uctrace::store

@@ -33,7 +33,7 @@ bool IsEventFileName(std::string_view name);
 // The kernel's word if there is one, else the process's own.
 int32_t PidOf(const model::Process& process);
 
-// Null unless the process died of the signal that the agent noted.
+// Null unless the process died of the signal that the agent noted, or in its handler.
 const model::Fault* FatalFault(const model::Process& process);
 
 }  // namespace uctrace::store

@@ -26,7 +26,8 @@ using recorder::Parts;
 // Reads the files of one event directory.
 class DumpLoader {
  public:
-  DumpLoader(const fs::path& directory, Parts parts) : directory_(directory), parts_(parts) {}
+  DumpLoader(const fs::path& directory, Parts parts, int32_t first_rank)
+      : directory_(directory), parts_(parts), first_rank_(first_rank) {}
 
   // If `undecoded` is given, the records go there instead of into the process.
   Result<model::Process> Load(recorder::Snapshot* undecoded) try {
@@ -38,6 +39,7 @@ class DumpLoader {
     if (!tables) return tables.error();
     Result<recorder::Snapshot> snapshot = DecodeTables(*tables);
     if (!snapshot) return snapshot.error();
+    snapshot->first_rank = first_rank_;
     AddRecords(*file, *snapshot);
     // The annotations have all modules, and each site's.
     std::erase_if(snapshot->chunks,
@@ -48,6 +50,7 @@ class DumpLoader {
     if (const Status applied = ApplyAnnotations(*annotations, *process); !applied) {
       return applied.error();
     }
+    AddOutput(*file, *process);
     process->dump.directory = directory_;
     EndCallsAtDeath(*process);
     if (undecoded != nullptr) *undecoded = std::move(*snapshot);
@@ -56,12 +59,22 @@ class DumpLoader {
     return Error{"not enough memory to read it"};
   }
 
-  // What cost only records.
+  // What cost only records or output.
   const std::vector<std::string>& damage() const { return damage_; }
 
  private:
   Result<SectionFile> Open(const std::string& name) const {
     return SectionFile::Open(directory_ / name);
+  }
+
+  void AddOutput(const SectionFile& file, model::Process& process) {
+    if (!file.Has(SectionKind::kOutput)) return;
+    const Result<std::string> output = file.Read(SectionKind::kOutput);
+    if (const Status applied = output ? ApplyOutput(*output, process) : output.error(); !applied) {
+      damage_.push_back(fmt::format("{}: {}; the process's output is missing",
+                                    BinaryFileName(kStoredLayers.front()),
+                                    applied.error().message));
+    }
   }
 
   void AddRecords(const SectionFile& first, recorder::Snapshot& snapshot) {
@@ -100,15 +113,16 @@ class DumpLoader {
 
   const fs::path& directory_;
   Parts parts_;
+  int32_t first_rank_;
   std::list<std::string> sections_;  // What runs_ points into.
   std::vector<RecordRun> runs_;
   std::vector<std::string> damage_;
 };
 
 Result<model::Process> LoadDump(const fs::path& directory, Parts parts,
-                                std::vector<model::Problem>* problems,
+                                std::vector<model::Problem>* problems, int32_t first_rank,
                                 recorder::Snapshot* undecoded) {
-  DumpLoader loader(directory, parts);
+  DumpLoader loader(directory, parts, first_rank);
   Result<model::Process> process = loader.Load(undecoded);
   if (!process) return Within(BinaryFileName(kStoredLayers.front()), process.error());
   for (const std::string& damage : loader.damage()) {
@@ -170,6 +184,11 @@ std::vector<History> HistoriesOf(const JobEntry& job) {
   return histories;
 }
 
+bool MovedOnlyAtItsEnd(const model::Process& process, const DumpEntry& earlier) {
+  const model::Dump& last = process.dump;
+  return last.death && last.stood_until != 0 && last.last_progress > earlier.time;
+}
+
 struct Loaded {
   bool readable = false;
   std::vector<model::Problem> problems;
@@ -184,8 +203,11 @@ Loaded LoadHistory(const History& history, Parts parts, bool has_records, model:
     if (loaded.readable && (earlier == nullptr || earlier->has_value())) break;
     if (loaded.readable && !dump->has_stacks) continue;
     const size_t failures = loaded.problems.size();
-    Result<model::Process> read = loaded.readable ? LoadStacks(dump->directory, process)
-                                                  : LoadProcess(dump->directory, parts, damage);
+    Result<model::Process> read =
+        !loaded.readable ? LoadProcess(dump->directory, parts, damage, dump->first_rank)
+        : MovedOnlyAtItsEnd(process, *dump)
+            ? LoadProcess(dump->directory, Parts::kTables, &expected, dump->first_rank)
+            : LoadStacks(dump->directory, process);
     if (!read) {
       loaded.problems.push_back({dump->directory, read.error().message, dump->rank});
     } else if (loaded.readable) {
@@ -240,13 +262,14 @@ Result<model::Job> Load(const JobEntry& entry, const LoadOptions& options, bool 
 }  // namespace
 
 Result<model::Process> LoadProcess(const fs::path& directory, Parts parts,
-                                   std::vector<model::Problem>* problems) {
-  return LoadDump(directory, parts, problems, nullptr);
+                                   std::vector<model::Problem>* problems, int32_t first_rank) {
+  return LoadDump(directory, parts, problems, first_rank, nullptr);
 }
 
-Result<model::Process> LoadUndecoded(const fs::path& directory, recorder::Snapshot& snapshot,
+Result<model::Process> LoadUndecoded(const fs::path& directory, int32_t first_rank,
+                                     recorder::Snapshot& snapshot,
                                      std::vector<model::Problem>& problems) {
-  return LoadDump(directory, Parts::kTablesAndRings, &problems, &snapshot);
+  return LoadDump(directory, Parts::kTablesAndRings, &problems, first_rank, &snapshot);
 }
 
 Result<model::Job> LoadJob(const JobEntry& entry, const LoadOptions& options) {

@@ -144,6 +144,7 @@ DumpEntry ParseEntry(const Fields& top) {
       .launcher = job.Text("launcher"),
       .run_id = job.Text("run_id"),
       .world_size = job.Number<int32_t>("world_size", 0, kMaxRanks)};
+  if (job.Has("spawn")) entry.spawn = job.Number<uint32_t>("spawn");
   if (top.Has("death")) entry.death = ParseDeath(top.Object("death"));
   if (top.Has("trace")) entry.trace = ParseTrace(top.Object("trace"));
   return entry;
@@ -179,7 +180,7 @@ DumpEntry EntryOf(const model::Process& process) {
           .time = dump.time,
           .start_time = process.start_time,
           .host = Clipped(process.Fact(fact::kHost)),
-          .program = Clipped(process.Fact(fact::kProgram)),
+          .program = Clipped(model::ProgramOf(process)),
           .pid = PidOf(process),
           .rank = process.rank,
           .mpi_phase = process.mpi_phase,
@@ -190,7 +191,9 @@ DumpEntry EntryOf(const model::Process& process) {
           .launcher = Clipped(process.Fact(fact::kLauncher)),
           .run_id = Clipped(process.Fact(std::string(fact::kEnvironmentPrefix) + "UCTRACE_RUN_ID")),
           .world_size = process.world_size,
-          .trace = dump.trace};
+          .trace = dump.trace,
+          .spawn = model::SpawnOf(process),
+          .first_rank = process.alone ? 0 : process.first_rank};
 }
 
 std::string ManifestText(const model::Process& process) {
@@ -213,6 +216,7 @@ std::string ManifestText(const model::Process& process) {
                  {"launcher", entry.launcher},
                  {"run_id", entry.run_id},
                  {"world_size", entry.world_size}};
+  if (entry.spawn != 0) json["job"]["spawn"] = entry.spawn;
   if (entry.death) json["death"] = DeathJson(*entry.death);
   if (entry.trace) json["trace"] = TraceJson(*entry.trace);
   json["has_stacks"] = entry.has_stacks;

@@ -60,8 +60,8 @@ static_assert(offsetof(abi::Record, time) == 0);
 
 class ProcessHistory::Reader {
  public:
-  Status Open(const fs::path& directory, Company company) {
-    Result<model::Process> loaded = LoadUndecoded(directory, snapshot_, problems_);
+  Status Open(const fs::path& directory, Company company, int32_t first_rank) {
+    Result<model::Process> loaded = LoadUndecoded(directory, first_rank, snapshot_, problems_);
     if (!loaded) return loaded.error();
     process_ = std::move(*loaded);
     decoder_.emplace(snapshot_, process_);
@@ -303,9 +303,11 @@ class ProcessHistory::Reader {
   std::multimap<TimeNs, Gap> untold_;
 };
 
-Result<ProcessHistory> ProcessHistory::Open(const fs::path& directory, Company company) try {
+Result<ProcessHistory> ProcessHistory::Open(const fs::path& directory, Company company,
+                                            int32_t first_rank) try {
   auto reader = std::make_unique<Reader>();
-  if (const Status opened = reader->Open(directory, company); !opened) return opened.error();
+  if (const Status opened = reader->Open(directory, company, first_rank); !opened)
+    return opened.error();
   return ProcessHistory(std::move(reader));
 } catch (const std::bad_alloc&) {
   return Error{"not enough memory to read it"};

@@ -40,7 +40,7 @@ class ProcessHistory {
   enum class Company : uint8_t { kAlone, kAmongMany };
 
   static Result<ProcessHistory> Open(const std::filesystem::path& directory,
-                                     Company company = Company::kAlone);
+                                     Company company = Company::kAlone, int32_t first_rank = 0);
   ProcessHistory(ProcessHistory&&) noexcept;
   ~ProcessHistory();
 

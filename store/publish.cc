@@ -39,6 +39,9 @@ Status AddRecords(const recorder::Snapshot& snapshot, const model::Process& proc
   if (file.layer == kStoredLayers.front()) {
     sections.push_back({SectionKind::kAnnotations, EncodeAnnotations(process)});
     sections.push_back({SectionKind::kTables, EncodeTables(snapshot)});
+    if (std::string output = EncodeOutput(process); !output.empty()) {
+      sections.push_back({SectionKind::kOutput, std::move(output)});
+    }
   }
   sections.push_back({SectionKind::kRecords, EncodeRecords(snapshot, *process.ops, file)});
   const uint64_t dump_id =

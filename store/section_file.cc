@@ -105,6 +105,10 @@ uint64_t SectionFile::LengthWithoutRecords() const {
                   sections_.begin());
 }
 
+bool SectionFile::Has(SectionKind kind) const {
+  return std::ranges::count(sections_, kind, &SectionEntry::kind) > 0;
+}
+
 Result<std::string> SectionFile::Read(SectionKind kind) const {
   const auto section = std::ranges::find(sections_, kind, &SectionEntry::kind);
   if (section == sections_.end()) return Error{"a section is missing: is it another layer's file?"};

@@ -13,11 +13,11 @@ namespace uctrace::store {
 
 // Of event directories as a whole. The segment inside has a version of its own.
 inline constexpr uint16_t kDumpFormatMajor = 1;
-inline constexpr uint16_t kDumpFormatMinor = 1;
+inline constexpr uint16_t kDumpFormatMinor = 2;
 
 Error NewerFormatError(uint64_t major);
 
-enum class SectionKind : uint32_t { kTables = 1, kAnnotations = 2, kRecords = 3 };
+enum class SectionKind : uint32_t { kTables = 1, kAnnotations = 2, kRecords = 3, kOutput = 4 };
 
 struct FileHeader {
   uint64_t magic;
@@ -56,6 +56,7 @@ class SectionFile {
   // How much of the file holds all that comes before its records.
   uint64_t LengthWithoutRecords() const;
 
+  bool Has(SectionKind kind) const;
   Result<std::string> Read(SectionKind kind) const;
 
  private:

@@ -35,9 +35,16 @@ struct RunLead {
 
 bool IsRing(const Chunk& chunk) { return chunk.header.table == Table::kRing; }
 
-// The stack window holds the application's data. The other two are stored in better forms.
+// The stack window holds the application's data. The others are stored in better forms.
 bool IsStored(Table table) {
-  return table != Table::kCrashStack && table != Table::kCrashMaps && table != Table::kModules;
+  return table != Table::kCrashStack && table != Table::kCrashMaps && table != Table::kModules &&
+         table != Table::kCrashScript && table != Table::kOutput;
+}
+
+// Its text is the application's, and explains nothing.
+bool IsOfExceptionThatIsOver(const Chunk& chunk) {
+  return chunk.header.table == Table::kException && chunk.size() > 0 &&
+         recorder::RowAt<abi::ExceptionRow>(chunk, 0).state == abi::ExceptionState::kOver;
 }
 
 std::string_view RowBytes(const Chunk& chunk, size_t first, size_t count) {
@@ -88,7 +95,7 @@ std::string EncodeTables(const Snapshot& snapshot) {
                                 snapshot.malformed_chunks});
   AppendBytes(bytes, snapshot.header);
   for (const Chunk& chunk : snapshot.chunks) {
-    if (!IsStored(chunk.header.table)) continue;
+    if (!IsStored(chunk.header.table) || IsOfExceptionThatIsOver(chunk)) continue;
     const size_t rows = IsRing(chunk) ? 0 : chunk.size();
     AppendBytes(bytes, chunk.header);
     AppendBytes(bytes, ChunkLead{rows, chunk.first_position});

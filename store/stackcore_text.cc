@@ -90,7 +90,9 @@ void AddFrame(const Process& process, const model::Frame& frame, size_t number, 
   AddLine(text,
           fmt::format("#{:02} 0x{:016x} 0x{:016x} {} ({})", number, frame.pc,
                       module != nullptr ? BaseOf(*module) : 0,
-                      module != nullptr ? module->path : "??", function.empty() ? "??" : function));
+                      module != nullptr ? module->path
+                                        : (frame.pc == 0 && !function.empty() ? "python" : "??"),
+                      function.empty() ? "??" : function));
   for (const model::SourceLocation& location : frame.locations) {
     if (location.file.empty()) continue;
     const bool inlined = &location != &frame.locations.back();

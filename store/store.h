@@ -20,6 +20,19 @@ Result<std::filesystem::path> Publish(const std::filesystem::path& work_path,
                                       const recorder::Snapshot& snapshot,
                                       const model::Process& process, std::string_view maps);
 
+// A dump without rings as bytes, which may be published later or never. It holds no source lines.
+struct HeldDump {
+  recorder::Snapshot snapshot;
+  model::Process process;
+};
+Result<std::string> Hold(const recorder::Snapshot& snapshot, const model::Process& process);
+Result<HeldDump> Release(std::string_view held);
+
+// One file of a dump may hold the process's output. If it cannot be read, it is taken to.
+bool MayHoldOutput(std::string_view file_name);
+bool HoldsOutput(const std::filesystem::path& file);
+Result<std::string> WithoutOutput(const std::filesystem::path& file);
+
 // Removes the oldest `schedule` directories of a trace directory until at most `limit` are left.
 // Each process's first and newest one stay, even beyond the limit.
 Status AgeSchedules(const std::filesystem::path& trace_directory, size_t limit);
@@ -50,6 +63,9 @@ struct DumpEntry {
   int32_t world_size = 0;
   bool live = false;  // It stands for a process on this node, and has no directory.
   std::optional<model::TraceSummary> trace;
+  uint32_t spawn = 0;  // From 1 in the worlds that MPI_Comm_spawn made.
+  int32_t first_rank =
+      0;  // What GroupIntoJobs has added to `rank`, to number it after its parents.
 };
 
 // What the manifest of this process's dump would say.
@@ -87,8 +103,10 @@ Result<Catalog> Scan(const std::vector<std::filesystem::path>& paths);
 Result<const JobEntry*> FindJob(const Catalog& catalog, std::string_view id);
 
 // Damage that costs only records is added to `problems`, or without it to the dump's notes.
+// `first_rank` is DumpEntry's.
 Result<model::Process> LoadProcess(const std::filesystem::path& directory, recorder::Parts parts,
-                                   std::vector<model::Problem>* problems = nullptr);
+                                   std::vector<model::Problem>* problems = nullptr,
+                                   int32_t first_rank = 0);
 
 struct LoadOptions {
   recorder::Parts parts = recorder::Parts::kTables;

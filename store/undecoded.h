@@ -10,7 +10,7 @@
 namespace uctrace::store {
 
 // As LoadProcess of the tables alone. `snapshot` gets them and the rings' rows.
-Result<model::Process> LoadUndecoded(const std::filesystem::path& directory,
+Result<model::Process> LoadUndecoded(const std::filesystem::path& directory, int32_t first_rank,
                                      recorder::Snapshot& snapshot,
                                      std::vector<model::Problem>& problems);
 

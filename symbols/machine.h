@@ -11,9 +11,12 @@ namespace uctrace::symbols::machine {
 // Registers go by their DWARF numbers, as they do in libunwind.
 #if defined(__x86_64__)
 
+inline constexpr int kFramePointer = 6;
 inline constexpr int kSp = 7;
 inline constexpr int kPc = 16;
 inline constexpr int kLink = -1;  // None: a call pushes its return address.
+
+inline constexpr std::array<uint8_t, 2> kSystemCall = {0x0f, 0x05};
 
 // mov $SYS_rt_sigreturn, %rax; syscall
 inline constexpr std::array<uint8_t, 9> kSignalReturn = {0x48, 0xc7, 0xc0, 0x0f, 0,
@@ -37,9 +40,12 @@ inline bool EndsInCall(std::span<const uint8_t, 8> code) {
 
 #elif defined(__aarch64__)
 
+inline constexpr int kFramePointer = 29;
 inline constexpr int kSp = 31;
 inline constexpr int kPc = 32;
 inline constexpr int kLink = 30;
+
+inline constexpr std::array<uint8_t, 4> kSystemCall = {0x01, 0, 0, 0xd4};
 
 // mov x8, #SYS_rt_sigreturn; svc #0
 inline constexpr std::array<uint8_t, 8> kSignalReturn = {0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4};

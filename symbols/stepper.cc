@@ -85,6 +85,14 @@ Stepper::~Stepper() {
   if (space_) unw_destroy_addr_space(space_);
 }
 
+uint64_t Stepper::FunctionStart(uint64_t instruction) {
+  Access access{image_};
+  unw_proc_info_t procedure{};
+  const bool found =
+      space_ && unw_get_proc_info_by_ip(space_, instruction, &procedure, &access) >= 0;
+  return found ? procedure.start_ip : 0;
+}
+
 Result<std::optional<Registers>> Stepper::Step(const Registers& frame, uint64_t instruction) {
   if (!space_) return Error{"libunwind could not start"};
   Access access{image_, frame};

@@ -28,6 +28,9 @@ class Stepper {
   // std::nullopt means that this is the thread's outermost frame.
   Result<std::optional<Registers>> Step(const Registers& frame, uint64_t instruction);
 
+  // Where the function around `instruction` begins; 0 if that is not known.
+  uint64_t FunctionStart(uint64_t instruction);
+
  private:
   ProcessImage& image_;
   unw_addr_space* space_;

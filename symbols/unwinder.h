@@ -18,7 +18,7 @@ inline constexpr size_t kMaxFrames = 256;
 struct ThreadContext {
   int32_t tid = 0;
   std::array<uint64_t, 40> registers{};  // As in abi::CrashRow, for the machine this runs on.
-  // A bit per register. A thread that was not stopped shows only machine::kSp and machine::kPc.
+  // A bit per register. A sleeping thread shows only machine::kSp and machine::kPc.
   uint64_t known_registers = ~uint64_t{0};
   // Fills `out` from the thread's process, or returns false. Code and unwind tables are read from
   // the modules' files, so only stack memory is needed.

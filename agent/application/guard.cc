@@ -7,7 +7,7 @@
 #include <cerrno>
 
 #include "agent/core/call_stacks.h"
-#include "agent/crash/crash.h"
+#include "agent/process/process.h"
 #include "recorder/ring_writer.h"
 
 namespace uctrace::agent::application {
@@ -29,7 +29,7 @@ bool TryStart() {
     off = true;
     return false;
   }
-  crash::InstallInterimHandlers();
+  process::WatchSignals();
   return true;
 }
 
@@ -41,7 +41,7 @@ bool TryEnterFirst() {
   on_slow_path = true;  // The program's malloc may be annotated.
   const bool in_handler = IsInSignalHandler();
   const bool recorded = IsRecording() || (!in_handler && TryStart());
-  if (recorded && !in_handler) crash::EnsureAlternateStack();
+  if (recorded && !in_handler) process::EnsureAlternateStack();
   if (recorded) own_tid = gettid();
   on_slow_path = false;
   errno = saved;

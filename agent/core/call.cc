@@ -37,6 +37,7 @@ void EndPollRun(Thread& thread) {
   abi::ThreadRow& row = *thread.row;
   const uint32_t count = std::min(row.poll_count, abi::kMaxPolls);
   if (count == 0) return;
+  if (row.poll_time > row.polls[0].time) NoteWait(row, row.poll_time - row.polls[0].time);
   const recorder::ScopedChange change(row.poll_sequence);
   for (uint32_t i = 0; i < count; ++i) {
     thread.ring.Append(row.polls[i]);

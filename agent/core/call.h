@@ -17,6 +17,11 @@ void SettleThread(Thread& thread);
   return reinterpret_cast<uintptr_t>(frame) < thread.frame;
 }
 
+[[gnu::always_inline]] inline void NoteWait(abi::ThreadRow& row, uint64_t ticks) {
+  if (ticks > row.longest_wait) [[unlikely]]
+    recorder::Store(row.longest_wait, ticks);
+}
+
 // Construct it, fill in record(), Enter, forward the call, Return, then Leave.
 class Call {
  public:
@@ -76,6 +81,7 @@ class Call {
     thread_.ring.Commit();
     abi::SiteRow& totals = *site_.row;
     recorder::Add(totals.ticks, Duration());
+    NoteWait(row_, Duration());
     if (bytes != kUnknownBytes) recorder::Add(totals.bytes, bytes);
     recorder::Store(row_.left_time, end_);
     MarkOutside();

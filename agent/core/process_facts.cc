@@ -10,7 +10,10 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+#include <span>
 #include <string_view>
+#include <utility>
 
 #include "agent/core/recording.h"
 #include "model/facts.h"
@@ -30,13 +33,19 @@ constexpr std::array<std::string_view, 9> kListedVariables = {"UCX_",
                                                               "CUDA_VISIBLE_DEVICES="};
 constexpr std::string_view kSecretVariable = "OMPI_MCA_orte_precondition_transports=";
 
+// Leaves the last byte alone, and returns how many it has read.
+size_t ReadStart(const char* path, std::span<char> text) {
+  const int fd = open(path, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return 0;
+  const ssize_t length = read(fd, text.data(), text.size() - 1);
+  close(fd);
+  return std::max<ssize_t>(length, 0);
+}
+
 void RecordFile(const char* key, const char* path) {
   char text[2048];
-  const int fd = open(path, O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return;
-  const ssize_t length = read(fd, text, sizeof text);
-  close(fd);
-  if (length <= 0) return;
+  const size_t length = ReadStart(path, text);
+  if (length == 0) return;
   text[length - 1] = '\0';  // Its final newline.
   SetFact(key, text);
 }
@@ -57,6 +66,25 @@ void RecordJob(const char* host) {
   SetFact(fact::kJobKey, job.key);
   if (job.launcher[0] != '\0') SetFact(fact::kLauncher, job.launcher);
   if (job.name[0] != '\0') SetFact(fact::kJobName, job.name);
+  char spawn[16];
+  snprintf(spawn, sizeof spawn, "%" PRIu32, job.spawn);
+  if (job.spawn != 0) SetFact(fact::kSpawn, spawn);
+}
+
+// The first argument that is no option, nor mpi4py's own runner. Of the rest, none is kept.
+void RecordScript(std::string_view program) {
+  if (!program.substr(program.rfind('/') + 1).starts_with("python")) return;
+  char text[2048] = {};
+  const size_t length = ReadStart("/proc/self/cmdline", text);
+  bool is_value = true;  // Of the option before it, or the interpreter's own name.
+  for (const char* word = text; word < text + length; word += strlen(word) + 1) {
+    const std::string_view view = word;
+    if (std::exchange(is_value, view == "-W" || view == "-X" || view == "-rc")) continue;
+    if (view == "-c" || view == "-") return;
+    if (!view.starts_with('-') && view != "mpi4py" && !view.starts_with("mpi4py.")) {
+      return SetFact(fact::kScript, word);
+    }
+  }
 }
 
 }  // namespace
@@ -83,7 +111,10 @@ void RecordProcessFacts() {
   SetFact(fact::kHost, host);
   RecordJob(host);
   char path[PATH_MAX];
-  if (realpath("/proc/self/exe", path) != nullptr) SetFact(fact::kProgram, path);
+  if (realpath("/proc/self/exe", path) != nullptr) {
+    SetFact(fact::kProgram, path);
+    RecordScript(path);
+  }
   if (getcwd(path, sizeof path) != nullptr) SetFact(fact::kCwd, path);
   RecordFile(fact::kBootId, "/proc/sys/kernel/random/boot_id");
   RecordFile(fact::kMemoryCgroup, "/proc/self/cgroup");

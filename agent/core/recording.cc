@@ -11,7 +11,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "agent/core/call_stacks.h"
 #include "agent/core/daemon_link.h"
 #include "agent/core/failures.h"
 #include "agent/core/modules.h"
@@ -21,9 +20,10 @@
 #include "agent/core/thread.h"
 #include "agent/core/thread_start.h"
 #include "agent/core/tracing.h"
-#include "agent/crash/crash.h"
+#include "agent/process/process.h"
 #include "model/facts.h"
 #include "recorder/clock.h"
+#include "recorder/job_identity.h"
 #include "recorder/scoped_lock.h"
 #include "recorder/units.h"
 
@@ -59,6 +59,9 @@ uint64_t later_ring_bytes = 0;
 uint64_t table_bytes = 0;
 bool traced = false;
 pid_t recorded_pid = 0;
+std::atomic<pid_t> awaits_mpi{0};  // This process, if its end before MPI_Init is to be recorded.
+bool ended_early = false;
+std::atomic<bool> complete{false};
 
 [[gnu::constructor]] void NoteLoader() {
   loader = {getpid(), getpgrp(), recorder::ReadNs(CLOCK_REALTIME)};
@@ -104,28 +107,12 @@ void AskForTrace() {
   SetFact(fact::kTraceSize, bytes);
 }
 
-void NoteExitSite(const void* return_address) {
-  Thread* thread = current_thread;
-  if (thread == nullptr || segment.header().mpi_phase != MpiPhase::kRunning) return;
-  // From a signal handler, exit() may have interrupted the agent inside a lock, or malloc.
-  if ((thread->row->sequence & (abi::kThreadInside | abi::kThreadWriting)) != 0 ||
-      IsInSignalHandler())
-    return;
-  recorder::Store(segment.header().exit_site, SiteOfStack(*thread, return_address));
-}
-
-void NoteExit(int code, void* /*argument*/) {
-  if (!IsRecordedProcess()) return;
-  abi::Header& header = segment.header();
-  NoteExitSite(__builtin_return_address(0));
-  recorder::Store(header.exit_code, code & 0xff);
-  recorder::Publish(header.exit_time, recorder::ReadTicks(header.clock));
-}
-
 // The child shares the parent's segment and socket, and must use neither.
 void StopInChild() {
+  complete = true;
   if (state.exchange(State::kOff) != State::kRecording) return;
   ForgetThread();
+  process::StopKeepingOutput();
   segment.Disown();
   CloseDaemonLink();
 }
@@ -148,6 +135,7 @@ int CreateSegment() {
   return ENOSPC;
 }
 
+// Allocates nothing.
 bool TryStart() {
   LoadNodeSettings();
   if (IsSwitchedOn("UCTRACE_DISABLE")) {
@@ -171,11 +159,9 @@ bool TryStart() {
   WarnIfInvalid(recorder::kBufferSize);
   WarnIfInvalid(recorder::kTableSize);
   if (traced) AskForTrace();
-  RecordModules();
+  if (ended_early) SetFact(fact::kEndedEarly, "1");
   StartCountingThreads();
-  crash::Reserve();
-  pthread_atfork(nullptr, nullptr, StopInChild);
-  on_exit(NoteExit, nullptr);
+  process::Reserve();
   Log("recording into /dev/shm/%s", segment.name());
   RegisterWithDaemon();
   return true;
@@ -184,12 +170,42 @@ bool TryStart() {
 }  // namespace
 
 bool StartRecording() {
-  if (state.load() == State::kNotStarted) {
-    const recorder::ScopedLock lock(start_mutex);
-    if (state.load() == State::kNotStarted) state = TryStart() ? State::kRecording : State::kOff;
+  if (complete.load()) return IsRecording();
+  const recorder::ScopedLock lock(start_mutex);
+  if (state.load() == State::kNotStarted) state = TryStart() ? State::kRecording : State::kOff;
+  if (!complete.load() && IsRecording()) {
+    RecordModules();
+    pthread_atfork(nullptr, nullptr, StopInChild);
+    on_exit(process::NoteExit, nullptr);
   }
+  complete = true;
   return IsRecording();
 }
+
+bool MayBeLaunchedRank() {
+  return std::ranges::any_of(std::array{"PMIX_RANK", "PMI_RANK", "SLURM_STEP_ID"},
+                             [](const char* variable) { return getenv(variable) != nullptr; });
+}
+
+void AllowRecordingOfEarlyEnd() {
+  if (loader.pid == 0) NoteLoader();
+  awaits_mpi = loader.pid;
+}
+
+void StartRecordingOfEarlyEnd() {
+  // The interrupted thread may be the one that holds the lock.
+  if (state.load() != State::kNotStarted || awaits_mpi != getpid() ||
+      pthread_mutex_trylock(&start_mutex) != 0) {
+    return;
+  }
+  if (state.load() == State::kNotStarted && recorder::IdentifyJob().rank >= 0) {
+    ended_early = true;
+    state = TryStart() ? State::kRecording : State::kOff;
+  }
+  pthread_mutex_unlock(&start_mutex);
+}
+
+bool HasEndedEarly() { return ended_early; }
 
 bool IsRecording() { return state.load(std::memory_order_acquire) == State::kRecording; }
 

@@ -15,6 +15,14 @@ extern constinit recorder::Segment segment;
 // is not recorded; then `segment` must not be used, and every wrapper only forwards.
 bool StartRecording();
 
+// A process that a launcher has started as a rank is also recorded if it ends before MPI_Init.
+// MayBeLaunchedRank is a quick first test. The start is safe in a signal handler, and leaves out
+// the modules, which the note on the end has too.
+bool MayBeLaunchedRank();
+void AllowRecordingOfEarlyEnd();
+void StartRecordingOfEarlyEnd();
+bool HasEndedEarly();
+
 // False before that, and in the child of a fork.
 bool IsRecording();
 

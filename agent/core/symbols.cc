@@ -93,7 +93,8 @@ void* FindFrom(const void* inside, const char* name) {
   const ScopedQuiet quiet;
   // The global scope comes first, since the program may hold a copy of the library's variable.
   void* symbol = dlsym(RTLD_DEFAULT, name);
-  if (symbol == nullptr) WithPathOf(inside, [&](const char* path) { symbol = FindIn(path, name); });
+  if (symbol == nullptr && inside != nullptr)
+    WithPathOf(inside, [&](const char* path) { symbol = FindIn(path, name); });
   return symbol;
 }
 

@@ -7,8 +7,8 @@
 
 #include "agent/core/call.h"
 #include "agent/core/modules.h"
-#include "agent/crash/crash.h"
 #include "agent/cuda/place.h"
+#include "agent/process/process.h"
 #include "recorder/scoped_lock.h"
 
 namespace uctrace::agent {
@@ -98,7 +98,7 @@ Thread* AttachThread(Role role) {
     segment.CountDrop(Drop::kThreads);
     return nullptr;
   }
-  crash::EnsureAlternateStack();
+  process::EnsureAlternateStack();
   current_thread = thread;
   return thread;
 }

@@ -5,8 +5,8 @@
 
 #include "agent/core/symbols.h"
 #include "agent/core/thread.h"
-#include "agent/crash/crash.h"
 #include "agent/cuda/place.h"
+#include "agent/process/process.h"
 
 namespace uctrace::agent {
 namespace {
@@ -37,7 +37,7 @@ void* RunThread(void* allocated) {
   const RunningThread running{*static_cast<ThreadStart*>(allocated)};
   free(allocated);
   started_by_library = running.start.by_library;
-  crash::EnsureAlternateStack();
+  process::EnsureAlternateStack();
   return running.start.function(running.start.argument);
 }
 

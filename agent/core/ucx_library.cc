@@ -10,6 +10,8 @@
 #include "agent/core/process_facts.h"
 #include "agent/core/recording.h"
 #include "agent/core/symbols.h"
+#include "agent/process/process.h"
+#include "agent/process/python.h"
 #include "model/facts.h"
 
 namespace uctrace::agent {
@@ -53,7 +55,11 @@ bool CheckVersion(char (&why_not)[128]) {
 }
 
 void Start() {
-  if (segment.header().mpi_phase == MpiPhase::kNotStarted) RecordAffinity();
+  process::KeepOutput();
+  if (segment.header().mpi_phase == MpiPhase::kNotStarted) {
+    RecordAffinity();
+    process::python::Start(nullptr);
+  }
   char why_not[128];
   supported = CheckVersion(why_not);
   if (!supported) {

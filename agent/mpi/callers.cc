@@ -7,8 +7,9 @@
 #include <cstring>
 
 #include "agent/core/call_stacks.h"
+#include "agent/core/modules.h"
 #include "agent/core/settings.h"
-#include "agent/mpi/python.h"
+#include "agent/process/python.h"
 #include "recorder/scoped_lock.h"
 
 namespace uctrace::agent::mpi {
@@ -21,10 +22,13 @@ namespace {
 pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 constinit recorder::TableWriter<abi::ScriptSiteRow> script_rows(segment, abi::Table::kScriptSites);
 uint32_t depth = 0;
+Extent mpi4py;
+
+namespace python = process::python;
 
 // Returns the key of a site that exists, or 0.
 uintptr_t SiteInPython(Thread& thread, Op op) {
-  const python::Position position = python::CurrentPosition();
+  const recorder::python::Position position = python::CurrentPosition();
   if (position.code == 0) return 0;
   const uintptr_t key = SiteKeyOf(python::DigestOf(position));
   if (thread.sites.Find(key, IdOf(op)) != nullptr) return key;
@@ -55,7 +59,18 @@ void ReadDepth() {
 
 void PrepareCallers() {
   ReadDepth();
-  if (python::Prepare() || depth > 0) indirect_callers = true;
+  Extent extension;
+  const bool has_mpi4py = ForEachModule([&](const dl_phdr_info& module) {
+    extension = ExtentOf(module);
+    return strstr(module.dlpi_name, "/mpi4py/MPI.") != nullptr;
+  });
+  const bool readable = python::Start(reinterpret_cast<void*>(has_mpi4py ? extension.start : 0));
+  if (has_mpi4py && readable) {
+    mpi4py = extension;
+  } else if (has_mpi4py) {
+    SetFact("warning.python", "call sites lie in mpi4py: the lines of this Python cannot be read");
+  }
+  if ((has_mpi4py && readable) || depth > 0) indirect_callers = true;
 }
 
 const void* FindCaller(Thread& thread, Op op, const void* return_address, const void* frame) {
@@ -64,7 +79,7 @@ const void* FindCaller(Thread& thread, Op op, const void* return_address, const 
     // A binding describes an array section with datatypes of its own.
     if (InfoOf(op).kind == OpKind::kLocal && PlainFormOf(op) != fortran_call.op) return nullptr;
     return_address = fortran_call.return_address;
-  } else if (python::IsInMpi4py(return_address)) {
+  } else if (mpi4py.Contains(return_address)) {
     key = SiteInPython(thread, op);
   }
   if (key == 0 && depth > 0) {

@@ -122,14 +122,32 @@ abi::CollectiveSiteRow* CountAtSite(ThreadState& state, const abi::CollectiveSig
     }
     state.collective_sites.Add(place, digest, row);
   }
-  recorder::Store(row->last, record.mpi.extra);
   recorder::Add(row->count, 1);
   return row;
 }
 
+Word BufferOf(const Invocation& invocation) {
+  for (const Parameter buffer : {recvbuf, buf, origin}) {
+    if (invocation.Has(buffer)) return invocation[buffer];
+  }
+  return 0;
+}
+
+// MPI checks arguments before it communicates, so the other members still wait for this collective.
+// `overwritten` is the entry that it has replaced.
+void TakeBack(abi::CommRow& row, const abi::CollectiveEntry& overwritten,
+              abi::CollectiveSiteRow* totals, uint64_t last_at_site) {
+  const recorder::ScopedChange change(row.sequence);
+  row.recent[--row.collectives % abi::kRecentCollectives] = overwritten;
+  if (totals == nullptr) return;
+  recorder::Store(totals->count, totals->count - 1);
+  recorder::Store(totals->last, last_at_site);
+}
+
 void TrackIfNonblocking(Call& call, const Invocation& invocation) {
   if (invocation.Is(kTraitNonblocking)) {
-    TrackRequest(call, library.HandleAt(invocation[request]), call.record().mpi.extra, nullptr);
+    TrackRequest(call, library.HandleAt(invocation[request]), call.record().mpi.extra, nullptr,
+                 BufferOf(invocation));
   }
 }
 
@@ -142,7 +160,8 @@ void TrackPersistent(Call& call, const Invocation& invocation, Comm& on) {
   series->repeated = made.signature;
   abi::Record record = call.record();
   record.mpi.comm = series->row->comm;
-  TrackMessage(call.thread(), record, library.HandleAt(invocation[request]), 0, series);
+  TrackMessage(call.thread(), record, library.HandleAt(invocation[request]), 0, series,
+               BufferOf(invocation));
 }
 
 }  // namespace
@@ -156,13 +175,21 @@ int Collective(Thread& thread, const Invocation& invocation) {
   abi::Record& record = call.record();
   Comm* on = NoteComm(call, invocation);
   abi::CollectiveSiteRow* totals = nullptr;
+  abi::CollectiveEntry overwritten{};
+  uint64_t last_at_site = 0;
   if (on != nullptr) {
     const abi::CollectiveSignature signature = Describe(invocation, *on, record);
     const uint64_t digest = DigestOf(signature);
     if (cuda::IsDriverLoaded()) MarkBuffers(call, invocation);
     record.time = thread.Now();
+    overwritten = on->row->recent[on->row->collectives % abi::kRecentCollectives];
     record.mpi.extra = Count(*on->row, {signature, record.time, record.site}, digest);
     totals = CountAtSite(*thread.mpi, signature, digest, record);
+    if (totals != nullptr) {
+      if (totals->count == 1) recorder::Store(totals->first, record.mpi.extra);
+      last_at_site = totals->last;
+      recorder::Store(totals->last, record.mpi.extra);
+    }
     call.EnterAt(invocation.arguments, record.time);
   } else {
     segment.CountDrop(Drop::kCommunicators);
@@ -184,9 +211,9 @@ int Collective(Thread& thread, const Invocation& invocation) {
     }
     TrackIfNonblocking(call, invocation);
     if (on != nullptr && invocation.Is(kTraitPersistent)) TrackPersistent(call, invocation, *on);
-  } else if (on != nullptr && on->row->comm == number && invocation.op != Op::MPI_File_open) {
-    // Whether it took place is unknown, so later numbers may no longer be the other members'.
-    recorder::Store(on->row->flags, on->row->flags | abi::kCommNoIdentity);
+  } else if (on != nullptr && on->row->comm == number && invocation.op != Op::MPI_File_open &&
+             library.IsArgumentError(result)) {
+    TakeBack(*on->row, overwritten, totals, last_at_site);
   }
   Leave(call, result);
   return result;

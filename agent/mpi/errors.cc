@@ -18,6 +18,7 @@
 #include "agent/mpi/polls.h"
 #include "agent/mpi/requests.h"
 #include "agent/mpi/shortcuts.h"
+#include "agent/process/memory.h"
 
 namespace uctrace::agent::mpi {
 namespace {
@@ -54,26 +55,58 @@ void AddComm(Text& text, Word handle) {
 void AddDatatype(Text& text, Word handle) {
   if (handle == library.datatype_null) return text.Add("MPI_DATATYPE_NULL");
   if (const char* name = KnownTypeName(handle); *name != '\0') return text.Add("%s", name);
+  if (const char* name = library.TypeName(handle)) return text.Add("%s", name);
   text.Add("0x%" PRIxPTR, handle);
 }
 
-// Pointers are left out, but for null buffers. This must not call MPI, which holds its locks.
-void DescribeArguments(Text text, Op op, const Word* arguments) {
+// Only the first that is negative, which is how an overflow of `int` shows.
+void AddNegativeElement(Text& text, const char*& separator, std::string_view name, Word array,
+                        int32_t size, size_t width) {
+  for (int32_t i = 0; i < size; ++i) {
+    int64_t value = 0;
+    if (process::TryCopy(&value, array + i * width, width) != width) return;
+    if (width == sizeof(int32_t)) value = static_cast<int32_t>(value);
+    if (value >= 0) continue;
+    return text.Add("%s%.*s[%d]=%" PRId64, std::exchange(separator, ", "),
+                    static_cast<int>(name.size()), name.data(), i, value);
+  }
+}
+
+// How many counts and displacements a collective reads in this member.
+int32_t LengthOfArrays(const Invocation& call) {
+  const OpInfo& op = InfoOf(call.op);
+  const Comm* on = op.kind == OpKind::kCollective ? CommOf(call) : nullptr;
+  if (on == nullptr || on->is_inter() || op.Has(kTraitNeighbour)) return 0;
+  const bool reads =
+      !call.Has(Parameter::root) || PeerOf(on, call.Int(Parameter::root)) == segment.header().rank;
+  return reads ? static_cast<int32_t>(on->members->size) : 0;
+}
+
+// Pointers are left out, but for buffers that are null or may have caused a fault. This must not
+// call MPI, which holds its locks.
+void DescribeArguments(Text text, Op op, const Word* arguments, bool with_buffers = false) {
+  const Positions positions = PositionsOf(op);
+  const int32_t length =
+      LengthOfArrays({op, positions, nullptr, nullptr, nullptr, const_cast<Word*>(arguments)});
   const char* separator = "";
   ForEachParameter(InfoOf(op).parameters, [&](std::string_view name, int8_t position) {
     const Word word = arguments[position];
     const bool is_type =
         name.ends_with("type") && !IsOneOf(name, {"newtype", "lock_type", "split_type"});
-    const bool is_null_buffer = name.ends_with("buf") && word == 0;
+    if (name.ends_with("counts") || name.ends_with("displs")) {
+      return AddNegativeElement(text, separator, name, word, length, InfoOf(op).large ? 8 : 4);
+    }
+    const bool is_buffer = name.ends_with("buf") && (word == 0 || with_buffers);
     const bool is_int = IsOneOf(
         name, {"count",  "sendcount", "recvcount", "origin_count", "target_count", "dest",
                "source", "root",      "target",    "tag",          "sendtag",      "recvtag",
                "color",  "key",       "n",         "ndims",        "blocklength",  "stride",
                "amode",  "assert",    "errorcode"});
-    if (!is_type && !is_null_buffer && !is_int && name != "comm" && name != "name") return;
+    if (!is_type && !is_buffer && !is_int && name != "comm" && name != "name") return;
     text.Add("%s%.*s=", std::exchange(separator, ", "), static_cast<int>(name.size()), name.data());
     if (is_type) return AddDatatype(text, library.Handle(word));
     if (name == "comm") return AddComm(text, library.Handle(word));
+    if (is_buffer && word != 0) return text.Add("0x%" PRIxPTR, word);
     if (!is_int) return text.Add("%s", word == 0 ? "NULL" : PointerOf<const char>(word));
     if (name == "source" && IntOf(word) == library.any_source) return text.Add("MPI_ANY_SOURCE");
     if (name.ends_with("tag") && IntOf(word) == kMpiAnyTag) return text.Add("MPI_ANY_TAG");
@@ -128,8 +161,9 @@ uint64_t Note(Thread& thread, const Word* arguments, const Raiser& raiser, int c
     }
   } else {
     if (raiser.function != nullptr) Text(failure.arguments).Add("in %s", raiser.function);
-    failure.call.site = SiteOfStack(thread, raiser.return_address);
   }
+  if (raiser.return_address != nullptr) failure.stack = SiteOfStack(thread, raiser.return_address);
+  if (arguments == nullptr) failure.call.site = failure.stack;
   failure.code = code;
   if (const char* name = library.ErrorName(code)) {
     Text(failure.name).Add("MPI_ERR_%s", name);
@@ -193,11 +227,25 @@ int AroundHandler(const Raiser& raiser, int code, Forward forward) {
 
 }  // namespace
 
+void DescribeCurrentCall(std::span<char> text) {
+  const Thread* thread = current_thread;
+  if (thread == nullptr || thread->mpi == nullptr || thread->frame == 0) return;
+  const auto op = static_cast<Op>(thread->row->call.op);
+  const auto rebuilt = ShortcutArguments(*thread);
+  if (InfoOf(op).layer != Layer::kMpi || InfoOf(op).kind == OpKind::kLocal ||
+      std::string_view(InfoOf(op).parameters).find("buf") == std::string_view::npos) {
+    return;
+  }
+  DescribeArguments(Text(text), op,
+                    rebuilt ? rebuilt->data() : PointerOf<const Word>(thread->frame),
+                    /*with_buffers=*/true);
+}
+
 void NoteErrorReturn(Thread& thread, Op op, const Word* arguments, int code) {
   const abi::Record& last = thread.row->call;
   // Another call is the last one if the error went through a handler that made it.
   if (last.op == IdOf(op) && last.call == thread.calls && thread.mpi->failed_call != last.call) {
-    NoteFailureReturned(Note(thread, arguments, {}, code));
+    NoteFailureReturned(Note(thread, arguments, {nullptr, __builtin_return_address(0)}, code));
   }
   RequestDump();
 }

@@ -1,10 +1,15 @@
 // Failed MPI calls.
 #pragma once
 
+#include <span>
+
 #include "agent/core/thread.h"
 #include "agent/mpi/library.h"
 
 namespace uctrace::agent::mpi {
+
+// The arguments of the call that the thread is inside, if that has a buffer. For a signal handler.
+void DescribeCurrentCall(std::span<char> text);
 
 // The thread's last call has returned this error to the application.
 void NoteErrorReturn(Thread& thread, Op op, const Word* arguments, int code);

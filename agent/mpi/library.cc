@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <string_view>
 
 #include "agent/core/allocate.h"
 #include "agent/core/recording.h"
@@ -40,6 +41,32 @@ constexpr ErrorClass kErrorClasses[] = {
     {"RMA_RANGE", 68, 55}, {"RMA_ATTACH", 69, 56}, {"RMA_FLAVOR", 70, 58}, {"RMA_SHARED", 71, 57}};
 // clang-format on
 
+struct PredefinedType {
+  const char* name;
+  const char* open_mpi;  // Follows "ompi_mpi_".
+  uint32_t mpich;
+};
+
+// clang-format off
+constexpr PredefinedType kTypes[] = {
+    {"MPI_BYTE", "byte", 0x4c00010d}, {"MPI_CHAR", "char", 0x4c000101},
+    {"MPI_INT", "int", 0x4c000405}, {"MPI_UNSIGNED", "unsigned", 0x4c000406},
+    {"MPI_LONG", "long", 0x4c000807}, {"MPI_UNSIGNED_LONG", "unsigned_long", 0x4c000808},
+    {"MPI_LONG_LONG", "long_long_int", 0x4c000809}, {"MPI_INT32_T", "int32_t", 0x4c000439},
+    {"MPI_INT64_T", "int64_t", 0x4c00083a}, {"MPI_UINT64_T", "uint64_t", 0x4c00083e},
+    {"MPI_FLOAT", "float", 0x4c00040a}, {"MPI_DOUBLE", "double", 0x4c00080b},
+    {"MPI_C_DOUBLE_COMPLEX", "c_double_complex", 0x4c001041}, {"MPI_PACKED", "packed", 0x4c00010f},
+    {"MPI_INTEGER", "integer", 0x4c00041b}, {"MPI_INTEGER4", "integer4", 0x4c000430},
+    {"MPI_INTEGER8", "integer8", 0x4c000831}, {"MPI_REAL", "real", 0x4c00041c},
+    {"MPI_REAL4", "real4", 0x4c000427}, {"MPI_REAL8", "real8", 0x4c000829},
+    {"MPI_DOUBLE_PRECISION", "dblprec", 0x4c00081f}, {"MPI_COMPLEX", "cplex", 0x4c00081e},
+    {"MPI_COMPLEX8", "complex8", 0x4c000828}, {"MPI_COMPLEX16", "complex16", 0x4c00102a},
+    {"MPI_DOUBLE_COMPLEX", "dblcplex", 0x4c001022}, {"MPI_LOGICAL", "logical", 0x4c00041d},
+    {"MPI_CHARACTER", "character", 0x4c00011a}, {"MPI_2INTEGER", "2integer", 0x4c000820},
+    {"MPI_2REAL", "2real", 0x4c000821}, {"MPI_2DOUBLE_PRECISION", "2dblprec", 0x4c001023}};
+// clang-format on
+std::array<Word, std::size(kTypes)> type_handles;
+
 // Its handles are the addresses of its own variables.
 bool TryOpenMpi(const void* inside) {
   bool complete = true;
@@ -68,7 +95,10 @@ bool TryOpenMpi(const void* inside) {
                                  "bor", "lxor", "bxor", "minloc", "maxloc", "replace", "no_op"};
   std::ranges::transform(kNames, library.reductions.begin(),
                          [&](const char* name) { return variable("ompi_mpi_op_", name); });
-  return complete;
+  const bool usable = complete;  // A build without Fortran lacks some datatypes.
+  std::ranges::transform(kTypes, type_handles.begin(),
+                         [&](const auto& type) { return variable("ompi_mpi_", type.open_mpi); });
+  return usable;
 }
 
 void UseMpich() {
@@ -86,6 +116,7 @@ void UseMpich() {
   library.request_null = 0x2c000000;
   Word handle = 0x58000001;
   for (Word& reduction : library.reductions) reduction = handle++;
+  std::ranges::transform(kTypes, type_handles.begin(), &PredefinedType::mpich);
 }
 
 bool TryFindFunctions() {
@@ -158,6 +189,19 @@ bool Library::IsDatatype(Word handle) const {
   if (is_open_mpi) return handle > 4096;
   // MPICH's top two bits say how it is stored, 0 being invalid, and the next four what it is.
   return handle >> 30 != 0 && (handle >> 26 & 0xf) == 3;
+}
+
+const char* Library::TypeName(Word handle) const {
+  const auto* found = std::ranges::find(type_handles, handle);
+  return found == type_handles.end() || handle == 0 ? nullptr
+                                                    : kTypes[found - type_handles.begin()].name;
+}
+
+bool Library::IsArgumentError(int32_t code) const {
+  constexpr std::array<std::string_view, 7> kNames = {"BUFFER", "COUNT", "TYPE", "RANK",
+                                                      "ROOT",   "OP",    "ARG"};
+  const char* name = ErrorName(code);
+  return name != nullptr && std::ranges::count(kNames, name) != 0;
 }
 
 const char* Library::ErrorName(int32_t code) const {

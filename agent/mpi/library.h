@@ -95,6 +95,9 @@ struct Library {
   bool IsDatatype(Word handle) const;
 
   int32_t ErrorClassOf(int32_t code) const { return is_open_mpi ? code : code & 0x7f; }
+  bool IsArgumentError(int32_t code) const;
+  // Of a predefined datatype, without asking MPI; null if it is none of the common ones.
+  const char* TypeName(Word handle) const;
   const char* ErrorName(int32_t code) const;  // Without "MPI_ERR_"; null if it has none.
 };
 

@@ -7,13 +7,13 @@
 #include "agent/core/absent_symbols.h"
 #include "agent/core/modules.h"
 #include "agent/core/process_facts.h"
-#include "agent/crash/crash.h"
 #include "agent/mpi/callers.h"
 #include "agent/mpi/comms.h"
 #include "agent/mpi/handlers.h"
 #include "agent/mpi/handles.h"
 #include "agent/mpi/thread_state.h"
 #include "agent/mpi/world.h"
+#include "agent/process/process.h"
 #include "model/mpi_delay.h"
 
 namespace uctrace::agent::mpi {
@@ -35,8 +35,10 @@ void StartLayer() {
   recorded_earlier = IsRecording();
   if (recorded_earlier) RecordEnvironment();  // The program may have set MPI's variables since.
   HideAbsentMpiSymbols();
-  if (!StartRecording() || !DetectLibrary()) return;
-  crash::WithdrawInterimHandlers();
+  if (!StartRecording()) return;
+  process::KeepOutput();
+  process::WatchSignals();
+  if (!DetectLibrary()) return;
   PrepareCallers();
   known_library = true;
 }
@@ -49,8 +51,13 @@ void NoteRank() {
   int size = 0;
   if (!TryGetWorldGroup(group)) return;
   if (library.group_rank(group, &rank) == 0 && library.group_size(group, &size) == 0) {
-    recorder::Store(segment.header().rank, rank);
-    recorder::Store(segment.header().world_size, size);
+    abi::Header& header = segment.header();
+    if (size == 1 && header.world_size > 1) {  // This MPI does not understand the launcher.
+      recorder::Store(header.launched_rank, header.rank);
+      recorder::Publish(header.launched_size, header.world_size);
+    }
+    recorder::Store(header.rank, rank);
+    recorder::Store(header.world_size, size);
   }
   library.group_free(&group);
 }
@@ -72,7 +79,7 @@ void NoteStarted(Word session) {
   RecordAffinity();
   RecordModules();
   SetPhase(MpiPhase::kRunning);
-  crash::InstallHandlers();
+  process::WatchSignals();
 }
 
 Word SessionOf(const Invocation& invocation) {
@@ -84,6 +91,7 @@ Word SessionOf(const Invocation& invocation) {
 void NoteAbort(const Invocation& invocation, uint32_t site) {
   abi::Header& header = segment.header();
   if (header.abort_time != 0) return;
+  process::NoteAbort();
   recorder::Store(header.abort_code, invocation.Int(Parameter::errorcode));
   recorder::Store(header.abort_site, site);
   recorder::Publish(header.abort_time, recorder::ReadTicks(header.clock));
@@ -115,7 +123,10 @@ int Init(Thread& thread, const Invocation& invocation) {
     SetPhase(MpiPhase::kStarting);
   }
   Call call(thread, invocation.op, invocation.return_address);
-  return Run(call, invocation, [&] { NoteStarted(SessionOf(invocation)); });
+  const uint64_t longest_wait = thread.row->longest_wait;
+  const int result = Run(call, invocation, [&] { NoteStarted(SessionOf(invocation)); });
+  recorder::Store(thread.row->longest_wait, longest_wait);  // Start-up says nothing of its pace.
+  return result;
 }
 
 int Finalize(Thread& thread, const Invocation& invocation) {
@@ -132,6 +143,11 @@ int Finalize(Thread& thread, const Invocation& invocation) {
 }
 
 int Abort(Thread& thread, const Invocation& invocation) {
+  // The thread's row must go on showing what the signal has interrupted.
+  if (process::IsInWatchedHandler()) {
+    NoteAbort(invocation, 0);
+    return invocation.Forward();
+  }
   Call call(thread, invocation.op, invocation.return_address);
   if (const Comm* on = CommOf(invocation)) call.record().mpi.comm = on->row->comm;
   call.record().mpi.extra = static_cast<uint64_t>(invocation.Int(Parameter::errorcode));

@@ -32,13 +32,13 @@ void MarkMatched(Thread& thread, abi::Record& posted, const Invocation& invocati
 
 }  // namespace
 
-void LeaveNonblocking(Call& call, Word comm_handle, Word request_at, abi::ChannelRow& channel,
-                      int result) {
+void LeaveNonblocking(Call& call, Word comm_handle, Word request_at, Word buffer,
+                      abi::ChannelRow& channel, int result) {
   const abi::Record& record = call.record();
   const bool sends = kOps[record.op].kind == OpKind::kSend;
   const bool in_progress = result == 0 && TrackRequest(call, library.HandleAt(request_at),
                                                        sends ? channel.sends : channel.posted,
-                                                       WildcardComm(record, comm_handle));
+                                                       WildcardComm(record, comm_handle), buffer);
   LeaveWithRequest(call, result, in_progress);
 }
 
@@ -49,7 +49,7 @@ int MakePersistent(Thread& thread, const Invocation& invocation) {
     MarkBuffer(thread, call.record(), invocation[buf], invocation[datatype]);
   return Run(call, invocation, [&] {
     TrackRequest(call, library.HandleAt(invocation[request]), 0,
-                 WildcardComm(call.record(), invocation[comm]));
+                 WildcardComm(call.record(), invocation[comm]), invocation[buf]);
   });
 }
 
@@ -65,8 +65,9 @@ int MakePartitioned(Thread& thread, const Invocation& invocation) {
       BytesOf(invocation.Int(partitions) * static_cast<int64_t>(invocation[partition_count]),
               TypeSize(invocation[datatype]));
   if (cuda::IsDriverLoaded()) MarkBuffer(thread, record, invocation[buf], invocation[datatype]);
-  return Run(call, invocation,
-             [&] { TrackRequest(call, library.HandleAt(invocation[request]), 0, nullptr); });
+  return Run(call, invocation, [&] {
+    TrackRequest(call, library.HandleAt(invocation[request]), 0, nullptr, invocation[buf]);
+  });
 }
 
 int SendReceive(Thread& thread, const Invocation& invocation) {
@@ -108,7 +109,8 @@ int SendReceive(Thread& thread, const Invocation& invocation) {
   } else {
     // The one request stands for the receive.
     in_progress = TrackMessage(thread, receive, library.HandleAt(invocation[request]), in.posted,
-                               WildcardComm(receive, invocation[comm]));
+                               WildcardComm(receive, invocation[comm]),
+                               invocation[one_buffer ? buf : recvbuf]);
     if (in_progress) part.flags |= kFlagInProgress;
   }
   part.flags |= kFlagPart;
@@ -184,9 +186,9 @@ int ReceiveMatched(Thread& thread, const Invocation& invocation) {
   const int result = invocation.Forward();
   if (!call.Return()) return result;
   if (!blocks) {
-    LeaveWithRequest(
-        call, result,
-        result == 0 && TrackRequest(call, library.HandleAt(invocation[request]), 0, nullptr));
+    LeaveWithRequest(call, result,
+                     result == 0 && TrackRequest(call, library.HandleAt(invocation[request]), 0,
+                                                 nullptr, invocation[buf]));
     return result;
   }
   call.Leave(result, [&](abi::Record& record) {

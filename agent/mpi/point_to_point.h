@@ -33,7 +33,8 @@ namespace uctrace::agent::mpi {
 }
 
 // Ends MPI_Isend, MPI_Irecv and their kin.
-void LeaveNonblocking(Call& call, Word comm, Word request_at, abi::ChannelRow& channel, int result);
+void LeaveNonblocking(Call& call, Word comm, Word request_at, Word buffer, abi::ChannelRow& channel,
+                      int result);
 
 // Describes the call's message, and returns its channel. `peer` is `dest` or `source`.
 [[gnu::always_inline]] inline abi::ChannelRow& AddressMessage(Thread& thread, Call& call,
@@ -62,7 +63,7 @@ void LeaveNonblocking(Call& call, Word comm, Word request_at, abi::ChannelRow& c
   if (result != 0) [[unlikely]]
     TakeBackSend(*thread.mpi, channel, call.record());
   if (invocation.Is(kTraitNonblocking)) {
-    LeaveNonblocking(call, invocation[comm], invocation[request], channel, result);
+    LeaveNonblocking(call, invocation[comm], invocation[request], invocation[buf], channel, result);
   } else {
     Leave(call, result);
   }
@@ -86,7 +87,7 @@ void LeaveNonblocking(Call& call, Word comm, Word request_at, abi::ChannelRow& c
     return result;
   if (invocation.Is(kTraitNonblocking)) {
     if (result != 0) TakeBackReceive(channel, false);
-    LeaveNonblocking(call, invocation[comm], invocation[request], channel, result);
+    LeaveNonblocking(call, invocation[comm], invocation[request], invocation[buf], channel, result);
     return result;
   }
   LeaveReceive(call, channel, invocation[comm], invocation[status], result);

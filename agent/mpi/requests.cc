@@ -5,6 +5,7 @@
 #include "agent/core/handle_map.h"
 #include "agent/core/symbols.h"
 #include "agent/mpi/channels.h"
+#include "agent/mpi/retries.h"
 #include "agent/ucp/pending.h"
 
 namespace uctrace::agent::mpi {
@@ -124,7 +125,7 @@ bool IsCompleteHandle(Word handle) {
 Request* FindRequest(Word handle) { return by_handle.Find(handle); }
 
 bool TrackMessage(Thread& thread, const abi::Record& record, Word handle, uint64_t number,
-                  Comm* comm) {
+                  Comm* comm, Word buffer) {
   const OpInfo& op = kOps[record.op];
   const bool sends = op.kind == OpKind::kSend && !op.Has(kTraitPersistent);
   if (handle == library.request_null || IsCompleteHandle(handle)) return false;
@@ -157,7 +158,8 @@ bool TrackMessage(Thread& thread, const abi::Record& record, Word handle, uint64
            record.mpi.peer,
            record.mpi.tag,
            SendProgress::kUnknown,
-           number};
+           number,
+           buffer};
   }
   if (sends) WatchSend(thread, row);
   // An earlier request with this handle is over. If another thread's wait ended it, that thread has
@@ -214,7 +216,10 @@ void CompleteRequest(Call& call, Request& request, const Status* status, int32_t
   record.time = call.end();
   record.status = error;
   CountCompletion(thread, request, status, error, record);
+  const bool cancelled = (record.flags & kFlagCancelled) != 0;
   thread.ring.Commit();
+  if (cancelled && IsReceive(request)) [[unlikely]]
+    NoteCancelledReceive(thread, request);
   if (request.op().Has(kTraitPersistent)) {
     SetState(request, abi::RequestState::kInactive);
     request.claimed = false;

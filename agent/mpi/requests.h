@@ -43,13 +43,13 @@ bool IsCompleteHandle(Word handle);
 
 Request* FindRequest(Word handle);
 
-// After the call that made the request, whose record describes it. `number` is RequestRow's, and
-// `comm` is Request's. Returns whether the operation is still to be waited for.
+// After the call that made the request, whose record describes it. `number` and `buffer` are
+// RequestRow's, and `comm` is Request's. Returns whether the operation is still to be waited for.
 bool TrackMessage(Thread& thread, const abi::Record& record, Word handle, uint64_t number,
-                  Comm* comm);
+                  Comm* comm, Word buffer);
 
-inline bool TrackRequest(Call& call, Word handle, uint64_t number, Comm* comm) {
-  return TrackMessage(call.thread(), call.record(), handle, number, comm);
+inline bool TrackRequest(Call& call, Word handle, uint64_t number, Comm* comm, Word buffer) {
+  return TrackMessage(call.thread(), call.record(), handle, number, comm, buffer);
 }
 
 // The library has changed the request's handle, or perhaps not.

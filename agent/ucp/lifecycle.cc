@@ -6,7 +6,7 @@
 
 #include "agent/core/failures.h"
 #include "agent/core/ucx_library.h"
-#include "agent/crash/crash.h"
+#include "agent/process/process.h"
 #include "agent/ucp/wrap.h"
 #include "model/facts.h"
 #include "recorder/scoped_lock.h"
@@ -113,7 +113,7 @@ UCTRACE_EXPORT ucs_status_t ucp_init_version(unsigned api_major_version, unsigne
   if (supported && status == UCS_OK) StartLayer(*context_p, reinterpret_cast<const void*>(next));
   if (IsRecording() && segment.header().mpi_phase == MpiPhase::kNotStarted) {
     UcxThread();
-    crash::InstallHandlers();
+    process::WatchSignals();
   }
   return status;
 }

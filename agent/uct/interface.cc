@@ -12,7 +12,7 @@
 #include "agent/core/modules.h"
 #include "agent/core/thread.h"
 #include "agent/core/ucx_library.h"
-#include "agent/crash/crash.h"
+#include "agent/process/process.h"
 #include "agent/ucp/wire.h"
 #include "agent/uct/gpu_buffers.h"
 #include "model/facts.h"
@@ -198,7 +198,7 @@ UCTRACE_EXPORT ucs_status_t uct_iface_open(uct_md_h md, uct_worker_h worker,
   Adopt(*interface, *iface_p, md, *params);
   if (segment.header().mpi_phase == MpiPhase::kNotStarted) {
     UcxThread();
-    crash::InstallHandlers();
+    process::WatchSignals();
   }
   return status;
 }

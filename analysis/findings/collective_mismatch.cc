@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "analysis/findings/evidence.h"
+#include "analysis/findings/process_evidence.h"
 #include "analysis/findings/rules.h"
 #include "analysis/state/stall.h"
 
@@ -21,8 +22,7 @@ uint64_t Distance(const Disagreement& disagreement) {
 }
 
 std::vector<const Disagreement*> Choose(const Situation& situation, bool stuck) {
-  const bool job_is_stuck =
-      !situation.waits.deadlocked.empty() || !situation.waits.absent.empty() || IsHung(situation);
+  const bool job_is_stuck = IsStuck(situation);
   std::vector<std::pair<uint64_t, const Disagreement*>> ranked;
   for (const Disagreement& disagreement : situation.disagreements) {
     if ((job_is_stuck || HaveHaltedAfter(situation, disagreement)) != stuck) continue;
@@ -69,11 +69,20 @@ void AddWhereTheyAreNow(const Situation& situation, const Disagreement& disagree
   AddStatesOfTheRest(situation, finding);
 }
 
+// On a tie, the side that an exception has led astray is the wrong one.
+void BlameThoseThatRaised(const Situation& situation, Finding& finding) {
+  std::vector<ProcessIndex> raised;
+  std::ranges::copy_if(finding.culprits, std::back_inserter(raised), [&](ProcessIndex index) {
+    return ExceptionBehind(situation, index) != nullptr;
+  });
+  if (!raised.empty()) finding.culprits = std::move(raised);
+}
+
 // A collective that failed and ended its rank is cited with the other members' calls.
 bool IsPartOfTheVerdict(const Situation& situation, const Disagreement& disagreement) {
   const std::optional<ProcessIndex> failed = situation.ends.FirstIf(EndKind::kError);
   const model::Failure* failure = failed ? situation.ends.of[*failed].failure : nullptr;
-  return failure != nullptr && failure->call && !failure->returned &&
+  return failure != nullptr && failure->call &&
          situation.job.processes[*failed].op(failure->call->op).kind == OpKind::kCollective &&
          situation.comms.GroupOf(*failed, failure->call->comm) == disagreement.group;
 }
@@ -84,13 +93,15 @@ std::vector<Finding> FindCollectiveMismatches(const Situation& situation) {
   std::vector<Finding> findings;
   for (const Disagreement* disagreement : Choose(situation, true)) {
     Finding finding = Describe(situation, *disagreement, FindingKind::kCollectiveMismatch);
-    if (findings.empty()) {
-      AddWhereTheyAreNow(situation, *disagreement, finding);
-      NoteFate(situation, finding);
-    }
     finding.advice =
         "All members must make the same collectives in the same order, with the same root, "
         "operation and size.";
+    if (findings.empty()) {
+      AddWhereTheyAreNow(situation, *disagreement, finding);
+      AddExceptionsToHang(situation, situation.roster.members(), finding);
+      BlameThoseThatRaised(situation, finding);
+      NoteFate(situation, finding);
+    }
     findings.push_back(std::move(finding));
   }
   return findings;

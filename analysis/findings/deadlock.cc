@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/findings/evidence.h"
+#include "analysis/findings/process_evidence.h"
 #include "analysis/findings/rules.h"
 #include "analysis/names.h"
 #include "model/text.h"
@@ -57,7 +58,7 @@ std::string AdviceOn(const Shape& shape, bool near_misses, size_t ranks) {
     if (ranks == 1) return "It has not sent itself that message. Use MPI_Isend first.";
     return "What they wait for has not been sent. One must send first, or all use MPI_Sendrecv.";
   }
-  return "Check the order of these calls, and their peers, tags and communicators.";
+  return "";
 }
 
 }  // namespace
@@ -69,7 +70,7 @@ std::vector<Finding> FindDeadlock(const Situation& situation) {
   // It is 0 where no daemon saw how long the job lived.
   const model::DurationNs waited = CommonDuration(situation, cycle);
   finding.summary =
-      fmt::format("{} {}{}.", GroupPhrase(situation.job, cycle),
+      fmt::format("{} {}{}.", Subject(situation, cycle),
                   cycle.size() == 1 ? "has waited for itself" : "have waited for each other",
                   waited > 0 ? " for " + model::DurationText(waited) : "");
   AddStatesInFull(situation, cycle, finding);
@@ -86,6 +87,7 @@ std::vector<Finding> FindDeadlock(const Situation& situation) {
 
   NoteFate(situation, finding);
   finding.advice = AdviceOn(shape, near_misses, cycle.size());
+  AddExceptionsToHang(situation, cycle, finding);
   return {finding};
 }
 

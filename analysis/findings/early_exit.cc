@@ -2,6 +2,7 @@
 
 #include "analysis/findings/evidence.h"
 #include "analysis/findings/failed_call.h"
+#include "analysis/findings/process_evidence.h"
 #include "analysis/findings/rules.h"
 #include "analysis/names.h"
 #include "analysis/state/frames.h"
@@ -12,33 +13,33 @@ namespace {
 
 void ExplainAbort(const Situation& situation, ProcessIndex index, Finding& finding) {
   const model::Process& process = situation.job.processes[index];
-  finding.summary = fmt::format("{} called MPI_Abort with code {}.",
-                                GroupName(situation.job, {index}), process.abort->code);
-  finding.evidence.push_back({index, "MPI_Abort", fmt::format("code {}", process.abort->code),
-                              model::SiteText(process, process.abort->site), "",
-                              CallersOf(process, process.abort->site)});
-  finding.advice = "The program gave up by itself. Look for its own message in the job's output.";
+  std::optional<Place> place = PlaceOfLeaving(process);
+  if (!place) place = PlaceOfSite(process, process.abort->site);
+  finding.summary = fmt::format("{} called MPI_Abort with code {}{}", Subject(situation, {index}),
+                                process.abort->code, AtText(place));
+  finding.evidence.push_back({index, "MPI_Abort", fmt::format("code {}", process.abort->code)});
+  if (place) Locate(finding.evidence.back(), *place);
 }
 
 void ExplainExit(const Situation& situation, ProcessIndex index, Finding& finding) {
   const model::Process& process = situation.job.processes[index];
-  finding.summary = fmt::format("{} exited with code {} without finishing MPI_Finalize.",
-                                GroupName(situation.job, {index}), ExitCodeOf(process).value_or(0));
-  const model::Stack stack{.frames = process.sites[process.exit_site].callers};
-  // On a return from main, the only frame outside libc is the entry point.
-  if (const std::optional<Place> place = ApplicationPlace(process, stack);
-      place && !place->callee.starts_with("__libc_start")) {
-    finding.evidence.push_back({index, "", PlaceText(*place), place->site});
-  }
+  const std::optional<Place> place = PlaceOfLeaving(process);
+  const int32_t code = ExitCodeOf(process).value_or(0);
+  finding.summary =
+      fmt::format("{} exited with code {} {}{}", Subject(situation, {index}), code,
+                  EndedBeforeInit(process) ? "before MPI_Init" : "without finishing MPI_Finalize",
+                  AtText(place));
+  if (place) finding.evidence.push_back(RowAt(index, *place));
   AddState(situation, index, finding);
   if (const model::Event* call = CallAtExit(process)) {
     finding.notes.push_back(fmt::format(
         "It was inside {}: a signal handler, another thread or the MPI library made it exit.",
         model::Printable(process.op(call->op).name)));
+  } else if (code == 0) {
+    finding.advice = EndedBeforeInit(process)
+                         ? "Every process that the launcher starts has to call MPI_Init."
+                         : "Every way out of the program needs MPI_Finalize or MPI_Abort.";
   }
-  finding.advice =
-      "Look for the rank's own message in the job's output. Every way out of the program "
-      "needs MPI_Finalize or MPI_Abort.";
 }
 
 }  // namespace
@@ -50,6 +51,7 @@ std::vector<Finding> FindEarlyExit(const Situation& situation) {
   if (!first) return {};
   Finding finding{FindingKind::kEarlyExit, {*first}};
   (aborted ? ExplainAbort : ExplainExit)(situation, *first, finding);
+  AddReasonForLeaving(situation, {*first}, finding);
   AddStatesOfTheRest(situation, finding);
   std::vector<ProcessIndex> later;
   for (const ProcessIndex index : situation.roster.members()) {

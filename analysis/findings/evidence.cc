@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "analysis/caveats.h"
+#include "analysis/findings/process_evidence.h"
 #include "analysis/names.h"
 #include "analysis/state/frames.h"
 #include "analysis/state/stall.h"
@@ -41,6 +42,32 @@ std::string WhomText(const Wait& wait) {
   return (wait.polling ? "polling for " : "waiting for ") + text;
 }
 
+// The stack of the thread that is in this very operation, from its call site outwards.
+std::optional<Place> PlaceOfCurrent(const Situation& situation, ProcessIndex index,
+                                    const Operation& operation) {
+  const Process& process = situation.job.processes[index];
+  const model::Frame& site = process.sites[operation.site].frame;
+  for (const model::Thread& thread : process.threads) {
+    const bool inside =
+        thread.inside && thread.call && thread.call->site == operation.site &&
+        (operation.kind != OpKind::kCollective || thread.call->extra == operation.number) &&
+        (operation.time == 0 || operation.time == thread.call->time);
+    const auto poll = std::ranges::find(thread.polls, operation.site, &model::Event::site);
+    if (operation.site == 0 || (!inside && poll == thread.polls.end())) continue;
+    const Process* source = AnyStacksSince(
+        situation.job, index, poll != thread.polls.end() ? poll->time : thread.call->time);
+    const model::Stack* stack = source != nullptr ? FindStack(*source, thread.tid) : nullptr;
+    if (stack == nullptr) continue;
+    const auto frame = std::ranges::find_if(stack->frames, [&](const model::Frame& one) {
+      return one.pc == site.pc &&
+             (site.pc != 0 || model::FrameText(*source, one) == model::FrameText(process, site));
+    });
+    if (frame != stack->frames.end())
+      return ApplicationPlace(*source, {frame, stack->frames.end()});
+  }
+  return std::nullopt;
+}
+
 void AddWaits(const Situation& situation, ProcessIndex index, Finding& finding) {
   for (const Wait& wait : situation.waits.of[index]) {
     Evidence row = EvidenceOf(situation, index, wait.call, WhomText(wait));
@@ -55,6 +82,7 @@ void AddWaits(const Situation& situation, ProcessIndex index, Finding& finding) 
     } else if (wait.call.kind == OpKind::kWait && !wait.needs.empty()) {
       row.detail = model::CountText(wait.needs.size(), "unfinished request");
     }
+    if (situation.activities[index].stopped) row.note = "stopped";
     finding.evidence.push_back(std::move(row));
   }
 }
@@ -63,15 +91,17 @@ void AddWaits(const Situation& situation, ProcessIndex index, Finding& finding) 
 bool AddThreadsOutsideMpi(const Situation& situation, ProcessIndex index, Finding& finding) {
   const Activity& activity = situation.activities[index];
   const Process* source =
-      StacksSince(situation.job, index, situation.clocks.LocalTime(index, activity.since));
+      AnyStacksSince(situation.job, index, situation.clocks.LocalTime(index, activity.since));
   if (source == nullptr) return false;
   std::set<std::string> sites;
   for (const model::Stack* stack : StacksOutsideMpi(*source, activity.waiting)) {
-    const Place place = *ApplicationPlace(*source, *stack);
-    if (!sites.insert(place.site).second) continue;
+    const std::optional<Place> place = ApplicationPlace(*source, stack->frames);
+    if (!place || !sites.insert(place->site).second) continue;
     const bool whole = activity.waiting.empty() && stack->tid == source->dump.pid;
-    finding.evidence.push_back(
-        {index, "", PlaceText(place), place.site, whole ? "outside MPI" : "a thread outside MPI"});
+    std::string note = whole ? "outside MPI" : "a thread outside MPI";
+    if (whole && activity.stopped) note = "stopped";
+    if (!stack->blocked_on.empty()) note += ", " + BlockedText(situation, index, *stack);
+    finding.evidence.push_back(RowAt(index, *place, std::move(note)));
   }
   return !sites.empty();
 }
@@ -80,7 +110,8 @@ void AddLastCall(const Situation& situation, ProcessIndex index, Finding& findin
   const Process& process = situation.job.processes[index];
   const model::Thread* thread = situation.activities[index].newest;
   if (thread == nullptr || (!thread->call && thread->polls.empty())) {
-    const bool early = process.mpi_phase == MpiPhase::kNotStarted && process.labels.size() > 1;
+    const bool early = EndedBeforeInit(process) ||
+                       (process.mpi_phase == MpiPhase::kNotStarted && process.labels.size() > 1);
     finding.evidence.push_back(
         {.process = index, .note = early ? "no MPI_Init on record" : "no call on record"});
     return;
@@ -100,7 +131,7 @@ std::string DifferenceText(const Process& receiver, const Operation& receive, co
 }
 
 void AddNearMissesOf(const Situation& situation, ProcessIndex index, const Operation& receive,
-                     std::set<const Queue*>& cited, Finding& finding) {
+                     std::set<const Queue*>& cited, bool& told, Finding& finding) {
   std::span<const Queue> queues = situation.mail.QueuesTo(index);
   if (receive.peer != kAnyPeer) {
     const std::optional<ProcessIndex> sender = situation.roster.Find(receive.peer);
@@ -114,6 +145,15 @@ void AddNearMissesOf(const Situation& situation, ProcessIndex index, const Opera
     if (fits || queue.left == 0 || queue.merged || !cited.insert(&queue).second) continue;
     finding.evidence.push_back(EvidenceOfSend(
         situation, queue, false, DifferenceText(situation.job.processes[index], receive, queue)));
+    if (std::exchange(told, true)) continue;
+    const Process& receiver = situation.job.processes[index];
+    const auto envelope = [&](int32_t tag, uint32_t comm) {
+      return model::TagText(tag) +
+             (queue.comm == receive.comm ? "" : " on " + model::CommName(receiver, comm));
+    };
+    finding.summary += fmt::format(
+        " Rank {} expects {}, but {} sent {}.", receiver.rank, envelope(receive.tag, receive.comm),
+        GroupName(situation.job, {queue.sender}), envelope(queue.sent->tag, queue.comm));
   }
 }
 
@@ -146,12 +186,16 @@ std::string ClaimText(const model::Job& job, const Position& own, const Position
 Evidence EvidenceOf(const Situation& situation, ProcessIndex process, const Operation& operation,
                     std::string note) {
   const Process& self = situation.job.processes[process];
-  return {process,
-          model::Printable(self.op(operation.op).name),
-          OperationText(self, operation),
-          model::SiteText(self, operation.site),
-          std::move(note),
-          CallersOf(self, operation.site)};
+  Evidence row{process,
+               model::Printable(self.op(operation.op).name),
+               OperationText(self, operation),
+               model::SiteText(self, operation.site),
+               std::move(note),
+               CallersOf(self, operation.site)};
+  if (const std::optional<Place> place = PlaceOfCurrent(situation, process, operation)) {
+    Locate(row, *place);
+  }
+  return row;
 }
 
 Evidence EvidenceOfSend(const Situation& situation, const Queue& queue, bool largest,
@@ -180,7 +224,9 @@ void AddState(const Situation& situation, ProcessIndex process, Finding& finding
   // Past MPI_Finalize, a process that still lives is in its own code too.
   const bool lingers = situation.job.processes[process].mpi_phase == MpiPhase::kFinalized &&
                        situation.ends.of[process].kind != EndKind::kFinished;
-  if (activity.stance == Stance::kOutside || lingers) {
+  const bool was_on_its_way = situation.job.processes[process].mpi_phase == MpiPhase::kNotStarted &&
+                              activity.stance != Stance::kRunning;
+  if (activity.stance == Stance::kOutside || lingers || was_on_its_way) {
     AddThreadsOutsideMpi(situation, process, finding);
   }
   AddLastCall(situation, process, finding);
@@ -219,6 +265,7 @@ bool AddNearMissesAndTheRest(const Situation& situation, const std::vector<Proce
   const auto rest = std::ssize(rows);
   AddStatesOfTheRest(situation, finding);
   const auto misses = std::ssize(rows);
+  bool told = false;
   for (const ProcessIndex index : waiters) {
     std::set<const Queue*> cited;
     bool tried_wildcard = false;  // It looks at every queue, and there may be thousands of both.
@@ -226,12 +273,37 @@ bool AddNearMissesAndTheRest(const Situation& situation, const std::vector<Proce
       for (const Need& need : wait.needs) {
         if (!need.unmatched || need.operation.kind == OpKind::kSend) continue;
         if (need.operation.peer == kAnyPeer && std::exchange(tried_wildcard, true)) continue;
-        AddNearMissesOf(situation, index, need.operation, cited, finding);
+        AddNearMissesOf(situation, index, need.operation, cited, told, finding);
       }
     }
   }
   std::rotate(rows.begin() + rest, rows.begin() + misses, rows.end());
   return std::ssize(rows) > misses;
+}
+
+std::string BlockedText(const Situation& situation, ProcessIndex process,
+                        const model::Stack& stack) {
+  std::string text = model::Printable(stack.blocked_on);
+  if (stack.lock_holder == 0) return text;
+  const model::Job& job = situation.job;
+  for (const ProcessIndex index : situation.roster.members()) {
+    if (job.processes[index].dump.pid == stack.lock_holder &&
+        situation.clocks.HostOf(index) == situation.clocks.HostOf(process)) {
+      return text + ", which " + GroupName(job, {index}) + " holds";
+    }
+  }
+  return fmt::format("{}, which process {} holds", text, stack.lock_holder);
+}
+
+std::string OverdueText(const Situation& situation, const std::vector<ProcessIndex>& waiters) {
+  const auto duration = [&](ProcessIndex index) { return situation.activities[index].Duration(); };
+  const ProcessIndex longest = std::ranges::max(waiters, {}, duration);
+  const Wait& wait = situation.waits.of[longest].front();
+  const std::string whom = wait.needs.empty() ? "" : " for " + wait.needs.front().whom;
+  return fmt::format("{} had waited {} in {}{}", Subject(situation, {longest}),
+                     model::DurationText(duration(longest)),
+                     model::Printable(situation.job.processes[longest].op(wait.call.op).name),
+                     whom);
 }
 
 void AddSides(const Situation& situation, const Disagreement& disagreement, Finding& finding) {
@@ -287,8 +359,10 @@ void NoteFate(const Situation& situation, Finding& finding) {
   if (death.out_of_memory) {
     finding.notes.push_back("Then " + GroupName(situation.job, {*first}) + " ran out of memory.");
   } else {
-    finding.notes.push_back(death.signal ? "Then the job was " + model::DeathText(death) + "."
-                                         : "Then the job was ended from outside.");
+    const int32_t signal = situation.ends.of[*first].signal;
+    finding.notes.push_back(signal != 0
+                                ? "Then the job was killed by " + model::SignalName(signal) + "."
+                                : "Then the job was ended from outside.");
   }
 }
 

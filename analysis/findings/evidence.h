@@ -23,13 +23,21 @@ void AddStatesInFull(const Situation& situation, const std::vector<ProcessIndex>
 void AddStatesOfTheRest(const Situation& situation, Finding& finding);
 
 // The messages that these processes' unmatched receives would have taken but for their tag or
-// communicator, then the states of the rest. Returns whether there are any such messages.
+// communicator, then the states of the rest. Returns whether there are any such messages, the first
+// of which it adds to the summary.
 bool AddNearMissesAndTheRest(const Situation& situation, const std::vector<ProcessIndex>& waiters,
                              Finding& finding);
 
 // The newest send of a queue, or its largest.
 Evidence EvidenceOfSend(const Situation& situation, const Queue& queue, bool largest,
                         std::string note);
+
+// "waiting for a lock on /data/out, which rank 0 holds".
+std::string BlockedText(const Situation& situation, ProcessIndex process,
+                        const model::Stack& stack);
+
+// Of the longest of these waits: "rank 0 had waited 2m 1s in MPI_Recv for rank 1".
+std::string OverdueText(const Situation& situation, const std::vector<ProcessIndex>& waiters);
 
 // Each member's part in the disputed collective, the minority first.
 void AddSides(const Situation& situation, const Disagreement& disagreement, Finding& finding);

@@ -6,6 +6,8 @@
 #include <ranges>
 
 #include "analysis/findings/evidence.h"
+#include "analysis/findings/process_evidence.h"
+#include "analysis/names.h"
 #include "analysis/state/frames.h"
 #include "model/text.h"
 
@@ -88,16 +90,17 @@ void AddOtherMembers(const Situation& situation, ProcessIndex index, const model
   AddSides(situation, *found, finding);
 }
 
+// The agent's stack has no lines of a script, but the call's own site may be one.
+std::optional<Place> PlaceOfFailure(const Process& process, const Failure& failure) {
+  if (failure.call && process.sites[failure.call->site].frame.pc == 0) return std::nullopt;
+  return PlaceOfSite(process, failure.stack);
+}
+
 }  // namespace
 
 std::string FailedCallSite(const Process& process, const Failure& failure) {
-  if (failure.call) return model::SiteText(process, failure.call->site);
-  if (failure.stack == 0) return "";
-  const model::Site& site = process.sites[failure.stack];
-  // If MPI ended its function with a jump to the handler, the first frame is the application's.
-  model::Stack stack{.frames = {site.frame}};
-  stack.frames.insert(stack.frames.end(), site.callers.begin(), site.callers.end());
-  return ApplicationPlace(process, stack).value_or(Place()).site;
+  if (const std::optional<Place> place = PlaceOfFailure(process, failure)) return place->site;
+  return failure.call ? model::SiteText(process, failure.call->site) : "";
 }
 
 std::string FailedCallName(const Process& process, const Failure& failure) {
@@ -118,13 +121,33 @@ void AddFailedCall(const Situation& situation, ProcessIndex process, const Failu
   finding.evidence.push_back({process, FailedCallName(self, failure),
                               failure.call ? OneLine(failure.arguments) : "",
                               FailedCallSite(self, failure), OneLine(failure.name)});
+  if (failure.call) finding.evidence.back().callers = CallersOf(self, failure.call->site);
+  if (const auto place = PlaceOfFailure(self, failure)) Locate(finding.evidence.back(), *place);
   if (!failure.call) return;
-  finding.evidence.back().callers = CallersOf(self, failure.call->site);
   if (self.op(failure.call->op).kind == OpKind::kCollective) {
-    if (!failure.returned) AddOtherMembers(situation, process, *failure.call, finding);
+    if (&failure == situation.ends.of[process].failure)
+      AddOtherMembers(situation, process, *failure.call, finding);
   } else if (failure.name == "MPI_ERR_TRUNCATE" || failure.name == "MPI_ERR_IN_STATUS") {
     AddOtherEnd(situation, process, failure, finding);
   }
+}
+
+void BlameBadBuffer(const Situation& situation, ProcessIndex failed, const std::string& fate,
+                    Finding& finding) {
+  const std::optional<BadBuffer> bad = FindBadBuffer(situation, failed);
+  if (!bad) return;
+  Evidence row = EvidenceOf(situation, bad->owner, bad->operation, "its buffer is not valid");
+  finding.summary =
+      fmt::format("{} gave {} at {} a buffer that {}, and {} {} as MPI touched it.",
+                  Subject(situation, {bad->owner}), row.call, row.site,
+                  bad->is_request ? "was gone or too small before the request had finished"
+                                  : "is not valid or too small",
+                  bad->owner == failed ? "it" : Subject(situation, {failed}), fate);
+  finding.advice = bad->is_request ? "The buffer must stay allocated, at its full size, until a "
+                                     "wait or test has finished the request."
+                                   : "Check that call's buffers against its counts and datatypes.";
+  finding.culprits = {bad->owner};
+  finding.evidence.insert(finding.evidence.begin(), std::move(row));
 }
 
 void NoteMpiText(const Failure& failure, Finding& finding) {

@@ -18,6 +18,11 @@ std::string FailedCallSite(const model::Process& process, const model::Failure& 
 void AddFailedCall(const Situation& situation, ProcessIndex process, const model::Failure& failure,
                    Finding& finding);
 
+// If the process ended inside MPI because of a buffer, makes that buffer the cause and its owner
+// the culprit. `fate` is what became of the process: "died of SIGSEGV".
+void BlameBadBuffer(const Situation& situation, ProcessIndex failed, const std::string& fate,
+                    Finding& finding);
+
 // What MPI said of it, if that is more than the error's name.
 void NoteMpiText(const model::Failure& failure, Finding& finding);
 

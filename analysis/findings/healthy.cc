@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/findings/evidence.h"
+#include "analysis/findings/process_evidence.h"
 #include "analysis/findings/rules.h"
 #include "analysis/names.h"
 #include "analysis/state/stall.h"
@@ -12,39 +13,14 @@
 namespace uctrace::analysis {
 namespace {
 
-constexpr size_t kMostCodes = 4;
-
 // Whether it was done with MPI, or has ended well without it.
 bool HasDoneItsPart(const Situation& situation, ProcessIndex index) {
   const model::Process& process = situation.job.processes[index];
   if (process.mpi_phase == MpiPhase::kNotStarted) {
     return situation.ends.of[index].kind == EndKind::kFinished && ExitCodeOf(process) == 0 &&
-           situation.job.world_size <= 1;
+           (situation.job.world_size <= 1 || EndedBeforeInit(process));
   }
   return process.mpi_phase >= MpiPhase::kFinalizing;
-}
-
-void DescribeEnd(const Situation& situation, Finding& finding) {
-  std::map<int32_t, std::vector<ProcessIndex>> by_code;
-  std::vector<ProcessIndex> cut_off;
-  for (const ProcessIndex index : situation.roster.members()) {
-    const int32_t code = ExitCodeOf(situation.job.processes[index]).value_or(0);
-    if (situation.ends.of[index].kind != EndKind::kFinished) {
-      cut_off.push_back(index);
-    } else if (code != 0 && (by_code.contains(code) || by_code.size() < kMostCodes)) {
-      by_code[code].push_back(index);
-    }
-  }
-  finding.summary = by_code.empty()
-                        ? "the job ran to its end."
-                        : "the job finished with MPI, but reported a failure of its own.";
-  for (const auto& [code, processes] : by_code) {
-    finding.notes.push_back(fmt::format("After MPI_Finalize, {} exited with code {}.",
-                                        GroupPhrase(situation.job, processes), code));
-  }
-  if (!cut_off.empty()) {
-    finding.notes.push_back("The launcher then ended " + GroupPhrase(situation.job, cut_off) + ".");
-  }
 }
 
 // Slow is not hung, but whoever asks about a live job wants to know who waits.
@@ -72,7 +48,12 @@ std::vector<Finding> FindHealth(const Situation& situation) {
       return situation.activities[index].stance == Stance::kUnknown &&
              situation.job.processes[index].mpi_phase != MpiPhase::kNotStarted;
     };
+    const auto is_troubled = [&](ProcessIndex index) {
+      const model::Exception* exception = ExceptionBehind(situation, index);
+      return situation.activities[index].stopped || (exception != nullptr && exception->uncaught);
+    };
     if (IsAtAStandstill(situation) || !situation.waits.suspected.empty() ||
+        !OverdueWaiters(situation).empty() || std::ranges::any_of(members, is_troubled) ||
         std::ranges::any_of(members, is_unknown) || !OutOfDate(situation).empty()) {
       return {};
     }
@@ -80,7 +61,9 @@ std::vector<Finding> FindHealth(const Situation& situation) {
   } else {
     const auto is_done = [&](ProcessIndex index) { return HasDoneItsPart(situation, index); };
     if (!std::ranges::all_of(members, is_done)) return {};
-    DescribeEnd(situation, finding);
+    finding.summary = EndedBeforeInit(situation.job.processes[members.front()])
+                          ? "every rank exited with code 0, and none called MPI_Init."
+                          : "the job ran to its end.";
   }
   return {finding};
 }

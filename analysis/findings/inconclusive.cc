@@ -7,6 +7,7 @@
 #include "analysis/caveats.h"
 #include "analysis/findings/evidence.h"
 #include "analysis/findings/failed_call.h"
+#include "analysis/findings/process_evidence.h"
 #include "analysis/findings/rules.h"
 #include "analysis/names.h"
 #include "analysis/state/stall.h"
@@ -28,7 +29,8 @@ void ExplainSuspicion(const Situation& situation, Finding& finding) {
   };
   if (any([](const Activity& one) { return one.stance == Stance::kUnclearPolling; })) {
     finding.notes.emplace_back(
-        "A rank spends time between its polls, and no stack shows whether it works or sleeps.");
+        "A rank spends time between its polls, and the record does not show whether it works or "
+        "only waits.");
   }
   if (any([](const Activity& one) { return one.other_threads == OtherThreads::kOutside; })) {
     finding.notes.emplace_back("A rank has a thread outside MPI, which could yet end the wait.");
@@ -59,7 +61,7 @@ void ExplainMissingRanks(const Situation& situation, Finding& finding) {
       "Gather the event directories of all nodes, and check that every rank runs under uctrace.";
   if (all([&](auto i) { return situation.job.processes[i].mpi_phase <= MpiPhase::kStarting; })) {
     finding.summary += ", and the others never got past MPI_Init.";
-    finding.advice = "A rank may have ended or hung before MPI_Init: read the job's output.";
+    finding.advice = "A rank may have hung or been killed before MPI_Init.";
   } else if (all([&](auto i) { return situation.ends.of[i].kind == EndKind::kFinished; })) {
     finding.summary += ". The others ran to their end.";
   } else {
@@ -92,24 +94,43 @@ void ExplainStandstill(const Situation& situation, Finding& finding) {
   std::ranges::copy_if(members, std::back_inserter(pollers), [&](ProcessIndex index) {
     return situation.activities[index].stance == Stance::kUnclearPolling;
   });
+  const std::string duration = model::DurationText(CommonDuration(situation, members));
+  const auto all = [&](const auto& test) { return std::ranges::all_of(members, test); };
+  if (all([&](auto i) { return situation.job.processes[i].mpi_phase == MpiPhase::kNotStarted; })) {
+    finding.summary = fmt::format(
+        "no process has made a UCX operation for {}. Without MPI, the record does not show who "
+        "waits for whom.",
+        duration);
+    return;
+  }
   std::string doubt = "none waits for another";
-  finding.advice = "If the program works this long without MPI, raise the stall timeout.";
   if (!pollers.empty()) {
     doubt = GroupPhrase(situation.job, pollers) + " may have been working between polls";
-    finding.advice = "If such a loop only waits, look at the ranks that it polls for.";
   } else if (IsHung(situation)) {
     doubt = "the tables do not show why";
-    finding.advice = "Look at the network and the file system; uctrace-ctl stack shows more.";
   }
-  finding.summary = fmt::format("no rank has finished an MPI call for {}, but {}.",
-                                model::DurationText(CommonDuration(situation, members)), doubt);
+  finding.summary =
+      fmt::format("no rank has finished an MPI call for {}, but {}.", duration, doubt);
+}
+
+// The members that fit, and whether there are any.
+template <typename Fits>
+bool Gather(const Situation& situation, std::vector<ProcessIndex>& found, const Fits& fits) {
+  found.clear();
+  std::ranges::copy_if(situation.roster.members(), std::back_inserter(found), fits);
+  return !found.empty();
 }
 
 }  // namespace
 
 std::vector<Finding> FindWhatIsLacking(const Situation& situation) {
   Finding finding{FindingKind::kInconclusive};
-  if (!situation.waits.suspected.empty()) {
+  std::vector<ProcessIndex> some;
+  if (Gather(situation, some, [&](auto index) { return situation.activities[index].stopped; })) {
+    finding.summary = fmt::format(
+        "{} {} stopped by a signal or a debugger, and no other rank has waited too long yet.",
+        Subject(situation, some), some.size() == 1 ? "was" : "were");
+  } else if (!situation.waits.suspected.empty()) {
     ExplainSuspicion(situation, finding);
   } else if (situation.roster.missing() > 0) {
     ExplainMissingRanks(situation, finding);
@@ -117,9 +138,13 @@ std::vector<Finding> FindWhatIsLacking(const Situation& situation) {
     ExplainStaleRanks(situation, stale, finding);
   } else if (IsAtAStandstill(situation)) {
     ExplainStandstill(situation, finding);
+  } else if (some = OverdueWaiters(situation); !some.empty()) {
+    finding.summary = OverdueText(situation, some) + ", while other ranks went on.";
+    AddStatesInFull(situation, some, finding);
+    AddNearMissesAndTheRest(situation, some, finding);
+    if (IsLive(situation)) finding.notes.emplace_back("Stalled so far: that wait may yet end.");
   } else {
     finding.summary = "the record does not show whether this job is sound.";
-    finding.advice = "Read the job's output; uctrace-ctl events shows what was recorded.";
     for (const ProcessIndex index : situation.roster.members()) {
       if (situation.ends.of[index].kind != EndKind::kFinished) continue;
       const model::Process& process = situation.job.processes[index];
@@ -130,6 +155,7 @@ std::vector<Finding> FindWhatIsLacking(const Situation& situation) {
     }
   }
   AddStatesOfTheRest(situation, finding);
+  AddExceptionsToHang(situation, situation.roster.members(), finding);
   if (IsLive(situation) && (IsAtAStandstill(situation) || !situation.waits.suspected.empty())) {
     finding.notes.emplace_back("Stalled so far: the job may yet go on.");
   }

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "analysis/findings/evidence.h"
+#include "analysis/findings/process_evidence.h"
 #include "analysis/findings/rules.h"
 #include "analysis/names.h"
 #include "analysis/state/stall.h"
@@ -15,8 +16,14 @@ namespace {
 
 // Launchers other than Hydra leave survivors at least 0.25 s before SIGTERM and 0.5 s before
 // SIGKILL.
-model::DurationNs LongestGapOfOneBlow(const model::Death& death) {
-  return (death.signal.value_or(SIGKILL) == SIGKILL ? 450 : 200) * kMillisecond;
+model::DurationNs LongestGapOfOneBlow(int32_t signal) {
+  return (signal == SIGKILL ? 450 : 200) * kMillisecond;
+}
+
+// A status that could not be learned is most likely SIGKILL's. 0 for an exit that it was forced to.
+int32_t SignalOf(const Situation& situation, ProcessIndex index) {
+  const int32_t signal = situation.ends.of[index].signal;
+  return signal != 0 || situation.job.processes[index].dump.death->exit_code ? signal : SIGKILL;
 }
 
 model::DurationNs LongestGap(std::vector<model::TimeNs> times) {
@@ -30,20 +37,19 @@ enum class Deaths : uint8_t { kApart, kTogether, kBlurred };  // The last: by th
 
 // Whether the others died with the first, and not of the launcher's clean-up after it.
 Deaths CompareDeaths(const Situation& situation, ProcessIndex first) {
-  const model::Death& blow = *situation.job.processes[first].dump.death;
-  const bool catchable = blow.signal.value_or(SIGKILL) != SIGKILL;
+  const int32_t blow = SignalOf(situation, first);
+  const bool catchable = blow != SIGKILL && blow != 0;
   std::vector<model::TimeNs> times;
   std::vector<model::TimeNs> times_here;
   model::DurationNs error = 0;
   size_t spared = 0;
   for (const ProcessIndex index : situation.roster.members()) {
     const End& end = situation.ends.of[index];
-    const auto& death = situation.job.processes[index].dump.death;
     if (end.kind == EndKind::kFinished) continue;
     // A status that could not be learned may be the same.
     if (end.kind == EndKind::kKilled &&
-        (death->signal == blow.signal || (!death->signal && !death->exit_code) ||
-         (!blow.signal && death->signal == SIGKILL))) {
+        (SignalOf(situation, index) == blow ||
+         (end.signal == 0 && SignalOf(situation, index) == SIGKILL))) {
       times.push_back(end.time);
       error = std::max(error, situation.clocks.ErrorBetween(first, index, end.time));
       if (situation.clocks.HostOf(index) == situation.clocks.HostOf(first)) {
@@ -56,7 +62,7 @@ Deaths CompareDeaths(const Situation& situation, ProcessIndex first) {
   // Some ranks may catch a signal that all were sent, and die later.
   if (spared > 0 && (!catchable || times.size() < 2)) return Deaths::kApart;
   const model::DurationNs gap = LongestGap(times);
-  const model::DurationNs limit = LongestGapOfOneBlow(blow);
+  const model::DurationNs limit = LongestGapOfOneBlow(blow == 0 ? SIGKILL : blow);
   if (gap + error <= limit) return Deaths::kTogether;
   return gap - error > limit || LongestGap(times_here) > limit ? Deaths::kApart : Deaths::kBlurred;
 }
@@ -76,58 +82,126 @@ bool AllWereOrdered(const Situation& situation) {
   });
 }
 
-std::string HowText(const model::Death& death) {
-  if (death.signal) return "was killed by " + model::SignalName(*death.signal);
+std::string HowText(const Situation& situation, ProcessIndex index) {
+  const model::Death& death = *situation.job.processes[index].dump.death;
+  if (const int32_t signal = situation.ends.of[index].signal; signal != 0) {
+    return (death.exit_code ? "was told to end by " : "was killed by ") + model::SignalName(signal);
+  }
   if (death.exit_code) return fmt::format("was made to exit with code {}", *death.exit_code);
   return "vanished, as after SIGKILL";
 }
 
+// Such a launcher learns of a death before the daemon does, and its clean-up can overtake the order
+// of the hang-ups. But the survivors run on for a moment, until they need the dead rank.
+std::optional<ProcessIndex> FirstDespiteCleanUp(const Situation& situation, ProcessIndex hung_up) {
+  std::vector<ProcessIndex> free;  // They waited for nobody.
+  std::vector<ProcessIndex> outside;
+  model::DurationNs longest_wait = 0;
+  for (const ProcessIndex index : situation.roster.members()) {
+    if (situation.ends.of[index].kind != EndKind::kKilled) continue;
+    const std::vector<Wait>& waits = situation.waits.of[index];
+    if (std::ranges::any_of(waits, [](const Wait& wait) { return !wait.needs.empty(); })) {
+      longest_wait = std::max(longest_wait, situation.activities[index].Duration());
+      continue;
+    }
+    free.push_back(index);
+    if (waits.empty()) outside.push_back(index);
+  }
+  const std::vector<ProcessIndex>& suspects = outside.empty() ? free : outside;
+  if (suspects.size() == 1 && suspects[0] == hung_up) return hung_up;
+  // A rank that the others had long been waiting for was late, which does not make it the first.
+  if (suspects.size() == 1 && std::ranges::count(free, hung_up) == 0 && longest_wait < kSecond)
+    return suspects[0];
+  const auto largest = std::ranges::max_element(free, {}, [&](ProcessIndex index) {
+    const std::vector<model::Usage>& usage = situation.job.processes[index].dump.usage;
+    return usage.empty() ? 0 : usage.back().resident;
+  });
+  if (largest != free.end() && *largest == hung_up && HeldFarMoreMemory(situation, hung_up))
+    return hung_up;
+  return std::nullopt;
+}
+
+void BlameFirst(const Situation& situation, ProcessIndex first, bool certain, Finding& finding) {
+  const int32_t signal = SignalOf(situation, first);
+  const std::optional<model::Fault>& noted = situation.job.processes[first].fault;
+  finding.culprits = {first};
+  finding.summary = fmt::format("{} {}, and {} the first to die.", Subject(situation, {first}),
+                                HowText(situation, first), certain ? "was" : "may have been");
+  if (signal == SIGKILL && HeldFarMoreMemory(situation, first)) {
+    finding.summary += " " + MemorySentence(situation, first);
+    finding.advice = "That fits a limit on memory. The kernel's log or the scheduler will say.";
+  } else if (signal == SIGKILL) {
+    if (std::string memory = MemorySentence(situation, first); !memory.empty())
+      finding.notes.push_back(memory);
+  } else if (noted && noted->signal == signal && noted->sender_pid > 0) {
+    finding.notes.push_back(
+        noted->sender_pid == situation.job.processes[first].own_pid
+            ? "The signal came from the process itself, or from its own system call."
+            : fmt::format("The signal came from process {}.", noted->sender_pid));
+  }
+  AddRivals(situation, finding);
+}
+
 void Explain(const Situation& situation, ProcessIndex first, Finding& finding) {
+  constexpr char kLooksAlike[] =
+      "This launcher ends the other ranks within milliseconds, so a kill of the whole job, as at a "
+      "time limit, looks the same.";
   const model::Process& process = situation.job.processes[first];
   const model::Death& death = *process.dump.death;
-  const std::string name = GroupName(situation.job, {first});
+  const std::string how = HowText(situation, first);
   const bool alone = situation.roster.members().size() == 1;
-  const bool like_clean_up =
-      !alone && !death.exit_code && CleansUpAtOnce(process, death.signal.value_or(SIGKILL));
+  const bool like_clean_up = !alone && CleansUpAtOnce(process, SignalOf(situation, first));
   const Deaths deaths = CompareDeaths(situation, first);
   const bool together = deaths == Deaths::kTogether;
   const bool rivalled = !situation.ends.rivals.empty();
+  const std::vector<ProcessIndex> overdue = OverdueWaiters(situation);
+  finding.summary = fmt::format("the job {}.", how);
   if (death.out_of_memory) {
     finding.culprits = {first};
-    finding.summary = name + " ran out of memory, and the kernel's OOM killer ended it.";
+    finding.summary =
+        Subject(situation, {first}) + " ran out of memory, and the kernel's OOM killer ended it.";
+    if (std::string memory = MemorySentence(situation, first); !memory.empty())
+      finding.notes.push_back(memory);
     finding.advice = "Ask for more memory, or run fewer ranks on each node.";
     AddRivals(situation, finding);
-  } else if (death.time == 0 && !alone) {
-    finding.summary = fmt::format("the job {}, while no daemon watched it.", HowText(death));
+  } else if (situation.ends.of[first].time == 0 && !alone) {
+    finding.summary = fmt::format("the job {}, while no daemon watched it.", how);
     finding.notes.emplace_back("Which rank died first is not known.");
-    finding.advice = "Ask the scheduler and the kernel's log who ended it.";
   } else if (together && like_clean_up && !AllWereOrdered(situation)) {
-    finding.summary = fmt::format("the job {}.", HowText(death));
     finding.notes.emplace_back(
         "Which rank died first is not known: its ranks were not all registered with a daemon.");
-    finding.advice = "Ask the scheduler and the kernel's log who ended it.";
   } else if (together && !like_clean_up) {
-    finding.summary = fmt::format("the whole job {} at once. No rank is to blame.", HowText(death));
-    finding.advice = "Look for a time limit, or a cancellation by a user or the scheduler.";
+    const bool moving = overdue.empty() && !IsAtAStandstill(situation);
+    finding.summary =
+        fmt::format("the whole job {} at once.{}", how, moving ? " No rank is to blame." : "");
+    if (moving)
+      finding.advice = "Look for a time limit, or a cancellation by a user or the scheduler.";
   } else if (deaths == Deaths::kBlurred || (together && rivalled)) {
-    finding.summary = fmt::format("the job {}.", HowText(death));
     finding.notes.emplace_back(
         "Which rank died first is not known, nor whether all were killed at once: the hosts' "
         "clocks cannot tell their deaths apart.");
-    finding.advice = "Ask the scheduler and the kernel's log who ended it.";
+  } else if (!together) {
+    BlameFirst(situation, first, !rivalled, finding);
+  } else if (const std::optional<ProcessIndex> likely = FirstDespiteCleanUp(situation, first)) {
+    BlameFirst(situation, *likely, *likely == first, finding);
+    finding.notes.emplace_back(kLooksAlike);
   } else {
-    finding.culprits = {first};
-    finding.summary = fmt::format("{} {}, and {} the first to die.", name, HowText(death),
-                                  rivalled ? "may have been" : "was");
-    AddRivals(situation, finding);
-    if (together) {
-      finding.notes.emplace_back(
-          "This launcher ends the other ranks within milliseconds, so a kill of the whole job, as "
-          "at a time limit, looks the same.");
-    }
-    finding.advice = death.signal.value_or(SIGKILL) == SIGKILL
-                         ? "Look in the kernel's log for the OOM killer, and ask the scheduler."
-                         : "Find out what sent that signal.";
+    finding.notes.emplace_back("Which rank died first, if one did, is not known.");
+    finding.notes.emplace_back(kLooksAlike);
+  }
+  if (!overdue.empty() && !death.out_of_memory)
+    finding.summary += " By then, " + OverdueText(situation, overdue) + ".";
+}
+
+void NoteAnswer(const model::Process& process, const End& end, Finding& finding) {
+  if (end.signal == 0 || process.dump.death->signal == end.signal) return;
+  if (process.abort) {
+    finding.notes.push_back(
+        fmt::format("In answer to the signal, the program called MPI_Abort with code {}.",
+                    process.abort->code));
+  } else if (process.dump.death->exit_code) {
+    finding.notes.push_back(fmt::format("In answer to the signal, the program exited with code {}.",
+                                        *process.dump.death->exit_code));
   }
 }
 
@@ -145,12 +219,18 @@ std::vector<Finding> FindKill(const Situation& situation) {
   Explain(situation, *first, finding);
   for (const ProcessIndex index : finding.culprits) AddState(situation, index, finding);
   AddStatesOfTheRest(situation, finding);
-  if (situation.ends.moment != 0) {
-    const model::DurationNs quiet = CommonDuration(situation, situation.roster.members());
-    finding.notes.push_back(quiet < kSecond
-                                ? "The job was making progress until then."
-                                : fmt::format("No rank had finished an MPI call in the last {}.",
-                                              model::DurationText(quiet)));
+  NoteAnswer(situation.job.processes[*first], situation.ends.of[*first], finding);
+  if (situation.ends.moment == 0) return {finding};
+  const std::vector<ProcessIndex>& members = situation.roster.members();
+  const auto is_settled = [&](ProcessIndex index) {
+    return situation.activities[index].Duration() >= kSecond;
+  };
+  if (std::ranges::none_of(members, is_settled)) {
+    finding.notes.emplace_back("The job was making progress until then.");
+  } else if (const model::DurationNs quiet = CommonDuration(situation, members); quiet >= kSecond) {
+    finding.notes.push_back(
+        fmt::format("No rank had finished a call in the last {}, polls that found nothing aside.",
+                    model::DurationText(quiet)));
   }
   return {finding};
 }

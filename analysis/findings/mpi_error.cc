@@ -2,6 +2,8 @@
 
 #include "analysis/findings/evidence.h"
 #include "analysis/findings/failed_call.h"
+#include "analysis/findings/last_words.h"
+#include "analysis/findings/process_evidence.h"
 #include "analysis/findings/rules.h"
 #include "analysis/names.h"
 #include "model/text.h"
@@ -19,18 +21,27 @@ std::string AdviceOn(const model::Failure& failure) {
   if (failure.name == "MPI_ERR_RMA_SYNC") {
     return "Check which epochs of the window are open at this call.";
   }
-  return "Check the call's arguments against the error.";
+  if (failure.arguments.find("]=-") != std::string::npos ||
+      failure.arguments.find("count=-") != std::string::npos) {
+    return "A count or displacement is negative. A large one turns so when it overflows an int.";
+  }
+  return "";
 }
 
 void ExplainFailure(const Situation& situation, ProcessIndex index, Finding& finding) {
   const model::Process& process = situation.job.processes[index];
   const model::Failure& failure = *situation.ends.of[index].failure;
-  finding.summary = fmt::format("{} failed in {} with {}, and that ended the job.",
-                                FailedCallName(process, failure), GroupName(situation.job, {index}),
-                                OneLine(failure.name));
+  const std::string site = FailedCallSite(process, failure);
+  const bool ended_script = process.exception && process.exception->uncaught;
+  finding.summary =
+      fmt::format("{} failed in {} with {}{}, and that ended {}.", FailedCallName(process, failure),
+                  Subject(situation, {index}), OneLine(failure.name),
+                  site.empty() ? "" : ", at " + site, ended_script ? "its script" : "the job");
   AddFailedCall(situation, index, failure, finding);
-  if (FailedCallSite(process, failure).empty()) AddState(situation, index, finding);
-  if (process.abort && process.abort->site != 0) {
+  if (site.empty()) AddState(situation, index, finding);
+  if (ended_script) {
+    AddException(situation, index, finding);
+  } else if (process.abort && process.abort->site != 0) {
     finding.evidence.push_back({index, "MPI_Abort", fmt::format("code {}", process.abort->code),
                                 model::SiteText(process, process.abort->site), "gave up here"});
   } else if (failure.returned) {
@@ -39,6 +50,7 @@ void ExplainFailure(const Situation& situation, ProcessIndex index, Finding& fin
   }
   NoteMpiText(failure, finding);
   finding.advice = AdviceOn(failure);
+  BlameBadBuffer(situation, index, "failed with " + OneLine(failure.name), finding);
 }
 
 }  // namespace
@@ -54,17 +66,24 @@ std::vector<Finding> FindMpiError(const Situation& situation) {
     finding.evidence.push_back(
         EvidenceOf(situation, *first, OperationOf(process, *CallAtExit(process))));
     finding.summary = fmt::format("{} called {} after MPI_Finalize, and that ended it.",
-                                  GroupName(situation.job, {*first}), finding.evidence[0].call);
+                                  Subject(situation, {*first}), finding.evidence[0].call);
     finding.advice = "Move that call before MPI_Finalize. It may come from a destructor.";
+  } else if (EndedBeforeInit(process)) {
+    const std::optional<Place> place = ApplicationPlace(process, FramesOfEnd(process));
+    finding.evidence.push_back({*first, MpiFunctionIn(process, FramesOfEnd(process))});
+    if (place) Locate(finding.evidence.back(), *place);
+    finding.summary =
+        fmt::format("{} called {} before MPI_Init{}, and that ended it.",
+                    Subject(situation, {*first}), finding.evidence[0].call, AtText(place));
+    finding.advice = "Move that call after MPI_Init.";
   } else if (situation.roster.missing() > 0) {
     return {};  // MPI_Init also fails when another rank has died before reaching it.
   } else {
     finding.summary =
-        fmt::format("MPI could not start in {}, which {}.", GroupName(situation.job, {*first}),
-                    model::DeathText(*process.dump.death));
+        fmt::format("MPI could not start in {}, which {}.", Subject(situation, {*first}),
+                    model::DeathText(*process.dump.death)) +
+        MessageSentence(situation, {*first});
     AddState(situation, *first, finding);
-    finding.advice =
-        "The cause is unknown here: read what MPI and UCX printed in the job's output.";
   }
   AddRivals(situation, finding);
   NoteUcxText(situation, *first, finding);

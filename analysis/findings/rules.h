@@ -14,14 +14,17 @@ std::vector<Finding> FindMpiError(const Situation& situation);
 std::vector<Finding> FindCrash(const Situation& situation);
 std::vector<Finding> FindEarlyExit(const Situation& situation);
 std::vector<Finding> FindCollectiveMismatches(const Situation& situation);
+std::vector<Finding> FindCollectiveCounts(const Situation& situation);
 std::vector<Finding> FindDeadlock(const Situation& situation);
 std::vector<Finding> FindAbsentRanks(const Situation& situation);
 std::vector<Finding> FindKill(const Situation& situation);
+std::vector<Finding> FindErrorExit(const Situation& situation);
 std::vector<Finding> FindHealth(const Situation& situation);
 std::vector<Finding> FindWhatIsLacking(const Situation& situation);  // Always finds one.
 
 // ---- Observations, which never change the verdict ----
 
+std::vector<Finding> FindLauncherMismatch(const Situation& situation);
 std::vector<Finding> FindHandledErrors(const Situation& situation);
 std::vector<Finding> FindDifferingCollectives(const Situation& situation);
 std::vector<Finding> FindLateRanks(const Situation& situation);

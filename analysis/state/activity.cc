@@ -1,6 +1,7 @@
 #include "analysis/state/activity.h"
 
 #include <algorithm>
+#include <span>
 
 #include "analysis/state/frames.h"
 #include "model/facts.h"
@@ -15,10 +16,19 @@ using model::TimeNs;
 
 constexpr DurationNs kDefaultTimeout = 300 * kSecond;
 
-// Between two polls, a loop that does nothing else takes less than the first. The second leaves
-// room for some work, so it counts only for a stalled loop. A crowded machine may need the third.
-constexpr DurationNs kBareGap = 1'000;
-constexpr DurationNs kTightGap = 10'000;
+constexpr model::DurationNs kShortestTimeout = 2 * kSecond;
+constexpr int kTimesLongestWait = 3;
+
+// The share of a polling loop's time in the program's own code, in percent. The loop itself takes
+// some, and more in an interpreter.
+struct WorkBounds {
+  uint32_t waits_below;
+  uint32_t works_from;
+};
+constexpr WorkBounds kCompiled = {20, 35};
+constexpr WorkBounds kInterpreted = {60, 80};
+
+// Without samples: a loop that takes longer than this between two polls is not only polling.
 constexpr DurationNs kShortGap = 100'000;
 
 // By the process's own clock.
@@ -63,6 +73,8 @@ class Observer {
       newest = std::max(newest, state.since);
     }
     activity.stance = Combine(stances);
+    const Process* look = StacksSince(job_, index_, process_.dump.last_progress);
+    activity.stopped = process_.dump.stopped || (look != nullptr && look->dump.stopped);
     if (activity.stance == Stance::kWaiting && MayOthersCallMpi(activity)) {
       activity.other_threads = OtherThreadsOf(activity, stances.size() > activity.waiting.size());
     }
@@ -81,7 +93,7 @@ class Observer {
   ThreadState StateOf(const Thread& thread) const {
     if (thread.ended) return {Stance::kOutside, thread.left_time};
     // Any other call ends a run of polls first, so a busy thread with one is entering a poll.
-    if (!thread.polls.empty()) return PollingState(thread);
+    if (!thread.polls.empty() || thread.retried) return PollingState(thread);
     if (thread.busy) return {Stance::kRunning, seen_};
     if (!thread.inside || !thread.call) return {Stance::kOutside, thread.left_time};
     const model::Op& op = process_.op(thread.call->op);
@@ -91,35 +103,40 @@ class Observer {
   }
 
   ThreadState PollingState(const Thread& thread) const {
+    const std::span<const model::Event> run =
+        thread.retried ? std::span(&*thread.retried, 1) : std::span(thread.polls);
     TimeNs began = seen_;
     double polls = 0;
     double inside = 0;
-    for (const model::Event& poll : thread.polls) {
+    for (const model::Event& poll : run) {
       if (poll.layer != Layer::kMpi) return {Stance::kUnknown, poll.time};
       began = std::min(began, poll.time);
       polls += static_cast<double>(poll.extra);
       inside += static_cast<double>(poll.duration);
     }
-    const auto length = static_cast<double>(std::max<DurationNs>(thread.poll_time - began, 0));
-    const auto silence = static_cast<double>(seen_ - thread.poll_time);
+    const TimeNs last = std::max(thread.poll_time, thread.retried ? thread.left_time : 0);
+    const auto length = static_cast<double>(std::max<DurationNs>(last - began, 0));
+    const auto silence = static_cast<double>(std::min(seen_, process_.dump.time) - last);
     const double period = length / std::max(polls - 1, 1.0);
     const bool amid_poll = thread.inside || thread.busy;
     if (!amid_poll && silence > std::max(3 * period, std::min<double>(kSecond, length / 4))) {
-      return {Stance::kOutside, std::max(thread.poll_time, began)};
+      return {Stance::kOutside, std::max(last, began)};
     }
-    const double gap = (length - inside) / std::max(polls - 1, 1.0);
-    const bool stalled = seen_ - began >= TimeoutOf(process_) / 2;
-    if (gap < (stalled ? kTightGap : kBareGap) || (gap < kShortGap && inside > length / 7)) {
-      return {Stance::kWaiting, began};
-    }
-    const Process* source = StacksSince(job_, index_, began);
+
+    const Process* source = AnyStacksSince(job_, index_, began);
     const model::Stack* stack = source != nullptr ? FindStack(*source, thread.tid) : nullptr;
-    if (stack == nullptr) return {Stance::kUnclearPolling, began};
-    if (IsInsideMpi(*source, *stack)) {
-      return {gap < kShortGap ? Stance::kWaiting : Stance::kUnclearPolling, began};
+    if (stack != nullptr && stack->work_percent) {
+      const model::Frame& site = process_.sites[run.front().site].frame;
+      const WorkBounds bounds = site.pc == 0 && !site.locations.empty() ? kInterpreted : kCompiled;
+      if (*stack->work_percent < bounds.waits_below) return {Stance::kWaiting, began};
+      return {*stack->work_percent < bounds.works_from ? Stance::kUnclearPolling : Stance::kOutside,
+              began};
     }
-    if (IsAsleep(*stack)) return {Stance::kWaiting, began};
-    return {gap < kShortGap ? Stance::kUnclearPolling : Stance::kOutside, began};
+    if (inside > length * 2 / 3 || (stack != nullptr && IsAsleep(*stack)))
+      return {Stance::kWaiting, began};
+    const bool works = stack != nullptr && !IsInsideMpi(*source, *stack) &&
+                       (length - inside) / std::max(polls - 1, 1.0) >= kShortGap;
+    return {works ? Stance::kOutside : Stance::kUnclearPolling, began};
   }
 
   Stance Combine(const std::vector<Stance>& threads) const {
@@ -163,15 +180,30 @@ class Observer {
   TimeNs seen_;
 };
 
+// None if no rank waits, or one that does has no past to go by.
+std::optional<DurationNs> TimeoutByOwnPast(const model::Job& job,
+                                           const std::vector<Activity>& activities) {
+  std::optional<DurationNs> timeout;
+  for (ProcessIndex index = 0; index < activities.size(); ++index) {
+    if (activities[index].stance != Stance::kWaiting) continue;
+    if (job.processes[index].mpi_phase != MpiPhase::kRunning) continue;
+    for (const Thread* thread : activities[index].waiting) {
+      if (!thread->longest_wait) return std::nullopt;
+      timeout =
+          std::max(timeout.value_or(kShortestTimeout), kTimesLongestWait * *thread->longest_wait);
+    }
+  }
+  return timeout;
+}
+
 }  // namespace
 
 std::vector<const model::Stack*> StacksOutsideMpi(const Process& with_stacks,
                                                   const std::vector<const Thread*>& waiting) {
   std::vector<const model::Stack*> stacks;
   for (const model::Stack& stack : with_stacks.dump.stacks) {
-    // The threads of MPI, UCX and other runtimes have no frame of the application.
     if (std::ranges::find(waiting, stack.tid, &Thread::tid) == waiting.end() &&
-        ApplicationPlace(with_stacks, stack)) {
+        IsOfApplication(with_stacks, stack)) {
       stacks.push_back(&stack);
     }
   }
@@ -190,12 +222,17 @@ std::vector<Activity> FindActivities(const model::Job& job, const Roster& roster
     activity.until = activity.since + duration;
     if (ends.moment != 0) activity.until = std::min(activity.until, ends.moment);
     // Had it not brought about its own end, it might have gone on to release anyone.
-    const bool ended_the_job = ends.first == index && ends.of[index].kind != EndKind::kKilled;
+    const auto& death = job.processes[index].dump.death;
+    const bool ended_the_job =
+        ends.first == index && (ends.of[index].kind != EndKind::kKilled || death->out_of_memory);
     activity.is_late = activity.since > activity.until;
     if (activity.is_late || ended_the_job) {
       if (ended_the_job || activity.stance != Stance::kWaiting) activity.stance = Stance::kRunning;
       activity.since = activity.until;
     }
+  }
+  if (const std::optional<DurationNs> own = TimeoutByOwnPast(job, activities)) {
+    for (Activity& activity : activities) activity.timeout = std::min(activity.timeout, *own);
   }
   return activities;
 }

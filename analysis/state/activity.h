@@ -33,8 +33,10 @@ struct Activity {
   // On the job's clock: its last step forward, and the last instant that its state is known for.
   model::TimeNs since = 0;
   model::TimeNs until = 0;
-  model::DurationNs timeout = 0;  // The stall timeout; the default one if that was off.
-  bool is_late = false;           // It came into this state only after the job's first death.
+  // A wait of this length is too long: by the job's own past, or else by the stall timeout.
+  model::DurationNs timeout = 0;
+  bool stopped = false;  // By SIGSTOP or a debugger.
+  bool is_late = false;  // It came into this state only after the job's first death.
   std::vector<const model::Thread*> waiting;
   const model::Thread* newest = nullptr;  // The thread that was last in MPI.
 

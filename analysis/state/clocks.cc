@@ -113,6 +113,8 @@ void Clocks::Correct(ProcessIndex index, model::Process& process) const {
   if (process.dump.death) correct(process.dump.death->time);
   if (process.abort) correct(process.abort->time);
   if (process.fault) correct(process.fault->time);
+  if (process.termination) correct(process.termination->time);
+  if (process.exception) correct(process.exception->time);
   std::ranges::for_each(process.events, correct_event);
   for (model::Thread& thread : process.threads) {
     correct(thread.left_time);

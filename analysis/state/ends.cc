@@ -4,7 +4,11 @@
 #include <array>
 #include <csignal>
 #include <map>
+#include <ranges>
 #include <tuple>
+
+#include "analysis/state/frames.h"
+#include "model/facts.h"
 
 namespace uctrace::analysis {
 namespace {
@@ -18,13 +22,22 @@ constexpr model::DurationNs kReactionTime = 10 * kSecond;
 // A peer can notice a death this long before the daemon does.
 constexpr model::DurationNs kNoticeDelay = 200 * kMillisecond;
 
-bool IsFaultSignal(int32_t signal) {
-  constexpr std::array kSignals = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
-  return std::ranges::find(kSignals, signal) != kSignals.end();
-}
+// From a scheduler's first signal to the end of a program that takes its time over it.
+constexpr model::DurationNs kLongestGrace = 120 * kSecond;
 
 bool WasSentByAnother(const Process& process, const model::Fault& fault) {
   return fault.code <= 0 && fault.sender_pid != process.own_pid;
+}
+
+bool HasOwnFault(const Process& process) {
+  return process.fault && model::IsFaultSignal(process.fault->signal) &&
+         !WasSentByAnother(process, *process.fault);
+}
+
+// Only an agent that notes the longest wait also sees a handler jump away.
+bool IsInHandler(const Process& process) {
+  return process.fault && !process.fault->handler_returned &&
+         (process.threads.empty() || process.threads.front().longest_wait);
 }
 
 // When it asked to end; 0 if it did not, or did so unseen.
@@ -64,6 +77,19 @@ bool IsStillInHandler(const Process& process, const Failure& failure) {
   return WentNoFurther(process, failure.tid, failure.time);
 }
 
+// Python goes on to MPI_Finalize, or waits for its threads, but the script is over.
+const Failure* FailureThatEndedScript(const Process& process) {
+  const std::optional<model::Exception>& raised = process.exception;
+  if (!raised || !raised->uncaught) return nullptr;
+  for (const Failure& failure : process.failures | std::views::reverse) {
+    if (failure.layer != Layer::kMpi || failure.time > raised->time) continue;
+    const bool at_once =
+        failure.call && failure.call->call == raised->call && raised->time - failure.time < kSecond;
+    return at_once || raised->type.ends_with("MPI.Exception") ? &failure : nullptr;
+  }
+  return nullptr;
+}
+
 const Failure* FatalFailure(const Process& process) {
   for (const Failure& failure : process.failures) {
     if (failure.layer != Layer::kMpi) continue;
@@ -74,23 +100,34 @@ const Failure* FatalFailure(const Process& process) {
 
 // It died of the fault, or the fault's handler ended it.
 bool DiedOfNotedFault(const Process& process) {
-  if (!process.fault || WasSentByAnother(process, *process.fault)) return false;
+  if (!HasOwnFault(process)) return false;
   const model::Fault& fault = *process.fault;
   const model::Death& death = *process.dump.death;
   if (death.signal == fault.signal && !fault.handler_returned) return true;
+  if (IsInHandler(process) && (LeavingTime(process) > fault.time || IsStuckInHandler(process))) {
+    return true;
+  }
   if (!WentNoFurther(process, fault.tid, fault.time)) return false;
   const TimeNs leaving = LeavingTime(process);
   const TimeNs end = leaving != 0 ? leaving : death.time;
   if (end - fault.time > kReactionTime || (leaving != 0 && leaving < fault.time)) {
     return death.signal == fault.signal;
   }
-  if (death.signal && IsFaultSignal(*death.signal)) return true;
+  if (death.signal && model::IsFaultSignal(*death.signal)) return true;
   if (!death.signal && !ExitCodeOf(process)) return true;  // The status is unknown.
   return !fault.handler_returned && (process.abort || ExitCodeOf(process).value_or(0) != 0);
 }
 
-End Classify(const Process& process) {
+// As if no signal had come from outside.
+End OwnEnd(const Process& process) {
+  if (const Failure* failure = FailureThatEndedScript(process)) {
+    return {EndKind::kError, failure->time, failure};
+  }
   if (!process.dump.death) {
+    if (HasOwnFault(process) && IsInHandler(process) &&
+        (process.abort || IsStuckInHandler(process))) {
+      return {EndKind::kCrash, process.fault->time};
+    }
     return process.abort ? End{EndKind::kAbort, process.abort->time} : End{};
   }
   const model::Death& death = *process.dump.death;
@@ -111,9 +148,14 @@ End Classify(const Process& process) {
     return {EndKind::kExit, process.exit_time};
   }
   if (faulted) return {EndKind::kCrash, process.fault->time};
-  if (death.signal && IsFaultSignal(*death.signal) && !sent) return {EndKind::kCrash, death.time};
+  if (death.signal && model::IsFaultSignal(*death.signal) && !sent)
+    return {EndKind::kCrash, death.time};
   const TimeNs exited = process.exit_time != 0 ? process.exit_time : death.time;
-  // Both MPIs end a process that calls them too late, and they do so without an error handler.
+  // Both MPIs end a process that calls them too early or too late, without an error handler.
+  if (EndedBeforeInit(process) && process.exit_time != 0) {
+    return {MpiFunctionIn(process, FramesOfEnd(process)).empty() ? EndKind::kExit : EndKind::kError,
+            exited};
+  }
   if (process.mpi_phase == MpiPhase::kFinalized && ExitCodeOf(process).value_or(0) != 0) {
     const model::Event* call = CallAtExit(process);
     if (call != nullptr && call->layer == Layer::kMpi) return {EndKind::kError, call->time};
@@ -121,9 +163,34 @@ End Classify(const Process& process) {
   if (!owes_finalize && process.mpi_phase != MpiPhase::kFinalizing && ExitCodeOf(process)) {
     return {EndKind::kFinished, exited};
   }
-  if (death.signal || !ExitCodeOf(process)) return {EndKind::kKilled, death.time};
+  if (death.signal || !ExitCodeOf(process))
+    return {EndKind::kKilled, death.time, nullptr, death.signal.value_or(0)};
   const bool init_failed = process.mpi_phase == MpiPhase::kStarting && ExitCodeOf(process) != 0;
   return {init_failed ? EndKind::kError : EndKind::kExit, exited};
+}
+
+std::optional<model::Termination> SignalFromOutside(const Process& process) {
+  std::optional<model::Termination> signal = process.termination;
+  const std::optional<model::Fault>& noted = process.fault;
+  if (noted && !HasOwnFault(process) && (!signal || noted->time < signal->time) &&
+      (IsInHandler(process) || process.dump.death->signal == noted->signal)) {
+    signal = {noted->time, noted->signal, noted->sender_pid};
+  }
+  return signal;
+}
+
+End Classify(const Process& process) {
+  const End own = OwnEnd(process);
+  if (!process.dump.death || process.dump.death->out_of_memory) return own;
+  const std::optional<model::Termination> signal = SignalFromOutside(process);
+  if (!signal || (own.time != 0 && own.time < signal->time) ||
+      (own.time - signal->time > kLongestGrace && !IsInHandler(process))) {
+    return own;
+  }
+  // Programs take SIGHUP as a command, and may end their own threads with a signal.
+  const bool routine = signal->signal == SIGHUP || signal->sender_pid == process.own_pid;
+  if (routine && own.kind != EndKind::kKilled && !IsInHandler(process)) return own;
+  return {EndKind::kKilled, signal->time, nullptr, signal->signal};
 }
 
 // UCX told it that a peer had gone, so its own end is likely a consequence.
@@ -283,6 +350,17 @@ std::vector<ProcessIndex> OutOfSight(const model::Job& job, const Roster& roster
 
 }  // namespace
 
+bool IsStuckInHandler(const Process& process) {
+  if (!IsInHandler(process) || LeavingTime(process) > process.fault->time) return false;
+  const std::optional<model::Death>& death = process.dump.death;
+  if (death && death->signal == process.fault->signal) return false;
+  return (death ? death->time : process.dump.time) - process.fault->time > kSecond;
+}
+
+bool EndedBeforeInit(const Process& process) {
+  return process.mpi_phase == MpiPhase::kNotStarted && !process.Fact(fact::kEndedEarly).empty();
+}
+
 const model::Thread* FindThread(const Process& process, int32_t tid) {
   const auto found = std::ranges::find(process.threads, tid, &model::Thread::tid);
   return found == process.threads.end() ? nullptr : &*found;
@@ -309,6 +387,13 @@ Ends FindEnds(const model::Job& job, const Roster& roster, const Clocks& clocks)
   for (const ProcessIndex index : roster.members()) {
     End& end = ends.of[index] = Classify(job.processes[index]);
     end.time = clocks.JobTime(index, end.time);
+  }
+  // As for --version: nobody was left waiting.
+  if (std::ranges::all_of(roster.members(), [&](ProcessIndex i) {
+        return EndedBeforeInit(job.processes[i]) && ends.of[i].kind == EndKind::kExit &&
+               ExitCodeOf(job.processes[i]) == 0;
+      })) {
+    for (const ProcessIndex index : roster.members()) ends.of[index].kind = EndKind::kFinished;
   }
   if (AllWereMadeToExit(job, roster, ends.of, clocks)) {
     for (const ProcessIndex index : roster.members()) ends.of[index].kind = EndKind::kKilled;

@@ -13,18 +13,19 @@ namespace uctrace::analysis {
 
 enum class EndKind : uint8_t {
   kAlive,
-  kFinished,  // It exited after MPI_Finalize, or without having started MPI, with any code.
+  kFinished,  // It exited after MPI_Finalize, or is no MPI program, with any code.
   kError,
   kCrash,
   kAbort,  // MPI_Abort.
   kExit,
-  kKilled,
+  kKilled,  // Signalled from outside, whatever its handlers did next.
 };
 
 struct End {
   EndKind kind = EndKind::kAlive;
   model::TimeNs time = 0;  // When it began to end, on the job's clock; 0 if unknown.
-  const model::Failure* failure = nullptr;  // Of kError; null in MPI_Init and after MPI_Finalize.
+  const model::Failure* failure = nullptr;  // Of kError; null unless MPI was running.
+  int32_t signal = 0;                       // Of kKilled; 0 if unknown.
 };
 
 struct Ends {
@@ -54,6 +55,12 @@ std::optional<int32_t> ExitCodeOf(const model::Process& process);
 // The MPI call that the process's only thread in MPI was inside as it exited: then it was not
 // that thread's own code that made it exit. Null if there is none.
 const model::Event* CallAtExit(const model::Process& process);
+
+// Whether it got a signal from which its handler never returned, and lived on for a while.
+bool IsStuckInHandler(const model::Process& process);
+
+// Whether it was launched as a rank, and is on record only because it ended before MPI_Init.
+bool EndedBeforeInit(const model::Process& process);
 
 const model::Thread* FindThread(const model::Process& process, int32_t tid);
 

@@ -1,50 +1,39 @@
 #include "analysis/state/frames.h"
 
 #include <algorithm>
-#include <initializer_list>
+#include <cctype>
 #include <ranges>
 
+#include "model/libraries.h"
 #include "model/text.h"
 
 namespace uctrace::analysis {
 namespace {
 
 using model::Frame;
+using model::Owner;
 using model::Process;
 using Names = std::initializer_list<std::string_view>;
+
+constexpr size_t kMostNeighbours = 8;
 
 std::string_view PathOf(const Process& process, const Frame& frame) {
   const bool known = frame.module >= 0 && frame.module < std::ssize(process.modules);
   return known ? process.modules[frame.module].path : std::string_view();
 }
 
-// "libmpi" fits libmpi.so.40 and libmpi_mpifh.so, but not libmpiapp.so, nor a program.
-bool IsLibrary(std::string_view path, Names stems) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
-  return name.find(".so") != std::string_view::npos &&
-         std::ranges::any_of(stems, [&](std::string_view stem) {
-           return name.starts_with(stem) && name.find_first_of("._-", stem.size()) == stem.size();
-         });
+bool IsScript(const Frame& frame) { return frame.pc == 0 && !frame.locations.empty(); }
+
+// None for an address in no module.
+std::optional<Owner> OwnerOf(const Process& process, const Frame& frame) {
+  if (IsScript(frame)) {
+    return model::IsPythonLibrary(frame.locations[0].file) ? Owner::kLibrary : Owner::kUser;
+  }
+  const std::string_view path = PathOf(process, frame);
+  return path.empty() ? std::nullopt : std::optional(model::OwnerOfModule(path));
 }
 
-bool IsMpi(std::string_view path) {
-  return IsLibrary(
-      path, {"libmpi",      "libmpich",    "libmpifort", "libmpichfort", "libmpicxx", "libmpichcxx",
-             "libopen-pal", "libopen-rte", "libpmix",    "libpmi",       "libpmi2",   "libmca",
-             "mca",         "libucp",      "libuct",     "libucs",       "libucm",    "libucc",
-             "libhcoll",    "libfabric",   "libuctrace"});
-}
-
-bool IsRuntime(std::string_view path) {
-  return IsMpi(path) || path.starts_with("[") ||
-         IsLibrary(path, {"ld",          "linux-vdso",    "libc",         "libm",
-                          "libdl",       "librt",         "libpthread",   "libgcc",
-                          "libstdc++",   "libc++",        "libc++abi",    "libgfortran",
-                          "libgomp",     "libomp",        "libiomp5",     "libasan",
-                          "libubsan",    "libtsan",       "libevent",     "libhwloc",
-                          "libibverbs",  "librdmacm",     "libcuda",      "libcudart",
-                          "libopenblas", "libopenblas64", "libopenblasp", "libscipy"});
-}
+bool IsBeneathApplication(std::optional<Owner> owner) { return owner && *owner <= Owner::kRuntime; }
 
 // Code of the standard library that was compiled into the application.
 bool IsSystemHeader(std::string_view file) {
@@ -52,60 +41,118 @@ bool IsSystemHeader(std::string_view file) {
          file.find("/include/c++/") != std::string_view::npos;
 }
 
-// A packaged program, such as LAMMPS or Python, does its work in libraries that are packaged too.
-bool IsPackaged(std::string_view path) {
-  return path.starts_with("/usr/lib") || path.starts_with("/lib") || path.starts_with("/usr/bin/");
-}
-
 std::string_view FunctionOf(const Frame& frame) {
   return frame.locations.empty() ? std::string_view() : frame.locations.back().function;
 }
 
-bool Mentions(const Frame& frame, Names words) {
-  return std::ranges::any_of(words, [&](std::string_view word) {
-    return FunctionOf(frame).find(word) != std::string_view::npos;
-  });
-}
-
-std::optional<Place> OwnPlace(const Process& process, const Frame& frame) {
-  const auto own = std::ranges::find_if(
-      frame.locations, [](const auto& location) { return !IsSystemHeader(location.file); });
-  if (own == frame.locations.end()) {
-    if (!frame.locations.empty()) return std::nullopt;
-    return Place{model::FrameText(process, frame)};
-  }
-  const Frame narrowed{frame.pc, frame.is_return_address, frame.module, {*own}};
-  return Place{model::FrameText(process, narrowed), model::Printable(own->function)};
+bool Mentions(std::string_view text, Names words) {
+  return std::ranges::any_of(words, [&](auto word) { return text.find(word) != text.npos; });
 }
 
 // The name that the program used, where glibc's debug information has one of its own.
 std::string_view PublicName(std::string_view function) {
-  for (const std::string_view prefix : {"__GI_", "__libc_", "___", "__"}) {
-    if (function.starts_with(prefix) && !function.starts_with("__libc_start")) {
-      function.remove_prefix(prefix.size());
-    }
+  for (const std::string_view prefix : {"__GI_", "__libc_", "_IO_", "___", "__"}) {
+    if (function.starts_with(prefix)) function.remove_prefix(prefix.size());
   }
   return function;
 }
 
+bool IsErrorRoutine(std::string_view function) {
+  std::string words = "_";  // "gmx::dieNow" becomes "_gmx__die_now_".
+  for (const char c : model::ShortName(function)) {
+    if (std::isupper(c & 0xff) != 0 && std::islower(words.back() & 0xff) != 0) words += '_';
+    words += std::isalpha(c & 0xff) != 0 ? c : '_';
+  }
+  std::ranges::transform(words, words.begin(), [](char c) { return std::tolower(c & 0xff); });
+  return Mentions(words + "_", {"error", "abort_", "fatal", "panic", "xerbla", "_assert", "_err_",
+                                "_exit_", "_die_", "_fail_", "_quit_", "_stop_", "_bail", "_throw",
+                                "_terminate_", "_give_up_", "_giveup_"});
+}
+
+// One function of a frame: it may have others inlined.
+struct Step {
+  const Frame* frame;
+  const model::SourceLocation* source;  // Null if the frame is not resolved.
+  std::optional<Owner> owner;
+
+  std::string_view function() const { return source ? source->function : std::string_view(); }
+  bool IsNamed() const { return source && (!source->function.empty() || source->line != 0); }
+};
+
+// Up to where libc called the program.
+std::vector<Step> StepsOf(const Process& process, std::span<const Frame> frames) {
+  std::vector<Step> steps;
+  for (const Frame& frame : frames) {
+    if (FunctionOf(frame).starts_with("__libc_start") || FunctionOf(frame) == "_start") break;
+    const std::optional<Owner> owner = OwnerOf(process, frame);
+    if (frame.locations.empty()) steps.push_back({&frame, nullptr, owner});
+    for (const model::SourceLocation& source : frame.locations) {
+      const bool foreign = owner > Owner::kLibrary && IsSystemHeader(source.file);
+      steps.push_back({&frame, &source, foreign ? Owner::kRuntime : owner});
+    }
+  }
+  return steps;
+}
+
+Caller CallerOf(const Process& process, const Step& step) {
+  Frame narrowed{step.frame->pc, step.frame->is_return_address, step.frame->module};
+  if (step.source != nullptr) narrowed.locations = {*step.source};
+  return {model::ShortName(step.function()), model::FrameText(process, narrowed)};
+}
+
+std::optional<size_t> ChooseStep(const std::vector<Step>& steps, ErrorRoutines routines) {
+  const auto first = [&](const auto& fits) -> std::optional<size_t> {
+    const auto found = std::ranges::find_if(steps, fits);
+    return found == steps.end() ? std::nullopt : std::optional<size_t>(found - steps.begin());
+  };
+  const auto tells = [&](const Step& step) {
+    return step.IsNamed() &&
+           (routines == ErrorRoutines::kCount || !IsErrorRoutine(step.function()));
+  };
+  for (const Owner owner : {Owner::kUser, Owner::kPackaged, Owner::kLibrary}) {
+    const auto own = first([&](const Step& step) { return step.owner == owner; });
+    if (!own) continue;
+    if (const auto named = first([&](auto& step) { return step.owner == owner && tells(step); })) {
+      return named;
+    }
+    if (steps[*own].IsNamed()) return own;
+    for (size_t inner = *own; inner-- > 0;) {  // The program is stripped, and its library is not.
+      if (steps[inner].owner >= Owner::kLibrary && tells(steps[inner])) return inner;
+    }
+    return own;
+  }
+  return first([](const Step& step) { return !step.owner; });
+}
+
 }  // namespace
 
-std::optional<Place> ApplicationPlace(const Process& process, const model::Stack& stack) {
-  std::optional<Place> packaged;
-  std::optional<Place> stray;  // At an address in no module.
-  std::string_view callee;
-  for (const Frame& frame : stack.frames) {
-    const std::string_view path = PathOf(process, frame);
-    std::optional<Place> place = IsRuntime(path) ? std::nullopt : OwnPlace(process, frame);
-    if (place) {
-      place->callee = model::Printable(PublicName(callee));
-      if (!path.empty() && !IsPackaged(path)) return place;
-      std::optional<Place>& fallback = path.empty() ? stray : packaged;
-      if (!fallback) fallback = place;
-    }
-    callee = FunctionOf(frame);
+std::optional<Place> ApplicationPlace(const Process& process, std::span<const Frame> frames,
+                                      ErrorRoutines routines) {
+  const std::vector<Step> steps = StepsOf(process, frames);
+  const std::optional<size_t> chosen = ChooseStep(steps, routines);
+  if (!chosen) return std::nullopt;
+  const Caller own = CallerOf(process, steps[*chosen]);
+  Place place{own.site, own.function};
+  // An interpreter's functions mean nothing to the script's author.
+  if (*chosen > 0 && !model::IsInterpreter(PathOf(process, *steps[*chosen - 1].frame))) {
+    place.callee = model::ShortName(PublicName(steps[*chosen - 1].function()));
   }
-  return packaged ? packaged : stray;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    std::vector<Caller>& side = i < *chosen ? place.callees : place.callers;
+    if (i == *chosen || IsBeneathApplication(steps[i].owner)) continue;
+    if (side.size() < kMostNeighbours && (steps[i].IsNamed() || i == 0)) {
+      side.push_back(CallerOf(process, steps[i]));
+    }
+  }
+  return place;
+}
+
+std::optional<Place> PlaceOfSite(const Process& process, model::SiteId site,
+                                 ErrorRoutines routines) {
+  if (site == 0) return std::nullopt;
+  std::vector<Frame> frames = {process.sites[site].frame};
+  std::ranges::copy(process.sites[site].callers, std::back_inserter(frames));
+  return ApplicationPlace(process, frames, routines);
 }
 
 std::string PlaceText(const Place& place) {
@@ -113,30 +160,68 @@ std::string PlaceText(const Place& place) {
   return "in " + place.callee + (place.function.empty() ? "" : ", called from " + place.function);
 }
 
+bool IsOfApplication(const Process& process, const model::Stack& stack) {
+  return std::ranges::any_of(stack.frames, [&](const Frame& frame) {
+    const std::optional<Owner> owner = OwnerOf(process, frame);
+    return !owner || owner > Owner::kLibrary || model::IsInterpreter(PathOf(process, frame));
+  });
+}
+
 bool IsInsideMpi(const Process& process, const model::Stack& stack) {
-  for (const Frame& frame : stack.frames) {
-    if (IsMpi(PathOf(process, frame))) return true;
-    if (!IsRuntime(PathOf(process, frame))) break;
-  }
-  return false;
+  const auto first = std::ranges::find_if(
+      stack.frames, [&](const Frame& frame) { return OwnerOf(process, frame) != Owner::kRuntime; });
+  return first != stack.frames.end() && OwnerOf(process, *first) == Owner::kMpi;
 }
 
 bool IsAsleep(const model::Stack& stack) {
   constexpr size_t kDepth = 3;
   return std::ranges::any_of(stack.frames | std::views::take(kDepth), [](const Frame& frame) {
-    return Mentions(frame, {"nanosleep", "usleep", "sched_yield", "__select", "__poll"}) ||
+    return Mentions(FunctionOf(frame),
+                    {"nanosleep", "usleep", "sched_yield", "__select", "__poll"}) ||
            FunctionOf(frame) == "select" || FunctionOf(frame) == "poll";
   });
 }
 
 bool IsJoining(const Process& process, const model::Stack& stack) {
   for (const Frame& frame : stack.frames) {
-    const std::string_view path = PathOf(process, frame);
-    if (!IsRuntime(path)) break;
-    if (Mentions(frame, {"join"}) || IsLibrary(path, {"libgomp", "libomp", "libiomp5"}))
+    if (!IsBeneathApplication(OwnerOf(process, frame))) break;
+    if (Mentions(FunctionOf(frame), {"join"}) ||
+        model::IsLibrary(PathOf(process, frame), {"libgomp", "libomp", "libiomp5"})) {
       return true;
+    }
   }
   return false;
+}
+
+bool IsInRuntimeFunction(const Process& process, std::span<const Frame> frames, Names names) {
+  for (const Frame& frame : frames) {
+    if (!IsBeneathApplication(OwnerOf(process, frame))) break;
+    for (const model::SourceLocation& source : frame.locations) {
+      if (std::ranges::count(names, model::ShortName(PublicName(source.function))) != 0)
+        return true;
+    }
+  }
+  return false;
+}
+
+std::string MpiFunctionIn(const Process& process, std::span<const Frame> frames) {
+  std::string found;
+  for (const Frame& frame : frames) {
+    if (!IsBeneathApplication(OwnerOf(process, frame))) break;
+    // A binding has many names, such as pmpi_comm_rank_, ompi_comm_rank_f and MPI_COMM_RANK.
+    std::string name(FunctionOf(frame));
+    std::ranges::transform(name, name.begin(), [](char c) { return std::tolower(c & 0xff); });
+    const size_t prefix = name.find("mpi_");
+    if (OwnerOf(process, frame) != Owner::kMpi || prefix > 1 || name.size() < prefix + 5) continue;
+    name.erase(name.find_last_not_of('_') + 1).erase(0, prefix + 4);
+    for (const std::string_view suffix : {"_f", "_f08", "_f08ts"}) {
+      if (name.ends_with(suffix)) name.erase(name.rfind(suffix));
+    }
+    if (name.empty()) continue;
+    name[0] = static_cast<char>(std::toupper(name[0] & 0xff));
+    found = model::Printable("MPI_" + name);
+  }
+  return found;
 }
 
 const Process* StacksSince(const model::Job& job, ProcessIndex index, model::TimeNs since) {
@@ -147,9 +232,25 @@ const Process* StacksSince(const model::Job& job, ProcessIndex index, model::Tim
   return earlier && !earlier->dump.death && earlier->dump.time >= since ? &*earlier : nullptr;
 }
 
+const Process* AnyStacksSince(const model::Job& job, ProcessIndex index, model::TimeNs since) {
+  if (const Process* source = StacksSince(job, index, since)) return source;
+  const Process& newest = job.processes[index];
+  return newest.fault && newest.fault->time >= since && !newest.dump.stacks.empty() ? &newest
+                                                                                    : nullptr;
+}
+
 const model::Stack* FindStack(const Process& process, int32_t tid) {
   const auto found = std::ranges::find(process.dump.stacks, tid, &model::Stack::tid);
   return found == process.dump.stacks.end() ? nullptr : &*found;
+}
+
+std::span<const Frame> FramesOfEnd(const Process& process) {
+  if (process.dump.death && !process.dump.stacks.empty()) return process.dump.stacks[0].frames;
+  if (process.exit_site != 0) return process.sites[process.exit_site].callers;
+  const model::Stack* stack = process.fault ? FindStack(process, process.fault->tid) : nullptr;
+  if (stack == nullptr) return {};
+  const auto interrupted = std::ranges::find(stack->frames, process.fault->pc, &Frame::pc);
+  return {interrupted, stack->frames.end()};
 }
 
 }  // namespace uctrace::analysis

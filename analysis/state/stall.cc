@@ -17,7 +17,8 @@ bool HasStoodStill(const Situation& situation, ProcessIndex index) {
          (progress > activity.until || activity.until - progress >= activity.timeout / 2);
 }
 
-// The number of a collective on `comm` that the process waits in; 0 if there is none.
+}  // namespace
+
 uint64_t AwaitedCollective(const Situation& situation, ProcessIndex index, uint32_t comm) {
   const model::Process& process = situation.job.processes[index];
   const auto fits = [&](const Operation& one) {
@@ -37,7 +38,22 @@ uint64_t AwaitedCollective(const Situation& situation, ProcessIndex index, uint3
   return 0;
 }
 
-}  // namespace
+std::vector<ProcessIndex> OverdueWaiters(const Situation& situation) {
+  std::vector<ProcessIndex> waiters;
+  for (const ProcessIndex index : situation.roster.members()) {
+    const Activity& activity = situation.activities[index];
+    if (activity.stance == Stance::kWaiting && activity.Duration() >= activity.timeout &&
+        HasStoodStill(situation, index)) {
+      waiters.push_back(index);
+    }
+  }
+  return waiters;
+}
+
+bool IsStuck(const Situation& situation) {
+  return !situation.waits.deadlocked.empty() || !situation.waits.absent.empty() ||
+         IsHung(situation);
+}
 
 bool IsAtAStandstill(const Situation& situation) {
   bool any = false;

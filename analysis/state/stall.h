@@ -7,7 +7,16 @@
 
 namespace uctrace::analysis {
 
-// No rank has made progress for the stall timeout.
+// The number of a collective on `comm` that the process waits in; 0 if there is none.
+uint64_t AwaitedCollective(const Situation& situation, ProcessIndex index, uint32_t comm);
+
+// Those that have waited too long, whether or not the cause is known.
+std::vector<ProcessIndex> OverdueWaiters(const Situation& situation);
+
+// It is deadlocked, waits for an absent rank, or IsHung.
+bool IsStuck(const Situation& situation);
+
+// No rank has made progress for too long.
 bool IsAtAStandstill(const Situation& situation);
 
 // The ranks that lived when they were last dumped, which was before the job's first end or long

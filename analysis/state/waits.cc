@@ -28,16 +28,23 @@ void AddRequests(const Process& process, const Thread& thread, Awaited& awaited)
 
 Awaited OfPolls(const Process& process, const Thread& thread) {
   Awaited awaited;
-  AddRequests(process, thread, awaited);
+  if (thread.retried) {  // At this instant its receive may not be posted, and a probe needs none.
+    awaited.operations.push_back(OperationOf(process, *thread.retried));
+    awaited.operations.back().kind = OpKind::kProbe;
+  } else {
+    AddRequests(process, thread, awaited);
+  }
   for (const model::Event& poll : thread.polls) {
     if (process.op(poll.op).kind != OpKind::kWait) {
       awaited.operations.push_back(OperationOf(process, poll));
     }
   }
-  if (thread.more_polls) {  // Those that found no room may be probes for anything.
+  // Those that found no room may be probes for anything.
+  if (thread.more_polls || (thread.retried && thread.retries_others)) {
+    const model::Event& last = thread.retried ? *thread.retried : thread.polls.back();
     awaited.operations.push_back({.kind = OpKind::kProbe,
-                                  .op = thread.polls.back().op,
-                                  .site = thread.polls.back().site,
+                                  .op = last.op,
+                                  .site = last.site,
                                   .comm = kWorldComm,
                                   .peer = kAnyPeer,
                                   .tag = kAnyTag});
@@ -122,10 +129,11 @@ class Builder {
  private:
   Node AddThread(ProcessIndex index, const Thread& thread, Wait& wait) {
     const Process& process = job_.processes[index];
-    wait.polling = !thread.polls.empty();
+    wait.polling = !thread.polls.empty() || thread.retried;
     const model::Event& call =
-        wait.polling ? *std::ranges::max_element(thread.polls, {}, &model::Event::extra)
-                     : *thread.call;
+        thread.retried ? *thread.retried
+        : wait.polling ? *std::ranges::max_element(thread.polls, {}, &model::Event::extra)
+                       : *thread.call;
     const model::Op& op = process.op(call.op);
     wait.call = OperationOf(process, call);
     // A loop over several polls may end as soon as one of them succeeds.
@@ -235,6 +243,17 @@ class Judge {
     });
   }
 
+  // Whatever it was in the middle of, a stopped rank does not do its part.
+  void FindStopped(Waits& waits) const {
+    const NodeSet all(activities_.size(), true);
+    const std::vector<ProcessIndex> stopped = Among(all, [](auto& one) { return one.stopped; });
+    const std::vector<ProcessIndex> victims =
+        Among(all, [](const Activity& one) { return !one.stopped && HasOutwaitedTimeout(one); });
+    if (stopped.empty() || victims.empty()) return;
+    waits.absent = stopped;
+    waits.kept_waiting = victims;
+  }
+
   // A wait that only finalized ranks could end never will, so it need not have timed out.
   void FindFinalized(Waits& waits) const {
     const auto waits_in_vain = [](const Activity& one) {
@@ -304,6 +323,7 @@ Waits FindWaits(const model::Job& job, const Roster& roster, const CommIndex& co
   }
   judge.FindOutsiders(waits);
   judge.FindFinalized(waits);
+  judge.FindStopped(waits);
   if (waits.absent.empty()) BlameOutsideThreads(activities, waits);
   return waits;
 }

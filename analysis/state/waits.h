@@ -24,7 +24,7 @@ struct Waits {
   // If there are none of those: on such a cycle, unless a thread outside MPI or the work between
   // two polls breaks it.
   std::vector<ProcessIndex> suspected;
-  // Outside MPI or finalized, and needed by ranks that have waited too long.
+  // Outside MPI, stopped or finalized, and needed by ranks that have waited too long.
   std::vector<ProcessIndex> absent;
   std::vector<ProcessIndex> kept_waiting;  // By those.
 };

@@ -11,11 +11,12 @@ namespace uctrace::cli::bundle {
 
 struct Packed {
   size_t dumps = 0;
+  bool has_output = false;            // Of the job's processes.
   std::vector<std::string> left_out;  // "PATH: why".
 };
 
 // The job's event directories, as in a work path. Takes only the regular files that uctrace writes.
-Packed AddDumps(const store::JobEntry& job, Archive& archive);
+Packed AddDumps(const store::JobEntry& job, bool without_output, Archive& archive);
 
 // What the reading commands say, what the ranks saw, and the README. The job must have been loaded
 // with its earlier dumps.

@@ -1,11 +1,13 @@
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <set>
 
 #include "cli/bundle/contents.h"
+#include "cli/output.h"
 #include "store/layout.h"
 #include "store/tables_only.h"
 
@@ -53,7 +55,8 @@ Result<os::ScopedFd> OpenInside(int directory, const std::string& name) {
 
 class Packer {
  public:
-  explicit Packer(Archive& archive) : archive_(archive) {}
+  Packer(bool without_output, Archive& archive)
+      : without_output_(without_output), archive_(archive) {}
 
   void Add(const store::DumpEntry& dump, bool with_trace) {
     const os::ScopedFd directory(
@@ -79,7 +82,8 @@ class Packer {
     for (const std::string& name : names) {
       const bool is_trace = name == store::kTraceFile;
       if (is_trace && !with_trace) continue;
-      const Result<os::ScopedFd> file = OpenInside(directory.get(), name);
+      Result<os::ScopedFd> file = OpenInside(directory.get(), name);
+      if (file && store::MayHoldOutput(name)) file = Screen(std::move(*file));
       const uint64_t most = is_trace && dump.trace ? dump.trace->bytes : UINT64_MAX;
       file ? archive_.AddFile(place / name, file->get(), most)
            : LeaveOut(dump.directory / name, file.error());
@@ -90,10 +94,26 @@ class Packer {
   const Packed& packed() const { return packed_; }
 
  private:
+  Result<os::ScopedFd> Screen(os::ScopedFd file) {
+    const fs::path path = fmt::format("/proc/self/fd/{}", file.get());
+    if (!store::HoldsOutput(path)) return file;
+    packed_.has_output |= !without_output_;
+    if (!without_output_) return file;
+    const Result<std::string> bytes = store::WithoutOutput(path);
+    if (!bytes) return bytes.error();
+    os::ScopedFd copy(memfd_create("dump", MFD_CLOEXEC));
+    Output out(copy.get());
+    out.Write(*bytes);
+    out.Flush();
+    if (out.error() != 0) return os::SystemError("cannot copy it", out.error());
+    return copy;
+  }
+
   void LeaveOut(const fs::path& path, const Error& why) {
     packed_.left_out.push_back(path.string() + ": " + why.message);
   }
 
+  bool without_output_;
   Archive& archive_;
   std::set<fs::path> folders_;
   Packed packed_;
@@ -101,11 +121,11 @@ class Packer {
 
 }  // namespace
 
-Packed AddDumps(const store::JobEntry& job, Archive& archive) {
+Packed AddDumps(const store::JobEntry& job, bool without_output, Archive& archive) {
   // The trace of an earlier dump is the beginning of that one's.
   std::set<const store::DumpEntry*> best;
   for (const store::History& history : store::DumpsForTables(job)) best.insert(history.front());
-  Packer packer(archive);
+  Packer packer(without_output, archive);
   for (const store::DumpEntry& dump : job.dumps) {
     if (!dump.live && !archive.failed()) packer.Add(dump, best.contains(&dump));
   }

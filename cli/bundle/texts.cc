@@ -156,6 +156,8 @@ void AddTexts(SelectedJob& selected, const Packed& packed,
 
   add_with_heading("README.txt", [&](Output& out) {
     out.Write(kReadme);
+    if (packed.has_output)
+      out.Write("The dumps and the diagnosis include the last lines that the job printed.\n");
     PrintList("The record lacks", GapsOf(job), out);
     PrintList("Left out", packed.left_out, out);
   });

@@ -4,6 +4,7 @@
 #include "cli/bundle/contents.h"
 #include "cli/caveat_report.h"
 #include "cli/commands.h"
+#include "cli/output_option.h"
 #include "cli/stack_symbols.h"
 #include "model/text.h"
 
@@ -24,7 +25,8 @@ class Bundle : public Command {
             .summary = "Pack a job into one file, for a bug report",
             .details =
                 "It holds the job's dumps, and as text the diagnosis, stacks, statistics and the\n"
-                "versions, devices and settings that the ranks saw. It holds no message payloads.\n"
+                "versions, devices and settings that the ranks saw. It holds no message payloads,\n"
+                "but of a job that failed or stalled the last lines of its output.\n"
                 "Every reading command works on the unpacked folder.",
             .examples = {{"bundle -o report.tar.gz", "The newest job"},
                          {"bundle --job 4711.0 -o report.tar.zst", "Another job, with zstd"}}};
@@ -35,6 +37,7 @@ class Bundle : public Command {
     options.Value("-o,--output", "FILE", IntoNonEmpty(file_),
                   "The file to write: a .tar.gz, unless it ends in .zst or .tar");
     DeclareSymbolPaths(options, symbol_paths_);
+    output_.Declare(options);
   }
 
   int Run(Output& out) override {
@@ -43,9 +46,10 @@ class Bundle : public Command {
     auto selected = selection_.Load({.earlier = true}, Refresh::kAlsoAtPath);
     if (!selected) return Fail(selected.error());
     NoteCaveats(selected->job);
+    output_.Apply(selected->job);
     const std::string& id = selected->job.id;
     bundle::Archive archive(file_, FolderFor(id));
-    const bundle::Packed packed = bundle::AddDumps(selected->entry, archive);
+    const bundle::Packed packed = bundle::AddDumps(selected->entry, output_.left_out(), archive);
     for (const std::string& what : packed.left_out) Note("left out " + what);
     if (packed.dumps == 0) archive.Fail({"no dump of job " + id + " can be packed"});
     if (!archive.failed()) bundle::AddTexts(*selected, packed, symbol_paths_, archive);
@@ -53,11 +57,13 @@ class Bundle : public Command {
     if (!size) return Fail(size.error());
     out.Print("Packed job {} into {}: {}, {}.\n", model::Printable(id), model::Printable(file_),
               model::CountText(packed.dumps, "dump"), model::SizeText(*size));
+    if (packed.has_output) out.Write(OutputOption::kNotice);
     return kAnswered;
   }
 
  private:
   JobSelection selection_;
+  OutputOption output_;
   std::string file_;
   std::vector<std::filesystem::path> symbol_paths_;
 };

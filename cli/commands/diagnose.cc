@@ -16,8 +16,8 @@ class Diagnose : public Command {
             .summary = "Say why a job failed or hangs: which rank, at which source line",
             .details =
                 "The verdict is one of mpi-error, crash, early-exit, collective-mismatch,\n"
-                "deadlock, absent-rank, killed, healthy and inconclusive. Other findings follow\n"
-                "it. The exit status is 0 whatever the verdict.",
+                "deadlock, absent-rank, killed, error-exit, healthy and inconclusive. Other\n"
+                "findings follow it. The exit status is 0 whatever the verdict.",
             .examples = {{"diagnose", "What happened to the newest job"},
                          {"diagnose --job 4711.0 --format json", "Another job, for a script"},
                          {"diagnose --nodes 'gpu[001-128]'", "The newest job on these nodes"}}};

@@ -1,5 +1,3 @@
-#include "export/report/report.h"
-
 #include <unistd.h>
 
 #include "cli/caveat_report.h"
@@ -7,7 +5,9 @@
 #include "cli/filter_options.h"
 #include "cli/job_history.h"
 #include "cli/job_summary.h"
+#include "cli/output_option.h"
 #include "cli/progress_bar.h"
+#include "export/report/report.h"
 #include "model/text.h"
 #include "os/output_file.h"
 #include "store/parallel.h"
@@ -42,6 +42,7 @@ class Report : public Command {
                      "Hold single events only of these ranks: 3, or 0,4-7");
     options.Value("--events", "N", IntoCount(options_.events),
                   fmt::format("Hold about so many single events (default: {})", options_.events));
+    output_.Declare(options);
   }
 
   int Run(Output& out) override {
@@ -58,13 +59,17 @@ class Report : public Command {
     auto selected = selection_.Load({.earlier = true});
     if (!selected) return Fail(selected.error());
 
+    output_.Apply(selected->job);
     const Result<exports::Report> report = Make(*selected);
     NoteCaveats(selected->job);
     if (!report) return Fail(report.error());
     file->Write(report->page);
     const Result<uint64_t> size = file->Finish();
     if (!size) return Fail(size.error());
-    if (file->is_stream()) return kAnswered;
+    if (file->is_stream()) {
+      if (has_output_) Output(STDERR_FILENO).Write(OutputOption::kNotice);
+      return kAnswered;
+    }
     out.Print("Wrote the report of job {} to {}: {}, {}.\n", model::Printable(selected->job.id),
               model::Printable(file_), model::CountText(report->events, "event"),
               model::SizeText(*size));
@@ -74,6 +79,7 @@ class Report : public Command {
           "--rank choose which.\n",
           report->single_events);
     }
+    if (has_output_) out.Write(OutputOption::kNotice);
     return kAnswered;
   }
 
@@ -83,6 +89,7 @@ class Report : public Command {
     auto chosen = ChooseProcesses(job, filter_);
     if (!chosen) return chosen.error();
     const analysis::Diagnosis diagnosis = analysis::Diagnose(job);
+    has_output_ = !diagnosis.verdict.output.empty();
     JobHistory history(job);
 
     const analysis::TimeSpan span = analysis::SpanOf(job);
@@ -111,6 +118,8 @@ class Report : public Command {
   }
 
   JobSelection selection_;
+  OutputOption output_;
+  bool has_output_ = false;
   std::string file_;
   std::optional<TimePoint> since_;
   std::optional<TimePoint> until_;

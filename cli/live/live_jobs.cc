@@ -63,7 +63,8 @@ store::DumpEntry EntryOf(const proto::Report& report) {
       .job_name = process.job_name(),
       .run_id = process.run_id(),
       .world_size = process.world_size(),
-      .live = true};
+      .live = true,
+      .spawn = process.spawn()};
 }
 
 std::string NameOf(const proto::Report& report) {

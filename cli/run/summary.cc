@@ -173,8 +173,7 @@ void ExplainStall(const store::JobEntry& entry) {
   const bool moves = diagnosis.verdict.kind == analysis::FindingKind::kHealthy;
   Note(fmt::format("job {} {}; it was dumped, and is left running", entry.id,
                    moves ? "has had a long wait" : "has stalled so far"));
-  if (moves) diagnosis.verdict.summary = "the job as a whole is making progress.";
-  PrintVerdict(*job, diagnosis);
+  if (!moves) PrintVerdict(*job, diagnosis);
 }
 
 // Each layer that is not recorded and each bad setting, once.

@@ -2,6 +2,7 @@
 #include "cli/json_writer.h"
 #include "cli/views/clocks.h"
 #include "cli/views/diagnosis.h"
+#include "model/text.h"
 
 namespace uctrace::cli {
 namespace {
@@ -13,27 +14,49 @@ std::optional<std::string_view> OrNull(std::string_view text) {
   return text.empty() ? std::nullopt : std::optional(text);
 }
 
+// In its own MPI_COMM_WORLD.
+int32_t OwnRankOf(const model::Process& process) {
+  return process.rank - (process.alone || process.rank < 0 ? 0 : process.first_rank);
+}
+
+void WriteProcessInItsWorld(const model::Process& process, JsonWriter& json) {
+  WriteProcess(process, json, OwnRankOf(process));
+  if (const uint32_t spawn = model::SpawnOf(process); spawn != 0) json.Member("spawn", spawn);
+}
+
+void WriteFrames(const char* key, const std::vector<analysis::Caller>& frames, JsonWriter& json) {
+  if (frames.empty()) return;
+  json.Key(key).Objects(frames, [&](const analysis::Caller& frame) {
+    json.Member("function", OrNull(frame.function));
+    json.Member("site", OrNull(frame.site));
+  });
+}
+
 void WriteFinding(const model::Job& job, const Finding& finding, JsonWriter& json) {
   json.Member("kind", Name(finding.kind));
   json.Key("ranks").Array([&] {
     for (const analysis::ProcessIndex index : finding.culprits) {
-      if (job.processes[index].rank >= 0) json.Value(job.processes[index].rank);
+      if (job.processes[index].rank >= 0) json.Value(OwnRankOf(job.processes[index]));
     }
   });
   json.Member("summary", finding.summary);
   json.Member("advice", finding.advice);
   json.Key("notes").Values(finding.notes);
   json.Key("evidence").Objects(finding.evidence, [&](const Evidence& evidence) {
-    WriteProcess(job.processes[evidence.process], json);
+    WriteProcessInItsWorld(job.processes[evidence.process], json);
     json.Member("call", OrNull(evidence.call));
     json.Member("site", OrNull(evidence.site));
     json.Member("detail", OrNull(evidence.detail));
     json.Member("note", OrNull(evidence.note));
-    if (evidence.callers.empty()) return;
-    json.Key("callers").Objects(evidence.callers, [&](const analysis::Caller& caller) {
-      json.Member("function", OrNull(caller.function));
-      json.Member("site", OrNull(caller.site));
+    WriteFrames("callers", evidence.callers, json);
+    WriteFrames("callees", evidence.callees, json);
+  });
+  if (finding.output.empty()) return;
+  json.Key("output").Objects(finding.output, [&](const analysis::Quote& quote) {
+    json.Key("processes").Objects(quote.processes, [&](analysis::ProcessIndex index) {
+      WriteProcessInItsWorld(job.processes[index], json);
     });
+    json.Key("lines").Values(quote.lines);
   });
 }
 

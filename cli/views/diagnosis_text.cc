@@ -18,10 +18,11 @@ struct Style {
   size_t rows;
   size_t variants;        // Rows of one call and site.
   size_t callers;         // Lines below one row.
+  size_t quotes;          // Groups of ranks whose output is shown.
   std::string_view lead;  // Begins each line.
 };
-constexpr Style kFull = {24, 6, 6, ""};
-constexpr Style kBrief = {8, 3, 1, "uctrace: "};  // It stands amid the job's own output.
+constexpr Style kFull = {24, 6, 4, 4, ""};
+constexpr Style kBrief = {8, 3, 1, 0, "uctrace: "};  // It stands amid the job's own output.
 
 struct Row {
   Evidence text;
@@ -53,6 +54,7 @@ std::vector<Row> GroupAlike(const std::vector<Evidence>& facts, size_t most_vari
       if (rest.text.detail != fact.detail) rest.text.detail = "...";
       if (rest.text.note != fact.note) rest.text.note = "...";
       if (rest.text.callers != fact.callers) rest.text.callers.clear();
+      if (rest.text.callees != fact.callees) rest.text.callees.clear();
       rest.processes.push_back(fact.process);
     }
   }
@@ -69,12 +71,25 @@ std::string Who(const model::Job& job, std::vector<ProcessIndex> processes) {
              : analysis::ShortGroupName(job, processes);
 }
 
-void AddCallers(const std::vector<analysis::Caller>& callers, Style style, Table& table) {
-  for (const analysis::Caller& caller : callers | std::views::take(style.callers)) {
-    table.Add({std::string(style.lead), "", "", "", caller.site,
-               caller.function.empty() ? "caller" : "called from " + caller.function});
-    if (caller.function == "main") break;
+void AddNeighbours(const Evidence& fact, Style style, Table& table) {
+  // A site without a line has its function's name in it.
+  const auto add = [&](const analysis::Caller& caller, const std::string& relation) {
+    const bool named = caller.function.empty() || caller.site.starts_with(caller.function + " (");
+    table.Add({std::string(style.lead), "", "", "", named ? "" : caller.site,
+               relation + " " + (caller.function.empty() ? caller.site : caller.function)});
+  };
+  for (const analysis::Caller& callee : fact.callees | std::views::take(style.callers))
+    add(callee, "inside");
+  for (const analysis::Caller& caller : fact.callers | std::views::take(style.callers)) {
+    add(caller, "called from");
+    if (caller.function == "main" || caller.function == "MAIN__") break;
   }
+}
+
+std::string QuoteHeading(const model::Job& job, const analysis::Quote& quote) {
+  const std::vector<ProcessIndex> others(quote.processes.begin() + 1, quote.processes.end());
+  return fmt::format("Output of {}{}:", analysis::GroupName(job, {quote.processes[0]}),
+                     others.empty() ? "" : ", and much the same of " + Who(job, others));
 }
 
 void PrintFinding(const model::Job& job, const Finding& finding, Style style, Output& out) {
@@ -88,12 +103,16 @@ void PrintFinding(const model::Job& job, const Finding& finding, Style style, Ou
     const Evidence& text = rows[i].text;
     table.Add({std::string(style.lead), Who(job, rows[i].processes), text.call, text.detail,
                text.site, text.note});
-    AddCallers(text.callers, style, table);
+    AddNeighbours(text, style, table);
   }
   table.Print(out);
   if (rows.size() > style.rows) {
     print(fmt::format("  and {}; diagnose --format json lists all",
                       model::CountText(rows.size() - style.rows, "more row")));
+  }
+  for (const analysis::Quote& quote : finding.output | std::views::take(style.quotes)) {
+    print(QuoteHeading(job, quote));
+    for (const std::string& line : quote.lines) print("  | " + line);
   }
   for (const std::string& note : finding.notes) print(note);
   if (!finding.advice.empty()) print(finding.advice);

@@ -51,6 +51,7 @@ void WriteThreads(const Process* source, JsonWriter& json) {
   json.Key("threads").Objects(source->dump.stacks, [&](const model::Stack& stack) {
     json.Member("tid", stack.tid);
     json.Member("name", stack.thread_name);
+    json.Member("blocked_on", TextOrNull(stack.blocked_on));
     json.Member("cut_short", TextOrNull(stack.cut_short));
     json.Key("frames").Array([&] { WriteFrames(*source, stack, json); });
   });

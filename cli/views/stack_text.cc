@@ -36,6 +36,9 @@ bool IsInAgent(const Process& process, const model::Frame& frame) {
 }
 
 void PrintFrame(const Process& process, const model::Frame& frame, size_t number, Output& out) {
+  if (frame.pc == 0 && !frame.locations.empty()) {
+    return out.Print("    #{:<3} {}  (Python)\n", number, SourceText(frame.locations[0]));
+  }
   // The agent's functions would bury the program's. Where it was itself running, they are shown.
   if (number > 0 && IsInAgent(process, frame)) {
     return out.Print("    #{:<3} uctrace's wrapper  ({})\n", number, AddressText(process, frame));
@@ -49,8 +52,9 @@ void PrintFrame(const Process& process, const model::Frame& frame, size_t number
 }
 
 void PrintStack(const Process& process, const model::Stack& stack, Output& out) {
-  out.Print("  Thread {}{}\n", stack.tid,
-            stack.thread_name.empty() ? "" : " (" + Printable(stack.thread_name) + ")");
+  out.Print("  Thread {}{}{}\n", stack.tid,
+            stack.thread_name.empty() ? "" : " (" + Printable(stack.thread_name) + ")",
+            stack.blocked_on.empty() ? "" : ", " + Printable(stack.blocked_on));
   for (size_t number = 0; number < stack.frames.size();) {
     const analysis::Recursion recursion = analysis::RecursionAt(stack.frames, number);
     if (recursion.count == 0) {

@@ -9,8 +9,11 @@
 #include "daemon/describe.h"
 #include "daemon/worker/hardware.h"
 #include "daemon/worker/live_stacks.h"
+#include "daemon/worker/worker.h"
 #include "model/text.h"
+#include "os/process_usage.h"
 #include "proto/convert.h"
+#include "recorder/clock.h"
 #include "recorder/reader/outline.h"
 #include "recorder/segment_names.h"
 #include "recorder/settings.h"
@@ -65,25 +68,15 @@ void FillDump(const proto::Task& task, const recorder::Snapshot& snapshot,
   dump.pid = task.pid() != 0 ? task.pid() : process.own_pid;
   dump.uid = task.uid();
   dump.last_progress = task.last_progress_ns();
+  dump.stood_until = task.stood_until_ns();
   dump.hardware = HardwareOf(process, task);
+  for (const proto::Task::Usage& usage : task.usage()) {
+    dump.usage.push_back({usage.time_ns(), usage.resident(), usage.cpu_ns()});
+  }
   if (!task.has_death()) return;
   dump.death = proto::ToModel(task.death());
   CompleteDeath(process);
   dump.kind = dump.death->exit_code ? DumpKind::kExit : DumpKind::kStackcore;
-}
-
-// Returns the maps at the time of the crash.
-std::string AddCrashStack(const recorder::Snapshot& snapshot, model::Process& process) {
-  const model::Fault* fault = store::FatalFault(process);
-  const auto context = recorder::DecodeFaultContext(snapshot);
-  if (fault == nullptr || !context) return {};
-  symbols::AddMappedModules(context->maps, process.modules);
-  process.dump.stacks.push_back(
-      symbols::Unwind({.tid = fault->tid,
-                       .registers = context->registers,
-                       .read = ReaderOfWindow(context->stack_address, context->stack)},
-                      process.modules));
-  return context->maps;
 }
 
 // Returns the maps of a crash.
@@ -94,13 +87,60 @@ std::string AddSymbols(const proto::Task& task, int segment_fd, const recorder::
     dump.notes.emplace_back("no stacks or source lines: the first attempt to write them failed");
     return {};
   }
-  // A program that meets an error goes on running, and must not be stopped for it.
+  // A program that meets errors as a matter of course should not pay for stacks.
   if (dump.reason == DumpReason::kStall || dump.reason == DumpReason::kRequested) {
-    AddLiveStacks(segment_fd, process);
+    AddLiveStacks(segment_fd, snapshot, process);
   }
-  std::string maps = AddCrashStack(snapshot, process);
+  std::string maps = AddNotedStack(snapshot, process);
+  if (task.to_memory()) return maps;
   std::ranges::move(resolver.Resolve(process), std::back_inserter(dump.notes));
   return maps;
+}
+
+// After the stacks, so that some time has passed since the daemon's own last sample.
+void AddUsage(const proto::Task& task, model::Dump& dump) {
+  const auto usage = task.has_death() || task.pid() == 0 ? std::nullopt : os::UsageOf(task.pid());
+  if (!usage) return;
+  dump.usage.push_back({static_cast<model::TimeNs>(recorder::ReadNs(CLOCK_REALTIME)),
+                        usage->resident, usage->cpu_ns});
+  dump.stopped = usage->stopped;
+}
+
+// The output is the user's, and is stored only where it may explain something.
+bool KeepsOutput(const proto::Task& task, const proto::Report& report,
+                 const model::Process& process) {
+  if (report.has_death()) return proto::EndedBadly(report);
+  if (process.dump.reason == DumpReason::kStall) return true;
+  return process.dump.reason == DumpReason::kRequested &&
+         (task.in_long_wait() || (process.exception && process.exception->uncaught) ||
+          (process.fault && !process.fault->handler_returned));
+}
+
+// It has to fit into one packet, with a task around it. The stacks matter most.
+std::string HeldDumpOf(recorder::Snapshot snapshot, model::Process& process) {
+  constexpr size_t kLargest = kLongestPacket * 3 / 4;
+  Result<std::string> held = store::Hold(snapshot, process);
+  if (held && held->size() > kLargest) {
+    std::erase_if(snapshot.chunks, [](const recorder::Chunk& chunk) {
+      return chunk.header.table != abi::Table::kOps && chunk.header.table != abi::Table::kFacts &&
+             chunk.header.table != abi::Table::kStrings;
+    });
+    process.sites.resize(1);
+    process.dump.notes.emplace_back("no tables: they were too large for the daemon's memory");
+    held = store::Hold(snapshot, process);
+  }
+  return held && held->size() <= kLargest ? std::move(*held) : "";
+}
+
+// Beside the last dump, which has just been written.
+Status PublishHeld(const proto::Task& task, const fs::path& work_path,
+                   symbols::Resolver& resolver) {
+  Result<store::HeldDump> held = store::Release(task.held());
+  if (!held) return held.error();
+  model::Process& process = held->process;
+  if (!task.without_symbols()) resolver.Resolve(process);
+  const Result<fs::path> published = store::Publish(work_path, held->snapshot, process, "");
+  return published ? Status(Ok{}) : published.error();
 }
 
 // The events serve only the text files, and the rings of a traced process are large.
@@ -126,9 +166,9 @@ void RemoveSegment(const std::string& name, int fd) {
 void WriteDump(const proto::Task& task, int segment_fd, symbols::Resolver& resolver,
                const Announce& announce, proto::Reply& reply) {
   proto::Report& report = *reply.mutable_report();
-  const auto snapshot =
-      recorder::TakeSnapshot(segment_fd, task.without_records() ? recorder::Parts::kTables
-                                                                : recorder::Parts::kTablesAndRings);
+  const auto snapshot = recorder::TakeSnapshot(
+      segment_fd, task.without_records() || task.to_memory() ? recorder::Parts::kTables
+                                                             : recorder::Parts::kTablesAndRings);
   Result<model::Process> process =
       snapshot ? DecodeForDump(segment_fd, *snapshot) : snapshot.error();
   if (!process) {
@@ -151,6 +191,13 @@ void WriteDump(const proto::Task& task, int segment_fd, symbols::Resolver& resol
   if (dump.death) *report.mutable_death() = proto::FromModel(*dump.death);
 
   const std::string maps = AddSymbols(task, segment_fd, *snapshot, resolver, *process);
+  AddUsage(task, dump);
+  if (!KeepsOutput(task, report, *process)) process->out = process->err = {};
+  if (task.to_memory()) {
+    // One that was asked for as the process died has nothing that its last dump lacks.
+    if (!dump.stacks.empty() || dump.stopped) reply.set_held(HeldDumpOf(*snapshot, *process));
+    return;
+  }
   for (const std::string& note : dump.notes) {
     if (note.starts_with(kNoStacks)) report.add_warnings(note);
   }
@@ -158,6 +205,11 @@ void WriteDump(const proto::Task& task, int segment_fd, symbols::Resolver& resol
     report.add_warnings(dump.notes.emplace_back(model::Printable(task.trace_problem())));
   }
   Place(task, {*snapshot, *process, maps, settings.exit_dumps}, announce, reply);
+  if (!task.held().empty() && reply.outcome() == proto::Reply::WRITTEN &&
+      proto::EndedBadly(report)) {
+    const Status published = PublishHeld(task, report.work_path(), resolver);
+    if (!published) report.add_warnings(published.error().message);
+  }
   if (dump.death && reply.outcome() != proto::Reply::UNWRITABLE) {
     RemoveSegment(task.segment(), segment_fd);
   }

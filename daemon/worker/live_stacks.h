@@ -1,12 +1,10 @@
-// The stacks of a living process.
+// The stacks of a living process, and that of the thread which began its end.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <span>
+#include <string>
 
 #include "model/process.h"
+#include "recorder/reader.h"
 
 namespace uctrace::daemon {
 
@@ -14,10 +12,9 @@ inline constexpr char kNoStacks[] = "no stacks";  // Begins the note that says w
 
 // Adds a stack for each thread of the process `dump.pid` and the modules that they need, or else a
 // note. It touches that process only if it has this segment mapped.
-void AddLiveStacks(int segment_fd, model::Process& process);
+void AddLiveStacks(int segment_fd, const recorder::Snapshot& snapshot, model::Process& process);
 
-// For symbols::ThreadContext::read: a copy of the stack that begins at `address`.
-std::function<bool(uint64_t, std::span<std::byte>)> ReaderOfWindow(
-    uint64_t address, std::span<const std::byte> window);
+// Adds the stack that the agent noted, unless the process got over that. Returns its maps.
+std::string AddNotedStack(const recorder::Snapshot& snapshot, model::Process& process);
 
 }  // namespace uctrace::daemon

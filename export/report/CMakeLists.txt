@@ -1,6 +1,6 @@
 find_package(ZLIB REQUIRED)
 
-add_library(uctrace_report STATIC connections.cc description.cc detail.cc history.cc lifetime.cc
+add_library(uctrace_report STATIC connections.cc culprit.cc description.cc detail.cc history.cc lifetime.cc
                                   page.cc report.cc series.cc setting.cc tables.cc)
 target_link_libraries(uctrace_report PUBLIC uctrace_analysis
                                      PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)

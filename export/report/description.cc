@@ -23,25 +23,49 @@ using nlohmann::json;
 
 constexpr size_t kMostNotes = 50;
 
+json DescribeFrames(const std::vector<analysis::Caller>& frames) {
+  json texts = json::array();
+  for (const analysis::Caller& frame : frames) {
+    const bool named = frame.function.empty() || frame.site.starts_with(frame.function + " (");
+    texts.push_back(Printable(named ? frame.site : frame.function + " at " + frame.site));
+  }
+  return texts;
+}
+
 json DescribeFinding(const analysis::Finding& finding) {
   json evidence = json::array();
   for (const analysis::Evidence& fact : finding.evidence) {
-    json callers = json::array();
-    for (const analysis::Caller& caller : fact.callers) {
-      callers.push_back(Printable(
-          caller.function.empty() ? caller.site : caller.function + " at " + caller.site));
-    }
     evidence.push_back({{"actor", fact.process},
                         {"call", fact.call},
                         {"detail", fact.detail},
                         {"site", fact.site},
                         {"note", fact.note},
-                        {"callers", callers}});
+                        {"callers", DescribeFrames(fact.callers)},
+                        {"callees", DescribeFrames(fact.callees)}});
+  }
+  json output = json::array();
+  for (const analysis::Quote& quote : finding.output) {
+    output.push_back({{"actors", quote.processes}, {"lines", quote.lines}});
   }
   return {{"kind", Name(finding.kind)},   {"title", Title(finding.kind)},
           {"summary", finding.summary},   {"advice", finding.advice},
           {"culprits", finding.culprits}, {"notes", finding.notes},
-          {"evidence", evidence}};
+          {"evidence", evidence},         {"output", output}};
+}
+
+json DescribeCulprit(const Culprit& culprit) {
+  json stack = json::array();
+  for (const Culprit::Frame& frame : culprit.stack) {
+    stack.push_back({{"function", frame.function}, {"site", frame.site}, {"own", frame.own}});
+  }
+  json calls = json::array();
+  for (const Culprit::Call& call : culprit.calls) {
+    calls.push_back({{"name", call.name}, {"arguments", call.arguments}, {"site", call.site}});
+  }
+  return {{"actor", culprit.process},
+          {"stack", stack},
+          {"noStack", culprit.no_stack},
+          {"calls", calls}};
 }
 
 // What the record lacks, in sentences.
@@ -253,8 +277,9 @@ std::string FirstFact(const model::Job& job, std::string_view key) {
 }  // namespace
 
 std::string Describe(const Setting& setting, const analysis::Diagnosis& diagnosis,
-                     const analysis::ClockReport& clocks, const ReportOptions& options,
-                     const std::vector<ProcessData>& processes, Tables& tables) {
+                     const std::optional<Culprit>& culprit, const analysis::ClockReport& clocks,
+                     const ReportOptions& options, const std::vector<ProcessData>& processes,
+                     Tables& tables) {
   const model::Job& job = setting.job;
   Describer describer(setting, tables);
   json actors = json::array();
@@ -284,6 +309,7 @@ std::string Describe(const Setting& setting, const analysis::Diagnosis& diagnosi
                             {"ucx", FirstFact(job, fact::kUcxVersion)},
                             {"version", UCTRACE_VERSION},
                             {"findings", findings},
+                            {"culprit", culprit ? DescribeCulprit(*culprit) : json()},
                             {"notes", Notes(setting, clocks)},
                             {"processes", actors},
                             {"missingRanks", setting.missing_ranks()},

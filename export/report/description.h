@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "export/report/culprit.h"
 #include "export/report/report.h"
 #include "export/report/tables.h"
 
@@ -10,7 +11,8 @@ namespace uctrace::exports::report {
 
 // JSON. Adds the hosts' other GPUs to `tables`.
 std::string Describe(const Setting& setting, const analysis::Diagnosis& diagnosis,
-                     const analysis::ClockReport& clocks, const ReportOptions& options,
-                     const std::vector<ProcessData>& processes, Tables& tables);
+                     const std::optional<Culprit>& culprit, const analysis::ClockReport& clocks,
+                     const ReportOptions& options, const std::vector<ProcessData>& processes,
+                     Tables& tables);
 
 }  // namespace uctrace::exports::report

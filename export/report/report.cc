@@ -84,8 +84,8 @@ Result<Report> MakeReport(const model::Job& job, const analysis::Diagnosis& diag
   report::Tables tables = Tabulate(setting, processes, Connect(setting, processes, clocks));
   // JSON has no raw line break, so one ends it.
   const std::string description =
-      Describe(setting, diagnosis, clocks.Report(setting.span.start, setting.span.end), options,
-               processes, tables) +
+      Describe(setting, diagnosis, report::CulpritOf(job, diagnosis.verdict, source),
+               clocks.Report(setting.span.start, setting.span.end), options, processes, tables) +
       "\n";
   std::vector<std::string_view> parts = {description};
   for (const report::Column& column : tables.columns) parts.emplace_back(column.bytes());

@@ -22,8 +22,6 @@ void DecodeHeader(Decoder& decoder) {
   process.loader_time = BoundedNs(header.loader_time_ns);
   // Not converted from ticks: it identifies the process, so it must be the same in all its dumps.
   process.start_time = BoundedNs(header.start.realtime_ns);
-  process.world_size = static_cast<int32_t>(
-      decoder.Checked<uint32_t>(static_cast<uint32_t>(header.world_size), kMaxRanks));
   process.rank = std::max(decoder.Peer(header.rank), -1);
   process.mpi_phase = decoder.Checked(header.mpi_phase, MpiPhase::kFinalized);
   process.thread_level = decoder.Checked(header.thread_level, ThreadLevel::kMultiple);
@@ -124,36 +122,6 @@ void DecodeSites(Decoder& decoder) {
   PlaceSitesInModules(decoder.process());
 }
 
-const Chunk* FirstChunk(const Snapshot& snapshot, Table table) {
-  const auto found = std::ranges::find(snapshot.chunks, table,
-                                       [](const Chunk& chunk) { return chunk.header.table; });
-  return found != snapshot.chunks.end() && found->size() > 0 ? &*found : nullptr;
-}
-
-// All zeroes if there is none.
-abi::CrashRow CrashOf(const Snapshot& snapshot) {
-  const Chunk* chunk = FirstChunk(snapshot, Table::kCrash);
-  return chunk != nullptr ? RowAt<abi::CrashRow>(*chunk, 0) : abi::CrashRow{};
-}
-
-void DecodeFault(Decoder& decoder) {
-  const abi::CrashRow row = CrashOf(decoder.snapshot());
-  if (row.sequence == 0 || !decoder.IsSettled(row.sequence)) return;
-  decoder.process().fault = {.signal = row.signal,
-                             .code = row.code,
-                             .tid = row.tid,
-                             .sender_pid = row.sender_pid,
-                             .time = decoder.Time(row.time),
-                             .address = row.fault_address,
-                             .handler_returned = row.returned != 0};
-}
-
-std::span<const std::byte> BytesOf(const Snapshot& snapshot, Table table, size_t most) {
-  const Chunk* chunk = FirstChunk(snapshot, table);
-  if (chunk == nullptr) return {};
-  return std::span(chunk->rows).first(std::min(most, chunk->rows.size()));
-}
-
 }  // namespace
 
 Result<model::Process> Decode(const Snapshot& snapshot) try {
@@ -164,7 +132,7 @@ Result<model::Process> Decode(const Snapshot& snapshot) try {
   DecodeFacts(decoder);
   DecodeModules(decoder);
   DecodeSites(decoder);
-  DecodeFault(decoder);
+  DecodeProcessTables(decoder);
   DecodeMpiTables(decoder);
   DecodeUcxTables(decoder);
   DecodeApplicationTables(decoder);
@@ -173,20 +141,6 @@ Result<model::Process> Decode(const Snapshot& snapshot) try {
   return process;
 } catch (const std::bad_alloc&) {
   return Error{"not enough memory to decode the record"};
-}
-
-std::optional<FaultContext> DecodeFaultContext(const Snapshot& snapshot) {
-  const abi::CrashRow row = CrashOf(snapshot);
-  if (row.sequence == 0 || (row.sequence & 1) != 0) return std::nullopt;
-  FaultContext context;
-  if (row.machine <= abi::Machine::kAarch64) context.machine = row.machine;
-  std::ranges::copy(row.registers, context.registers.begin());
-  context.stack_address = row.stack_address;
-  const std::span<const std::byte> stack = BytesOf(snapshot, Table::kCrashStack, row.stack_bytes);
-  context.stack.assign(stack.begin(), stack.end());
-  const std::span<const std::byte> maps = BytesOf(snapshot, Table::kCrashMaps, row.maps_bytes);
-  context.maps = std::string_view(reinterpret_cast<const char*>(maps.data()), maps.size());
-  return context;
 }
 
 }  // namespace uctrace::recorder

@@ -89,7 +89,8 @@ std::vector<model::RankRange> Members(Decoder& decoder, const TableView& ranges,
       decoder.CountMalformed();
       return {};
     }
-    members.push_back({range.first, range.stride, range.count});
+    const int32_t shift = range.first < 0 ? 0 : decoder.process().first_rank;
+    members.push_back({range.first + shift, range.stride, range.count});
   }
   return members;
 }
@@ -118,7 +119,7 @@ void DecodeComms(Decoder& decoder) {
         if (!decoder.IsSettled(row.sequence) || row.comm == kNoComm) return;
         comms.push_back(
             {.comm = row.comm,
-             .identity = row.identity,
+             .identity = row.identity + decoder.process().first_rank,  // Each world has its own.
              .kind = decoder.Checked(row.kind, HandleKind::kFile),
              .freed = (row.flags & abi::kCommFreed) != 0,
              .inter = (row.flags & abi::kCommInter) != 0,
@@ -141,6 +142,7 @@ void DecodeSiteTotals(Decoder& decoder) {
   model::Process& process = decoder.process();
   decoder.View<abi::CollectiveSiteRow>(Table::kCollectiveSites)
       .ForEach<abi::CollectiveSiteRow>([&](const abi::CollectiveSiteRow& row, uint32_t /*thread*/) {
+        if (row.count == 0) return;  // Its only call was taken back.
         process.collective_sites.push_back({Signature(decoder, row.signature), row.comm,
                                             decoder.Site(row.site), row.first, row.last, row.count,
                                             decoder.Duration(row.ticks),
@@ -167,7 +169,7 @@ void DecodeFailures(Decoder& decoder) {
                             .tid = row.tid,
                             .time = decoder.Time(row.time),
                             .call = call,
-                            .stack = call ? 0 : decoder.Site(row.call.site),
+                            .stack = decoder.Site(call ? row.stack : row.call.site),
                             .name = FixedText(row.name),
                             .arguments = FixedText(row.arguments),
                             .text = FixedText(row.text)});

@@ -15,6 +15,8 @@ using model::Event;
 // The requests that carry each RequestRow::waiter.
 using Waiters = std::map<uint64_t, std::vector<uint32_t>>;
 
+bool IsSince12(const Decoder& decoder) { return decoder.snapshot().header.preamble.minor >= 2; }
+
 Waiters DecodeRequests(Decoder& decoder) {
   Waiters waiters;
   std::vector<model::Request>& requests = decoder.process().requests;
@@ -36,7 +38,8 @@ Waiters DecodeRequests(Decoder& decoder) {
              .peer = decoder.Peer(row.peer),
              .tag = row.tag,
              .number = row.number,
-             .send_progress = decoder.Checked(row.send_progress, SendProgress::kDone)});
+             .send_progress = decoder.Checked(row.send_progress, SendProgress::kDone),
+             .buffer = IsSince12(decoder) ? std::optional(row.buffer) : std::nullopt});
       });
   return waiters;
 }
@@ -93,6 +96,7 @@ model::Thread DecodeThread(Decoder& decoder, const abi::ThreadRow& row, uint16_t
   const bool call_settled = (row.sequence & abi::kThreadWriting) == 0;
   const bool polls_settled = (row.poll_sequence & 1) == 0;
   thread.busy = !call_settled || !polls_settled;
+  if (IsSince12(decoder)) thread.longest_wait = decoder.Duration(row.longest_wait);
   if (call_settled) DecodeCall(decoder, row, thread);
   if (polls_settled) DecodePolls(decoder, row, thread);
   if (WaitsForRequests(decoder.process(), thread)) {
@@ -100,6 +104,26 @@ model::Thread DecodeThread(Decoder& decoder, const abi::ThreadRow& row, uint16_t
     thread.untracked_requests = row.untracked_requests;
   }
   return thread;
+}
+
+// As one poll, which has been made so many times.
+std::optional<Event> RetryLoopOf(Decoder& decoder, const abi::RetryLoop& loop,
+                                 const model::Thread& thread) {
+  constexpr model::DurationNs kLongestCall = 1'000'000'000;
+  // A living thread's ring is read before its row.
+  if (!loop.IsOpen(std::max(thread.records, loop.last_position))) return std::nullopt;
+  std::optional<Event> receive = EventOf(decoder, thread, loop.receive, 0);
+  if (!receive) return receive;
+  // The loop may have ended a few records ago, in a wait of another kind.
+  const model::TimeNs last = decoder.Time(loop.last_time);
+  const auto turn = static_cast<model::DurationNs>((last - receive->time) / loop.turns);
+  if (std::max(thread.poll_time, thread.left_time) - last > 3 * turn + kLongestCall ||
+      (thread.inside && thread.polls.empty() && decoder.now() - thread.call->time > kLongestCall)) {
+    return std::nullopt;
+  }
+  receive->flags = kFlagPollRun;
+  receive->extra = loop.turns;
+  return receive;
 }
 
 bool AreSameCall(const Event& a, const Event& b) {
@@ -186,12 +210,14 @@ void DecodeThreads(Decoder& decoder) {
   model::Process& process = decoder.process();
   Waiters waiters = DecodeRequests(decoder);
   std::map<uint32_t, model::Thread> threads;
+  std::map<uint32_t, abi::RetryLoop> loops;
   decoder.View<abi::ThreadRow>(Table::kThread)
       .ForEach<abi::ThreadRow>([&](const abi::ThreadRow& row, uint32_t slot) {
         if (slot == 0 || slot > UINT16_MAX || threads.contains(slot)) {
           return decoder.CountMalformed();
         }
         threads[slot] = DecodeThread(decoder, row, static_cast<uint16_t>(slot), waiters);
+        loops[slot] = row.retries;
       });
 
   const bool with_events = decoder.snapshot().parts == Parts::kTablesAndRings;
@@ -224,6 +250,8 @@ void DecodeThreads(Decoder& decoder) {
     if (with_events && thread.ring_capacity == 0) {
       AppendOpenCalls(thread, process.events, process.events.size());
     }
+    thread.retried = RetryLoopOf(decoder, loops[slot], thread);
+    thread.retries_others = loops[slot].mixed != 0;
     process.threads.push_back(std::move(thread));
   }
   SortEvents(process.events);

@@ -47,6 +47,15 @@ Decoder::Decoder(const Snapshot& snapshot, model::Process& process)
       ns_per_tick_(NsPerTick(snapshot)),
       allowance_(Allowance(snapshot)) {
   process.ops = SharedOpTable(ops_);
+  const abi::Header& header = snapshot.header;
+  const auto number = [this](int32_t claimed) {
+    return static_cast<int32_t>(Checked<uint32_t>(static_cast<uint32_t>(claimed), kMaxRanks));
+  };
+  own_world_size_ = number(header.world_size);
+  process.alone = own_world_size_ == 1 && header.launched_rank >= 0 &&
+                  header.launched_rank < number(header.launched_size);
+  process.first_rank = process.alone ? header.launched_rank : snapshot.first_rank;
+  process.world_size = process.alone ? header.launched_size : process.first_rank + own_world_size_;
 }
 
 model::DurationNs Decoder::Duration(uint64_t ticks) const {
@@ -75,8 +84,8 @@ uint8_t Decoder::Gpu(uint8_t id) {
 }
 
 int32_t Decoder::Peer(int32_t peer) {
-  const int32_t limit = process_.world_size > 0 ? process_.world_size : kMaxRanks;
-  if (peer >= kUnknownPeer && peer < limit) return peer;
+  const int32_t limit = own_world_size_ > 0 ? own_world_size_ : kMaxRanks;
+  if (peer >= kUnknownPeer && peer < limit) return peer < 0 ? peer : peer + process_.first_rank;
   CountMalformed();
   return kUnknownPeer;
 }

@@ -23,7 +23,7 @@ std::string FixedText(const char (&text)[kSize]) {
 
 class Decoder {
  public:
-  // Sets process.ops.
+  // Sets process.ops, and the numbers of its world.
   Decoder(const Snapshot& snapshot, model::Process& process);
 
   const Snapshot& snapshot() const { return snapshot_; }
@@ -46,7 +46,7 @@ class Decoder {
   model::OpId Op(uint16_t id) { return static_cast<model::OpId>(Index(ops_, id)); }
   model::SiteId Site(uint32_t id) { return Index(sites_, id); }
   uint8_t Gpu(uint8_t id);
-  int32_t Peer(int32_t peer);
+  int32_t Peer(int32_t peer);  // From a rank of its world to one of the job.
   uint16_t Slot(uint32_t thread);
   std::string String(uint32_t id);
 
@@ -80,11 +80,13 @@ class Decoder {
   TableView gpus_;
   uint64_t ns_per_tick_;  // Fixed point.
   uint64_t allowance_;
+  int32_t own_world_size_ = 0;
 };
 
 // Processes with the same rows get the same object.
 std::shared_ptr<const model::OpTable> SharedOpTable(const TableView& ops);
 
+void DecodeProcessTables(Decoder& decoder);
 void DecodeMpiTables(Decoder& decoder);
 void DecodeUcxTables(Decoder& decoder);
 void DecodeGpuTables(Decoder& decoder);

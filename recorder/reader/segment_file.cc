@@ -89,11 +89,13 @@ abi::Header SegmentFile::ReadHeader() {
                 .first(std::min<size_t>(header_size_, sizeof header)));
     return header;
   };
-  // These two times announce other fields, which only a later read is sure to see.
+  // These times announce other fields, which only a later read is sure to see.
   const abi::Header earlier = read();
   abi::Header header = read();
   header.exit_time = earlier.exit_time;
   header.abort_time = earlier.abort_time;
+  header.termination_time = earlier.termination_time;
+  header.bad_copy_time = earlier.bad_copy_time;
   return header;
 }
 

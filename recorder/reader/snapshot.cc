@@ -20,14 +20,14 @@ using abi::Table;
 constexpr std::array kReferringTables = {
     Table::kThread,      Table::kErrors,          Table::kRequests,    Table::kChannels,
     Table::kTraffic,     Table::kCollectiveSites, Table::kHandleSites, Table::kComms,
-    Table::kLabelTotals, Table::kGpuTraffic};
+    Table::kLabelTotals, Table::kGpuTraffic,      Table::kException,   Table::kOutput};
 constexpr std::array kReferredTables = {
     Table::kUcpEndpoints, Table::kUctEndpoints, Table::kInterfaces, Table::kHandlers,
     Table::kSites,        Table::kScriptSites,  Table::kCallers,    Table::kRanges,
     Table::kObjects,      Table::kLabels,       Table::kGpus,       Table::kModules,
     Table::kFacts,        Table::kOps,          Table::kStrings};
-static_assert(kReferringTables.size() + kReferredTables.size() + 4 == abi::kTableLimit - 1,
-              "every table but the rings and the three of a crash is in one of the lists");
+static_assert(kReferringTables.size() + kReferredTables.size() + 5 == abi::kTableLimit - 1,
+              "every table but the rings and the four of a crash is in one of the lists");
 
 constexpr int kRowAttempts = 16;
 constexpr int kRingAttempts = 8;
@@ -39,7 +39,8 @@ std::vector<size_t> SequenceOffsets(const abi::ChunkHeader& chunk) {
   std::vector<size_t> offsets;
   if (chunk.table == Table::kThread) offsets = {0, offsetof(abi::ThreadRow, poll_sequence)};
   if (chunk.table == Table::kRequests || chunk.table == Table::kComms ||
-      chunk.table == Table::kErrors || chunk.table == Table::kCrash) {
+      chunk.table == Table::kErrors || chunk.table == Table::kCrash ||
+      chunk.table == Table::kException) {
     offsets = {0};
   }
   std::erase_if(offsets, [&](size_t offset) { return offset + sizeof(uint32_t) > chunk.row_size; });
@@ -204,7 +205,7 @@ class Copier {
     }
   }
 
-  // The crash row's sequence also guards the stack window and the maps.
+  // The crash row's sequence also guards the stack window, the maps and the frames of Python.
   void CopyCrash() {
     const std::vector<ChunkPlace> places = file_.ChunksOf(Table::kCrash);
     if (places.empty()) return;
@@ -213,6 +214,7 @@ class Copier {
     if (sequence != 0) {
       CopyBytes(Table::kCrashStack, WordAt(crash.rows, offsetof(abi::CrashRow, stack_bytes)));
       CopyBytes(Table::kCrashMaps, WordAt(crash.rows, offsetof(abi::CrashRow, maps_bytes)));
+      CopyBytes(Table::kCrashScript, WordAt(crash.rows, offsetof(abi::CrashRow, script_frames)));
       if (file_.ReadWord<uint32_t>(places.front().RowOffset(0)) != sequence) {
         MarkUnsettled(crash.rows.front());
       }

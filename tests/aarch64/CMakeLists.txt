@@ -11,7 +11,6 @@ include(${root}/cmake/compiler.cmake)
 include(${root}/cmake/cuda.cmake)
 include_directories(${root})
 find_package(Threads REQUIRED)
-add_library(Boost::headers INTERFACE IMPORTED)  # The cross compiler also looks in /usr/include.
 
 add_compile_options(-O1)
 foreach(folder model recorder agent)

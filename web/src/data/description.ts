@@ -7,6 +7,22 @@ export interface Evidence {
   site: string;
   note: string;
   callers: string[];
+  callees: string[];
+}
+
+/** Lines that the first of the actors printed. The others printed much the same. */
+export interface Quote {
+  actors: number[];
+  lines: string[];
+}
+
+export interface Culprit {
+  actor: number;
+  /** Innermost first. */
+  stack: { function: string; site: string; own: boolean }[];
+  /** Why there is none. */
+  noStack: string;
+  calls: { name: string; arguments: string; site: string }[];
 }
 
 export interface Finding {
@@ -17,6 +33,7 @@ export interface Finding {
   culprits: number[];
   notes: string[];
   evidence: Evidence[];
+  output: Quote[];
 }
 
 export interface Gap {
@@ -108,6 +125,7 @@ export interface Description {
   version: string;
   /** The verdict first. */
   findings: Finding[];
+  culprit: Culprit | null;
   notes: string[];
   processes: Process[];
   missingRanks: number[];

@@ -11,7 +11,7 @@ export interface Place {
   row?: number;
 }
 
-const endings = ["mpi-error", "crash", "early-exit", "killed"];
+const endings = ["mpi-error", "crash", "early-exit", "killed", "error-exit"];
 const hangs = ["collective-mismatch", "deadlock", "absent-rank", "inconclusive"];
 
 function padded(from: number, to: number, before = 0.03, after = before): Span {

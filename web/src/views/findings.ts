@@ -3,6 +3,7 @@ import type { Evidence, Finding } from "../data/description";
 import { entryOf, type Job } from "../data/job";
 import { button, html } from "../ui/dom";
 import { countText } from "../ui/format";
+import { culpritElement } from "./culprit";
 
 const variantsOfSite = 6;
 const mostRows = 24;
@@ -13,7 +14,7 @@ function groupAlike(evidence: Evidence[]): { fact: Evidence; actors: number[] }[
   const variants = new Map<string, number>();
   for (const fact of evidence) {
     const place = JSON.stringify([fact.call, fact.site]);
-    let key = place + JSON.stringify([fact.detail, fact.note, fact.callers]);
+    let key = place + JSON.stringify([fact.detail, fact.note, fact.callers, fact.callees]);
     if (!rows.has(key)) {
       variants.set(place, (variants.get(place) ?? 0) + 1);
       if ((variants.get(place) ?? 0) > variantsOfSite) key = place;
@@ -21,7 +22,7 @@ function groupAlike(evidence: Evidence[]): { fact: Evidence; actors: number[] }[
     const row = entryOf(rows, key, () => ({ fact: { ...fact }, actors: [] }));
     if (row.fact.detail !== fact.detail) row.fact.detail = "…";
     if (row.fact.note !== fact.note) row.fact.note = "…";
-    if (key === place) row.fact.callers = [];
+    if (key === place) row.fact.callers = row.fact.callees = [];
     row.actors.push(fact.actor);
   }
   return [...rows.values()];
@@ -30,14 +31,17 @@ function groupAlike(evidence: Evidence[]): { fact: Evidence; actors: number[] }[
 function evidenceTable(job: Job, finding: Finding): HTMLElement | false {
   const rows = groupAlike(finding.evidence);
   const lines = rows.slice(0, mostRows).map(({ fact, actors }) => {
-    const callers = fact.callers.map((caller) => html("div", { class: "muted" }, `from ${caller}`));
+    const frames = [
+      ...fact.callees.map((callee) => `inside ${callee}`),
+      ...fact.callers.map((caller) => `from ${caller}`),
+    ].map((text) => html("div", { class: "muted" }, text));
     return html(
       "tr",
       {},
       html("th", { scope: "row" }, job.groupName(actors)),
       html("td", { class: "code" }, fact.call),
       html("td", {}, fact.detail),
-      html("td", { class: "code" }, fact.site, ...callers),
+      html("td", { class: "code" }, fact.site, ...frames),
       html("td", { class: "muted" }, fact.note),
     );
   });
@@ -56,6 +60,7 @@ function findingElement(job: Job, finding: Finding, index: number, go: () => voi
     evidenceTable(job, finding),
     ...finding.notes.map((note) => html("p", { class: "muted" }, note)),
     finding.advice && html("p", {}, finding.advice),
+    index === 0 && culpritElement(job, finding.output),
   ].filter(Boolean);
   const summary = html(
     more.length > 0 ? "summary" : "div",

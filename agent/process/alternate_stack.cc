@@ -5,9 +5,9 @@
 #include <cerrno>
 #include <csignal>
 
-#include "agent/crash/crash.h"
+#include "agent/process/process.h"
 
-namespace uctrace::agent::crash {
+namespace uctrace::agent::process {
 namespace {
 
 // The previous handlers run on it too, and were written for a whole stack. Only the pages that a
@@ -50,4 +50,4 @@ void EnsureAlternateStack() {
   errno = saved;
 }
 
-}  // namespace uctrace::agent::crash
+}  // namespace uctrace::agent::process
