@@ -56,10 +56,9 @@ void NoteOpenRegions(const model::Job& job, Finding& verdict) {
 std::vector<Finding> FailuresOf(const Situation& situation) {
   std::vector<Finding> findings = Apply(kFailures, situation);
   if (findings.empty() || findings[0].kind != FindingKind::kCollectiveMismatch) return findings;
-  // Those that are left in a collective too many also wait for ranks that have rightly finalized.
-  const std::vector<ProcessIndex> culprits = findings[0].culprits;
+  // Those that are left in a collective too many also wait for ranks that have finalized.
   std::erase_if(findings, [&](const Finding& one) {
-    return one.kind == FindingKind::kAbsentRank && !std::ranges::includes(culprits, one.culprits) &&
+    return one.kind == FindingKind::kAbsentRank &&
            std::ranges::all_of(one.culprits, [&](ProcessIndex index) {
              return situation.activities[index].stance == Stance::kFinalized;
            });

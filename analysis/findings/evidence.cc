@@ -13,6 +13,7 @@
 #include "analysis/names.h"
 #include "analysis/state/frames.h"
 #include "analysis/state/stall.h"
+#include "model/libraries.h"
 #include "model/text.h"
 
 namespace uctrace::analysis {
@@ -194,6 +195,9 @@ Evidence EvidenceOf(const Situation& situation, ProcessIndex process, const Oper
                CallersOf(self, operation.site)};
   if (const std::optional<Place> place = PlaceOfCurrent(situation, process, operation)) {
     Locate(row, *place);
+  } else if (const int32_t module = self.sites[operation.site].frame.module;
+             module >= 0 && model::IsInterpreter(self.modules[module].path)) {
+    row.site = "Python's exit";
   }
   return row;
 }

@@ -193,7 +193,27 @@ void Explain(const Situation& situation, ProcessIndex first, Finding& finding) {
     finding.summary += " By then, " + OverdueText(situation, overdue) + ".";
 }
 
+// Why the waits in the evidence are not held against anyone.
+void NoteUsualWaits(const Situation& situation, Finding& finding) {
+  model::DurationNs longest = 0;
+  for (const ProcessIndex index : situation.roster.members()) {
+    const Activity& activity = situation.activities[index];
+    if (activity.stance != Stance::kWaiting || activity.Duration() < kSecond) continue;
+    if (activity.Duration() >= activity.timeout) return;
+    for (const model::Thread* thread : activity.waiting)
+      longest = std::max(longest, thread->longest_wait.value_or(0));
+  }
+  if (longest < kSecond / 2) return;
+  finding.notes.push_back(
+      fmt::format("The waiting ranks had come through waits of up to {} before.",
+                  model::DurationText(longest)));
+}
+
 void NoteAnswer(const model::Process& process, const End& end, Finding& finding) {
+  if (end.signal == 0 && process.dump.death->exit_code && !process.dump.stacks.empty()) {
+    finding.notes.emplace_back(
+        "A thread of the MPI library called exit, as it does when the launcher has gone.");
+  }
   if (end.signal == 0 || process.dump.death->signal == end.signal) return;
   if (process.abort) {
     finding.notes.push_back(
@@ -232,6 +252,7 @@ std::vector<Finding> FindKill(const Situation& situation) {
         fmt::format("No rank had finished a call in the last {}, polls that found nothing aside.",
                     model::DurationText(quiet)));
   }
+  NoteUsualWaits(situation, finding);
   return {finding};
 }
 

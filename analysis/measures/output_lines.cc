@@ -125,6 +125,12 @@ Excerpt ExcerptOf(std::string_view untrusted) {
     message += " " + lines[i];
     if (lines[i].ends_with('.') || lines[i].size() < 60) break;
   }
+  // In a report, the kind of error is followed by its particulars.
+  const std::string lead = message.substr(0, message.find(':') + 1);
+  if (!is_heading && !lead.empty() && key + 2 < lines.size() && lines[key + 1].starts_with(lead) &&
+      lines[key + 2].starts_with(lead) && !Mentions(lines[key + 1], {"http"})) {
+    message += ":" + lines[key + 1].substr(lead.size());
+  }
   excerpt.message = Clipped(message);
   return excerpt;
 }

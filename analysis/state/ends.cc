@@ -9,6 +9,7 @@
 
 #include "analysis/state/frames.h"
 #include "model/facts.h"
+#include "model/libraries.h"
 
 namespace uctrace::analysis {
 namespace {
@@ -85,7 +86,9 @@ const Failure* FailureThatEndedScript(const Process& process) {
     if (failure.layer != Layer::kMpi || failure.time > raised->time) continue;
     const bool at_once =
         failure.call && failure.call->call == raised->call && raised->time - failure.time < kSecond;
-    return at_once || raised->type.ends_with("MPI.Exception") ? &failure : nullptr;
+    const bool quotes_it =
+        !failure.text.empty() && raised->text.starts_with(failure.text.substr(0, 64));
+    return at_once || quotes_it ? &failure : nullptr;
   }
   return nullptr;
 }
@@ -118,6 +121,20 @@ bool DiedOfNotedFault(const Process& process) {
   return !fault.handler_returned && (process.abort || ExitCodeOf(process).value_or(0) != 0);
 }
 
+// So MPI ends a rank whose launcher has gone.
+bool WasEndedByMpisThread(const Process& process) {
+  if (process.fault || process.dump.stacks.empty()) return false;
+  const model::Stack& stack = process.dump.stacks.front();
+  const model::Thread* thread = FindThread(process, stack.tid);
+  return stack.tid != process.own_pid && (thread == nullptr || thread->helper) &&
+         stack.cut_short.empty() && !IsOfApplication(process, stack) &&
+         std::ranges::count_if(stack.frames, [&](const model::Frame& frame) {
+           return frame.module >= 0 &&
+                  !process.modules[frame.module].path.ends_with("/libuctrace.so") &&
+                  model::OwnerOfModule(process.modules[frame.module].path) == model::Owner::kMpi;
+         }) > 0;
+}
+
 // As if no signal had come from outside.
 End OwnEnd(const Process& process) {
   if (const Failure* failure = FailureThatEndedScript(process)) {
@@ -142,6 +159,9 @@ End OwnEnd(const Process& process) {
                     WasSentByAnother(process, *process.fault);
   const bool owes_finalize =
       process.mpi_phase == MpiPhase::kStarting || process.mpi_phase == MpiPhase::kRunning;
+  if (process.exit_time != 0 && !faulted && WasEndedByMpisThread(process)) {
+    return {EndKind::kKilled, process.exit_time};
+  }
   // Threads that fault while exit() takes the process apart are not why it ended.
   if (process.exit_time != 0 && process.mpi_phase == MpiPhase::kRunning &&
       !(faulted && process.fault->time < process.exit_time)) {

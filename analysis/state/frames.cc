@@ -41,6 +41,12 @@ bool IsSystemHeader(std::string_view file) {
          file.find("/include/c++/") != std::string_view::npos;
 }
 
+// The compiler writes it, to call the main program.
+bool IsFortransMain(const model::SourceLocation& source) {
+  const std::string_view ending = std::string_view(source.file).substr(source.file.rfind('.') + 1);
+  return source.function == "main" && (ending.starts_with('f') || ending.starts_with('F'));
+}
+
 std::string_view FunctionOf(const Frame& frame) {
   return frame.locations.empty() ? std::string_view() : frame.locations.back().function;
 }
@@ -87,7 +93,10 @@ std::vector<Step> StepsOf(const Process& process, std::span<const Frame> frames)
     const std::optional<Owner> owner = OwnerOf(process, frame);
     if (frame.locations.empty()) steps.push_back({&frame, nullptr, owner});
     for (const model::SourceLocation& source : frame.locations) {
-      const bool foreign = owner > Owner::kLibrary && IsSystemHeader(source.file);
+      const bool foreign =
+          owner > Owner::kLibrary &&
+          (IsSystemHeader(source.file) ||
+           (!steps.empty() && steps.back().owner == owner && IsFortransMain(source)));
       steps.push_back({&frame, &source, foreign ? Owner::kRuntime : owner});
     }
   }
@@ -133,16 +142,18 @@ std::optional<Place> ApplicationPlace(const Process& process, std::span<const Fr
   if (!chosen) return std::nullopt;
   const Caller own = CallerOf(process, steps[*chosen]);
   Place place{own.site, own.function};
-  // An interpreter's functions mean nothing to the script's author.
-  if (*chosen > 0 && !model::IsInterpreter(PathOf(process, *steps[*chosen - 1].frame))) {
+  // What an interpreter calls on its behalf means nothing to a script's author.
+  if (*chosen > 0 && (!IsScript(*steps[*chosen].frame) || IsScript(*steps[*chosen - 1].frame))) {
     place.callee = model::ShortName(PublicName(steps[*chosen - 1].function()));
   }
   for (size_t i = 0; i < steps.size(); ++i) {
     std::vector<Caller>& side = i < *chosen ? place.callees : place.callers;
-    if (i == *chosen || IsBeneathApplication(steps[i].owner)) continue;
-    if (side.size() < kMostNeighbours && (steps[i].IsNamed() || i == 0)) {
-      side.push_back(CallerOf(process, steps[i]));
-    }
+    const bool all_library = i > *chosen && steps[*chosen].owner == Owner::kLibrary;
+    if (i == *chosen || all_library || IsBeneathApplication(steps[i].owner)) continue;
+    // An address is of use only where nothing has a name.
+    const bool tells =
+        steps[i].IsNamed() || (i < *chosen && steps[i].owner == steps[*chosen].owner);
+    if (tells && side.size() < kMostNeighbours) side.push_back(CallerOf(process, steps[i]));
   }
   return place;
 }

@@ -72,16 +72,17 @@ std::string Who(const model::Job& job, std::vector<ProcessIndex> processes) {
 }
 
 void AddNeighbours(const Evidence& fact, Style style, Table& table) {
-  // A site without a line has its function's name in it.
-  const auto add = [&](const analysis::Caller& caller, const std::string& relation) {
-    const bool named = caller.function.empty() || caller.site.starts_with(caller.function + " (");
-    table.Add({std::string(style.lead), "", "", "", named ? "" : caller.site,
-               relation + " " + (caller.function.empty() ? caller.site : caller.function)});
+  // A site without a line is only its function's name and an address.
+  const auto add = [&](const analysis::Caller& frame, const char* relation, const char* role) {
+    const bool has_line = !frame.function.empty() && !frame.site.starts_with(frame.function + " (");
+    table.Add({std::string(style.lead), "", "", "",
+               has_line || frame.function.empty() ? frame.site : frame.function,
+               has_line ? relation + frame.function : role});
   };
   for (const analysis::Caller& callee : fact.callees | std::views::take(style.callers))
-    add(callee, "inside");
+    add(callee, "inside ", "callee");
   for (const analysis::Caller& caller : fact.callers | std::views::take(style.callers)) {
-    add(caller, "called from");
+    add(caller, "called from ", "caller");
     if (caller.function == "main" || caller.function == "MAIN__") break;
   }
 }

@@ -52,6 +52,7 @@ void WriteThreads(const Process* source, JsonWriter& json) {
     json.Member("tid", stack.tid);
     json.Member("name", stack.thread_name);
     json.Member("blocked_on", TextOrNull(stack.blocked_on));
+    if (stack.work_percent) json.Member("work_percent", *stack.work_percent);
     json.Member("cut_short", TextOrNull(stack.cut_short));
     json.Key("frames").Array([&] { WriteFrames(*source, stack, json); });
   });
