@@ -42,7 +42,7 @@ install(FILES ../systemd/uctraced.socket DESTINATION lib/systemd/system)
 install(FILES ../systemd/tmpfiles.conf DESTINATION lib/tmpfiles.d RENAME uctrace.conf)
 install(DIRECTORY ${share}/ DESTINATION share)
 install(FILES ${sample} DESTINATION share/uctrace)
-install(FILES ../README.md DESTINATION share/doc/uctrace)
+install(FILES ../README.md ../CHANGELOG.md DESTINATION share/doc/uctrace)
 install(DIRECTORY ../docs DESTINATION share/doc/uctrace)
 
 include(deb/package.cmake)
