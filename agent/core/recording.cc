@@ -194,7 +194,7 @@ void AllowRecordingOfEarlyEnd() {
 
 void StartRecordingOfEarlyEnd() {
   // The interrupted thread may be the one that holds the lock.
-  if (state.load() != State::kNotStarted || awaits_mpi != getpid() ||
+  if (state.load() != State::kNotStarted || awaits_mpi == 0 || awaits_mpi != getpid() ||
       pthread_mutex_trylock(&start_mutex) != 0) {
     return;
   }

@@ -38,13 +38,14 @@ constinit Libc<Copy> next_read("process_vm_readv"), next_write("process_vm_write
 
 }  // namespace
 
-#define UCTRACE_COPY(symbol, next)                                                      \
-  UCTRACE_INTERPOSE(ssize_t, symbol,                                                    \
-                    (pid_t pid, const iovec* local, size_t locals, const iovec* remote, \
-                     size_t remotes, size_t flags)) {                                   \
-    const ssize_t result = (*(next))(pid, local, locals, remote, remotes, flags);       \
-    if (result < 0 && errno == EFAULT) NoteBadCopy(pid, local, remote);                 \
-    return result;                                                                      \
+// UCX tests its right to copy with one vector for both sides, and expects that to fail.
+#define UCTRACE_COPY(symbol, next)                                                         \
+  UCTRACE_INTERPOSE(ssize_t, symbol,                                                       \
+                    (pid_t pid, const iovec* local, size_t locals, const iovec* remote,    \
+                     size_t remotes, size_t flags)) {                                      \
+    const ssize_t result = (*(next))(pid, local, locals, remote, remotes, flags);          \
+    if (result < 0 && errno == EFAULT && local != remote) NoteBadCopy(pid, local, remote); \
+    return result;                                                                         \
   }
 UCTRACE_COPY(process_vm_readv, next_read)
 UCTRACE_COPY(process_vm_writev, next_write)

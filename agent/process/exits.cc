@@ -29,6 +29,11 @@ constinit Libc<void(int)> next_exit("exit"), next_raw_exit("_exit"), next_quick_
   WatchSignals();
 }
 
+// A sandbox may allow no system call but the exit, and a note takes several.
+bool IsPlainEnd(int code) {
+  return code == 0 && IsRecording() && segment.header().mpi_phase == MpiPhase::kNotStarted;
+}
+
 }  // namespace
 
 void NoteAbort() {
@@ -53,14 +58,14 @@ void NoteExit(int code, void* /*unused*/) {
   errno = saved;
 }
 
-#define UCTRACE_EXIT(symbol, next)              \
+#define UCTRACE_EXIT(symbol, next, noted)       \
   UCTRACE_INTERPOSE(void, symbol, (int code)) { \
-    NoteExit(code, nullptr);                    \
+    if (noted) NoteExit(code, nullptr);         \
     (*(next))(code);                            \
   }
-UCTRACE_EXIT(exit, next_exit)
-UCTRACE_EXIT(_exit, next_raw_exit)
-UCTRACE_EXIT(_Exit, next_raw_exit)
-UCTRACE_EXIT(quick_exit, next_quick_exit)
+UCTRACE_EXIT(exit, next_exit, true)
+UCTRACE_EXIT(quick_exit, next_quick_exit, true)
+UCTRACE_EXIT(_exit, next_raw_exit, !IsPlainEnd(code))
+UCTRACE_EXIT(_Exit, next_raw_exit, !IsPlainEnd(code))
 
 }  // namespace uctrace::agent::process

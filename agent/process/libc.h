@@ -9,9 +9,9 @@
 
 // Defines the exported `symbol` under another name, which keeps it apart from the declarations
 // and inline forms in libc's headers.
-#define UCTRACE_INTERPOSE(result, symbol, parameters)         \
-  UCTRACE_EXPORT result Wrap##symbol parameters asm(#symbol); \
-  result Wrap##symbol parameters
+#define UCTRACE_INTERPOSE(result, symbol, parameters)                \
+  UCTRACE_EXPORT result Interposed_##symbol parameters asm(#symbol); \
+  result Interposed_##symbol parameters
 
 namespace uctrace::agent::process {
 

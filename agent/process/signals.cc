@@ -70,17 +70,64 @@ const Delivery* DeliveryAbove(uintptr_t frame) {
   return IsInFramesAbove(frame, delivery) ? delivery : nullptr;
 }
 
+bool TryQueue(int signal, siginfo_t* info) {
+  return syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, info) == 0;
+}
+
+bool TryReplace(int signal, const struct sigaction& found, const struct sigaction& wanted) {
+  struct sigaction replaced {};
+  if (KernelAction(signal, &wanted, &replaced) != 0) return false;
+  if (replaced.sa_handler == found.sa_handler) return true;
+  KernelAction(signal, &replaced, nullptr);  // Another thread has set it meanwhile.
+  return false;
+}
+
 // The signal arrives again, unchanged, when the handler returns: the process then dies as it would
 // have, and its core dump shows the fault.
 void DieAsWithoutHandler(int signal, siginfo_t* info) {
   const struct sigaction standard {};
   KernelAction(signal, &standard, nullptr);
-  if (syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, info) != 0) raise(signal);
+  if (!TryQueue(signal, info)) raise(signal);
 }
 
 bool IsOnAlternateStack(const ucontext_t& context) {
   const auto here = reinterpret_cast<uintptr_t>(&context);
   return here - reinterpret_cast<uintptr_t>(context.uc_stack.ss_sp) < context.uc_stack.ss_size;
+}
+
+Handler TrampolineOf(const Disposition& own);
+
+// Sets or clears SA_ONSTACK for SIGSEGV, unless the program has changed its handler.
+bool TryUseAlternateStack(const Disposition& own, bool use) {
+  struct sigaction found {};
+  if (KernelAction(SIGSEGV, nullptr, &found) != 0) return false;
+  const bool expired = !use && (own.flags & SA_RESETHAND) != 0 && found.sa_handler == SIG_DFL;
+  if (found.sa_sigaction != TrampolineOf(own) && !expired) return false;
+  struct sigaction changed = found;
+  changed.sa_sigaction = TrampolineOf(own);
+  changed.sa_flags = use ? found.sa_flags | SA_ONSTACK : found.sa_flags & ~SA_ONSTACK;
+  return TryReplace(SIGSEGV, found, changed);
+}
+
+// SIGSEGV arrives on the alternate stack, or an overflow would leave no note. A handler that did
+// not ask for that stack may not fit on it, so the signal is delivered once more without it.
+bool TryDeliverOnThreadsStack(siginfo_t* info, const ucontext_t& context, const Disposition& own) {
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local bool is_second = false;
+  if (std::exchange(is_second, false)) {
+    TryUseAlternateStack(own, true);
+    return false;
+  }
+  if (!IsOnAlternateStack(context) || sigismember(&context.uc_sigmask, SIGSEGV) == 1 ||
+      !TryUseAlternateStack(own, false)) {
+    return false;
+  }
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  is_second = TryQueue(SIGSEGV, info);
+  if (!is_second) pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return is_second;
 }
 
 // UCX's and Open MPI's handlers raise the signal again and return. That is no recovery.
@@ -146,6 +193,11 @@ void Note(const siginfo_t& info, const ucontext_t& context, const Delivery* oute
   const bool handled =
       own.handler != nullptr && ((own.flags & SA_ONSTACK) != 0 || signal != SIGSEGV ||
                                  !IsOnAlternateStack(context) || !IsStackExhausted(context));
+  if (handled && signal == SIGSEGV && (own.flags & SA_ONSTACK) == 0 &&
+      TryDeliverOnThreadsStack(known, context, own)) {
+    errno = saved;
+    return;
+  }
   const Delivery* outer = DeliveryAbove(StackPointerOf(context));
   Note(*known, context, outer, handled);
   if (!handled) {
@@ -169,6 +221,8 @@ constexpr auto kTrampolines = []<size_t... kIndex>(std::index_sequence<kIndex...
   return std::array<Handler, sizeof...(kIndex)>{Trampoline<kIndex>...};
 }
 (std::make_index_sequence<std::tuple_size_v<decltype(dispositions)>>());
+
+Handler TrampolineOf(const Disposition& own) { return kTrampolines[&own - dispositions.data()]; }
 
 const Disposition* DispositionBehind(Handler handler) {
   const auto* found = std::ranges::find(kTrampolines, handler);
@@ -219,10 +273,7 @@ void Watch(int signal, const Disposition* expired) {
   if (ours.sa_sigaction == nullptr) return;
   if (standard) ours.sa_flags = SA_ONSTACK | SA_RESTART;
   ours.sa_flags |= SA_SIGINFO | (signal == SIGSEGV ? SA_ONSTACK : 0);
-  struct sigaction replaced {};
-  if (KernelAction(signal, &ours, &replaced) == 0 && replaced.sa_handler != found.sa_handler) {
-    KernelAction(signal, &replaced, nullptr);  // Another thread has set it meanwhile.
-  }
+  TryReplace(signal, found, ours);
 }
 
 void AfterSetting(int signal) {

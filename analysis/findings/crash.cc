@@ -83,10 +83,11 @@ void NoteHandler(const Process& process, const model::Fault& fault, Finding& fin
   if (fault.handler_returned) return;
   if (process.abort && process.abort->time > fault.time) {
     finding.notes.push_back(
-        fmt::format("Its signal handler then called MPI_Abort with code {}.", process.abort->code));
+        fmt::format("With its signal handler running, it then called MPI_Abort with code {}.",
+                    process.abort->code));
   } else if (process.exit_time > fault.time) {
-    finding.notes.push_back(
-        fmt::format("Its signal handler then made it exit with code {}.", process.noted_exit_code));
+    finding.notes.push_back(fmt::format(
+        "With its signal handler running, it then exited with code {}.", process.noted_exit_code));
   }
 }
 

@@ -63,6 +63,8 @@ std::vector<Finding> FindHealth(const Situation& situation) {
     if (!std::ranges::all_of(members, is_done)) return {};
     finding.summary = EndedBeforeInit(situation.job.processes[members.front()])
                           ? "every rank exited with code 0, and none called MPI_Init."
+                      : situation.job.processes[members.front()].alone
+                          ? "each process ran to its end, but alone: see the launcher mismatch."
                           : "the job ran to its end.";
   }
   return {finding};

@@ -228,8 +228,15 @@ std::optional<BadBuffer> FindBadBuffer(const Situation& situation, ProcessIndex 
   const Process& process = job.processes[failed];
   const std::optional<model::BadCopy>& copy = process.bad_copy;
   const model::TimeNs ended = situation.clocks.LocalTime(failed, situation.ends.of[failed].time);
+  const auto is_in_failed_call = [&](const model::Thread& thread) {
+    return thread.call && thread.call->time <= copy->time &&
+           (thread.inside ||
+            (!process.failures.empty() && process.failures.back().time >= copy->time &&
+             process.failures.back().time <= copy->time + kLongestUnwinding));
+  };
   // UCX prints a backtrace before it aborts.
-  if (!copy || std::abs(ended - copy->time) > kLongestUnwinding) {
+  if (!copy || std::abs(ended - copy->time) > kLongestUnwinding ||
+      std::ranges::none_of(process.threads, is_in_failed_call)) {
     const std::optional<model::Fault>& fault = process.fault;
     const model::Thread* thread = fault ? FindThread(process, fault->tid) : nullptr;
     const bool addressed = fault && (fault->signal == SIGSEGV || fault->signal == SIGBUS) &&

@@ -14,7 +14,10 @@ std::vector<Finding> FindUnmatchedMessages(const Situation& situation) {
   const model::Job& job = situation.job;
   std::vector<Unreceived> lost = FindUnreceived(situation);
   std::erase_if(lost, [&](const Unreceived& messages) {
-    return job.processes[messages.receiver].mpi_phase < MpiPhase::kFinalizing;
+    const model::Process& receiver = job.processes[messages.receiver];
+    // A script that an exception has ended never came to its receives.
+    return receiver.mpi_phase < MpiPhase::kFinalizing ||
+           (receiver.exception && receiver.exception->uncaught);
   });
   if (lost.empty()) return {};
   std::ranges::stable_sort(lost, std::greater(), &Unreceived::count);

@@ -55,9 +55,9 @@ bool Mentions(std::string_view text, Names words) {
   return std::ranges::any_of(words, [&](auto word) { return text.find(word) != text.npos; });
 }
 
-// The name that the program used, where glibc's debug information has one of its own.
+// The name that the program used, where the debug information of glibc or the agent has another.
 std::string_view PublicName(std::string_view function) {
-  for (const std::string_view prefix : {"__GI_", "__libc_", "_IO_", "___", "__"}) {
+  for (const std::string_view prefix : {"Interposed_", "__GI_", "__libc_", "_IO_", "___", "__"}) {
     if (function.starts_with(prefix)) function.remove_prefix(prefix.size());
   }
   return function;

@@ -95,21 +95,35 @@ Check CheckLayer(const Process& process, Layer layer, const char* state_fact,
   return {name, Health::kBroken, message, kReport};
 }
 
+int KernelSetting(const std::string& name) {
+  const std::string text = os::TryReadFile("/proc/sys/kernel/" + name).value_or("0");
+  return static_cast<int>(std::strtol(text.c_str(), nullptr, 10));
+}
+
+std::string FixForSampling() {
+  return KernelSetting("perf_event_paranoid") > 2
+             ? "Run as root: sysctl kernel.perf_event_paranoid=2"
+             : "Allow perf_event_open in the seccomp, AppArmor or SELinux policy that applies "
+               "here.";
+}
+
+std::string FixForReading() {
+  const int scope = KernelSetting("yama/ptrace_scope");
+  return scope == 0 ? "Allow ptrace in the seccomp, AppArmor or SELinux policy that applies here."
+         : scope == 3
+             ? "Yama forbids ptrace until a reboot. Set kernel.yama.ptrace_scope=0 in sysctl.d."
+             : "Yama restricts ptrace. Run as root: sysctl kernel.yama.ptrace_scope=0";
+}
+
 Check CheckStacks(const Process& live) {
   const auto note = std::ranges::find_if(
       live.dump.notes, [](const std::string& text) { return text.starts_with("no stacks"); });
   if (!live.dump.stacks.empty() && note == live.dump.notes.end()) {
     return {"stacks", Health::kOk, "a living rank was dumped with its stacks"};
   }
-  const std::string scope = os::TryReadFile("/proc/sys/kernel/yama/ptrace_scope").value_or("0");
-  return {"stacks", Health::kWarning,
-          "a hung rank's dump has its MPI calls, but " +
-              (note == live.dump.notes.end() ? "no stacks" : *note),
-          scope.starts_with('0')
-              ? "Allow ptrace in the seccomp, AppArmor or SELinux policy that applies here."
-          : scope.starts_with('3')
-              ? "Yama forbids ptrace until a reboot. Set kernel.yama.ptrace_scope=0 in sysctl.d."
-              : "Yama restricts ptrace. Run as root: sysctl kernel.yama.ptrace_scope=0"};
+  const std::string cause = note == live.dump.notes.end() ? "no stacks" : *note;
+  return {"stacks", Health::kWarning, "a hung rank's dump has its MPI calls, but " + cause,
+          cause.find("perf_event_open") != std::string::npos ? FixForSampling() : FixForReading()};
 }
 
 class Examination {

@@ -43,7 +43,7 @@ void CallMpi(const char* name, Arguments... arguments) {
   Require(Find<int(Arguments...)>(name)(arguments...) == 0, name);
 }
 
-// It spins as a waiting rank does, because the stack of a thread that sleeps needs no ptrace.
+// It spins as a waiting rank does, because the stack of a thread that sleeps needs no sampling.
 void AwaitRelease() {
   std::atomic<bool> released = false;
   const std::jthread listener([&] {

@@ -27,7 +27,8 @@ Row RowOf(const Snapshot& snapshot, Table table, size_t index = 0) {
 
 void DecodeFault(Decoder& decoder) {
   const auto row = RowOf<abi::CrashRow>(decoder.snapshot(), Table::kCrash);
-  if (row.sequence == 0 || !decoder.IsSettled(row.sequence) || row.signal == 0) return;
+  // A note that is being written puts nothing else of the record in doubt.
+  if ((row.sequence & 1) != 0 || row.signal == 0) return;
   decoder.process().fault = {.signal = row.signal,
                              .code = row.code,
                              .tid = row.tid,

@@ -130,7 +130,7 @@ TEST_P(Harm, HandlersThatAreChainedOrRestoredWithoutTheirDetails) {
   Compare(1, Concat({script, Habit("chained")}), "136\n", alone);
   const Recording job = Compare(1, Concat({script, Habit("restored")}), "139\n", alone);
   EXPECT_EQ(job[0].fault.value().signal, SIGSEGV);
-  EXPECT_EQ(job[0].fault->code, SI_KERNEL) << "the address is not known";
+  EXPECT_EQ(job[0].fault->code, SEGV_MAPERR);
 }
 
 TEST_P(Harm, AFirstCallLeavesTheLoadersLockAndErrorAlone) {

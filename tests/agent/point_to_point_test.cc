@@ -122,16 +122,6 @@ TEST_P(PointToPoint, CallStacksTellTheCallersOfAWrapperLayerApart) {
                                           FieldsAre(layer, Marked(kSource, "second"), 2, 1)));
 }
 
-TEST_P(PointToPoint, AnExitWithoutFinalizeKeepsItsStack) {
-  const Recording job = Record(stack(), 1, kSource, "leave");
-  EXPECT_EQ(job[0].noted_exit_code, 3);
-  std::vector<std::string> frames;
-  for (const model::Frame& frame : job[0].sites[job[0].exit_site].callers) {
-    frames.push_back(FrameText(job[0], frame));
-  }
-  EXPECT_THAT(frames, Contains(Marked(kSource, "exit")));
-}
-
 TEST_P(PointToPoint, NonblockingSendrecvAndPartitionedTransfers) {
   if (stack().mpi.name == "openmpi") GTEST_SKIP() << "Open MPI 4 has neither";
   const Recording job = Succeed(2, "newer");

@@ -84,7 +84,7 @@ TEST_F(Aging, NodesThatShareAWorkPathAgeOnlyTheirOwn) {
 }
 
 TEST_F(Aging, TakesOverTheDumpsOfTheReleasedFormatOnTheHostThatWroteThem) {
-  fs::copy(UCTRACE_FIXTURES "/format-1", work(), fs::copy_options::recursive);
+  fs::copy(UCTRACE_FIXTURES "/format-1.2", work(), fs::copy_options::recursive);
   const std::string released = JobsIn(work()).at(0);
   const std::string host = store::Scan({work()})->jobs[0].dumps[0].host;
   BeHost("another");

@@ -70,7 +70,7 @@ TEST_F(Prune, TakesItsLimitsFromTheFlagsAndThenFromTheSettings) {
 }
 
 TEST_F(Prune, LeavesTheDumpsOfOtherNodesUnlessAsked) {
-  fs::copy(UCTRACE_FIXTURES "/format-1", work(), fs::copy_options::recursive);
+  fs::copy(UCTRACE_FIXTURES "/format-1.2", work(), fs::copy_options::recursive);
   BeHost("login");
   Record(work(), {"crash", -24 * 365 * 5, true});
   EXPECT_THAT(Ctl({"prune", work(), "--max-jobs", "1"}).out,

@@ -143,10 +143,11 @@ TEST_F(Doctor, PassesOverAFullTemporaryDirectory) {
   EXPECT_EQ(umount2((scratch() / "tmp").c_str(), MNT_DETACH), 0);
 }
 
-// A process has one tracer at most.
-TEST_F(Doctor, TellsWhenARankCannotBeStoppedForItsStack) {
-  EXPECT_THAT(RunCommand({"strace", "-fo/dev/null", CtlPath(), "doctor", "--mpi", "none"}).out,
-              ContainsRegex("warning +stacks .*ptrace is denied"));
+TEST_F(Doctor, TellsWhenARunningRankCannotBeSampledForItsStack) {
+  EXPECT_THAT(RunCommand({"strace", "-fo/dev/null", "--inject=perf_event_open:error=EACCES",
+                          CtlPath(), "doctor", "--mpi", "none"})
+                  .out,
+              ContainsRegex("warning +stacks .*perf_event_open is denied\n.*perf_event_"));
 }
 
 TEST_F(Doctor, CountsOrphanedSegmentsAndKeepsThem) {

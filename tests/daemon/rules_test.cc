@@ -3,6 +3,7 @@
 
 #include "daemon/oom_counter.h"
 #include "daemon/stall.h"
+#include "daemon/usage_log.h"
 #include "recorder/settings.h"
 #include "tests/support/files.h"
 
@@ -14,6 +15,7 @@ using daemon::Activity;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
+using testing::Pair;
 
 constexpr model::DurationNs kSecond = 1'000'000'000;
 constexpr int kTimeout = 10;
@@ -46,15 +48,23 @@ class SampledJob {
         job.push_back(&progress_[rank]);
       }
       if (BeginsStall(job)) stalls.push_back(second);
+      for (const size_t rank : NeedStacks(job)) {
+        progress_[rank].NoteStacks();
+        stacks_.emplace_back(rank, second);
+      }
     }
     return stalls;
   }
 
   model::TimeNs LastProgress(size_t rank) const { return progress_[rank].last_progress(); }
 
+  // The ranks whose stacks were taken into memory since the last call, each with the second.
+  std::vector<std::pair<size_t, int>> TakeStacks() { return std::exchange(stacks_, {}); }
+
  private:
   std::vector<Activity> activities_;
   std::vector<daemon::Progress> progress_;
+  std::vector<std::pair<size_t, int>> stacks_;
   model::TimeNs now_ = 0;
 };
 
@@ -89,7 +99,7 @@ TEST(StallRule, FruitlessPollsAreNoProgress) {
   SampledJob job(1);
   job.Run(5, {Works});
   job.Run(50, {Polls});
-  EXPECT_EQ(job.LastProgress(0), 5 * kSecond);
+  EXPECT_EQ(job.LastProgress(0), 6 * kSecond) << "when it was first seen polling";
 }
 
 TEST(StallRule, SilenceOfAllRanksIsOneEpisode) {
@@ -121,6 +131,38 @@ TEST(StallRule, TimeSpentSuspendedDoesNotCount) {
   SampledJob job(1);
   job.Run(2, {Blocks});
   EXPECT_THAT(job.Run(1, {Blocks}, 3600 * kSecond), IsEmpty());
+}
+
+TEST(EarlyStacks, AreTakenOfAllThatStandStillAndEverMoreRarely) {
+  SampledJob job(3, /*timeout=*/300);
+  job.Run(5, {Works, Works, Works});
+  EXPECT_THAT(job.TakeStacks(), IsEmpty());
+  job.Run(4, {Blocks, Computes, Works});
+  EXPECT_THAT(job.TakeStacks(), testing::IsSupersetOf({Pair(0, 2), Pair(1, 1)}));
+  job.Run(200, {Blocks, Computes, Works});
+  EXPECT_THAT(job.TakeStacks(),
+              testing::AllOf(testing::SizeIs(4), testing::Each(Pair(testing::Lt(2), testing::_))));
+}
+
+TEST(EarlyStacks, AreNotTakenInAWaitThatIsUsualForTheJob) {
+  SampledJob job(1, /*timeout=*/300);
+  job.Run(11, {Blocks});
+  job.Run(1, {Works});
+  job.TakeStacks();
+  job.Run(25, {Blocks});
+  EXPECT_THAT(job.TakeStacks(), IsEmpty());
+  job.Run(10, {Blocks});
+  EXPECT_THAT(job.TakeStacks(), testing::SizeIs(1));
+}
+
+TEST(UsageLog, KeepsTheFirstSampleAndTheNewestInBoundedRoom) {
+  daemon::UsageLog log;
+  for (model::TimeNs time = 1; time <= 1000; ++time) log.Add({.time = time});
+  const std::vector<model::Usage>& samples = log.samples();
+  EXPECT_LE(samples.size(), 32);
+  EXPECT_EQ(samples.front().time, 1);
+  EXPECT_EQ(samples[samples.size() - 10].time, 991);
+  EXPECT_TRUE(std::ranges::is_sorted(samples, {}, &model::Usage::time));
 }
 
 TEST(OomCounter, IsFoundInEitherVersionOfCgroups) {

@@ -113,6 +113,16 @@ TEST_P(Stall, AJobThatNoLongerCallsMpiIsDumped) {
       WaitUntil([&] { return !DumpsAt(0, "await").empty() && !DumpsAt(1, "await").empty(); }));
 }
 
+TEST_P(Stall, AProgramOfUcxAloneIsDumped) {
+  const BackgroundCommand job(Job(1, {"ucx", "await=never"}));
+  EXPECT_TRUE(WaitUntil([&] {
+    return std::ranges::any_of(Dumps(work(), "schedule"), [](const model::Process& one) {
+      return one.mpi_phase == MpiPhase::kNotStarted && !one.dump.stacks.empty() &&
+             std::ranges::count(Places(one, one.dump.stacks[0]), PuppetPlace("await")) == 1;
+    });
+  }));
+}
+
 TEST_P(Stall, EpisodesInQuickSuccessionLeaveNoBacklogOfDumps) {
   Argv steps;
   for (int i = 0; i < 12; ++i) steps.insert(steps.end(), {"barrier", "nap"});

@@ -11,13 +11,17 @@ foreach(program imbalance leftovers surroundings)
   add_dependencies(observations_test ${program})
 endforeach()
 
-uctrace_test(verdicts_test SOURCES verdicts_test.cc
+uctrace_test(verdicts_test SOURCES case.cc causes_test.cc verdicts_test.cc
              LIBRARIES uctrace_daemon_fixture uctrace_test_scenario)
-foreach(program collectives endings messages)
+foreach(program collectives endings messages processes)
   # GCC takes MPICH's MPI_STATUSES_IGNORE for an array without room.
   uctrace_mpi_program(verdict_${program} programs/${program}.c -Wno-stringop-overflow)
   add_dependencies(verdicts_test verdict_${program})
 endforeach()
+
+uctrace_mpi_program(verdict_exceptions programs/exceptions.cpp -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX -lstdc++)
+uctrace_mpi_program(verdict_worlds programs/worlds.c)
+add_dependencies(verdicts_test verdict_exceptions verdict_worlds)
 
 uctrace_test(verdict_rules_test
              SOURCES made_up_verdicts_test.cc property_test.cc simulated_job.cc simulator.cc

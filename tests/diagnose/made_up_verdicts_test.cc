@@ -69,16 +69,21 @@ TEST(MadeUpVerdicts, AnOomKillIsNamedEvenIfAllRanksDiedWithIt) {
   EXPECT_THAT(verdict.summary, HasSubstr("OOM killer"));
 }
 
-TEST(MadeUpVerdicts, TheOrderOfHangUpsOutweighsTheTimes) {
+TEST(MadeUpVerdicts, TheOrderOfHangUpsCountsOnlyWhereTheWaitsAgree) {
   model::Job job = KilledAtWork(3);
   for (model::Process& process : job.processes) {
     process.facts[fact::kLauncher] = "hydra";
     process.dump.death->time += process.rank * kMs;
     process.dump.death->order = 3 - process.rank;
   }
+  EXPECT_THAT(VerdictOf(job).culprits, IsEmpty());
+  BlockInReceive(job.processes[0], 2, kMs);
+  BlockInReceive(job.processes[1], 2, kMs);
   const Finding verdict = VerdictOf(job);
   EXPECT_THAT(verdict.culprits, ElementsAre(2));
   EXPECT_THAT(verdict.notes, Contains(HasSubstr("a kill of the whole job")));
+  std::swap(job.processes[1].dump.death->order, job.processes[2].dump.death->order);
+  EXPECT_THAT(VerdictOf(job).culprits, ElementsAre(2)) << "the clean-up overtook it";
 }
 
 TEST(MadeUpVerdicts, ACrashAfterAKillIsItsConsequence) {
@@ -160,7 +165,8 @@ std::string SiteOfCrashIn(const std::vector<std::string>& modules) {
   process.fault = {.signal = SIGSEGV, .code = SEGV_MAPERR, .time = kEnd};
   std::vector<model::Frame>& frames = process.dump.stacks.emplace_back().frames;
   for (const std::string& path : modules) {
-    frames.push_back({.module = static_cast<int32_t>(process.modules.size()),
+    frames.push_back({.pc = 0x1000,
+                      .module = static_cast<int32_t>(process.modules.size()),
                       .locations = {{"f", "app.c", static_cast<uint32_t>(frames.size() + 1)}}});
     process.modules.push_back({path});
   }
@@ -169,6 +175,7 @@ std::string SiteOfCrashIn(const std::vector<std::string>& modules) {
 
 TEST(MadeUpVerdicts, APackagedProgramCrashesInItsLibraryAndNotInMain) {
   EXPECT_EQ(SiteOfCrashIn({"/lib/libc.so.6", "/lib/liblammps.so.0", "/usr/bin/lmp"}), "app.c:2");
+  EXPECT_EQ(SiteOfCrashIn({"/opt/libpetsc.so.3", "/opt/libhdf5.so", "/opt/app"}), "app.c:3");
   EXPECT_EQ(SiteOfCrashIn({"/lib/libc.so.6", "/lib/libz.so.1", "/home/me/app"}), "app.c:3");
 }
 
@@ -186,15 +193,21 @@ model::Job Polling(model::DurationNs gap, model::DurationNs length) {
   return job;
 }
 
-FindingKind VerdictOnPolls(model::DurationNs gap, model::DurationNs length) {
-  return VerdictOf(Polling(gap, length)).kind;
+FindingKind VerdictOnPolls(std::optional<uint32_t> work_percent) {
+  model::Job job = Polling(5000, 400 * kSecond);
+  for (model::Process& process : job.processes) {
+    process.dump.death.reset();
+    process.dump.time = kEnd;
+    process.dump.stacks = {{.tid = process.threads.at(0).tid, .work_percent = work_percent}};
+  }
+  return VerdictOf(job).kind;
 }
 
-TEST(MadeUpVerdicts, PollsWithRoomForWorkBetweenThemNeedMoreEvidence) {
-  EXPECT_EQ(VerdictOnPolls(100, 5 * kSecond), FindingKind::kDeadlock);
-  EXPECT_EQ(VerdictOnPolls(5000, 5 * kSecond), FindingKind::kKilled);
-  EXPECT_EQ(VerdictOnPolls(5000, 400 * kSecond), FindingKind::kDeadlock);
-  EXPECT_EQ(VerdictOnPolls(kMs, 400 * kSecond), FindingKind::kInconclusive);
+TEST(MadeUpVerdicts, PollsAreAWaitOnlyIfSamplesShowNoWorkBetweenThem) {
+  EXPECT_EQ(VerdictOnPolls(5), FindingKind::kDeadlock);
+  EXPECT_EQ(VerdictOnPolls(30), FindingKind::kInconclusive);
+  EXPECT_EQ(VerdictOnPolls(std::nullopt), FindingKind::kInconclusive);
+  EXPECT_NE(VerdictOnPolls(90), FindingKind::kDeadlock);
 }
 
 TEST(MadeUpVerdicts, SlowPollsForAnAbsentRankAreNamedAsTheDoubt) {
@@ -204,14 +217,18 @@ TEST(MadeUpVerdicts, SlowPollsForAnAbsentRankAreNamedAsTheDoubt) {
   EXPECT_THAT(VerdictOf(job).summary, HasSubstr("rank 0 may have been working between polls"));
 }
 
-TEST(MadeUpVerdicts, ARankIsAbsentOnlyAfterTheStallTimeout) {
-  for (const model::DurationNs length : {250 * kSecond, 350 * kSecond}) {
+TEST(MadeUpVerdicts, ARankIsAbsentOnceTheWaitIsLongForThisJob) {
+  const auto verdict = [](model::DurationNs length, model::DurationNs longest_before) {
     model::Job job = KilledAtWork(2);
     BlockInReceive(job.processes[0], 1, length);
+    job.processes[0].threads.at(0).longest_wait = longest_before;
     job.processes[1].threads.at(0).left_time = kEnd - length;
-    EXPECT_EQ(VerdictOf(job).kind,
-              length > 300 * kSecond ? FindingKind::kAbsentRank : FindingKind::kKilled);
-  }
+    return VerdictOf(job).kind;
+  };
+  EXPECT_EQ(verdict(119 * kSecond, kSecond), FindingKind::kAbsentRank);
+  EXPECT_EQ(verdict(119 * kSecond, 100 * kSecond), FindingKind::kKilled);
+  EXPECT_EQ(verdict(kSecond, kMs), FindingKind::kKilled);
+  EXPECT_EQ(verdict(350 * kSecond, 200 * kSecond), FindingKind::kAbsentRank);
 }
 
 constexpr uint32_t kWindow = 10;

@@ -56,9 +56,10 @@ std::string SiteOf(std::string_view file, std::string_view mark) {
 }
 
 Argv RecordedScenario(const std::filesystem::path& work, const Mpi& mpi, const Scenario& scenario) {
-  return RecordedJob(work, mpi, Placement::kAround, scenario.ranks,
-                     Concat({{mpi.Program(scenario.program)}, scenario.arguments}),
-                     {"--stall-timeout", scenario.stall_timeout});
+  return RecordedJob(
+      work, mpi, Placement::kAround, scenario.ranks,
+      Concat({{mpi.Program(scenario.program)}, scenario.arguments}),
+      scenario.stall_timeout.empty() ? Argv{} : Argv{"--stall-timeout", scenario.stall_timeout});
 }
 
 Argv ScenarioTest::CommandOf(const Scenario& scenario) const {

@@ -51,7 +51,7 @@ struct Scenario {
   Argv arguments;
   int ranks = 2;
   CommandOptions options;
-  std::string stall_timeout = "1";
+  std::string stall_timeout = "1";  // Empty for the default.
 };
 
 Argv RecordedScenario(const std::filesystem::path& work, const Mpi& mpi, const Scenario& scenario);

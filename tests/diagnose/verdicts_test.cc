@@ -1,11 +1,8 @@
 // Every verdict, on real jobs of both MPIs, and the same programs without their mistake.
 #include <gmock/gmock.h>
 
-#include <csignal>
-#include <sstream>
-
 #include "tests/daemon/fixture.h"
-#include "tests/diagnose/scenario.h"
+#include "tests/diagnose/case.h"
 #include "tests/support/product.h"
 
 namespace uctrace::test {
@@ -15,18 +12,6 @@ using testing::Combine;
 using testing::HasSubstr;
 using testing::Not;
 using testing::ValuesIn;
-
-constexpr int kRanks = 3;
-
-struct Case {
-  std::string program;
-  std::string name;
-  std::string kind;
-  std::vector<int> culprits;
-  std::string phrase;  // Of the text for people.
-};
-
-void PrintTo(const Case& one, std::ostream* stream) { *stream << one.name; }
 
 const std::vector<Case> kHangs = {
     {"messages", "send_first", "deadlock", {0, 1}, "Neither has posted a receive"},
@@ -75,70 +60,6 @@ const std::vector<Case> kEndings = {
     {"endings", "one_is_killed", "killed", {1}, "was the first to die"},
 };
 
-Scenario ScenarioOf(const std::string& program, const std::string& name, const char* variant) {
-  return {.program = "verdict_" + program,
-          .arguments = {name, variant},
-          .ranks = kRanks,
-          .stall_timeout = "0.3"};
-}
-
-// The ranks and sites of the lines that end in "// CASE: RANKS".
-std::vector<std::pair<int, std::string>> MarkedSites(const Case& one) {
-  const std::string file = one.program + ".c";
-  const std::string mark = "// " + one.name + ": ";
-  std::istringstream source(ReadFile(std::filesystem::path(UCTRACE_PROGRAMS_DIR) / file));
-  std::vector<std::pair<int, std::string>> sites;
-  int number = 1;
-  for (std::string line; std::getline(source, line); ++number) {
-    const size_t at = line.find(mark);
-    std::istringstream ranks(at == std::string::npos ? "" : line.substr(at + mark.size()));
-    for (int rank = 0; ranks >> rank;)
-      sites.emplace_back(rank, file + ":" + std::to_string(number));
-  }
-  return sites;
-}
-
-// Empty if the report has the finding, with its culprits, its phrase and all marked lines.
-std::string WhatIsAmiss(const Report& report, const Case& one) {
-  const ReportedFinding* finding = report.Find(one.kind);
-  if (finding == nullptr) return "there is no " + one.kind;
-  if (finding->ranks != one.culprits) return "other ranks are blamed";
-  const auto sites = MarkedSites(one);
-  for (const auto& [rank, site] : sites) {
-    if (!finding->Cites(rank, site)) return site + " is not cited for rank " + std::to_string(rank);
-  }
-  if (report.text.find(one.phrase) == std::string::npos) return "it does not say: " + one.phrase;
-  return sites.empty() ? "no line is marked" : "";
-}
-
-void ExpectFinding(const Report& report, const Case& one, const std::string& verdict) {
-  EXPECT_EQ(report.verdict, verdict) << report;
-  EXPECT_EQ(WhatIsAmiss(report, one), "") << report;
-}
-
-// Also without uctrace, Open MPI 4's launcher sometimes deadlocks in PMIx_server_finalize after a
-// rank has died in MPI_Finalize. Only the launcher is killed: `run` must still end by itself.
-void KillLauncherIfStuck(BackgroundCommand& job) {
-  if (WaitUntil([&] { return !job.Running(); }, std::chrono::seconds(10))) return;
-  for (const pid_t launcher : ProcessesNamed("mpirun.openmpi")) kill(launcher, SIGKILL);
-}
-
-// As a scheduler does at the time limit.
-Report KillAll(const std::filesystem::path& work, BackgroundCommand& job) {
-  std::istringstream lines(job.out());
-  int ranks = 0;
-  for (std::string word; lines >> word;) {
-    if (pid_t pid = 0; word == "pid" && lines >> pid) {
-      kill(pid, SIGKILL);
-      ++ranks;
-    }
-  }
-  EXPECT_EQ(ranks, kRanks) << job.out();
-  KillLauncherIfStuck(job);
-  job.Wait();
-  return DiagnoseWork(work);
-}
-
 // On a crowded machine a job also stalls on the way to its hang, so this asks until it is there.
 void AwaitLiveVerdict(const std::filesystem::path& work, const Case& one) {
   Report live;
@@ -149,21 +70,6 @@ void AwaitLiveVerdict(const std::filesystem::path& work, const Case& one) {
   });
   EXPECT_TRUE(given) << WhatIsAmiss(live, one) << live;
 }
-
-class CaseTest : public IsolatedTest, public testing::WithParamInterface<std::tuple<Mpi, Case>> {
- public:
-  static std::string Name(const testing::TestParamInfo<ParamType>& info) {
-    return std::get<Case>(info.param).name + "_" + std::get<Mpi>(info.param).name;
-  }
-
- protected:
-  static const Case& one() { return std::get<Case>(GetParam()); }
-
-  Argv Command() const {
-    return RecordedScenario(work(), std::get<Mpi>(GetParam()),
-                            ScenarioOf(one().program, one().name, "faulty"));
-  }
-};
 
 class Hangs : public CaseTest {};
 
@@ -247,10 +153,10 @@ TEST_P(Verdicts, WithoutTheCulpritsRecordNobodyIsBlamed) {
 }
 
 TEST_P(Verdicts, RecordedCallStacksAreShown) {
-  Scenario scenario = ScenarioOf("endings", "checked_error", "faulty");
+  Scenario scenario = ScenarioOf("collectives", "other_operation", "faulty");
   EXPECT_THAT(RunToEnd(scenario).text, Not(HasSubstr("called from")));
   scenario.options.env["UCTRACE_BACKTRACE"] = "8";
-  EXPECT_THAT(RunToEnd(scenario).text, HasSubstr("called from checked_error"));
+  EXPECT_THAT(RunToEnd(scenario).text, HasSubstr("called from RunCases"));
 }
 
 INSTANTIATE_FOR_EACH_MPI(Verdicts);

@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-constexpr char kJob[] = UCTRACE_SOURCE_DIR "/tests/fixtures/format-1";
+constexpr char kJob[] = UCTRACE_SOURCE_DIR "/tests/fixtures/format-1.2";
 
 Outcome Export(const Argv& arguments) { return Ctl(Concat({{"export", kJob}, arguments})); }
 

@@ -237,7 +237,7 @@ using ReleasedFormat = IsolatedTest;
 
 TEST_F(ReleasedFormat, IsExported) {
   // Its rings have wrapped, and hold the last 5 of each rank's 100 sends.
-  const Exports job(UCTRACE_SOURCE_DIR "/tests/fixtures/format-1");
+  const Exports job(UCTRACE_SOURCE_DIR "/tests/fixtures/format-1.2");
   EXPECT_EQ(Sum(job.otf2.sent), Pairs({{{0, 1}, {5, 40}}, {{1, 0}, {5, 40}}}));
   EXPECT_EQ(job.csv_sent.size(), 10);
 }

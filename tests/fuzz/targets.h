@@ -20,6 +20,6 @@ extern const Target kDump;
 extern const Target kRegistration;
 
 // The event directories of a real job, by rank.
-std::vector<std::filesystem::path> FixtureDumps(const std::string& name = "format-1");
+std::vector<std::filesystem::path> FixtureDumps(const std::string& name = "format-1.2");
 
 }  // namespace uctrace::fuzz

@@ -104,6 +104,16 @@ TEST(Text, AFrameIsGivenAsExactlyAsItIsKnown) {
   EXPECT_EQ(FrameText(process, {0x11a9, true, 0, {{"exchange", "/src/halo.c", 17}}}), "halo.c:17");
 }
 
+TEST(Text, CppNamesAreShortened) {
+  EXPECT_EQ(ShortName("main"), "main");
+  EXPECT_EQ(ShortName("<module>"), "<module>");
+  EXPECT_EQ(ShortName("void Foam::solve<Foam::Vector<double> >(Foam::Field<double>&) const"),
+            "Foam::solve");
+  EXPECT_EQ(ShortName("(anonymous namespace)::Grid::at(int) [clone .cold]"), "Grid::at");
+  EXPECT_EQ(ShortName("Grid<3>::operator()(int, int)"), "Grid::operator()");
+  EXPECT_EQ(ShortName("Grid::operator<(Grid const&) const"), "Grid::operator<");
+}
+
 TEST(Text, EventsOfEachLayer) {
   const Process process = test::SampleRank().Decode();
   const auto text = [&](size_t event) { return ArgumentsText(process, process.events.at(event)); };

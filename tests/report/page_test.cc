@@ -12,7 +12,7 @@ namespace {
 
 using testing::HasSubstr;
 
-constexpr char kOldJob[] = UCTRACE_FIXTURES "/format-1";
+constexpr char kOldJob[] = UCTRACE_FIXTURES "/format-1.2";
 
 class Report : public IsolatedTest {
  protected:
@@ -33,6 +33,11 @@ TEST_F(Report, ShowsADeadlock) {
   job.Signal(SIGTERM);
   job.Wait();
   Succeeds(CheckReport(work(), "deadlock"));
+}
+
+TEST_F(Report, ShowsTheCulpritsStackLastWordsAndLastCalls) {
+  RunCommand(Scene("fault", 3));
+  Succeeds(CheckReport(work(), "fault"));
 }
 
 TEST_F(Report, ShowsALateRank) {
@@ -90,7 +95,7 @@ TEST_F(Report, ShowsManyRanksOnSeveralNodesThoughOneIsMissing) {
   Succeeds(CheckReport(work(), "nodes", {"--since", "100ms", "--until", "130ms"}));
 }
 
-TEST_F(Report, OpensADumpOfTheFirstFormat) { Succeeds(CheckReport(kOldJob, "crash")); }
+TEST_F(Report, OpensAStoredCrash) { Succeeds(CheckReport(kOldJob, "crash")); }
 
 TEST_F(Report, NamesWhatIsWrongAndLeavesAnEarlierFile) {
   WriteFile("job.html", "earlier");

@@ -19,8 +19,8 @@ uint64_t CallsOf(const model::Process& process, std::string_view op) {
   return count;
 }
 
-TEST(Fixture, OfFormat1OpensWhole) {
-  const Result<store::Catalog> catalog = store::Scan({UCTRACE_FIXTURES "/format-1"});
+TEST(Fixture, OfFormat1Point2OpensWhole) {
+  const Result<store::Catalog> catalog = store::Scan({UCTRACE_FIXTURES "/format-1.2"});
   ASSERT_TRUE(catalog) << catalog.error().message;
   EXPECT_EQ(catalog->problems.size(), 0);
   ASSERT_EQ(catalog->jobs.size(), 1);

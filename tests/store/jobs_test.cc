@@ -156,8 +156,9 @@ TEST(Loading, TakesADeathBeforeAnyOtherDumpAndKeepsTheStacksOfAnEarlierStall) {
   EXPECT_EQ(job->world_size, 2);
   EXPECT_EQ(job->processes[0].dump.kind, DumpKind::kStackcore);
   EXPECT_EQ(job->earlier.at(0).value().dump.stacks.at(0).tid, 2);
-  // Nobody saw when it died, so nobody knows how long it had waited.
-  EXPECT_EQ(job->processes[0].threads.at(0).call.value().duration, 0);
+  // Nobody saw when it died, so its wait is known only up to its fault.
+  const model::Event call = job->processes[0].threads.at(0).call.value();
+  EXPECT_EQ(call.time + call.duration, job->processes[0].fault.value().time);
 }
 
 TEST(Loading, PutsRanksInOrderAndGivesThemOneTableOfOps) {

@@ -1,5 +1,3 @@
-#include "symbols/unwinder.h"
-
 #include <dlfcn.h>
 #include <gmock/gmock.h>
 
@@ -7,6 +5,7 @@
 
 #include "symbols/machine.h"
 #include "symbols/resolver.h"
+#include "symbols/unwinder.h"
 #include "tests/symbols/crash_test.h"
 
 namespace uctrace::symbols {
@@ -141,7 +140,7 @@ INSTANTIATE_TEST_SUITE_P(, Unwinder, testing::Values("plain", "optimized"),
 
 using PartialRegisters = CrashTest;
 
-TEST_F(PartialRegisters, SufficeUntilAFramePointerIsNeeded) {
+TEST_F(PartialRegisters, SufficeAlsoWhereAFramePointerIsNeeded) {
   thread_.known_registers = uint64_t{1} << machine::kSp | uint64_t{1} << machine::kPc;
   Install("optimized");
   Crash("overflow");
@@ -151,8 +150,12 @@ TEST_F(PartialRegisters, SufficeUntilAFramePointerIsNeeded) {
   Install("plain");
   Crash("fault");
   UnwindStack();
-  EXPECT_EQ(stack().frames.size(), 1);
-  EXPECT_THAT(stack().cut_short, HasSubstr("register"));
+  const std::vector<model::Frame> recovered = stack().frames;
+  thread_.known_registers = ~uint64_t{0};
+  UnwindStack();
+  EXPECT_GT(recovered.size(), 1);
+  EXPECT_TRUE(
+      std::ranges::equal(recovered, stack().frames, {}, &model::Frame::pc, &model::Frame::pc));
 }
 
 using MappedModules = CrashTest;

@@ -304,6 +304,12 @@ async function nodes(report: Report, stats: Stats) {
   assert.match(await report.text("#timeline"), /No process fits/);
 }
 
+async function fault(report: Report) {
+  assert((await report.text('[data-part="output"]')).includes(`ERROR: ${markup}`));
+  assert.match(await report.text('[data-part="stack"]'), /Stack of rank 1[^]*fault\s+scenes\.c:\d+[^]*main/);
+  assert.match(await report.text('[data-part="calls"]'), /MPI_Isend\s+scenes\.c:\d+\s+8 B to rank 2[^]*MPI_Waitall/);
+}
+
 async function crash(report: Report) {
   assert.match(await report.text("h1"), /heat/);
   await report.page.setViewportSize({ width: 400, height: 800 });
@@ -323,5 +329,6 @@ export const scenes: Record<string, (report: Report, stats: Stats) => Promise<vo
   gpus,
   gdr,
   nodes,
+  fault,
   crash,
 };

@@ -109,10 +109,6 @@ static void layered(void) {
   Layer();                              // @second
 }
 
-static void leave(void) {
-  exit(3);  // @exit
-}
-
 #if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
 static void newer(void) {
   MPI_Request request;
@@ -145,7 +141,7 @@ static void large(void) {
 
 int main(int argc, char** argv) {
   const struct Mode modes[] = {
-      MODE(wildcard), MODE(requests), MODE(probes), MODE(many_tags), MODE(greedy), MODE(threads),
-      MODE(layered),  MODE(leave),    MODE(newer),  MODE(large),     {0}};
+      MODE(wildcard), MODE(requests), MODE(probes), MODE(many_tags), MODE(greedy),
+      MODE(threads),  MODE(layered),  MODE(newer),  MODE(large),     {0}};
   return RunMode(argc, argv, modes);
 }

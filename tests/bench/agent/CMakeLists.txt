@@ -6,6 +6,7 @@ target_link_libraries(record_bench PRIVATE uctrace_writer benchmark::benchmark P
 add_executable(spawn spawn.c)
 add_executable(annotate annotate.c)
 uctrace_mpi_program(calls calls.c -O2)
+uctrace_mpi_program(prints prints.c -O2)
 
 add_custom_target(agent_benchmarks)
-add_dependencies(agent_benchmarks product annotate calls record_bench spawn)
+add_dependencies(agent_benchmarks product annotate calls prints record_bench spawn)

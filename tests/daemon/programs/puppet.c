@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <ucp/api/ucp.h>
 #include <unistd.h>
 
@@ -131,7 +132,7 @@ static void take_step(char* step) {
   STEP("abort") MPI_Abort(MPI_COMM_WORLD, (int)strtol(value, NULL, 10));  // @abort
   STEP("fault") fault();
   STEP("exit") exit((int)strtol(value, NULL, 10));
-  STEP("_exit") _exit((int)strtol(value, NULL, 10));
+  STEP("_exit") syscall(SYS_exit_group, strtol(value, NULL, 10));  // Past the agent.
   STEP("close") close_descriptors();
   STEP("reuse") reuse_descriptors(value);
   STEP("check") check_descriptors();

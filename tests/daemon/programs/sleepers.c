@@ -1,8 +1,9 @@
 // An MPI job whose threads wait in system calls from before MPI_Init until after MPI_Finalize. It
-// ends with 99 if one of them returns anything but its timeout.
+// ends with 99 if one of them is cut short.
 // Usage: sleepers FILE. The ranks exchange messages until FILE exists.
 #define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <mpi.h>
 #include <poll.h>
 #include <pthread.h>
@@ -114,7 +115,17 @@ static void* sleep_long(void* argument) {
   return NULL;
 }
 
-// It is often seen running and then stopped inside its next call.
+// A pending signal or stop would end such a read early.
+static void* read_much(void* unused) {
+  static char buffer[64 << 20];
+  pthread_setname_np(pthread_self(), "read_much");
+  const int zeros = open("/dev/zero", O_RDONLY);
+  while (read(zeros, buffer, sizeof buffer) == sizeof buffer) usleep(1000);
+  fail(&(struct wait){.name = "a long read"});
+  return unused;
+}
+
+// It is often seen running, and is inside its next call a moment later.
 static void* sleep_restlessly(void* first) {
   for (int i = (int)((const struct wait*)first - kWaits);; i = (i + 1) % kWaitCount) {
     for (const double end = now_ms() + 0.2; now_ms() < end;) continue;
@@ -129,10 +140,9 @@ int main(int argc, char** argv) {
   pthread_t thread;
   for (int i = 0; i < kWaitCount; ++i) {
     pthread_create(&thread, NULL, sleep_long, (void*)&kWaits[i]);
-#if defined(__x86_64__)  // Elsewhere a call that was entered just then cannot be made again.
     if (i % 3 == 0) pthread_create(&thread, NULL, sleep_restlessly, (void*)&kWaits[i]);
-#endif
   }
+  pthread_create(&thread, NULL, read_much, NULL);
   int provided = 0;
   MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
   for (int done = 0; !done; usleep(1000)) {

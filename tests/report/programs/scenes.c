@@ -1,6 +1,7 @@
-// scenes deadlock|late|farm|sizes|stream: jobs whose reports are opened in a browser. Work is
+// scenes deadlock|late|farm|sizes|stream|fault: jobs whose reports are opened in a browser. Work is
 // sleep, so that the ranks need no core of their own.
 #include <mpi.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -87,6 +88,13 @@ static void stream(void) {
   }
 }
 
+static void fault(void) {
+  exchange(8);
+  if (rank == 1) fprintf(stderr, "ERROR: %s\n", kMarkup);
+  if (rank == 1) *(volatile int*)0 = 0;
+  MPI_Barrier(WORLD);
+}
+
 int main(int argc, char** argv) {
   if (!strcmp(argv[1], "late")) {  // Its record begins long before its run.
     uctrace_begin("start");
@@ -101,5 +109,6 @@ int main(int argc, char** argv) {
   if (!strcmp(argv[1], "farm")) farm();
   if (!strcmp(argv[1], "sizes")) sizes();
   if (!strcmp(argv[1], "stream")) stream();
+  if (!strcmp(argv[1], "fault")) fault();
   return MPI_Finalize();
 }
