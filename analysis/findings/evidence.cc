@@ -121,7 +121,12 @@ void AddLastCall(const Situation& situation, ProcessIndex index, Finding& findin
   const Operation call = OperationOf(process, polls ? thread->polls.back() : *thread->call);
   const char* note = polls ? "its last poll" : (thread->inside ? "" : "its last call");
   if (call.kind == OpKind::kFinalize && !thread->inside) note = "finished";
-  finding.evidence.push_back(EvidenceOf(situation, index, call, note));
+  Evidence& row = finding.evidence.emplace_back(EvidenceOf(situation, index, call, note));
+  if (model::Event event = polls ? thread->polls.back() : *thread->call;
+      process.op(event.op).layer != Layer::kMpi) {
+    event.flags |= kFlagUntimed;
+    row.detail = model::ArgumentsText(process, event);
+  }
 }
 
 std::string DifferenceText(const Process& receiver, const Operation& receive, const Queue& queue) {

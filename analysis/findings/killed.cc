@@ -171,7 +171,9 @@ void Explain(const Situation& situation, ProcessIndex first, Finding& finding) {
     finding.notes.emplace_back(
         "Which rank died first is not known: its ranks were not all registered with a daemon.");
   } else if (together && !like_clean_up) {
-    const bool moving = overdue.empty() && !IsAtAStandstill(situation);
+    // A job that has long been silent may have been computing or hanging.
+    const bool moving = overdue.empty() && !IsAtAStandstill(situation) &&
+                        CommonDuration(situation, situation.roster.members()) < kShortestTimeout;
     finding.summary =
         fmt::format("the whole job {} at once.{}", how, moving ? " No rank is to blame." : "");
     if (moving)

@@ -16,7 +16,6 @@ using model::TimeNs;
 
 constexpr DurationNs kDefaultTimeout = 300 * kSecond;
 
-constexpr model::DurationNs kShortestTimeout = 2 * kSecond;
 constexpr int kTimesLongestWait = 3;
 
 // The share of a polling loop's time in the program's own code, in percent. The loop itself takes

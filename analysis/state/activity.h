@@ -10,6 +10,9 @@
 
 namespace uctrace::analysis {
 
+// No shorter wait is too long, whatever the job's past.
+inline constexpr model::DurationNs kShortestTimeout = 2 * kSecond;
+
 enum class Stance : uint8_t {
   kUnknown,  // Its record does not tell, so it may yet release anyone.
   kRunning,

@@ -118,6 +118,13 @@ TEST_P(Causes, ASearchThatProbesIsNoDeadlock) {
   EXPECT_THAT(report.findings.at(0).ranks, IsEmpty());
 }
 
+TEST_P(Causes, AJobThatHadLongBeenSilentIsNotAcquitted) {
+  const Report report = KillLater(work(), CommandOf(WithDefaults("processes", "silent", "faulty")),
+                                  [](const Report&) { return true; });
+  EXPECT_THAT(report.text, AllOf(HasSubstr("No rank had finished a call"),
+                                 testing::Not(HasSubstr("to blame"))));
+}
+
 TEST_P(Causes, AKilledRankIsShownWithTheMemoryThatItHeld) {
   RunToEnd(WithDefaults("processes", "outgrows", "faulty"));
   const std::vector<model::Process> dumps = Dumps(work(), "stackcore");

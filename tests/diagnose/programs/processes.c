@@ -140,6 +140,10 @@ static void retries(void) {
   }
 }
 
+static void silent(void) {
+  if (faulty) pause();
+}
+
 // It dies as under a limit on memory.
 static void outgrows(void) {
   for (int step = 0; step < 8 && faulty && rank == 1; ++step) {
@@ -166,6 +170,6 @@ int main(int argc, char** argv) {
       CASE(survived_fault),  CASE(says_why),          CASE(fails_at_last),    CASE(damaged_heap),
       CASE(unmapped_buffer), CASE(overflowed_offset), CASE(one_step_more),    CASE(stopped),
       CASE(locked_file),     CASE(empty_pipe),        CASE(retries),          CASE(search),
-      CASE(outgrows)};
+      CASE(outgrows), CASE(silent)};
   return RUN_CASES(cases);
 }
