@@ -20,7 +20,7 @@ find_package(nlohmann_json 3 REQUIRED)
 
 add_subdirectory(web)
 add_custom_target(product)  # Everything but the tests.
-foreach(folder model os recorder config agent proto store symbols analysis export aging daemon cli)
+foreach(folder model os recorder config agent proto store symbols analysis export jobs daemon cli)
   add_subdirectory(${folder})
   get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
   add_dependencies(product ${targets})

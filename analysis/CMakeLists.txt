@@ -1,84 +1,21 @@
 add_library(uctrace_analysis STATIC
-  callers.cc
-  caveats.cc
-  diagnosis.cc
-  event_filter.cc
-  finding.cc
-  gpu/flows.cc
-  gpu/other_ends.cc
-  gpu_traffic.cc
-  label_totals.cc
-  links.cc
-  messages.cc
-  names.cc
-  protocols.cc
-  profile.cc
-  stack_groups.cc
-  statistics.cc
-  timeline.cc
-)
-target_sources(uctrace_analysis PRIVATE
-  findings/backlog.cc
-  findings/distant_adapter.cc
-  findings/gpu_error.cc
-  findings/gpu_staging.cc
-  findings/handle_leak.cc
-  findings/idle_gpu.cc
-  findings/late_rank.cc
-  findings/launcher_mismatch.cc
-  findings/serialization.cc
-  findings/settings_differ.cc
-  findings/shared_core.cc
-  findings/slow_transport.cc
-  findings/ucx_unused.cc
-  findings/unmatched_message.cc
-  measures/cpus.cc
-  measures/gpus.cc
-  measures/output_lines.cc
-  measures/time_use.cc
-  measures/unreceived.cc
-  measures/wording.cc
-)
-target_sources(uctrace_analysis PRIVATE
-  findings/absent_rank.cc
-  findings/collective_counts.cc
-  findings/collective_mismatch.cc
-  findings/crash.cc
-  findings/deadlock.cc
-  findings/early_exit.cc
-  findings/error_exit.cc
-  findings/evidence.cc
-  findings/failed_call.cc
-  findings/handled_error.cc
-  findings/healthy.cc
-  findings/inconclusive.cc
-  findings/killed.cc
-  findings/last_words.cc
-  findings/mpi_error.cc
-  findings/process_evidence.cc
-  state/activity.cc
-  state/clocks.cc
-  state/comms.cc
-  state/disagreements.cc
-  state/ends.cc
-  state/epochs.cc
-  state/frames.cc
-  state/group_nodes.cc
-  state/inbox.cc
-  state/mail.cc
-  state/needs.cc
-  state/operation.cc
-  state/rewind.cc
-  state/roster.cc
-  state/stall.cc
-  state/wait_graph.cc
+  callers.cc caveats.cc diagnosis.cc event_filter.cc finding.cc names.cc stack_groups.cc
+  clocks/clocks.cc clocks/fit.cc clocks/host_clock.cc clocks/message_pairs.cc clocks/order_graph.cc
+  clocks/synchronizing_collectives.cc
+  findings/absent_rank.cc findings/backlog.cc findings/collective_counts.cc
+  findings/collective_mismatch.cc findings/crash.cc findings/deadlock.cc findings/distant_adapter.cc
+  findings/early_exit.cc findings/error_exit.cc findings/evidence.cc findings/failed_call.cc
+  findings/gpu_error.cc findings/gpu_staging.cc findings/handle_leak.cc findings/handled_error.cc
+  findings/healthy.cc findings/idle_gpu.cc findings/inconclusive.cc findings/killed.cc
+  findings/last_words.cc findings/late_rank.cc findings/launcher_mismatch.cc findings/mpi_error.cc
+  findings/output_lines.cc findings/process_evidence.cc findings/serialization.cc
+  findings/settings_differ.cc findings/shared_core.cc findings/slow_transport.cc
+  findings/ucx_unused.cc findings/unmatched_message.cc findings/wording.cc
+  link/gpu_flows.cc link/gpu_other_ends.cc link/links.cc link/messages.cc link/protocols.cc
+  state/activity.cc state/comms.cc state/disagreements.cc state/ends.cc state/epochs.cc
+  state/frames.cc state/group_nodes.cc state/message_matcher.cc state/needs.cc state/operation.cc
+  state/receive_counts.cc state/rewind.cc state/roster.cc state/stall.cc state/wait_graph.cc
   state/waits.cc
-)
-target_sources(uctrace_analysis PRIVATE
-  clocks/fit.cc
-  clocks/host_clock.cc
-  clocks/meetings.cc
-  clocks/order_graph.cc
-  clocks/transits.cc
-)
+  totals/cpus.cc totals/gpu_traffic.cc totals/gpus.cc totals/label_totals.cc totals/profile.cc
+  totals/statistics.cc totals/time_use.cc totals/timeline.cc totals/unreceived.cc)
 target_link_libraries(uctrace_analysis PUBLIC uctrace_model fmt::fmt)

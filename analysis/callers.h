@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/links.h"
+#include "analysis/link/links.h"
 
 namespace uctrace::analysis {
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/links.h"
+#include "analysis/link/links.h"
 #include "model/job.h"
 
 namespace uctrace::analysis {

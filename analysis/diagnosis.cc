@@ -6,9 +6,9 @@
 
 #include "analysis/findings/last_words.h"
 #include "analysis/findings/rules.h"
-#include "analysis/label_totals.h"
 #include "analysis/names.h"
 #include "analysis/state/rewind.h"
+#include "analysis/totals/label_totals.h"
 
 namespace uctrace::analysis {
 namespace {

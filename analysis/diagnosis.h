@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "analysis/clocks/clocks.h"
 #include "analysis/finding.h"
-#include "analysis/state/clocks.h"
 #include "model/job.h"
 
 namespace uctrace::analysis {

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "analysis/links.h"
+#include "analysis/link/links.h"
 #include "model/job.h"
 
 namespace uctrace::analysis {

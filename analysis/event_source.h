@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "analysis/links.h"
+#include "analysis/link/links.h"
 #include "model/gap.h"
 
 namespace uctrace::analysis {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "analysis/callers.h"
-#include "analysis/links.h"
+#include "analysis/link/links.h"
 
 namespace uctrace::analysis {
 

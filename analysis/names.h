@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/links.h"
+#include "analysis/link/links.h"
 #include "model/job.h"
 
 namespace uctrace::analysis {

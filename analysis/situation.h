@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "analysis/links.h"
+#include "analysis/link/links.h"
 #include "analysis/state/disagreements.h"
 #include "analysis/state/waits.h"
 #include "model/job.h"
@@ -20,8 +20,8 @@ struct Situation {
         ends(FindEnds(job, roster, clocks)),
         activities(FindActivities(job, roster, ends, clocks)),
         comms(job, roster),
-        mail(job, roster, comms),
-        waits(FindWaits(job, roster, comms, mail, activities)),
+        matcher(job, roster, comms),
+        waits(FindWaits(job, roster, comms, matcher, activities)),
         disagreements(FindDisagreements(job, roster, comms)) {}
   Situation(const Situation&) = delete;
   Situation& operator=(const Situation&) = delete;
@@ -33,7 +33,7 @@ struct Situation {
   const Ends ends;
   const std::vector<Activity> activities;  // By process.
   const CommIndex comms;
-  const Mail mail;
+  const MessageMatcher matcher;
   const Waits waits;
   const std::vector<Disagreement> disagreements;
 };

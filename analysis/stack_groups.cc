@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "analysis/label_totals.h"
+#include "analysis/totals/label_totals.h"
 #include "model/text.h"
 
 namespace uctrace::analysis {

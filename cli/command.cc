@@ -14,7 +14,7 @@ void Note(std::string_view message) {
 
 int Fail(const Error& error) {
   Note(error.message);
-  return kCouldNot;
+  return error.code == ErrorCode::kInvalid ? kBadUsage : kCouldNot;
 }
 
 int FailUsage(std::string_view message) {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cli/output.h"
+#include "cli/print/output.h"
 #include "model/result.h"
 
 namespace uctrace::cli {
@@ -77,7 +77,7 @@ class Command {
 
 // Each prints one line to stderr, with control characters escaped.
 void Note(std::string_view message);
-int Fail(const Error& error);             // Returns kCouldNot.
+int Fail(const Error& error);             // Returns kCouldNot, or kBadUsage for kInvalid.
 int FailUsage(std::string_view message);  // Returns kBadUsage.
 
 enum class Format : uint8_t { kText, kJson };

@@ -11,7 +11,10 @@
 #include "cli/commands.h"
 #include "cli/doctor/sample_rank.h"
 #include "cli/manual/manual.h"
+#include "cli/print/progress_bar.h"
+#include "cli/run/summary.h"
 #include "cli/slurm/task_epilog.h"
+#include "os/helper.h"
 
 namespace uctrace::cli {
 namespace {
@@ -156,6 +159,15 @@ int ParseAndRun(Words words, Output& out) {
   return chosen->command().Run(out);
 }
 
+// Does not return in a helper.
+void SetUpProcess(int argc, char** argv) {
+  os::UseSmallThreadStacks();
+  jobs::SetObserver({Note, [](std::string label, uint64_t total, jobs::Progress::Unit unit) {
+                       return std::make_unique<ProgressBar>(std::move(label), total, unit);
+                     }});
+  os::RunIfHelper(argc, argv, {{kSummaryRole, RunSummaryHelper}});
+}
+
 int Main(Words words) {
   if (words.size() == 2 && words[0] == "--write-manual") {  // For the build, so not in --help.
     const Status written = WriteManual(words[1]);
@@ -177,6 +189,7 @@ int Main(Words words) {
 
 int main(int argc, char** argv) {
   try {
+    uctrace::cli::SetUpProcess(argc, argv);
     return uctrace::cli::Main({argv + std::min(argc, 1), argv + argc});
   } catch (const std::bad_alloc&) {
     return uctrace::cli::Fail({"out of memory"});

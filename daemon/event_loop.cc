@@ -10,12 +10,12 @@
 #include <span>
 #include <tuple>
 
-#include "daemon/connections.h"
-#include "daemon/log.h"
-#include "daemon/metrics.h"
-#include "daemon/remote/remote_access.h"
-#include "daemon/strays.h"
-#include "daemon/work_path.h"
+#include "daemon/api/remote_access.h"
+#include "daemon/host/log.h"
+#include "daemon/host/metrics.h"
+#include "daemon/host/work_path.h"
+#include "daemon/watch/connections.h"
+#include "daemon/watch/unregistered_segments.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -37,11 +37,11 @@ sigset_t HandledSignals() {
 
 class EventLoop {
  public:
-  EventLoop(LiveConfig& config, Admission& admission, Node& node, Service& service)
+  EventLoop(LiveConfig& config, Admission& admission, Node& node)
       : config_(config),
         admission_(admission),
         node_(node),
-        connections_(node, service, admission, epoll_.get(), kSignalKey + 1),
+        connections_(node, admission, epoll_.get(), kSignalKey + 1),
         remote_(node, admission) {}
 
   Status Start(Inheritance inheritance) {
@@ -168,9 +168,9 @@ class EventLoop {
   }
 
   void SweepIfDue() {
-    if (is_private_ || stopping_ || os::Clock::now() < strays_.due()) return;
+    if (is_private_ || stopping_ || os::Clock::now() < unregistered_.due()) return;
     Accept(SOMAXCONN);  // A registration tells more than a segment that is found.
-    strays_.Sweep(node_.SegmentNames(), [&](Arrival arrival) {
+    unregistered_.Sweep(node_.SegmentNames(), [&](Arrival arrival) {
       return static_cast<bool>(connections_.Watch(std::move(arrival)));
     });
   }
@@ -182,7 +182,7 @@ class EventLoop {
   os::ScopedFd epoll_{epoll_create1(EPOLL_CLOEXEC)};
   Connections connections_;
   RemoteAccess remote_;
-  Strays strays_;
+  UnregisteredSegments unregistered_;
   os::ScopedFd listener_;
   os::ScopedFd signals_;
   std::optional<os::Clock::time_point> accept_again_;  // Set while descriptors have run out.
@@ -201,8 +201,7 @@ Status Serve(LiveConfig& config, Inheritance inheritance) {
   // Never destroyed: a thread that is stuck in closing a user's file holds one of its tickets.
   static Admission& admission = *new Admission;
   Node node(config, admission);
-  Service service(node, admission);
-  EventLoop loop(config, admission, node, service);
+  EventLoop loop(config, admission, node);
   Status started = loop.Start(std::move(inheritance));
   if (started) loop.Run();
   return started;

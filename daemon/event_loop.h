@@ -1,8 +1,8 @@
 // The daemon's main thread: its socket, its signals and its timers.
 #pragma once
 
-#include "daemon/config.h"
-#include "daemon/systemd.h"
+#include "daemon/host/config.h"
+#include "daemon/host/systemd.h"
 
 namespace uctrace::daemon {
 

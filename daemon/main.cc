@@ -10,20 +10,21 @@
 #include <cstring>
 #include <sstream>
 
-#include "aging/aging.h"
 #include "config/values.h"
+#include "daemon/api/identity.h"
+#include "daemon/api/reader.h"
+#include "daemon/dump/worker.h"
 #include "daemon/event_loop.h"
-#include "daemon/log.h"
-#include "daemon/nvml/check.h"
-#include "daemon/nvml/helper.h"
-#include "daemon/remote/identity.h"
-#include "daemon/remote/reader.h"
-#include "daemon/worker/drainer.h"
-#include "daemon/worker/worker.h"
+#include "daemon/gpu/check.h"
+#include "daemon/gpu/helper.h"
+#include "daemon/host/log.h"
+#include "daemon/trace/drainer.h"
 #include "model/text.h"
+#include "os/helper.h"
 #include "os/process_handle.h"
 #include "os/spawn.h"
 #include "os/unix_socket.h"
+#include "store/retention/aging.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -44,7 +45,8 @@ Usage: uctraced [OPTIONS]
 
 Options:
   --work-path DIR   Where dumps go if a process names no work path of its own (default:
-                    $UCTRACE_WORK_PATH, else work_path of the settings, else ~/uctrace)
+                    $UCTRACE_WORK_PATH, else work_path of the settings, else ~/uctrace,
+                    or for root /var/log/uctrace)
   --socket PATH     Where agents and uctrace-ctl find it; @NAME is an abstract socket (default:
                     $UCTRACE_SOCKET, else socket of the settings, else /run/uctrace/uctraced.sock)
   --config FILE     The settings (default: $UCTRACE_CONFIG, else /etc/uctrace/uctrace.toml)
@@ -191,11 +193,13 @@ int PrintGpus() {
 }
 
 int Main(int argc, char** argv) {
-  if (argc == 2 && std::strcmp(argv[1], kWorkerFlag) == 0) return RunWorker();
-  if (argc == 2 && std::strcmp(argv[1], kDrainerFlag) == 0) return RunDrainer();
-  if (argc == 2 && std::strcmp(argv[1], kReaderFlag) == 0) return RunReader();
-  if (argc == 2 && std::strcmp(argv[1], kNvmlFlag) == 0) return RunNvmlHelper();
-  if (argc == 2 && std::strcmp(argv[1], aging::kKeeperFlag) == 0) return aging::RunKeeper();
+  os::UseSmallThreadStacks();
+  os::RunIfHelper(argc, argv,
+                  {{kWorkerRole, RunWorker},
+                   {kDrainerRole, RunDrainer, /*starts_as_parent=*/true},
+                   {kReaderRole, RunReader},
+                   {kNvmlRole, RunNvmlHelper, /*starts_as_parent=*/true},
+                   {aging::kPruneRole, aging::RunPruneHelper}});
   const Result<Arguments> arguments = Parse(argc, argv);
   if (!arguments) return Fail(arguments.error().message + " (see 'uctraced --help')", kBadUsage);
   if (!arguments->answer.empty()) return std::fputs(arguments->answer.c_str(), stdout) < 0;

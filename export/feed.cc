@@ -5,7 +5,7 @@
 #include <set>
 #include <tuple>
 
-#include "analysis/messages.h"
+#include "analysis/link/messages.h"
 
 namespace uctrace::exports {
 namespace {

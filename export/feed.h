@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "analysis/event_source.h"
-#include "analysis/timeline.h"
+#include "analysis/totals/timeline.h"
 
 namespace uctrace::exports {
 

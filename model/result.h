@@ -1,15 +1,37 @@
 // A value, or the reason why there is none. Errors carry their context and are printed at the edge.
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 
 namespace uctrace {
 
+// What a caller may act on. The message is only for people.
+enum class ErrorCode : uint8_t {
+  kOther,
+  kTimeout,
+  kCancelled,
+  kGone,      // Nothing listens, or the other end has closed.
+  kNotFound,  // The other end does not know what it was asked about.
+  kRefused,   // By a limit.
+  kBusy,      // Another attempt may succeed soon.
+  kInvalid,   // The request makes no sense.
+  kNoMemory,
+  kNoSpace,  // On a disk, or in a quota.
+};
+
 struct Error {
   std::string message;
+  ErrorCode code = ErrorCode::kOther;
 };
+
+// "context: cause"
+inline Error Within(std::string_view context, const Error& cause) {
+  return {std::string(context) + ": " + cause.message, cause.code};
+}
 
 template <typename T>
 class [[nodiscard]] Result {

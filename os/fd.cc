@@ -12,9 +12,14 @@
 
 namespace uctrace::os {
 
-Error SystemError(std::string_view what, int error) {
-  return Error{std::string(what) + ": " + std::generic_category().message(error)};
+Error ErrorOf(int error) {
+  ErrorCode code = ErrorCode::kOther;
+  if (error == ENOSPC || error == EDQUOT) code = ErrorCode::kNoSpace;
+  if (error == ENOMEM) code = ErrorCode::kNoMemory;
+  return {std::generic_category().message(error), code};
 }
+
+Error SystemError(std::string_view what, int error) { return Within(what, ErrorOf(error)); }
 
 bool WaitReadable(int fd, Clock::time_point deadline) {
   for (;;) {

@@ -41,6 +41,8 @@ class ScopedFd {
   int fd_ = -1;
 };
 
+Error ErrorOf(int error);  // Of an errno.
+
 // "what: No such file or directory".
 Error SystemError(std::string_view what, int error = errno);
 

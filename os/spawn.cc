@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <spawn.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -12,7 +11,7 @@
 namespace uctrace::os {
 namespace {
 
-std::vector<std::string> HelperEnvironment() {
+std::vector<std::string> SmallEnvironment() {
   std::vector<std::string> kept;
   for (const char* name :
        {"TZ", "LD_LIBRARY_PATH", "UCTRACE_CONFIG", "ASAN_OPTIONS", "TSAN_OPTIONS"}) {
@@ -21,7 +20,7 @@ std::vector<std::string> HelperEnvironment() {
   return kept;
 }
 
-// A copy that setting up the helper's first descriptors cannot overwrite.
+// A copy that setting up the program's first descriptors cannot overwrite.
 ScopedFd OutOfTheWay(int fd) { return ScopedFd(fcntl(fd, F_DUPFD_CLOEXEC, kPassedFd + 1)); }
 
 }  // namespace
@@ -34,10 +33,10 @@ std::vector<char*> PointersTo(const std::vector<std::string>& words) {
   return pointers;
 }
 
-Result<pid_t> Spawn(const Helper& helper) {
-  const ScopedFd errors = OutOfTheWay(helper.errors);
-  const ScopedFd passed = OutOfTheWay(helper.passed);
-  if (!passed) return SystemError("cannot start " + helper.executable);
+Result<pid_t> Spawn(const Program& program) {
+  const ScopedFd errors = OutOfTheWay(program.errors);
+  const ScopedFd passed = OutOfTheWay(program.passed);
+  if (!passed) return SystemError("cannot start " + program.executable);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
@@ -55,24 +54,15 @@ Result<pid_t> Spawn(const Helper& helper) {
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
 
   const std::vector<std::string> environment =
-      helper.variables.empty() ? HelperEnvironment() : helper.variables;
+      program.variables.empty() ? SmallEnvironment() : program.variables;
   pid_t child = 0;
   const int error =
-      posix_spawn(&child, helper.executable.c_str(), &actions, &attributes,
-                  PointersTo(helper.arguments).data(), PointersTo(environment).data());
+      posix_spawn(&child, program.executable.c_str(), &actions, &attributes,
+                  PointersTo(program.arguments).data(), PointersTo(environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return SystemError("cannot start " + helper.executable, error);
+  if (error != 0) return SystemError("cannot start " + program.executable, error);
   return child;
-}
-
-Result<PacketHelper> SpawnSelf(std::vector<std::string> arguments) {
-  ScopedFd ours;
-  ScopedFd theirs;
-  if (!TrySocketPair(SOCK_SEQPACKET, ours, theirs)) return SystemError("cannot start a worker");
-  const Result<pid_t> pid = Spawn({"/proc/self/exe", std::move(arguments), theirs.get()});
-  if (!pid) return pid.error();
-  return PacketHelper{*pid, std::move(ours)};
 }
 
 void UnblockSignals() {

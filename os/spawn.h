@@ -1,4 +1,4 @@
-// Starting uctrace's own helper programs. Safe in a process with threads.
+// Starting programs. Safe in a process with threads.
 #pragma once
 
 #include <sys/types.h>
@@ -12,7 +12,7 @@ namespace uctrace::os {
 
 inline constexpr int kPassedFd = 3;
 
-struct Helper {
+struct Program {
   std::string executable;
   std::vector<std::string> arguments;  // From argv[0].
   int passed = -1;                     // Becomes its kPassedFd.
@@ -20,17 +20,10 @@ struct Helper {
   std::vector<std::string> variables;  // "NAME=VALUE". If there are any, its whole environment.
 };
 
-// The helper gets a session of its own and no other descriptor of ours. Of the environment it gets
+// The program gets a session of its own and no other descriptor of ours. Of the environment it gets
 // only what it needs to load, to tell the time and to find the settings file. It inherits the
 // blocked signals.
-Result<pid_t> Spawn(const Helper& helper);
-
-struct PacketHelper {
-  pid_t pid = 0;
-  ScopedFd socket;  // For packets. The other end is the helper's kPassedFd.
-};
-// Executes this program afresh.
-Result<PacketHelper> SpawnSelf(std::vector<std::string> arguments);
+Result<pid_t> Spawn(const Program& program);
 
 // For a helper whose work need not be finished when all are told to stop.
 void UnblockSignals();

@@ -1,4 +1,5 @@
 #include "proto/convert.h"
+#include "model/failure.h"
 
 namespace uctrace::proto {
 
@@ -23,10 +24,8 @@ model::Death ToModel(const Death& death) {
 }
 
 bool EndedBadly(const Report& report) {
-  const Death& death = report.death();
-  const Process::Phase phase = report.process().mpi_phase();
-  return !death.has_exit_code() || death.exit_code() != 0 ||
-         (phase != Process::NOT_STARTED && phase != Process::FINALIZED);
+  return model::IsFailure(ToModel(report.death()),
+                          static_cast<MpiPhase>(report.process().mpi_phase()));
 }
 
 }  // namespace uctrace::proto

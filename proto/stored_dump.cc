@@ -3,7 +3,7 @@
 #include "model/bounds.h"
 #include "model/text.h"
 #include "proto/convert.h"
-#include "store/layout.h"
+#include "store/format/layout.h"
 
 namespace uctrace::proto {
 

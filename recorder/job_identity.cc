@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
@@ -29,6 +30,47 @@ int32_t FirstNumber(std::initializer_list<const char*> variables, int32_t otherw
   return otherwise;
 }
 
+// Returns the length of the text, which is terminated.
+size_t ReadProcFile(int32_t pid, const char* name, std::span<char> text) {
+  snprintf(text.data(), text.size(), "/proc/%d/%s", pid, name);
+  const int fd = open(text.data(), O_RDONLY | O_CLOEXEC);
+  const ssize_t length = fd < 0 ? 0 : std::max<ssize_t>(read(fd, text.data(), text.size() - 1), 0);
+  if (fd >= 0) close(fd);
+  text[length] = '\0';
+  return length;
+}
+
+// Of /proc/PID/stat, counted from 1 as in proc(5). 0 if it cannot be read.
+uint64_t StatusField(int32_t pid, int field) {
+  char text[512];
+  ReadProcFile(pid, "stat", text);
+  const char* at = strrchr(text, ')');
+  for (int i = 2; i < field && at != nullptr; ++i) at = strchr(at + 1, ' ');
+  return at != nullptr ? strtoull(at, nullptr, 10) : 0;
+}
+
+// Where a site limits Hydra's ports, each launch gets the same one. This digest has whatever else
+// all ranks of a launch share and other launches do not.
+uint32_t DigestOfHydraLaunch(int32_t proxy) {
+  constexpr int kParentField = 4;
+  constexpr int kStartField = 22;
+  const auto variable = [](const char* name) {
+    const char* value = getenv(name);
+    return value != nullptr ? value : "";
+  };
+  // Only a run around the launcher is certain to be around all ranks.
+  const char* run = variable("UCTRACE_RUN_ID");
+  uint64_t digest = DigestBytes(run, *run == kRunInsideLauncher ? 0 : strcspn(run, "/"),
+                                DigestText(variable("SLURM_JOB_ID")));
+  if (FirstNumber({"MPI_LOCALNRANKS"}, -1) == FirstNumber({"PMI_SIZE"}, 0)) {
+    const auto launcher = static_cast<int32_t>(StatusField(proxy, kParentField));
+    const uint64_t identity[] = {static_cast<uint64_t>(launcher),
+                                 StatusField(launcher, kStartField)};
+    digest = DigestBytes(identity, sizeof identity, digest);
+  }
+  return static_cast<uint32_t>(digest);
+}
+
 // Hydra names a job nowhere but on the command line of the proxy at the other end of PMI_FD.
 bool ReadHydraKey(JobIdentity& job) {
   ucred proxy{};
@@ -37,13 +79,7 @@ bool ReadHydraKey(JobIdentity& job) {
     return false;
   }
   char text[2048];
-  snprintf(text, sizeof text, "/proc/%d/cmdline", proxy.pid);
-  const int fd = open(text, O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return false;
-  const ssize_t length = read(fd, text, sizeof text - 1);
-  close(fd);
-  if (length <= 0) return false;
-  text[length] = '\0';
+  const size_t length = ReadProcFile(proxy.pid, "cmdline", text);
   const char* port = nullptr;
   const char* group = "0";  // Above 0 in processes that MPI_Comm_spawn started.
   const char* previous = "";
@@ -53,7 +89,8 @@ bool ReadHydraKey(JobIdentity& job) {
     previous = word;
   }
   if (port == nullptr) return false;
-  snprintf(job.key, sizeof job.key, "hydra:%.128s:0", port);
+  snprintf(job.key, sizeof job.key, "hydra:%.128s:%08" PRIx32, port,
+           DigestOfHydraLaunch(proxy.pid));
   job.spawn = static_cast<uint32_t>(strtoul(group, nullptr, 10));
   return true;
 }

@@ -6,6 +6,9 @@
 
 namespace uctrace::recorder {
 
+// Begins the id of a `uctrace-ctl run` that stands inside a launcher.
+inline constexpr char kRunInsideLauncher = '+';
+
 struct JobIdentity {
   // "openmpi", "hydra", "slurm" or "pmix"; empty if no launcher started this process.
   const char* launcher = "";

@@ -12,7 +12,9 @@
 #include <cerrno>
 #include <cinttypes>
 #include <cstdio>
+#include <span>
 #include <tuple>
+#include <utility>
 
 #include "recorder/clock.h"
 #include "recorder/scoped_lock.h"
@@ -21,6 +23,8 @@ namespace uctrace::recorder {
 namespace {
 
 constexpr uint64_t kPage = 4096;
+constexpr uint64_t kLargestPage = 64 << 10;
+constexpr uint64_t kSmallestExtent = 4 << 20;
 constexpr uint64_t kKeptFromSpareRings = 512 << 10;
 constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, since Linux 5.14.
 
@@ -98,20 +102,18 @@ int Segment::Create(uint64_t max_bytes) {
   // The mapping keeps the lock after the descriptor is closed, so the program cannot close it.
   const bool locked = fchmod(fd, 0600) == 0 && fstat(fd, &status) == 0 && flock(fd, LOCK_EX) == 0;
   int error = locked ? Reserve(fd, 0, kPage) : errno;
-  void* base = MAP_FAILED;
-  if (error == 0) {
-    base = mmap(nullptr, max_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    error = base == MAP_FAILED ? errno : 0;
-  }
+  max_bytes_ = max_bytes;
+  if (error == 0 && !TryMap(fd, 0, kPage)) error = errno;
+  // A program that was started with standard output closed must not find the segment there.
+  if (error == 0) spare_fd_ = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
   close(fd);
   if (error != 0) {
     shm_unlink(name_);
     return error;
   }
-  madvise(base, max_bytes, MADV_DONTDUMP);
-  header_ = static_cast<abi::Header*>(base);
+  header_ = reinterpret_cast<abi::Header*>(extents_[0].base);
+  device_ = status.st_dev;
   inode_ = status.st_ino;
-  max_bytes_ = max_bytes;
   reserved_ = kPage;
   header_->preamble = {0, abi::kFormatMajor, abi::kFormatMinor, sizeof(abi::Header)};
   header_->used = sizeof(abi::Header);
@@ -125,39 +127,74 @@ int Segment::Create(uint64_t max_bytes) {
   return 0;
 }
 
-int Segment::Reopen(int access) const {
-  const int fd = shm_open(name_, access, 0);
+bool Segment::IsOwnFile(int fd) const {
   struct stat status {};
-  if (fd < 0 || (fstat(fd, &status) == 0 && status.st_ino == inode_)) return fd;
+  return fd >= 0 && fstat(fd, &status) == 0 && status.st_dev == device_ && status.st_ino == inode_;
+}
+
+int Segment::Reopen(int access) const {
+  int fd = shm_open(name_, access, 0);
+  if (IsOwnFile(fd)) return fd;
+  if (fd >= 0) close(fd);
+  // logind's RemoveIPC and epilogs remove the names in /dev/shm while jobs run.
+  if (!IsOwnFile(spare_fd_)) return -1;
+  char path[32];
+  snprintf(path, sizeof path, "/proc/self/fd/%d", spare_fd_);
+  fd = open(path, access | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+  if (fd < 0 || IsOwnFile(fd)) return fd;
   close(fd);
   return -1;
 }
 
 int Segment::OpenForReader() const { return Reopen(O_RDONLY); }
 
-bool Segment::TryReserve(uint64_t end, uint64_t margin) {
+// Each extent adds half of the size so far, so that few are needed.
+bool Segment::TryMap(int fd, uint64_t begin, uint64_t end) {
+  if (extent_count_ == extents_.size()) return false;
+  begin -= begin % kLargestPage;
+  const uint64_t ample = std::min(begin + std::max(kSmallestExtent, begin / 2), max_bytes_);
+  for (const uint64_t until : {std::max(ample, end), end}) {
+    void* base = mmap(nullptr, until - begin, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+                      static_cast<off_t>(begin));
+    if (base == MAP_FAILED) continue;
+    madvise(base, until - begin, MADV_DONTDUMP);
+    extents_[extent_count_++] = {static_cast<std::byte*>(base), begin, until};
+    return true;
+  }
+  return false;
+}
+
+// Returns the address of `begin`.
+std::byte* Segment::TryReserve(uint64_t begin, uint64_t end, uint64_t margin) {
   end = RoundUp(end, kPage);
-  if (end <= reserved_) return true;
-  if (end + margin > max_bytes_) return false;
+  const auto address = [&](uint64_t offset) {
+    const Extent& last = extents_[extent_count_ - 1];
+    return last.base + (offset - last.begin);
+  };
+  if (end <= reserved_) return address(begin);
+  if (end + margin > max_bytes_) return nullptr;
   const int fd = Reopen(O_RDWR);
-  if (fd < 0) return false;
-  const int error = Reserve(fd, reserved_, end, margin);
+  if (fd < 0) return nullptr;
+  const bool usable = Reserve(fd, reserved_, end, margin) == 0 &&
+                      (end <= extents_[extent_count_ - 1].end || TryMap(fd, begin, end));
+  if (!usable) std::ignore = ftruncate(fd, static_cast<off_t>(reserved_));
   close(fd);
-  if (error != 0) return false;
+  if (!usable) return nullptr;
   // Saves a page fault per page on the hot path. Older kernels refuse, at no other cost.
-  madvise(reinterpret_cast<std::byte*>(header_) + reserved_, end - reserved_, kPopulateWrite);
+  madvise(address(reserved_), end - reserved_, kPopulateWrite);
   reserved_ = end;
-  return true;
+  return address(begin);
 }
 
 abi::ChunkHeader* Segment::TryPlace(abi::ChunkHeader fresh, const char* name, uint64_t margin) {
   const uint64_t offset = header_->used;
-  if (offset == 0 || !TryReserve(offset + fresh.size, margin)) return nullptr;
+  std::byte* const place = offset == 0 ? nullptr : TryReserve(offset, offset + fresh.size, margin);
+  if (place == nullptr) return nullptr;
   const auto table = static_cast<size_t>(fresh.table);
   fresh.first_id = last_ids_[table] + 1;
   last_ids_[table] += fresh.capacity;
   snprintf(fresh.name, sizeof fresh.name, "%s", name != nullptr ? name : kTableNames[table]);
-  auto* chunk = reinterpret_cast<abi::ChunkHeader*>(reinterpret_cast<std::byte*>(header_) + offset);
+  auto* chunk = reinterpret_cast<abi::ChunkHeader*>(place);
   *chunk = fresh;
   Publish(header_->used, offset + fresh.size);
   return chunk;
@@ -210,15 +247,21 @@ void Segment::RaiseTableBudget(uint64_t bytes) {
 }
 
 void Segment::Disown() {
-  // A failure leaves the parent's mapping, which the child has stopped using anyway.
-  std::ignore = mmap(header_, max_bytes_, PROT_READ | PROT_WRITE,
-                     MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  for (const Extent& extent : std::span(extents_).first(extent_count_)) {
+    // A failure leaves the parent's mapping, which the child has stopped using anyway.
+    std::ignore = mmap(extent.base, extent.end - extent.begin, PROT_READ | PROT_WRITE,
+                       MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  }
+  if (IsOwnFile(spare_fd_)) close(spare_fd_);
   mutex_ = PTHREAD_MUTEX_INITIALIZER;
 }
 
 void Segment::Remove() {
   shm_unlink(name_);
-  munmap(header_, max_bytes_);
+  for (const Extent& extent : std::span(extents_).first(std::exchange(extent_count_, 0))) {
+    munmap(extent.base, extent.end - extent.begin);
+  }
+  if (IsOwnFile(spare_fd_)) close(spare_fd_);
   header_ = nullptr;
 }
 

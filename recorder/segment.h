@@ -15,7 +15,7 @@ namespace uctrace::recorder {
 // It has no destructor: a segment outlives its writer, and whoever dumps it removes it.
 class Segment {
  public:
-  // Maps a new segment that may grow to `max_bytes`. Returns 0 or an errno.
+  // Makes a new segment that may grow to `max_bytes`. Returns 0 or an errno.
   int Create(uint64_t max_bytes);
 
   // Appends a zeroed chunk whose pages are reserved, so that touching them cannot raise SIGBUS.
@@ -52,8 +52,18 @@ class Segment {
   const char* name() const { return name_; }
 
  private:
+  // A mapping of a part of the file. The address space grows with the segment, since `ulimit -v`
+  // counts it. Each chunk lies within one extent.
+  struct Extent {
+    std::byte* base = nullptr;
+    uint64_t begin = 0;  // In the file.
+    uint64_t end = 0;
+  };
+
+  bool IsOwnFile(int fd) const;
   int Reopen(int access) const;
-  bool TryReserve(uint64_t end, uint64_t margin);
+  bool TryMap(int fd, uint64_t begin, uint64_t end);
+  std::byte* TryReserve(uint64_t begin, uint64_t end, uint64_t margin);
   abi::ChunkHeader* TryPlace(abi::ChunkHeader fresh, const char* name, uint64_t margin);
 
   abi::Header* header_ = nullptr;
@@ -62,7 +72,11 @@ class Segment {
   uint64_t table_budget_ = ~uint64_t{0};
   uint64_t spare_budget_ = 0;
   uint64_t spare_margin_ = 0;
+  uint64_t device_ = 0;
   uint64_t inode_ = 0;
+  int spare_fd_ = -1;  // For when its name has been removed. The program may have closed it.
+  std::array<Extent, 64> extents_{};
+  size_t extent_count_ = 0;
   std::array<uint32_t, abi::kTableLimit> last_ids_{};
   pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
   char name_[56] = {};

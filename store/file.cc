@@ -1,4 +1,5 @@
 #include "store/file.h"
+#include "os/fd.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -6,15 +7,10 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <system_error>
 
 namespace uctrace::store {
 
-Error SystemError(int error) { return {std::generic_category().message(error)}; }
-
-Error Within(std::string_view context, const Error& cause) {
-  return {std::string(context) + ": " + cause.message};
-}
+Error SystemError(int error) { return os::ErrorOf(error); }
 
 Result<File> File::Open(const std::filesystem::path& path, int flags) {
   const int fd = open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, 0600);

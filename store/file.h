@@ -13,9 +13,6 @@ namespace uctrace::store {
 
 Error SystemError(int error);
 
-// "context: cause"
-Error Within(std::string_view context, const Error& cause);
-
 class File {
  public:
   // Only a regular file: a FIFO or a device in its place must not hang the reader.

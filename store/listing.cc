@@ -8,7 +8,7 @@
 #include <memory>
 
 #include "store/file.h"
-#include "store/layout.h"
+#include "store/format/layout.h"
 
 namespace uctrace::store {
 namespace {

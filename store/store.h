@@ -64,8 +64,9 @@ struct DumpEntry {
   bool live = false;  // It stands for a process on this node, and has no directory.
   std::optional<model::TraceSummary> trace;
   uint32_t spawn = 0;  // From 1 in the worlds that MPI_Comm_spawn made.
-  int32_t first_rank =
-      0;  // What GroupIntoJobs has added to `rank`, to number it after its parents.
+  // What GroupIntoJobs has added to `rank`, to number it after its parents.
+  int32_t first_rank = 0;
+  std::string work_path;  // The one that the process asked for, if any.
 };
 
 // What the manifest of this process's dump would say.

@@ -20,7 +20,18 @@ Error SystemError(const std::filesystem::path& path) {
 
 std::string OrNone(const std::string& build_id) { return build_id.empty() ? "none" : build_id; }
 
+int root_directory = -1;
+
+std::string Locate(const std::filesystem::path& path) {
+  const std::string below = "/proc/self/fd/" + std::to_string(root_directory) + path.native();
+  return root_directory >= 0 && path.is_absolute() && access(below.c_str(), F_OK) == 0
+             ? below
+             : path.native();
+}
+
 }  // namespace
+
+void LookFirstBelow(int root_fd) { root_directory = root_fd; }
 
 std::string BuildIdText(const void* bytes, size_t size) {
   constexpr char kDigits[] = "0123456789abcdef";
@@ -67,11 +78,12 @@ ElfFile::~ElfFile() { elf_end(elf_); }
 
 Status ElfFile::Map() {
   const Error irregular{path_.string() + " is not a regular file"};
-  if (stat(path_.c_str(), &status_) != 0) return SystemError(path_);
+  const std::string located = Locate(path_);
+  if (stat(located.c_str(), &status_) != 0) return SystemError(path_);
   if (!S_ISREG(status_.st_mode)) return irregular;
 
   // The path may name something else by now.
-  const int fd = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  const int fd = open(located.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
   if (fd < 0) return SystemError(path_);
   const bool regular = fstat(fd, &status_) == 0 && S_ISREG(status_.st_mode);
   if (regular) {
@@ -131,7 +143,7 @@ std::span<const std::byte> ElfFile::BytesAt(uint64_t address) const {
 bool ElfFile::Changed() const {
   if (!image_.empty()) return false;
   struct stat now {};
-  return stat(path_.c_str(), &now) != 0 || now.st_ino != status_.st_ino ||
+  return stat(Locate(path_).c_str(), &now) != 0 || now.st_ino != status_.st_ino ||
          now.st_size != status_.st_size || now.st_mtim.tv_sec != status_.st_mtim.tv_sec ||
          now.st_mtim.tv_nsec != status_.st_mtim.tv_nsec;
 }

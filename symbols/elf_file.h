@@ -20,6 +20,10 @@ namespace uctrace::symbols {
 // The kernel's name for the code that it maps into every process.
 inline constexpr char kVdso[] = "[vdso]";
 
+// From now on a file is looked for first below this directory, the root of a process that has
+// mounts of its own. -1 ends that.
+void LookFirstBelow(int root_fd);
+
 class ElfFile {
  public:
   // Opens only regular files, so it never waits on a FIFO or disturbs a device. The vDSO is read

@@ -49,7 +49,7 @@ std::unique_ptr<ElfFile> FindLinked(const ElfFile& binary, const Paths& roots) {
   const char* name = dwelf_elf_gnu_debuglink(binary.elf(), &checksum);
   if (!name) return nullptr;
   std::error_code unresolved;
-  const fs::path directory = fs::canonical(binary.path(), unresolved).parent_path();
+  const fs::path directory = fs::weakly_canonical(binary.path(), unresolved).parent_path();
   Paths paths = Candidates(roots, directory / name, "");
   paths.insert(paths.begin(), {directory / name, directory / ".debug" / name});
   for (const fs::path& path : paths) {
@@ -71,7 +71,8 @@ std::unique_ptr<ElfFile> FindShared(const ElfFile& file, const Paths& roots) {
   const std::string build_id = BuildIdText(id.data(), id.size());
 
   std::error_code unresolved;
-  const fs::path named = fs::canonical(file.path(), unresolved).parent_path() / link.substr(0, end);
+  const fs::path named =
+      fs::weakly_canonical(file.path(), unresolved).parent_path() / link.substr(0, end);
   Paths paths = Candidates(roots, named, build_id);
   paths.insert(paths.begin(), named);
   for (const fs::path& path : paths) {

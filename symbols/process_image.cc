@@ -32,7 +32,7 @@ constexpr uint64_t kEntryBytes = 8;
 
 }  // namespace
 
-Result<ProcessImage::Place> ProcessImage::Locate(uint64_t address) {
+Result<ProcessImage::MappedFile> ProcessImage::Locate(uint64_t address) {
   const int32_t index = FindModule(modules_, address);
   if (index < 0) return Error{"the last frame lies in no known file"};
   const model::Module& module = modules_[index];
@@ -41,11 +41,11 @@ Result<ProcessImage::Place> ProcessImage::Locate(uint64_t address) {
     entry = files_.emplace(index, ElfFile::Open(module.path, module.build_id)).first;
   }
   if (!entry->second) return entry->second.error();
-  return Place{entry->second->get(), module.bias};
+  return MappedFile{entry->second->get(), module.bias};
 }
 
 bool ProcessImage::ReadStatic(uint64_t address, std::span<std::byte> out) {
-  const Result<Place> place = Locate(address);
+  const Result<MappedFile> place = Locate(address);
   if (!place) return false;
   const std::span<const std::byte> bytes = place->file->BytesAt(address - place->bias);
   if (bytes.empty()) return false;
@@ -56,14 +56,14 @@ bool ProcessImage::ReadStatic(uint64_t address, std::span<std::byte> out) {
 
 bool ProcessImage::IsOutsideCode(uint64_t address) {
   if (FindModule(modules_, address) < 0) return true;
-  const Result<Place> place = Locate(address);
+  const Result<MappedFile> place = Locate(address);
   if (!place) return false;
   const GElf_Phdr* segment = place->file->SegmentAt(address - place->bias);
   return !segment || !(segment->p_flags & PF_X);
 }
 
 Result<UnwindTable> ProcessImage::TableFor(uint64_t address) {
-  const Result<Place> place = Locate(address);
+  const Result<MappedFile> place = Locate(address);
   if (!place) return place.error();
   for (const GElf_Phdr& segment : place->file->segments()) {
     if (segment.p_type != PT_GNU_EH_FRAME) continue;

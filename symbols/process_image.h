@@ -45,12 +45,12 @@ class ProcessImage {
   Result<UnwindTable> TableFor(uint64_t address);
 
  private:
-  struct Place {
+  struct MappedFile {
     const ElfFile* file;
     uint64_t bias;
   };
 
-  Result<Place> Locate(uint64_t address);
+  Result<MappedFile> Locate(uint64_t address);
 
   const std::vector<model::Module>& modules_;
   const Reader& read_;

@@ -24,4 +24,20 @@ T* TryNew(Arguments&&... arguments) {
   return memory == nullptr ? nullptr : new (memory) T{std::forward<Arguments>(arguments)...};
 }
 
+// In place of a large local array: MPI may be called on a fiber's stack of a few KiB.
+template <typename T>
+class HeapBuffer {
+ public:
+  explicit HeapBuffer(size_t count) : items_(TryAllocate<T>(count)) {}
+  ~HeapBuffer() { free(items_); }
+  HeapBuffer(const HeapBuffer&) = delete;
+  HeapBuffer& operator=(const HeapBuffer&) = delete;
+
+  explicit operator bool() const { return items_ != nullptr; }
+  T* get() const { return items_; }
+
+ private:
+  T* items_;
+};
+
 }  // namespace uctrace::agent

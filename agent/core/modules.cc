@@ -9,6 +9,7 @@
 #include <cstring>
 #include <span>
 
+#include "agent/core/allocate.h"
 #include "agent/core/local_map.h"
 #include "agent/core/recording.h"
 #include "agent/cuda/place.h"
@@ -52,8 +53,10 @@ void RecordModule(const dl_phdr_info& module) {
   if (recorded.Find(module.dlpi_addr, name) != nullptr || !recorded.TryMakeRoom()) return;
   // The loader has no name for the program, and keeps a relative one as it was given.
   const char* path = module.dlpi_name[0] == '\0' ? "/proc/self/exe" : module.dlpi_name;
-  char absolute[PATH_MAX];
-  if (module.dlpi_name[0] != '/' && realpath(path, absolute) != nullptr) path = absolute;
+  const HeapBuffer<char> absolute(PATH_MAX);
+  if (module.dlpi_name[0] != '/' && absolute && realpath(path, absolute.get()) != nullptr) {
+    path = absolute.get();
+  }
   const Extent extent = ExtentOf(module);
   abi::ModuleRow row{module.dlpi_addr, extent.start, extent.end, AddString(path)};
   CopyBuildId(module, row);

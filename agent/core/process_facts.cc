@@ -18,6 +18,7 @@
 #include "agent/core/recording.h"
 #include "model/facts.h"
 #include "recorder/job_identity.h"
+#include "recorder/secrets.h"
 
 namespace uctrace::agent {
 namespace {
@@ -31,7 +32,6 @@ constexpr std::array<std::string_view, 9> kListedVariables = {"UCX_",
                                                               "SLURM_ARRAY_JOB_ID=",
                                                               "SLURM_ARRAY_TASK_ID=",
                                                               "CUDA_VISIBLE_DEVICES="};
-constexpr std::string_view kSecretVariable = "OMPI_MCA_orte_precondition_transports=";
 
 // Leaves the last byte alone, and returns how many it has read.
 size_t ReadStart(const char* path, std::span<char> text) {
@@ -94,13 +94,13 @@ void RecordEnvironment() {
     const std::string_view setting = *entry;
     const size_t equals = setting.find('=');
     const auto matches = [&](std::string_view listed) { return setting.starts_with(listed); };
-    if (equals == std::string_view::npos || matches(kSecretVariable) ||
-        std::ranges::none_of(kListedVariables, matches)) {
+    if (equals == std::string_view::npos || std::ranges::none_of(kListedVariables, matches)) {
       continue;
     }
     char key[256];
     snprintf(key, sizeof key, "%s%.*s", fact::kEnvironmentPrefix, static_cast<int>(equals), *entry);
-    SetFact(key, *entry + equals + 1);
+    const char* value = *entry + equals + 1;
+    SetFact(key, recorder::MayBeSecret({*entry, equals}, value) ? recorder::kWithheld : value);
   }
 }
 

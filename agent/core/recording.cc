@@ -35,8 +35,8 @@ namespace {
 
 // Left over for the small rings of UCX's own threads, so that the two settings bound the segment.
 constexpr uint64_t kHelperAllowance = 256 << 10;
-// Address space for threads' rings; untouched, it costs nothing.
-constexpr uint64_t kRingsMapped = 96;
+// A segment may grow to so many threads' rings.
+constexpr uint64_t kMostRings = 96;
 // And for annotations: so many rings, and so much more.
 constexpr uint64_t kSpareRings = 16;
 constexpr uint64_t kSpareBytes = 64 << 20;
@@ -121,9 +121,8 @@ void StopInChild() {
 int CreateSegment() {
   const uint64_t least = table_bytes + ring_bytes;
   const uint64_t spare = kSpareRings * later_ring_bytes + kSpareBytes;
-  int error = segment.Create(
-      std::min(least + kRingsMapped * later_ring_bytes + spare, abi::kMaxSegmentBytes));
-  if (error == ENOMEM) error = segment.Create(least);  // Under `ulimit -v`.
+  const int error = segment.Create(
+      std::min(least + kMostRings * later_ring_bytes + spare, abi::kMaxSegmentBytes));
   if (error != 0) return error;
   segment.SetTableBudget(table_bytes - kHelperAllowance);
   segment.SetSpareRoom(spare, ring_bytes + kHelperAllowance);
@@ -224,11 +223,11 @@ uint32_t ScaledCap(uint32_t rows) {
 }
 
 uint32_t AddString(const char* text) {
-  char cut[4096];
+  static char cut[4096];  // The caller may be on a fiber's small stack.
+  const recorder::ScopedLock lock(text_mutex);
   const size_t length = strnlen(text, sizeof cut - 1);
   memcpy(cut, text, length);
   cut[length] = '\0';
-  const recorder::ScopedLock lock(text_mutex);
   const bool room = strings.size() < ScaledCap(128 << 10);
   const uint32_t id = room ? strings.TryAddAll({cut, length + 1}).id : 0;
   if (id == 0) segment.CountDrop(Drop::kOtherRows);

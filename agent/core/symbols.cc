@@ -7,6 +7,7 @@
 #include <climits>
 #include <cstdio>
 
+#include "agent/core/allocate.h"
 #include "agent/core/handle_map.h"
 #include "agent/core/modules.h"
 #include "recorder/digest.h"
@@ -17,10 +18,10 @@ namespace {
 constinit HandleMap<void, 12> remembered;  // By the digest of the name.
 
 // Copies the path of the n-th loaded file. dlopen must not be called while the list is locked.
-bool CopyLoadedPath(int n, char (&path)[PATH_MAX]) {
+bool CopyLoadedPath(int n, char* path) {
   return ForEachModule([&](const dl_phdr_info& module) {
     if (n-- > 0) return false;
-    snprintf(path, sizeof path, "%s", module.dlpi_name);
+    snprintf(path, PATH_MAX, "%s", module.dlpi_name);
     return true;
   });
 }
@@ -41,9 +42,9 @@ void* FindInLocalLibraries(const char* name) {
     ++first;
     return ExtentOf(module).start == agent.start;
   });
-  char path[PATH_MAX];
-  for (int n = first; CopyLoadedPath(n, path); ++n) {
-    void* symbol = path[0] == '\0' ? nullptr : FindIn(path, name);
+  const HeapBuffer<char> path(PATH_MAX);
+  for (int n = first; path && CopyLoadedPath(n, path.get()); ++n) {
+    void* symbol = *path.get() == '\0' ? nullptr : FindIn(path.get(), name);
     if (symbol != nullptr && !agent.Contains(symbol)) return symbol;
   }
   return nullptr;

@@ -20,6 +20,24 @@ struct ThreadStart {
   bool by_library;
 };
 
+// A new thread must not call free(), for which glibc would map an arena of 64 MiB. So what is
+// passed to it is used again.
+struct Handover {
+  ThreadStart start;
+  std::atomic<bool> taken;
+  Handover* next;
+};
+std::atomic<Handover*> handovers{nullptr};
+
+Handover* TryTakeHandover() {
+  for (Handover* one = handovers; one != nullptr; one = one->next) {
+    if (!one->taken.exchange(true)) return one;
+  }
+  auto* added = TryNew<Handover>(ThreadStart{}, true, handovers.load());
+  while (added != nullptr && !handovers.compare_exchange_weak(added->next, added)) continue;
+  return added;
+}
+
 void Count(const ThreadStart& start, int32_t change) {
   if (counting && !start.by_library && IsRecording()) {
     recorder::AddShared(segment.header().application_threads, static_cast<uint32_t>(change));
@@ -33,9 +51,10 @@ struct RunningThread {
   ~RunningThread() { Count(start, -1); }
 };
 
-void* RunThread(void* allocated) {
-  const RunningThread running{*static_cast<ThreadStart*>(allocated)};
-  free(allocated);
+void* RunThread(void* passed) {
+  auto& handover = *static_cast<Handover*>(passed);
+  const RunningThread running{handover.start};
+  handover.taken = false;
   started_by_library = running.start.by_library;
   process::EnsureAlternateStack();
   return running.start.function(running.start.argument);
@@ -62,12 +81,13 @@ UCTRACE_EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attri
   const bool in_call = current_thread != nullptr && current_thread->frame != 0;
   const ThreadStart start{function, argument, started_by_library || in_call};
   Count(start, 1);
-  auto* passed = TryNew<ThreadStart>(start);
+  Handover* passed = TryTakeHandover();
+  if (passed != nullptr) passed->start = start;
   const int error = passed == nullptr ? create(thread, attributes, function, argument)
                                       : create(thread, attributes, RunThread, passed);
   if (error != 0) {
     Count(start, -1);
-    free(passed);
+    if (passed != nullptr) passed->taken = false;
   }
   return error;
 }

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <span>
 
+#include "agent/core/allocate.h"
 #include "agent/core/call_stacks.h"
 #include "agent/core/daemon_link.h"
 #include "agent/core/failures.h"
@@ -167,10 +168,11 @@ uint64_t Note(Thread& thread, const Word* arguments, const Raiser& raiser, int c
   failure.code = code;
   if (const char* name = library.ErrorName(code)) {
     Text(failure.name).Add("MPI_ERR_%s", name);
-    char text[4096] = {};
-    int length = 0;
-    if (segment.header().mpi_phase == MpiPhase::kRunning) library.error_string(code, text, &length);
-    Text(failure.text).Add("%s", text);
+    const HeapBuffer<char> text(4096);
+    if (int length = 0; text && segment.header().mpi_phase == MpiPhase::kRunning) {
+      library.error_string(code, text.get(), &length);
+      Text(failure.text).Add("%s", text.get());
+    }
   } else {
     Text(failure.name).Add("MPI error %d", code);
   }

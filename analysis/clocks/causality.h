@@ -20,20 +20,20 @@ struct Instant {
   auto operator<=>(const Instant&) const = default;
 };
 
-struct Transit {
+struct MessagePair {
   Instant sent;
   Instant received;
 };
 
 // Every entry came before every exit.
-struct Meeting {
+struct SynchronizingCollective {
   std::vector<Instant> entries;
   std::vector<Instant> exits;
 };
 
 struct Causality {
-  std::vector<Transit> transits;
-  std::vector<Meeting> meetings;
+  std::vector<MessagePair> message_pairs;
+  std::vector<SynchronizingCollective> synchronizations;
 };
 
 }  // namespace uctrace::analysis

@@ -119,9 +119,9 @@ class Fitter {
                              : std::max(bounds.low[i], std::min(bounds.high[i], 0.0));
       }
     }
-    const auto settle = [&](Direction direction, double of_meetings) {
+    const auto settle = [&](Direction direction, double of_collectives) {
       std::fill(guess.begin() + static_cast<ptrdiff_t>(graph_.FirstOf(hosts)), guess.end(),
-                of_meetings);
+                of_collectives);
       return graph_.Settle(guess, direction, tolerances_);
     };
     const std::optional<Corrections> above = settle(Direction::kLater, -kInfinity);
@@ -129,7 +129,7 @@ class Fitter {
         above ? settle(Direction::kEarlier, kInfinity) : std::nullopt;
     if (!below) return std::nullopt;
     for (size_t i = 0; i < graph_.FirstOf(hosts); ++i) guess[i] = ((*above)[i] + (*below)[i]) / 2;
-    // The way through a meeting is two steps.
+    // The way through a synchronization is two steps.
     ClockFit fit{std::vector<HostClock>(hosts), reference_, std::llround(2 * tolerances_.slack)};
     for (HostIndex host = 0; host < hosts; ++host) {
       if (host != reference_) fit.hosts[host] = ClockOf(host, bounds, guess);
@@ -215,7 +215,7 @@ bool IsInDoubt(const HostClock& clock) {
 
 }  // namespace
 
-ClockFit FitClocks(size_t hosts, Causality causality, Meeting start_up) {
+ClockFit FitClocks(size_t hosts, Causality causality, SynchronizingCollective start_up) {
   const OrderGraph graph(hosts, causality);
   ClockFit fit = *FitToTypicalHost(graph, hosts, [&](HostIndex reference) {
     std::optional<ClockFit> exact = Fitter(graph, hosts, reference).FitWithDrifts();
@@ -226,7 +226,7 @@ ClockFit FitClocks(size_t hosts, Causality causality, Meeting start_up) {
     return fit;
   }
   // Its times do not follow a clock that was set later, so it must not tell of a drift.
-  causality.meetings.push_back(std::move(start_up));
+  causality.synchronizations.push_back(std::move(start_up));
   const OrderGraph wider(hosts, causality);
   const auto fit_to = [&](HostIndex reference) { return Fitter(wider, hosts, reference).Fit(0); };
   return FitToTypicalHost(wider, hosts, fit_to).value_or(std::move(fit));

@@ -17,6 +17,6 @@ struct ClockFit {
 };
 
 // `start_up` is weaker evidence, which counts only where the rest leaves a clock in doubt.
-ClockFit FitClocks(size_t hosts, Causality causality, Meeting start_up);
+ClockFit FitClocks(size_t hosts, Causality causality, SynchronizingCollective start_up);
 
 }  // namespace uctrace::analysis

@@ -19,13 +19,13 @@ using Pairs = std::vector<std::pair<uint32_t, uint32_t>>;
 
 std::vector<Instant> InstantsOf(const Causality& causality) {
   std::vector<Instant> instants;
-  for (const Transit& transit : causality.transits) {
-    instants.push_back(transit.sent);
-    instants.push_back(transit.received);
+  for (const MessagePair& pair : causality.message_pairs) {
+    instants.push_back(pair.sent);
+    instants.push_back(pair.received);
   }
-  for (const Meeting& meeting : causality.meetings) {
-    instants.insert(instants.end(), meeting.entries.begin(), meeting.entries.end());
-    instants.insert(instants.end(), meeting.exits.begin(), meeting.exits.end());
+  for (const SynchronizingCollective& synchronization : causality.synchronizations) {
+    instants.insert(instants.end(), synchronization.entries.begin(), synchronization.entries.end());
+    instants.insert(instants.end(), synchronization.exits.begin(), synchronization.exits.end());
   }
   std::sort(instants.begin(), instants.end());
   instants.erase(std::unique(instants.begin(), instants.end()), instants.end());
@@ -95,12 +95,12 @@ class OrderGraph::Settler {
       for (uint32_t i = first; i + 1 < end; ++i) Push(i, i + 1, onward * Between(i, i + 1));
       for (uint32_t i = end - 1; i > first; --i) Push(i, i - 1, back * Between(i, i - 1));
     }
-    const double transit = sign_ * (kLeastTransitNs - tolerances_.slack);
+    const double pair = sign_ * (kLeastTransitNs - tolerances_.slack);
     for (uint32_t from = first; from < end; ++from) {
       if (std::exchange(moved_[from], 0) == 0) continue;
       for (uint32_t edge = edges_.first[from]; edge < edges_.first[from + 1]; ++edge) {
         const uint32_t to = edges_.targets[edge];
-        if (!Push(from, to, transit - Between(from, to))) continue;
+        if (!Push(from, to, pair - Between(from, to))) continue;
         const uint32_t other = graph_.track_of_[to];
         if (std::exchange(queued_[other], 1) == 0) queue_.push(other);
       }
@@ -146,17 +146,18 @@ OrderGraph::OrderGraph(size_t hosts, const Causality& causality)
     return static_cast<uint32_t>(FirstOf(instant.host) + offset);
   };
   Pairs pairs;
-  for (const Transit& transit : causality.transits) {
-    pairs.emplace_back(index_of(transit.sent), index_of(transit.received));
+  for (const MessagePair& pair : causality.message_pairs) {
+    pairs.emplace_back(index_of(pair.sent), index_of(pair.received));
   }
-  for (const Meeting& meeting : causality.meetings) {
-    if (meeting.entries.empty() || meeting.exits.empty()) continue;
+  for (const SynchronizingCollective& synchronization : causality.synchronizations) {
+    if (synchronization.entries.empty() || synchronization.exits.empty()) continue;
     const auto complete = static_cast<uint32_t>(times_.size());
-    times_.push_back(meeting.entries.front().time);
+    times_.push_back(synchronization.entries.front().time);
     track_of_.push_back(static_cast<uint32_t>(tracks_.size() - 1));
     tracks_.push_back(complete + 1);
-    for (const Instant& entry : meeting.entries) pairs.emplace_back(index_of(entry), complete);
-    for (const Instant& exit : meeting.exits) pairs.emplace_back(complete, index_of(exit));
+    for (const Instant& entry : synchronization.entries)
+      pairs.emplace_back(index_of(entry), complete);
+    for (const Instant& exit : synchronization.exits) pairs.emplace_back(complete, index_of(exit));
   }
   Index(pairs, size(), effects_.first, effects_.targets);
   for (auto& [from, to] : pairs) std::swap(from, to);

@@ -1,8 +1,8 @@
 // The corrections that put all causes before their effects, as a system of difference constraints.
 //
-// Each instant of the evidence has one unknown: what to add to its time. Messages and meetings tie
-// instants of different hosts together, and the limits of a clock's drift tie each instant to its
-// neighbours on the same host.
+// Each instant of the evidence has one unknown: what to add to its time. Messages and
+// synchronizations tie instants of different hosts together, and the limits of a clock's drift tie
+// each instant to its neighbours on the same host.
 #pragma once
 
 #include <cstddef>
@@ -58,7 +58,7 @@ class OrderGraph {
   };
 
   size_t hosts_;
-  // A track is a host's instants, or the one instant at which a meeting was complete.
+  // A track is a host's instants, or the one instant at which a synchronization was complete.
   std::vector<uint32_t> tracks_;  // Where each begins, and then the end of the last.
   std::vector<uint32_t> track_of_;
   std::vector<model::TimeNs> times_;

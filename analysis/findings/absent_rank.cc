@@ -79,9 +79,9 @@ class Explainer {
         AnyStacksSince(situation_.job, index, situation_.clocks.LocalTime(index, activity.since));
     stack = source == nullptr
                 ? nullptr
-                : FindStack(*source, activity.newest ? activity.newest->tid : source->dump.pid);
+                : FindStack(*source, activity.newest ? activity.newest->tid : source->own_pid);
     if (stack == nullptr) return "";
-    const std::optional<Place> place = ApplicationPlace(*source, stack->frames);
+    const std::optional<CodeLocation> place = ApplicationPlace(*source, stack->frames);
     std::string text =
         stack->blocked_on.empty() ? "" : ", " + BlockedText(situation_, index, *stack);
     if (!place) return text;

@@ -5,9 +5,9 @@
 #include <map>
 
 #include "analysis/findings/rules.h"
-#include "analysis/measures/time_use.h"
-#include "analysis/measures/unreceived.h"
-#include "analysis/measures/wording.h"
+#include "analysis/findings/wording.h"
+#include "analysis/totals/time_use.h"
+#include "analysis/totals/unreceived.h"
 #include "model/text.h"
 
 namespace uctrace::analysis {

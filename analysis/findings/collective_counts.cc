@@ -74,7 +74,7 @@ bool HaveHaltedInACollective(const Situation& situation, const CommGroup& group)
   bool in_collective = false;
   for (const CommMember& member : group) {
     const Activity& activity = situation.activities[member.process];
-    const bool waits = activity.stance == Stance::kWaiting && activity.IsSettled();
+    const bool waits = activity.stance == Stance::kWaiting && activity.HasLasted();
     if ((!waits && activity.stance != Stance::kFinalized) || activity.stopped ||
         member.row->recent.empty() || ExceptionBehind(situation, member.process) != nullptr) {
       return false;

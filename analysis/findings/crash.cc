@@ -37,7 +37,7 @@ std::string CauseText(const Process& process, const model::Fault* fault) {
   return fault->code == FPE_FLTINV ? text + " (invalid operation)" : text;
 }
 
-std::optional<Place> PlaceOfCrash(const Situation& situation, ProcessIndex index) {
+std::optional<CodeLocation> PlaceOfCrash(const Situation& situation, ProcessIndex index) {
   const Process& process = situation.job.processes[index];
   const model::Fault* fault = FaultOf(situation, index);
   if (fault == nullptr) return std::nullopt;
@@ -49,7 +49,7 @@ std::optional<Place> PlaceOfCrash(const Situation& situation, ProcessIndex index
 // Returns whether it was inside an MPI call.
 bool AddCrash(const Situation& situation, ProcessIndex index, Finding& finding) {
   const Process& process = situation.job.processes[index];
-  const std::optional<Place> place = PlaceOfCrash(situation, index);
+  const std::optional<CodeLocation> place = PlaceOfCrash(situation, index);
   if (!place) {
     AddState(situation, index, finding);
     return false;
@@ -94,7 +94,7 @@ void NoteHandler(const Process& process, const model::Fault& fault, Finding& fin
 void Explain(const Situation& situation, ProcessIndex index, Finding& finding) {
   const Process& process = situation.job.processes[index];
   const model::Fault* fault = FaultOf(situation, index);
-  const std::optional<Place> place = PlaceOfCrash(situation, index);
+  const std::optional<CodeLocation> place = PlaceOfCrash(situation, index);
   const std::span<const model::Frame> frames =
       place ? FramesOfEnd(process) : std::span<const model::Frame>();
   const bool aborted = fault != nullptr && fault->signal == SIGABRT;

@@ -6,10 +6,10 @@
 #include <set>
 
 #include "analysis/findings/rules.h"
-#include "analysis/gpu_traffic.h"
-#include "analysis/measures/cpus.h"
-#include "analysis/measures/gpus.h"
-#include "analysis/measures/wording.h"
+#include "analysis/findings/wording.h"
+#include "analysis/totals/cpus.h"
+#include "analysis/totals/gpu_traffic.h"
+#include "analysis/totals/gpus.h"
 #include "model/facts.h"
 #include "model/text.h"
 
@@ -69,7 +69,7 @@ std::vector<Load> DistantLoads(const Situation& situation, ProcessIndex index) {
         (!peer || MachineOf(situation.job.processes[*peer]) == MachineOf(process))) {
       continue;
     }
-    const Place place = PlaceIn(process, row.memory, row.gpu);
+    const MemoryLocation place = PlaceIn(process, row.memory, row.gpu);
     const model::GpuState* gpu = nullptr;
     if (place.IsOnGpu()) {
       if (place.gpu != nullptr) gpu = model::FindState(process.dump.hardware, *place.gpu);

@@ -13,7 +13,7 @@ namespace {
 
 void ExplainAbort(const Situation& situation, ProcessIndex index, Finding& finding) {
   const model::Process& process = situation.job.processes[index];
-  std::optional<Place> place = PlaceOfLeaving(process);
+  std::optional<CodeLocation> place = PlaceOfLeaving(process);
   if (!place) place = PlaceOfSite(process, process.abort->site);
   finding.summary = fmt::format("{} called MPI_Abort with code {}{}", Subject(situation, {index}),
                                 process.abort->code, AtText(place));
@@ -23,7 +23,7 @@ void ExplainAbort(const Situation& situation, ProcessIndex index, Finding& findi
 
 void ExplainExit(const Situation& situation, ProcessIndex index, Finding& finding) {
   const model::Process& process = situation.job.processes[index];
-  const std::optional<Place> place = PlaceOfLeaving(process);
+  const std::optional<CodeLocation> place = PlaceOfLeaving(process);
   const int32_t code = ExitCodeOf(process).value_or(0);
   finding.summary =
       fmt::format("{} exited with code {} {}{}", Subject(situation, {index}), code,

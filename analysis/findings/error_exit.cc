@@ -27,7 +27,7 @@ std::vector<Finding> FindErrorExit(const Situation& situation) {
     if (!finished || code == 0) continue;
     codes.insert(code);
     finding.culprits.push_back(index);
-    const std::optional<Place> place = PlaceOfLeaving(process);
+    const std::optional<CodeLocation> place = PlaceOfLeaving(process);
     finding.evidence.push_back({index, "exit", fmt::format("code {}", code)});
     if (place) Locate(finding.evidence.back(), *place);
   }

@@ -44,8 +44,8 @@ std::string WhomText(const Wait& wait) {
 }
 
 // The stack of the thread that is in this very operation, from its call site outwards.
-std::optional<Place> PlaceOfCurrent(const Situation& situation, ProcessIndex index,
-                                    const Operation& operation) {
+std::optional<CodeLocation> PlaceOfCurrent(const Situation& situation, ProcessIndex index,
+                                           const Operation& operation) {
   const Process& process = situation.job.processes[index];
   const model::Frame& site = process.sites[operation.site].frame;
   for (const model::Thread& thread : process.threads) {
@@ -96,9 +96,9 @@ bool AddThreadsOutsideMpi(const Situation& situation, ProcessIndex index, Findin
   if (source == nullptr) return false;
   std::set<std::string> sites;
   for (const model::Stack* stack : StacksOutsideMpi(*source, activity.waiting)) {
-    const std::optional<Place> place = ApplicationPlace(*source, stack->frames);
+    const std::optional<CodeLocation> place = ApplicationPlace(*source, stack->frames);
     if (!place || !sites.insert(place->site).second) continue;
-    const bool whole = activity.waiting.empty() && stack->tid == source->dump.pid;
+    const bool whole = activity.waiting.empty() && stack->tid == source->own_pid;
     std::string note = whole ? "outside MPI" : "a thread outside MPI";
     if (whole && activity.stopped) note = "stopped";
     if (!stack->blocked_on.empty()) note += ", " + BlockedText(situation, index, *stack);
@@ -138,7 +138,7 @@ std::string DifferenceText(const Process& receiver, const Operation& receive, co
 
 void AddNearMissesOf(const Situation& situation, ProcessIndex index, const Operation& receive,
                      std::set<const Queue*>& cited, bool& told, Finding& finding) {
-  std::span<const Queue> queues = situation.mail.QueuesTo(index);
+  std::span<const Queue> queues = situation.matcher.QueuesTo(index);
   if (receive.peer != kAnyPeer) {
     const std::optional<ProcessIndex> sender = situation.roster.Find(receive.peer);
     if (!sender) return;
@@ -198,7 +198,7 @@ Evidence EvidenceOf(const Situation& situation, ProcessIndex process, const Oper
                model::SiteText(self, operation.site),
                std::move(note),
                CallersOf(self, operation.site)};
-  if (const std::optional<Place> place = PlaceOfCurrent(situation, process, operation)) {
+  if (const std::optional<CodeLocation> place = PlaceOfCurrent(situation, process, operation)) {
     Locate(row, *place);
   } else if (const int32_t module = self.sites[operation.site].frame.module;
              module >= 0 && model::IsInterpreter(self.modules[module].path)) {

@@ -61,7 +61,7 @@ void AddOtherEnd(const Situation& situation, ProcessIndex index, const Failure& 
                  Finding& finding) {
   const Process& process = situation.job.processes[index];
   for (const Operation& receive : ReceivesOf(process, failure)) {
-    for (const Queue& queue : situation.mail.QueuesTo(index)) {
+    for (const Queue& queue : situation.matcher.QueuesTo(index)) {
       if (!Overflows(situation.job, queue, receive)) continue;
       // With one message outstanding it is the last one sent, unless it failed long ago.
       const bool last =
@@ -91,7 +91,7 @@ void AddOtherMembers(const Situation& situation, ProcessIndex index, const model
 }
 
 // The agent's stack has no lines of a script, but the call's own site may be one.
-std::optional<Place> PlaceOfFailure(const Process& process, const Failure& failure) {
+std::optional<CodeLocation> PlaceOfFailure(const Process& process, const Failure& failure) {
   if (failure.call && process.sites[failure.call->site].frame.pc == 0) return std::nullopt;
   return PlaceOfSite(process, failure.stack);
 }
@@ -99,7 +99,8 @@ std::optional<Place> PlaceOfFailure(const Process& process, const Failure& failu
 }  // namespace
 
 std::string FailedCallSite(const Process& process, const Failure& failure) {
-  if (const std::optional<Place> place = PlaceOfFailure(process, failure)) return place->site;
+  if (const std::optional<CodeLocation> place = PlaceOfFailure(process, failure))
+    return place->site;
   return failure.call ? model::SiteText(process, failure.call->site) : "";
 }
 

@@ -5,9 +5,9 @@
 #include <map>
 
 #include "analysis/findings/rules.h"
-#include "analysis/measures/gpus.h"
-#include "analysis/measures/wording.h"
+#include "analysis/findings/wording.h"
 #include "analysis/names.h"
+#include "analysis/totals/gpus.h"
 #include "model/facts.h"
 #include "model/text.h"
 #include "model/xid.h"

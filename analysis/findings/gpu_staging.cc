@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "analysis/findings/rules.h"
-#include "analysis/gpu_traffic.h"
-#include "analysis/measures/gpus.h"
-#include "analysis/measures/wording.h"
+#include "analysis/findings/wording.h"
+#include "analysis/totals/gpu_traffic.h"
+#include "analysis/totals/gpus.h"
 #include "model/facts.h"
 #include "model/text.h"
 

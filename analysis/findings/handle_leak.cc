@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "analysis/findings/rules.h"
-#include "analysis/measures/wording.h"
+#include "analysis/findings/wording.h"
 #include "model/text.h"
 
 namespace uctrace::analysis {
@@ -31,10 +31,10 @@ struct Pile {
 };
 
 // Each thread has its own id for a place in the code. One in a script has a line but no address.
-using Place = std::tuple<uint64_t, model::OpId, std::string>;
-using Piles = std::map<Place, Pile>;
+using LeakSite = std::tuple<uint64_t, model::OpId, std::string>;
+using Piles = std::map<LeakSite, Pile>;
 
-Place PlaceOf(const Process& process, model::SiteId site) {
+LeakSite PlaceOf(const Process& process, model::SiteId site) {
   const model::Site& row = process.sites[site];
   return {row.frame.pc, row.op, row.frame.pc == 0 ? model::SiteText(process, site) : ""};
 }

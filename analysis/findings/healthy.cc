@@ -30,7 +30,7 @@ void DescribeProgress(const Situation& situation, Finding& finding) {
   for (const ProcessIndex index : situation.roster.members()) {
     newest =
         std::max(newest, situation.clocks.JobTime(index, situation.job.processes[index].dump.time));
-    long_waits |= !situation.waits.of[index].empty() && situation.activities[index].IsSettled();
+    long_waits |= !situation.waits.of[index].empty() && situation.activities[index].HasLasted();
   }
   finding.summary =
       fmt::format("the job was running at {}, and had not stalled.", model::TimeText(newest));

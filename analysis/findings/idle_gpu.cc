@@ -6,9 +6,9 @@
 #include <set>
 
 #include "analysis/findings/rules.h"
-#include "analysis/measures/gpus.h"
-#include "analysis/measures/time_use.h"
-#include "analysis/measures/wording.h"
+#include "analysis/findings/wording.h"
+#include "analysis/totals/gpus.h"
+#include "analysis/totals/time_use.h"
 #include "model/facts.h"
 #include "model/text.h"
 

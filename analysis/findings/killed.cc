@@ -244,10 +244,10 @@ std::vector<Finding> FindKill(const Situation& situation) {
   NoteAnswer(situation.job.processes[*first], situation.ends.of[*first], finding);
   if (situation.ends.moment == 0) return {finding};
   const std::vector<ProcessIndex>& members = situation.roster.members();
-  const auto is_settled = [&](ProcessIndex index) {
+  const auto has_lasted = [&](ProcessIndex index) {
     return situation.activities[index].Duration() >= kSecond;
   };
-  if (std::ranges::none_of(members, is_settled)) {
+  if (std::ranges::none_of(members, has_lasted)) {
     finding.notes.emplace_back("The job was making progress until then.");
   } else if (const model::DurationNs quiet = CommonDuration(situation, members); quiet >= kSecond) {
     finding.notes.push_back(

@@ -6,7 +6,7 @@
 #include <cctype>
 #include <map>
 
-#include "analysis/measures/output_lines.h"
+#include "analysis/findings/output_lines.h"
 #include "analysis/names.h"
 #include "model/text.h"
 

@@ -69,7 +69,7 @@ std::vector<Finding> FindMpiError(const Situation& situation) {
                                   Subject(situation, {*first}), finding.evidence[0].call);
     finding.advice = "Move that call before MPI_Finalize. It may come from a destructor.";
   } else if (EndedBeforeInit(process)) {
-    const std::optional<Place> place = ApplicationPlace(process, FramesOfEnd(process));
+    const std::optional<CodeLocation> place = ApplicationPlace(process, FramesOfEnd(process));
     finding.evidence.push_back({*first, MpiFunctionIn(process, FramesOfEnd(process))});
     if (place) Locate(finding.evidence.back(), *place);
     finding.summary =

@@ -34,7 +34,7 @@ std::string_view Distinction(const Situation& situation, const std::vector<Proce
              : std::string_view();
 }
 
-std::optional<Place> PlaceOf(const Process& process, const model::Exception& exception) {
+std::optional<CodeLocation> PlaceOf(const Process& process, const model::Exception& exception) {
   if (exception.place.line == 0) return PlaceOfSite(process, exception.stack);
   const model::Frame frame{.locations = {exception.place}};
   return ApplicationPlace(process, {&frame, 1});
@@ -90,17 +90,19 @@ std::string Subject(const Situation& situation, const std::vector<ProcessIndex>&
   return host.empty() || first.rank < 0 ? text : text + " on " + model::Printable(host);
 }
 
-void Locate(Evidence& row, const Place& place) {
+void Locate(Evidence& row, const CodeLocation& place) {
   row.site = place.site;
   row.callers = place.callers;
   row.callees = place.callees;
 }
 
-Evidence RowAt(ProcessIndex process, const Place& place, std::string note) {
+Evidence RowAt(ProcessIndex process, const CodeLocation& place, std::string note) {
   return {process, "", PlaceText(place), place.site, std::move(note), place.callers, place.callees};
 }
 
-std::string AtText(const std::optional<Place>& place) { return place ? ", at " + place->site : ""; }
+std::string AtText(const std::optional<CodeLocation>& place) {
+  return place ? ", at " + place->site : "";
+}
 
 const model::Exception* ExceptionBehind(const Situation& situation, ProcessIndex index) {
   const Process& process = situation.job.processes[index];
@@ -124,7 +126,7 @@ const model::Exception* ExceptionBehind(const Situation& situation, ProcessIndex
 }
 
 std::string ExceptionText(const Process& process, const model::Exception& exception) {
-  const std::optional<Place> place = PlaceOf(process, exception);
+  const std::optional<CodeLocation> place = PlaceOf(process, exception);
   return DescriptionOf(exception) + (place ? " at " + place->site : "");
 }
 
@@ -138,7 +140,7 @@ void AddException(const Situation& situation, ProcessIndex index, Finding& findi
   finding.evidence.push_back(std::move(row));
 }
 
-std::optional<Place> PlaceOfLeaving(const Process& process) {
+std::optional<CodeLocation> PlaceOfLeaving(const Process& process) {
   if (process.fault && process.exit_site == 0) return std::nullopt;  // The stack is that signal's.
   return ApplicationPlace(process, FramesOfEnd(process), ErrorRoutines::kPassOver);
 }

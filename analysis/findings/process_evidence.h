@@ -15,11 +15,11 @@ namespace uctrace::analysis {
 std::string Subject(const Situation& situation, const std::vector<ProcessIndex>& group);
 
 // Puts the row at that place.
-void Locate(Evidence& row, const Place& place);
-Evidence RowAt(ProcessIndex process, const Place& place, std::string note = "");
+void Locate(Evidence& row, const CodeLocation& place);
+Evidence RowAt(ProcessIndex process, const CodeLocation& place, std::string note = "");
 
 // ", at halo.c:17", or nothing.
-std::string AtText(const std::optional<Place>& place);
+std::string AtText(const std::optional<CodeLocation>& place);
 
 // The exception that the process had raised on its way to where it ended or stands; else null.
 const model::Exception* ExceptionBehind(const Situation& situation, ProcessIndex index);
@@ -28,7 +28,7 @@ std::string ExceptionText(const model::Process& process, const model::Exception&
 void AddException(const Situation& situation, ProcessIndex index, Finding& finding);
 
 // Where it called MPI_Abort or exit.
-std::optional<Place> PlaceOfLeaving(const model::Process& process);
+std::optional<CodeLocation> PlaceOfLeaving(const model::Process& process);
 // Ends a summary that lacks its full stop, with the exception or the message behind their leaving.
 void AddReasonForLeaving(const Situation& situation, const std::vector<ProcessIndex>& leavers,
                          Finding& finding);

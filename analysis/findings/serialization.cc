@@ -5,8 +5,8 @@
 #include <map>
 
 #include "analysis/findings/rules.h"
-#include "analysis/measures/time_use.h"
-#include "analysis/measures/wording.h"
+#include "analysis/findings/wording.h"
+#include "analysis/totals/time_use.h"
 #include "model/text.h"
 
 namespace uctrace::analysis {

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "analysis/findings/rules.h"
-#include "analysis/measures/wording.h"
+#include "analysis/findings/wording.h"
 #include "model/facts.h"
 #include "model/text.h"
 

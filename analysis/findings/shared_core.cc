@@ -5,8 +5,8 @@
 #include <map>
 
 #include "analysis/findings/rules.h"
-#include "analysis/measures/cpus.h"
-#include "analysis/measures/wording.h"
+#include "analysis/findings/wording.h"
+#include "analysis/totals/cpus.h"
 #include "model/facts.h"
 #include "model/text.h"
 

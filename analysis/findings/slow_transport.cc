@@ -8,8 +8,8 @@
 #include <set>
 
 #include "analysis/findings/rules.h"
-#include "analysis/measures/wording.h"
-#include "analysis/statistics.h"
+#include "analysis/findings/wording.h"
+#include "analysis/totals/statistics.h"
 #include "model/facts.h"
 #include "model/text.h"
 

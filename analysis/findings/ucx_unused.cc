@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "analysis/findings/rules.h"
-#include "analysis/measures/wording.h"
+#include "analysis/findings/wording.h"
 #include "model/facts.h"
 #include "model/text.h"
 

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "analysis/findings/rules.h"
-#include "analysis/measures/unreceived.h"
-#include "analysis/measures/wording.h"
+#include "analysis/findings/wording.h"
+#include "analysis/totals/unreceived.h"
 #include "model/text.h"
 
 namespace uctrace::analysis {

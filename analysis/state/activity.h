@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "analysis/state/clocks.h"
+#include "analysis/clocks/clocks.h"
 #include "analysis/state/ends.h"
 #include "model/job.h"
 
@@ -46,14 +46,14 @@ struct Activity {
   model::DurationNs Duration() const { return until - since; }
 
   // Long enough that a call which could have ended would have.
-  bool IsSettled() const { return Duration() >= std::min(timeout / 2, kSecond); }
+  bool HasLasted() const { return Duration() >= std::min(timeout / 2, kSecond); }
 
   // A stall is dumped as soon as one rank has waited out the timeout. The rest stop a little later.
   model::DurationNs StallThreshold() const { return timeout - timeout / 10; }
   bool IsStalled() const { return Duration() >= StallThreshold(); }
 
   // It drives no transfer that it has begun.
-  bool IsAway() const { return stance == Stance::kOutside && IsSettled(); }
+  bool IsAway() const { return stance == Stance::kOutside && HasLasted(); }
 };
 
 std::vector<Activity> FindActivities(const model::Job& job, const Roster& roster, const Ends& ends,

@@ -9,6 +9,7 @@
 
 #include "analysis/state/frames.h"
 #include "model/facts.h"
+#include "model/failure.h"
 #include "model/libraries.h"
 
 namespace uctrace::analysis {
@@ -180,7 +181,7 @@ End OwnEnd(const Process& process) {
     const model::Event* call = CallAtExit(process);
     if (call != nullptr && call->layer == Layer::kMpi) return {EndKind::kError, call->time};
   }
-  if (!owes_finalize && process.mpi_phase != MpiPhase::kFinalizing && ExitCodeOf(process)) {
+  if (!owes_finalize && !model::OwesFinalize(process.mpi_phase) && ExitCodeOf(process)) {
     return {EndKind::kFinished, exited};
   }
   if (death.signal || !ExitCodeOf(process))

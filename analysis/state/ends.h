@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "analysis/state/clocks.h"
+#include "analysis/clocks/clocks.h"
 #include "analysis/state/roster.h"
 #include "model/job.h"
 

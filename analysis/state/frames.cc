@@ -135,13 +135,13 @@ std::optional<size_t> ChooseStep(const std::vector<Step>& steps, ErrorRoutines r
 
 }  // namespace
 
-std::optional<Place> ApplicationPlace(const Process& process, std::span<const Frame> frames,
-                                      ErrorRoutines routines) {
+std::optional<CodeLocation> ApplicationPlace(const Process& process, std::span<const Frame> frames,
+                                             ErrorRoutines routines) {
   const std::vector<Step> steps = StepsOf(process, frames);
   const std::optional<size_t> chosen = ChooseStep(steps, routines);
   if (!chosen) return std::nullopt;
   const Caller own = CallerOf(process, steps[*chosen]);
-  Place place{own.site, own.function};
+  CodeLocation place{own.site, own.function};
   // What an interpreter calls on its behalf means nothing to a script's author.
   if (*chosen > 0 && (!IsScript(*steps[*chosen].frame) || IsScript(*steps[*chosen - 1].frame))) {
     place.callee = model::ShortName(PublicName(steps[*chosen - 1].function()));
@@ -158,15 +158,15 @@ std::optional<Place> ApplicationPlace(const Process& process, std::span<const Fr
   return place;
 }
 
-std::optional<Place> PlaceOfSite(const Process& process, model::SiteId site,
-                                 ErrorRoutines routines) {
+std::optional<CodeLocation> PlaceOfSite(const Process& process, model::SiteId site,
+                                        ErrorRoutines routines) {
   if (site == 0) return std::nullopt;
   std::vector<Frame> frames = {process.sites[site].frame};
   std::ranges::copy(process.sites[site].callers, std::back_inserter(frames));
   return ApplicationPlace(process, frames, routines);
 }
 
-std::string PlaceText(const Place& place) {
+std::string PlaceText(const CodeLocation& place) {
   if (place.callee.empty()) return place.function.empty() ? "" : "in " + place.function;
   return "in " + place.callee + (place.function.empty() ? "" : ", called from " + place.function);
 }

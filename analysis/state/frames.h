@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "analysis/callers.h"
-#include "analysis/links.h"
+#include "analysis/link/links.h"
 #include "model/job.h"
 
 namespace uctrace::analysis {
 
-struct Place {
+struct CodeLocation {
   std::string site;             // "halo.c:17"
   std::string function;         // Empty if unknown.
   std::string callee;           // The function that it had called, if any: "pause".
@@ -25,16 +25,16 @@ enum class ErrorRoutines : uint8_t { kCount, kPassOver };
 
 // The innermost frame of the user's own code; else of a packaged program; else of a library such as
 // PETSc. Where that has no name, the nearest one that has.
-std::optional<Place> ApplicationPlace(const model::Process& process,
-                                      std::span<const model::Frame> frames,
-                                      ErrorRoutines routines = ErrorRoutines::kCount);
+std::optional<CodeLocation> ApplicationPlace(const model::Process& process,
+                                             std::span<const model::Frame> frames,
+                                             ErrorRoutines routines = ErrorRoutines::kCount);
 
 // The same for a site that holds a stack.
-std::optional<Place> PlaceOfSite(const model::Process& process, model::SiteId site,
-                                 ErrorRoutines routines = ErrorRoutines::kCount);
+std::optional<CodeLocation> PlaceOfSite(const model::Process& process, model::SiteId site,
+                                        ErrorRoutines routines = ErrorRoutines::kCount);
 
 // "in relax", "in pause, called from main".
-std::string PlaceText(const Place& place);
+std::string PlaceText(const CodeLocation& place);
 
 // The threads of MPI, UCX, OpenBLAS and other runtimes have no frame of the application.
 bool IsOfApplication(const model::Process& process, const model::Stack& stack);

@@ -38,11 +38,12 @@ bool WaitsForSomeMember(std::string_view name) {
 }  // namespace
 
 NeedFinder::NeedFinder(const model::Job& job, const Roster& roster, const CommIndex& comms,
-                       const Mail& mail, const std::vector<Activity>& activities, WaitGraph& graph)
+                       const MessageMatcher& matcher, const std::vector<Activity>& activities,
+                       WaitGraph& graph)
     : job_(job),
       roster_(roster),
       comms_(comms),
-      mail_(mail),
+      matcher_(matcher),
       activities_(activities),
       graph_(graph),
       groups_(job, activities, graph),
@@ -87,7 +88,7 @@ Need NeedFinder::OfMessage(ProcessIndex process, const Operation& message) {
     return {message};
   }
   const bool moves_data_only = message.kind == OpKind::kReceive && op.Has(kTraitMatched);
-  const Match match = moves_data_only ? Match::kMatched : mail_.MatchOf(process, message);
+  const Match match = moves_data_only ? Match::kMatched : matcher_.MatchOf(process, message);
   if (match == Match::kMatched) {
     const bool unfinished = message.progress == SendProgress::kPending;
     return OfProgress(message, unfinished ? Certainty::kLasting : Certainty::kPossible);

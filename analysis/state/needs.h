@@ -7,7 +7,7 @@
 
 #include "analysis/state/epochs.h"
 #include "analysis/state/group_nodes.h"
-#include "analysis/state/mail.h"
+#include "analysis/state/message_matcher.h"
 
 namespace uctrace::analysis {
 
@@ -29,8 +29,9 @@ struct Need {
 
 class NeedFinder {
  public:
-  NeedFinder(const model::Job& job, const Roster& roster, const CommIndex& comms, const Mail& mail,
-             const std::vector<Activity>& activities, WaitGraph& graph);
+  NeedFinder(const model::Job& job, const Roster& roster, const CommIndex& comms,
+             const MessageMatcher& matcher, const std::vector<Activity>& activities,
+             WaitGraph& graph);
 
   Need NeedOf(ProcessIndex process, const Operation& operation);
 
@@ -45,7 +46,7 @@ class NeedFinder {
   const model::Job& job_;
   const Roster& roster_;
   const CommIndex& comms_;
-  const Mail& mail_;
+  const MessageMatcher& matcher_;
   const std::vector<Activity>& activities_;
   WaitGraph& graph_;
   GroupNodes groups_;

@@ -100,7 +100,7 @@ bool HaveHaltedAfter(const Situation& situation, const Disagreement& disagreemen
   bool in_collective = false;
   for (const CommMember& member : *disagreement.group) {
     const Activity& activity = situation.activities[member.process];
-    const bool waits = activity.stance == Stance::kWaiting && activity.IsSettled();
+    const bool waits = activity.stance == Stance::kWaiting && activity.HasLasted();
     all_halted = all_halted && (waits || activity.stance == Stance::kFinalized);
     const uint64_t number =
         waits ? AwaitedCollective(situation, member.process, member.row->comm) : 0;

@@ -146,7 +146,7 @@ class Builder {
       some_are_met |= need.certainty == Certainty::kMet;
       if (need.certainty != Certainty::kMet) wait.needs.push_back(std::move(need));
     }
-    const bool settled = activities_[index].IsSettled();
+    const bool settled = activities_[index].HasLasted();
     // If the wait has lasted, then at least one of its possible needs is real.
     wait.vague = std::ranges::count(wait.needs, Certainty::kDoubtful, &Need::certainty) > 0;
     const bool one_is_real =
@@ -257,7 +257,7 @@ class Judge {
   // A wait that only finalized ranks could end never will, so it need not have timed out.
   void FindFinalized(Waits& waits) const {
     const auto waits_in_vain = [](const Activity& one) {
-      return IsProvablyWaiting(one) ? one.IsSettled() : HasOutwaitedTimeout(one);
+      return IsProvablyWaiting(one) ? one.HasLasted() : HasOutwaitedTimeout(one);
     };
     const auto is_finalized = [](const Activity& one) { return one.stance == Stance::kFinalized; };
     const NodeSet stuck =
@@ -303,13 +303,13 @@ void BlameOutsideThreads(const std::vector<Activity>& activities, Waits& waits) 
 }  // namespace
 
 Waits FindWaits(const model::Job& job, const Roster& roster, const CommIndex& comms,
-                const Mail& mail, const std::vector<Activity>& activities) {
+                const MessageMatcher& matcher, const std::vector<Activity>& activities) {
   const auto may_be_waiting = [](const Activity& one) {
     return IsWaiting(one) || one.stance == Stance::kUnclearPolling;
   };
   Waits waits{std::vector<std::vector<Wait>>(job.processes.size())};
   WaitGraph graph(job.processes.size());
-  NeedFinder finder(job, roster, comms, mail, activities, graph);
+  NeedFinder finder(job, roster, comms, matcher, activities, graph);
   Builder builder(job, activities, finder, graph);
   for (const ProcessIndex index : roster.members()) {
     if (may_be_waiting(activities[index])) waits.of[index] = builder.Add(index);

@@ -30,6 +30,6 @@ struct Waits {
 };
 
 Waits FindWaits(const model::Job& job, const Roster& roster, const CommIndex& comms,
-                const Mail& mail, const std::vector<Activity>& activities);
+                const MessageMatcher& matcher, const std::vector<Activity>& activities);
 
 }  // namespace uctrace::analysis

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/bundle/archive.h"
-#include "cli/job_selection.h"
+#include "jobs/jobs.h"
 
 namespace uctrace::cli::bundle {
 
@@ -20,7 +20,7 @@ Packed AddDumps(const store::JobEntry& job, bool without_output, Archive& archiv
 
 // What the reading commands say, what the ranks saw, and the README. The job must have been loaded
 // with its earlier dumps.
-void AddTexts(SelectedJob& selected, const Packed& packed,
+void AddTexts(jobs::LoadedJob& selected, const Packed& packed,
               const std::vector<std::filesystem::path>& symbol_paths, Archive& archive);
 
 }  // namespace uctrace::cli::bundle

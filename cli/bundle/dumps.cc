@@ -7,9 +7,9 @@
 #include <set>
 
 #include "cli/bundle/contents.h"
-#include "cli/output.h"
-#include "store/layout.h"
-#include "store/tables_only.h"
+#include "cli/print/output.h"
+#include "store/catalog/tables_only.h"
+#include "store/format/layout.h"
 
 namespace uctrace::cli::bundle {
 namespace {

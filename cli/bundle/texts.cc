@@ -8,10 +8,10 @@
 #include "analysis/names.h"
 #include "analysis/stack_groups.h"
 #include "cli/bundle/contents.h"
-#include "cli/job_summary.h"
-#include "cli/stack_symbols.h"
-#include "cli/table.h"
+#include "cli/print/table.h"
 #include "cli/views/diagnosis.h"
+#include "cli/views/job_summary.h"
+#include "cli/views/stack_symbols.h"
 #include "cli/views/stats.h"
 #include "model/facts.h"
 #include "model/text.h"
@@ -141,7 +141,7 @@ void AddText(const char* name, Archive& archive, const std::function<void(Output
 
 }  // namespace
 
-void AddTexts(SelectedJob& selected, const Packed& packed,
+void AddTexts(jobs::LoadedJob& selected, const Packed& packed,
               const std::vector<std::filesystem::path>& symbol_paths, Archive& archive) {
   model::Job& job = selected.job;
   selected.jobs_passed_over = 0;  // They are not in the bundle.

@@ -2,10 +2,11 @@
 #include <cctype>
 
 #include "cli/bundle/contents.h"
-#include "cli/caveat_report.h"
 #include "cli/commands.h"
-#include "cli/output_option.h"
-#include "cli/stack_symbols.h"
+#include "cli/options/job_selection.h"
+#include "cli/options/output_option.h"
+#include "cli/views/caveat_report.h"
+#include "cli/views/stack_symbols.h"
 #include "model/text.h"
 
 namespace uctrace::cli {
@@ -33,7 +34,7 @@ class Bundle : public Command {
   }
 
   void Declare(Options& options) override {
-    selection_.Declare(options);
+    DeclareJob(options, query_);
     options.Value("-o,--output", "FILE", IntoNonEmpty(file_),
                   "The file to write: a .tar.gz, unless it ends in .zst or .tar");
     DeclareSymbolPaths(options, symbol_paths_);
@@ -43,7 +44,7 @@ class Bundle : public Command {
   int Run(Output& out) override {
     if (file_.empty() || file_ == "-") return FailUsage("name the file to write with -o FILE");
     os::OccupyStandardStreams();
-    auto selected = selection_.Load({.earlier = true}, Refresh::kAlsoAtPath);
+    auto selected = jobs::Load(query_, {.earlier = true, .records = true});
     if (!selected) return Fail(selected.error());
     NoteCaveats(selected->job);
     output_.Apply(selected->job);
@@ -62,7 +63,7 @@ class Bundle : public Command {
   }
 
  private:
-  JobSelection selection_;
+  jobs::Query query_;
   OutputOption output_;
   std::string file_;
   std::vector<std::filesystem::path> symbol_paths_;

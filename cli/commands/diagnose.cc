@@ -1,8 +1,7 @@
 #include "analysis/diagnosis.h"
-#include "cli/caveat_report.h"
 #include "cli/commands.h"
-#include "cli/job_selection.h"
-#include "cli/remote/remote_job.h"
+#include "cli/options/job_selection.h"
+#include "cli/views/caveat_report.h"
 #include "cli/views/clocks.h"
 #include "cli/views/diagnosis.h"
 
@@ -24,16 +23,13 @@ class Diagnose : public Command {
   }
 
   void Declare(Options& options) override {
-    selection_.Declare(options);
-    nodes_.Declare(options);
+    DeclareJob(options, query_);
     DeclareFormat(options, format_);
   }
 
   int Run(Output& out) override {
-    if (selection_.has_path() && nodes_.has_nodes())
-      return FailUsage("give PATH or --nodes, not both");
     // Never freed: to take a large job apart block by block only keeps the user waiting.
-    static const auto& selected = *new auto(LoadWhereverItRan(selection_, nodes_));
+    static const auto& selected = *new auto(jobs::Load(query_, {.earlier = true}));
     if (!selected) return Fail(selected.error());
     const model::Job& job = selected->job;
     NoteCaveats(job);
@@ -49,8 +45,7 @@ class Diagnose : public Command {
   }
 
  private:
-  JobSelection selection_;
-  NodeOptions nodes_;
+  jobs::Query query_;
   Format format_ = Format::kText;
 };
 

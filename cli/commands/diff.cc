@@ -1,11 +1,11 @@
 #include "cli/views/diff.h"
 
 #include "analysis/caveats.h"
-#include "cli/caveat_report.h"
 #include "cli/commands.h"
-#include "cli/job_history.h"
-#include "cli/job_selection.h"
-#include "cli/job_summary.h"
+#include "cli/options/job_selection.h"
+#include "cli/views/caveat_report.h"
+#include "cli/views/job_summary.h"
+#include "jobs/history/job_history.h"
 
 namespace uctrace::cli {
 namespace {
@@ -30,14 +30,15 @@ class Diff : public Command {
     options.Value("--work-path", "DIR", IntoNonEmpty(work_path_),
                   "Where to look for ids (default: as the other commands do)");
     options.Flag("--all", all_, "Show every row, also those that are alike");
+    DeclareNodes(options, nodes_);
     DeclareFormat(options, format_);
   }
 
   int Run(Output& out) override {
     if (const Status named = NameTheLastTwo(); !named) return Fail(named.error());
-    auto a = Select(first_).Load();
+    auto a = jobs::Load(Select(first_), {.records = true});
     if (!a) return Fail({"A: " + a.error().message});
-    auto b = Select(second_).Load();
+    auto b = jobs::Load(Select(second_), {.records = true});
     if (!b) return Fail({"B: " + b.error().message});
     if (a->job.id == b->job.id && a->entry.start_time == b->entry.start_time) {
       Note("A and B are the same job");
@@ -59,7 +60,7 @@ class Diff : public Command {
 
  private:
   static ComparedRun Profiled(const std::string& side, model::Job& job) {
-    JobHistory history(job);
+    jobs::JobHistory history(job);
     ComparedRun run{job, analysis::ProfileOf(job, history)};
     if (!job.problems.empty() || !analysis::MissingRanks(job).empty() ||
         !analysis::FindCaveats(job).empty()) {
@@ -70,16 +71,16 @@ class Diff : public Command {
   }
 
   // An empty `name` is the newest job. No id has a slash.
-  JobSelection Select(const std::string& name) const {
+  jobs::Query Select(const std::string& name) const {
     std::error_code absent;
     const bool is_path =
         name.find('/') != std::string::npos || std::filesystem::is_directory(name, absent);
-    return is_path ? JobSelection("", name) : JobSelection(name, work_path_);
+    return is_path ? jobs::Query{name} : jobs::Query{work_path_, name, nodes_};
   }
 
   Status NameTheLastTwo() {
     if (!first_.empty()) return Ok{};
-    const Result<store::Catalog> catalog = JobSelection("", work_path_).Scan();
+    const Result<store::Catalog> catalog = jobs::List({work_path_, "", nodes_});
     if (!catalog) return catalog.error();
     const std::vector<store::JobEntry>& jobs = catalog->jobs;
     if (jobs.size() < 2) {
@@ -94,6 +95,7 @@ class Diff : public Command {
   std::string first_;
   std::string second_;
   std::string work_path_;
+  jobs::NodeOptions nodes_;
   bool all_ = false;
   Format format_ = Format::kText;
 };

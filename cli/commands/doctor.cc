@@ -4,7 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/doctor/checks.h"
-#include "cli/json_writer.h"
+#include "cli/print/json_writer.h"
 #include "model/text.h"
 #include "os/fd.h"
 

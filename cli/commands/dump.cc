@@ -2,11 +2,12 @@
 #include <charconv>
 #include <map>
 
-#include "cli/caveat_report.h"
 #include "cli/commands.h"
-#include "cli/live/next_command.h"
-#include "cli/remote/process_search.h"
-#include "cli/table.h"
+#include "cli/options/job_selection.h"
+#include "cli/print/table.h"
+#include "cli/views/caveat_report.h"
+#include "cli/views/next_command.h"
+#include "jobs/processes.h"
 #include "model/text.h"
 
 namespace uctrace::cli {
@@ -21,7 +22,7 @@ struct Written {
 };
 
 // In the order of `chosen`, and then those that have started since it was made.
-std::vector<Written> InOrder(const std::vector<LiveProcess>& chosen,
+std::vector<Written> InOrder(const std::vector<jobs::LiveProcess>& chosen,
                              std::vector<proto::Report> reports) {
   const auto key = [](const proto::Report& report) {
     return std::pair(report.segment(), report.process().host());
@@ -36,14 +37,15 @@ std::vector<Written> InOrder(const std::vector<LiveProcess>& chosen,
   std::vector<Written> written;
   for (const proto::Report& report : reports) {
     const size_t i = place(report);
-    written.push_back(i < chosen.size() ? Written{chosen[i].job_id, NodeOf(chosen[i]), report}
+    written.push_back(i < chosen.size() ? Written{chosen[i].job_id, jobs::NodeOf(chosen[i]), report}
                                         : Written{"", report.process().host(), report});
   }
   return written;
 }
 
 // `nodes` is empty unless other nodes were asked.
-void PrintDumps(const std::vector<Written>& dumps, const std::vector<Host>& nodes, Output& out) {
+void PrintDumps(const std::vector<Written>& dumps, const std::vector<jobs::Host>& nodes,
+                Output& out) {
   Table table({{"JOB"}, {"RANK", Align::kRight}, {"NODE"}, {"PID", Align::kRight}, {"DIRECTORY"}});
   const Written* newest = nullptr;
   for (const Written& dump : dumps) {
@@ -59,7 +61,7 @@ void PrintDumps(const std::vector<Written>& dumps, const std::vector<Host>& node
   out.Print("\nNext: {}\n",
             model::Printable(
                 nodes.empty() ? NextCommand("diagnose", newest->report.work_path(), newest->job_id)
-                              : NextCommandOn("diagnose", FoldHosts(nodes), newest->job_id)));
+                              : NextCommandOn("diagnose", jobs::FoldHosts(nodes), newest->job_id)));
 }
 
 void WriteDumps(const std::vector<Written>& dumps, const std::vector<model::Problem>& problems,
@@ -108,7 +110,7 @@ class Dump : public Command {
     options.Flag("--all", all_, "All of your processes; for root, everyone's");
     options.Value("--work-path", "DIR", IntoNonEmpty(work_path_),
                   "Where to write (default: each process's own work path)");
-    nodes_.Declare(options);
+    DeclareNodes(options, nodes_);
     DeclareFormat(options, format_);
   }
 
@@ -120,18 +122,19 @@ class Dump : public Command {
       return FailUsage(
           "other nodes write to their own work paths; `fetch -o DIR` brings dumps here");
     }
-    const Result<FoundProcesses> found = FindProcesses(nodes_, work_path_.empty() ? job_ : "");
+    const Result<jobs::FoundProcesses> found =
+        jobs::FindProcesses(nodes_, work_path_.empty() ? job_ : "");
     if (!found) return Fail(found.error());
-    const Result<std::vector<LiveProcess>> chosen = Choose(*found);
+    const Result<std::vector<jobs::LiveProcess>> chosen = Choose(*found);
     const std::vector<proto::Report> reports =
         chosen ? DumpAll(*chosen, found->cluster.get()) : std::vector<proto::Report>();
     const std::vector<model::Problem> problems = found->Problems();
-    NoteProblems(problems);
+    jobs::NoteProblems(problems);
     if (!chosen) return Fail(chosen.error());
     if (reports.empty() && !chosen->empty() && problems.empty()) {
       Note("the processes have just ended; `uctrace-ctl list` shows their last dumps");
     }
-    const size_t failed = NoteTrouble(reports);
+    const size_t failed = jobs::NoteTrouble(reports);
     const std::vector<Written> dumps = InOrder(*chosen, reports);
     format_ == Format::kJson ? WriteDumps(dumps, problems, out)
                              : PrintDumps(dumps, found->Hosts(), out);
@@ -140,24 +143,24 @@ class Dump : public Command {
   }
 
  private:
-  std::vector<proto::Report> DumpAll(const std::vector<LiveProcess>& chosen,
-                                     Cluster* cluster) const {
-    std::vector<LiveProcess> here;
-    std::vector<LiveProcess> elsewhere;
-    for (const LiveProcess& process : chosen)
+  std::vector<proto::Report> DumpAll(const std::vector<jobs::LiveProcess>& chosen,
+                                     jobs::Cluster* cluster) const {
+    std::vector<jobs::LiveProcess> here;
+    std::vector<jobs::LiveProcess> elsewhere;
+    for (const jobs::LiveProcess& process : chosen)
       (process.node.empty() ? here : elsewhere).push_back(process);
-    std::vector<proto::Report> reports =
-        DumpProcesses(here, pid_ != 0, work_path_.empty() ? fs::path() : fs::absolute(work_path_));
+    std::vector<proto::Report> reports = jobs::DumpProcesses(
+        here, pid_ != 0, work_path_.empty() ? fs::path() : fs::absolute(work_path_));
     if (cluster == nullptr) return reports;
     std::ranges::move(cluster->Dump(elsewhere, pid_ != 0), std::back_inserter(reports));
     return reports;
   }
 
-  Result<std::vector<LiveProcess>> Choose(const FoundProcesses& found) const {
-    std::vector<LiveProcess> chosen = found.live.processes();
+  Result<std::vector<jobs::LiveProcess>> Choose(const jobs::FoundProcesses& found) const {
+    std::vector<jobs::LiveProcess> chosen = found.live.processes();
     if (pid_ != 0) {
       std::erase_if(chosen,
-                    [&](const LiveProcess& process) { return process.report.pid() != pid_; });
+                    [&](const jobs::LiveProcess& process) { return process.report.pid() != pid_; });
       if (chosen.empty())
         return Error{fmt::format("no recorded process of yours has pid {}", pid_)};
       return chosen;
@@ -170,10 +173,10 @@ class Dump : public Command {
     }
     if (all_) return chosen;
     std::string newest;
-    for (const LiveProcess& process : chosen) {
+    for (const jobs::LiveProcess& process : chosen) {
       if (process.report.has_process() && !process.report.has_death()) newest = process.job_id;
     }
-    std::erase_if(chosen, [&](const LiveProcess& process) {
+    std::erase_if(chosen, [&](const jobs::LiveProcess& process) {
       return process.job_id != newest && (process.watched || !process.report.has_death());
     });
     return chosen;
@@ -183,7 +186,7 @@ class Dump : public Command {
   int32_t pid_ = 0;
   bool all_ = false;
   std::string work_path_;
-  NodeOptions nodes_;
+  jobs::NodeOptions nodes_;
   Format format_ = Format::kText;
 };
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "cli/caveat_report.h"
 #include "cli/commands.h"
-#include "cli/filter_options.h"
-#include "cli/gap_report.h"
-#include "cli/job_selection.h"
+#include "cli/options/filter_options.h"
+#include "cli/options/job_selection.h"
+#include "cli/views/caveat_report.h"
 #include "cli/views/clocks.h"
+#include "cli/views/gap_report.h"
 #include "model/text.h"
 
 namespace uctrace::cli {
@@ -37,7 +37,7 @@ class Events : public Command {
   }
 
   void Declare(Options& options) override {
-    selection_.Declare(options);
+    DeclareJob(options, query_);
     DeclareProcessFilter(options, processes_);
     options.Repeated("--peer", "RANKS", IntoNumbers(filter_.peers), "Only to or from these ranks");
     options.Repeated("--layer", "LAYERS", IntoLayers(filter_.layers),
@@ -59,7 +59,7 @@ class Events : public Command {
   }
 
   int Run(Output& out) override {
-    auto selected = selection_.Load();
+    auto selected = jobs::Load(query_, {.records = true});
     if (!selected) return Fail(selected.error());
     model::Job& job = selected->job;
     const auto chosen = ChooseProcesses(job, processes_);
@@ -67,13 +67,13 @@ class Events : public Command {
       NoteCaveats(job);
       return Fail(chosen.error());
     }
-    JobHistory source(job, &*chosen);
+    jobs::JobHistory source(job, &*chosen);
     if (since_) filter_.since = since_->In(analysis::SpanOf(job));
     if (until_) filter_.until = until_->In(analysis::SpanOf(job));
 
     const analysis::Links links(job);
     const analysis::OtherEnds ends(job, links, source, *chosen);
-    MergedHistory history(source, *chosen);
+    jobs::MergedHistory history(source, *chosen);
     NoteCaveats(job);
     const auto noted = static_cast<ptrdiff_t>(job.problems.size());
     if (history.coverage().empty()) return Fail({"no events of job " + job.id + " can be read"});
@@ -95,12 +95,12 @@ class Events : public Command {
       PrintHeadingAndClocks(*selected, report, out);
       PrintEvents(job, links, ends, history, callers_, out);
     }
-    NoteProblems({job.problems.begin() + noted, job.problems.end()});
+    jobs::NoteProblems({job.problems.begin() + noted, job.problems.end()});
     return kAnswered;
   }
 
  private:
-  JobSelection selection_;
+  jobs::Query query_;
   analysis::ProcessFilter processes_;
   analysis::EventFilter filter_;
   std::optional<TimePoint> since_;

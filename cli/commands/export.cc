@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "analysis/names.h"
-#include "cli/caveat_report.h"
 #include "cli/commands.h"
-#include "cli/filter_options.h"
-#include "cli/job_history.h"
-#include "cli/job_selection.h"
-#include "cli/progress_bar.h"
+#include "cli/options/filter_options.h"
+#include "cli/options/job_selection.h"
+#include "cli/print/progress_bar.h"
+#include "cli/views/caveat_report.h"
 #include "export/formats.h"
+#include "jobs/history/job_history.h"
 #include "model/text.h"
 
 namespace uctrace::cli {
@@ -75,7 +75,7 @@ void NoteOmissions(const model::Job& job, const exports::Tally& tally) {
   }
 }
 
-std::vector<model::Gap> GapsOf(JobHistory& history, analysis::ProcessIndex index) {
+std::vector<model::Gap> GapsOf(jobs::JobHistory& history, analysis::ProcessIndex index) {
   if (history.IsWhole(index)) return {};
   const auto opened = history.Open(index, store::ProcessHistory::Company::kAlone);
   return opened ? history.OutlineOf(index, *opened).gaps : std::vector<model::Gap>();
@@ -99,7 +99,7 @@ class Export : public Command {
   }
 
   void Declare(Options& options) override {
-    selection_.Declare(options);
+    DeclareJob(options, query_);
     options.Value("--format", "perfetto|otf2|csv", IntoFileFormat(format_),
                   "The format (default: by the ending of FILE)");
     options.Value("-o,--output", "FILE", IntoNonEmpty(name_),
@@ -118,7 +118,7 @@ class Export : public Command {
     if (format_ == FileFormat::kPerfetto && name_ == "-" && isatty(STDOUT_FILENO) != 0) {
       return FailUsage("a Perfetto trace is binary: name a file with -o, or use a pipe");
     }
-    auto selected = selection_.Load();
+    auto selected = jobs::Load(query_, {.records = true});
     if (!selected) return Fail(selected.error());
     model::Job& job = selected->job;
     const Result<Written> written = Write(job);
@@ -138,7 +138,7 @@ class Export : public Command {
   Result<Written> Write(model::Job& job) const {
     const auto chosen = ChooseProcesses(job, processes_);
     if (!chosen) return chosen.error();
-    JobHistory history(job);
+    jobs::JobHistory history(job);
     exports::Input input = {job, history, {*chosen, layers_}};
     input.gaps_ahead = [&](analysis::ProcessIndex index) { return GapsOf(history, index); };
     if (since_) input.scope.since = since_->In(analysis::SpanOf(job));
@@ -168,7 +168,7 @@ class Export : public Command {
     return Written{std::move(tally), name_, *bytes};
   }
 
-  JobSelection selection_;
+  jobs::Query query_;
   std::optional<FileFormat> format_;
   std::string name_;
   analysis::ProcessFilter processes_;

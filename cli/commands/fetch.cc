@@ -1,17 +1,18 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "cli/caveat_report.h"
 #include "cli/commands.h"
-#include "cli/job_selection.h"
-#include "cli/live/next_command.h"
-#include "cli/remote/incoming_dump.h"
-#include "cli/remote/transfer.h"
+#include "cli/options/job_selection.h"
+#include "cli/views/caveat_report.h"
+#include "cli/views/next_command.h"
 #include "config/values.h"
+#include "jobs/local/this_node.h"
+#include "jobs/nodes/incoming_dump.h"
+#include "jobs/nodes/transfer.h"
 #include "model/text.h"
 #include "os/fd.h"
-#include "store/host_notes.h"
-#include "store/layout.h"
+#include "store/format/layout.h"
+#include "store/write/host_notes.h"
 
 namespace uctrace::cli {
 namespace {
@@ -21,7 +22,7 @@ namespace fs = std::filesystem;
 struct Fetched {
   std::vector<store::JobEntry> jobs;
   size_t listed = 0;
-  Transferred moved;
+  jobs::Transferred moved;
   std::vector<model::Problem> problems;
   bool complete = true;  // Every node has answered.
 };
@@ -38,7 +39,7 @@ Result<os::ScopedFd> Claim(const fs::path& work_path) {
 }
 
 void PrintFetched(const Fetched& fetched, const fs::path& work_path, Output& out) {
-  const Transferred& moved = fetched.moved;
+  const jobs::Transferred& moved = fetched.moved;
   std::string ids;
   for (auto job = fetched.jobs.rbegin(); job != fetched.jobs.rend(); ++job) {
     ids += (ids.empty() ? "" : ", ") + job->id;
@@ -57,7 +58,7 @@ void PrintFetched(const Fetched& fetched, const fs::path& work_path, Output& out
 }
 
 void WriteFetched(const Fetched& fetched, const fs::path& work_path, Output& out) {
-  const Transferred& moved = fetched.moved;
+  const jobs::Transferred& moved = fetched.moved;
   JsonWriter json(out);
   json.Object([&] {
     json.Key("jobs").Array([&] {
@@ -97,7 +98,7 @@ class Fetch : public Command {
     options.Value("-o,--output", "DIR", IntoNonEmpty(output_), "Where to put them (required)");
     options.Value("--job", "ID", IntoNonEmpty(job_),
                   "The job, or all its steps (default: the newest)");
-    nodes_.Declare(options);
+    DeclareNodes(options, nodes_);
     options.Value("--max-size", "SIZE", set_most,
                   "The most to take from one node (default: 16G; 0 is no limit)");
     DeclareFormat(options, format_);
@@ -106,15 +107,15 @@ class Fetch : public Command {
   int Run(Output& out) override {
     if (output_.empty()) return FailUsage("say where to put the dumps, with -o DIR");
     transfer_.work_path = output_;
-    Result<std::vector<Host>> hosts = nodes_.Hosts(job_);
+    Result<std::vector<jobs::Host>> hosts = nodes_.Hosts(job_);
     if (!hosts) {
       Note("cannot ask the job's nodes: " + hosts.error().message);
-      hosts = std::vector<Host>();
+      hosts = std::vector<jobs::Host>();
     }
     const Result<Fetched> fetched =
         hosts->empty() && !nodes_.has_connection() ? CopyFromHere() : FetchFrom(*hosts);
     if (!fetched) return Fail(fetched.error());
-    NoteProblems(fetched->problems);
+    jobs::NoteProblems(fetched->problems);
     format_ == Format::kJson ? WriteFetched(*fetched, output_, out)
                              : PrintFetched(*fetched, output_, out);
     const bool whole = fetched->listed > 0 && fetched->moved.in_place.size() == fetched->listed;
@@ -123,19 +124,20 @@ class Fetch : public Command {
 
  private:
   // A daemon may listen only on loopback, or have a certificate only for the host's name.
-  static Host ThisNode(const Access& access) {
-    const Host loopback{"localhost"};
-    return NodeClient(access, loopback).ListProcesses() ? loopback : Host{store::OwnHost()};
+  static jobs::Host ThisNode(const jobs::Access& access) {
+    const jobs::Host loopback{"localhost"};
+    return jobs::NodeClient(access, loopback).ListProcesses() ? loopback
+                                                              : jobs::Host{store::OwnHost()};
   }
 
-  Result<Fetched> FetchFrom(const std::vector<Host>& hosts) const {
-    const Result<Access> access = nodes_.Resolve();
+  Result<Fetched> FetchFrom(const std::vector<jobs::Host>& hosts) const {
+    const Result<jobs::Access> access = nodes_.Resolve();
     if (!access) return access.error();
-    Cluster cluster(*access, hosts.empty() ? std::vector{ThisNode(*access)} : hosts);
-    const Result<FoundJobs> found = FindJobs(cluster, job_, Steps::kAll, {});
+    jobs::Cluster cluster(*access, hosts.empty() ? std::vector{ThisNode(*access)} : hosts);
+    const Result<jobs::FoundJobs> found = jobs::FindJobs(cluster, job_, jobs::Steps::kAll, {});
     const Result<os::ScopedFd> claim = found ? Claim(output_) : found.error();
     if (!claim) {
-      NoteProblems(cluster.Problems());
+      jobs::NoteProblems(cluster.Problems());
       return claim.error();
     }
     std::vector<std::string> wanted;
@@ -145,17 +147,17 @@ class Fetch : public Command {
       }
     }
     Fetched fetched{found->jobs, wanted.size(),
-                    Transfer(cluster, found->offers, wanted, transfer_)};
+                    jobs::Transfer(cluster, found->offers, wanted, transfer_)};
     fetched.problems = cluster.Problems();
     fetched.complete = cluster.CountAnswering() == cluster.size();
     return fetched;
   }
 
   Result<Fetched> CopyFromHere() const {
-    const Result<FreshCatalog> here = JobSelection(job_).ScanAfresh(Refresh::kWithoutPath);
+    const Result<jobs::FreshCatalog> here = jobs::DumpAndListHere({}, job_);
     if (!here) return here.error();
     const Result<std::vector<store::JobEntry>> jobs =
-        ChooseJobs(here->catalog, job_.empty() ? here->id : job_, Steps::kAll);
+        jobs::ChooseJobs(here->catalog, job_.empty() ? here->id : job_, jobs::Steps::kAll);
     const Result<os::ScopedFd> claim = jobs ? Claim(output_) : jobs.error();
     if (!claim) return claim.error();
     Fetched fetched;
@@ -172,7 +174,7 @@ class Fetch : public Command {
   void Copy(const fs::path& directory, Fetched& fetched) const {
     ++fetched.listed;
     const std::string place = directory.parent_path().filename() / directory.filename();
-    IncomingDump dump(output_, place, BytesIn(directory));
+    jobs::IncomingDump dump(output_, place, jobs::BytesIn(directory));
     if (dump.IsInPlace()) {
       ++fetched.moved.already_there;
     } else if (const Status copied = dump.CopyFrom(directory); !copied) {
@@ -185,8 +187,8 @@ class Fetch : public Command {
 
   std::string output_;
   std::string job_;
-  NodeOptions nodes_;
-  TransferOptions transfer_;
+  jobs::NodeOptions nodes_;
+  jobs::TransferOptions transfer_;
   Format format_ = Format::kText;
 };
 

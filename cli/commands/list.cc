@@ -1,8 +1,8 @@
-#include "cli/caveat_report.h"
 #include "cli/commands.h"
-#include "cli/job_selection.h"
-#include "cli/job_summary.h"
-#include "cli/table.h"
+#include "cli/options/job_selection.h"
+#include "cli/print/table.h"
+#include "cli/views/caveat_report.h"
+#include "cli/views/job_summary.h"
 #include "model/text.h"
 
 namespace uctrace::cli {
@@ -98,18 +98,18 @@ class List : public Command {
   }
 
   void Declare(Options& options) override {
-    selection_.Declare(options, "Show this job's dumps");
+    DeclareJob(options, query_, "Show this job's dumps");
     DeclareFormat(options, format_);
   }
 
   int Run(Output& out) override {
-    auto catalog = selection_.Scan();
+    auto catalog = jobs::List(query_);
     if (!catalog) return Fail(catalog.error());
-    NoteProblems(catalog->problems);
+    jobs::NoteProblems(catalog->problems);
     if (catalog->jobs.empty() && !catalog->problems.empty()) return Fail({"no dump is readable"});
-    const bool one_job = !selection_.id().empty();
+    const bool one_job = !query_.id.empty();
     if (one_job) {
-      const auto job = store::FindJob(*catalog, selection_.id());
+      const auto job = store::FindJob(*catalog, query_.id);
       if (!job) return Fail(job.error());
       catalog->jobs = {**job};
     }
@@ -124,7 +124,7 @@ class List : public Command {
   }
 
  private:
-  JobSelection selection_;
+  jobs::Query query_;
   Format format_ = Format::kText;
 };
 

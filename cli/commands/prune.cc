@@ -4,16 +4,17 @@
 #include <csignal>
 #include <sstream>
 
-#include "aging/aging.h"
 #include "cli/commands.h"
-#include "cli/json_writer.h"
-#include "cli/live/daemons.h"
-#include "cli/live/node_settings.h"
-#include "cli/table.h"
+#include "cli/print/json_writer.h"
+#include "cli/print/table.h"
 #include "config/values.h"
+#include "jobs/local/daemons.h"
+#include "jobs/node_settings.h"
 #include "model/text.h"
-#include "store/layout.h"
+#include "store/format/layout.h"
 #include "store/listing.h"
+#include "store/retention/aging.h"
+#include "store/write/spill.h"
 
 namespace uctrace::cli {
 namespace {
@@ -22,7 +23,7 @@ namespace fs = std::filesystem;
 using aging::Cause;
 
 // A work path that a whole cluster shares may hold a million dumps.
-constexpr std::chrono::minutes kPatience{30};
+constexpr std::chrono::minutes kTimeout{30};
 
 struct CauseWords {
   const char* name;  // In JSON.
@@ -59,6 +60,14 @@ ValueParser Overriding(std::optional<Value>& target, Result<Value> (*read)(std::
   };
 }
 
+// A daemon that was started by hand may have been given another than the settings name.
+fs::path ServedWorkPath() {
+  const Result<proto::Info> info =
+      jobs::DaemonClient(jobs::NodeDaemonAddress()).GetInfo(std::chrono::seconds(5));
+  return geteuid() == 0 && info && !info->is_private() ? fs::path(info->work_path())
+                                                       : jobs::NodeWorkPath();
+}
+
 // Root acts as the owners of what lies there, and anyone else only on what is theirs.
 Status AddPath(const fs::path& named, aging::Request& request) {
   const std::string failure = "cannot read " + named.native();
@@ -75,17 +84,17 @@ Status AddPath(const fs::path& named, aging::Request& request) {
   }
   if (geteuid() != 0) {
     const fs::path folder = config::UserFolder(path, geteuid());
-    request.places.push_back({store::IsOwnDirectory(folder) ? folder : path, {geteuid()}});
+    request.places.push_back({store::IsOwnDirectory(folder) ? folder : path, {{geteuid()}}});
     return Ok{};
   }
-  const bool is_nodes = fs::equivalent(path, NodeWorkPath(), error);
+  const bool is_nodes = fs::equivalent(path, ServedWorkPath(), error);
   if (status->st_uid != 0 && !is_nodes) {
-    request.places.push_back({path, {status->st_uid, status->st_gid}, /*look_up=*/true});
+    request.places.push_back({path, {{status->st_uid, status->st_gid}, /*look_up=*/true}});
     return Ok{};
   }
-  const Result<std::vector<aging::Place>> places = aging::PlacesIn(path);
+  const Result<std::vector<aging::UserWorkPath>> places = aging::PlacesIn(path);
   if (!places) return Error{failure + ": " + places.error().message};
-  const auto is_folder = [&](const aging::Place& place) { return place.work_path != path; };
+  const auto is_folder = [&](const aging::UserWorkPath& place) { return place.work_path != path; };
   if (request.node_work_path.empty() && (is_nodes || std::ranges::any_of(*places, is_folder))) {
     request.node_work_path = path;
   } else {
@@ -96,7 +105,10 @@ Status AddPath(const fs::path& named, aging::Request& request) {
 
 // Those that do not exist have nothing to remove.
 Status AddDefaultPaths(aging::Request& request) {
-  std::vector<fs::path> paths = {config::UserFolder(NodeWorkPath(), geteuid())};
+  std::vector<fs::path> paths = {config::UserFolder(ServedWorkPath(), geteuid())};
+  if (const fs::path spill = store::SpillPath(geteuid()); store::IsOwnDirectory(spill)) {
+    paths.push_back(spill);
+  }
   if (const Result<fs::path> own = recorder::OwnWorkPath()) paths.push_back(*own);
   for (const fs::path& path : paths) {
     std::error_code closed;
@@ -106,16 +118,15 @@ Status AddDefaultPaths(aging::Request& request) {
   return Ok{};
 }
 
-// Their segments may lie in a /dev/shm of their own, where no keeper sees them.
+// Their segments may lie in a /dev/shm of their own, where no helper sees them.
 std::set<aging::JobKey> WatchedJobs() {
   std::set<aging::JobKey> jobs;
-  for (const std::string& address : DaemonAddresses()) {
+  for (const std::string& address : jobs::DaemonAddresses()) {
     // Any user could keep root waiting there, and so stop the aging of all.
-    if (geteuid() == 0 && IsPrivateAddress(address)) continue;
-    DaemonClient daemon(address);
-    const Result<proto::Reports> reports = daemon.List(proto::WATCHED);
+    if (geteuid() == 0 && jobs::IsPrivateAddress(address)) continue;
+    const Result<proto::Reports> reports = jobs::DaemonClient(address).List(proto::WATCHED);
     if (!reports) {
-      if (!daemon.absent()) Note(reports.error().message);
+      if (reports.error().code != ErrorCode::kGone) Note(reports.error().message);
       continue;
     }
     for (const proto::Report& report : reports->reports()) {
@@ -171,7 +182,7 @@ void PrintOutcome(const aging::Outcome& outcome, bool dry_run, Output& out) {
   if (spared > 0) out.Print(", {} not yet ended", spared);
   out.Write(".\n");
   if (outcome.dumps_of_other_hosts > 0) {
-    out.Print("Left alone: {} that other nodes wrote. --all-nodes includes them.\n",
+    out.Print("Left alone: {} of jobs that ran only on other nodes. --all-nodes includes them.\n",
               model::CountText(outcome.dumps_of_other_hosts, "dump"));
   }
 }
@@ -218,7 +229,7 @@ class Prune : public Command {
         "PATH", IntoNonEmpty(path_),
         "A work path (default: yours, and your part of the service's; for root, all of it)");
     options.Flag("--dry-run", dry_run_, "Only say what would be removed");
-    options.Flag("--all-nodes", all_nodes_, "Also the dumps that other nodes wrote");
+    options.Flag("--all-nodes", all_nodes_, "Also the jobs that ran only on other nodes");
     options.Value("--max-jobs", "N", Overriding(max_jobs_, config::ReadCount),
                   "Keep at most this many jobs of a user in a work path");
     options.Value("--max-bytes", "SIZE", Overriding(max_bytes_, config::ReadSize),
@@ -231,13 +242,13 @@ class Prune : public Command {
   int Run(Output& out) override {
     const Result<config::Settings> settings = config::Load();
     if (!settings) return FailOnSettings(settings.error());
-    const Result<fs::path> keeper = FindOwnFile({"bin/uctraced", "sbin/uctraced"});
-    if (!keeper) return Fail(keeper.error());
+    const Result<fs::path> helper = jobs::FindOwnFile({"bin/uctraced", "sbin/uctraced"});
+    if (!helper) return Fail(helper.error());
     aging::Request request{.rules = settings->aging,
-                           .reach = all_nodes_ ? aging::Reach::kAllHosts : aging::Reach::kThisHost,
+                           .only_this_host = !all_nodes_,
                            .dry_run = dry_run_,
-                           .keeper_program = *keeper,
-                           .patience = kPatience};
+                           .helper_program = *helper,
+                           .timeout = kTimeout};
     config::Quota& quota = request.rules.user;
     quota = {max_jobs_.value_or(quota.max_jobs), max_bytes_.value_or(quota.max_bytes),
              max_age_.value_or(quota.max_age)};
@@ -246,7 +257,7 @@ class Prune : public Command {
     if (!found) return Fail(found.error());
     request.spared = WatchedJobs();
 
-    std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, a keeper's end cannot be learned.
+    std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, a helper's end cannot be learned.
     const aging::Outcome outcome = aging::Age(request);
     for (const std::string& problem : outcome.problems) Note(problem);
     if (format_ == Format::kJson) {

@@ -1,11 +1,12 @@
 #include <pwd.h>
 #include <unistd.h>
 
-#include "cli/caveat_report.h"
 #include "cli/commands.h"
-#include "cli/remote/process_search.h"
-#include "cli/table.h"
+#include "cli/options/job_selection.h"
+#include "cli/print/table.h"
+#include "cli/views/caveat_report.h"
 #include "cli/views/processes.h"
+#include "jobs/processes.h"
 #include "model/text.h"
 #include "recorder/segment_names.h"
 
@@ -17,8 +18,8 @@ std::string UserName(uint32_t uid) {
   return user != nullptr ? user->pw_name : std::to_string(uid);
 }
 
-void PrintProcesses(const std::vector<LiveProcess>& processes, const FoundProcesses& found,
-                    Output& out) {
+void PrintProcesses(const std::vector<jobs::LiveProcess>& processes,
+                    const jobs::FoundProcesses& found, Output& out) {
   if (processes.empty()) {
     return out.Print("No recorded process is running on {}.\n", found.Where());
   }
@@ -32,7 +33,7 @@ void PrintProcesses(const std::vector<LiveProcess>& processes, const FoundProces
                {"CALL"},
                {"FOR", Align::kRight}});
   size_t orphans = 0;
-  for (const LiveProcess& live : processes) {
+  for (const jobs::LiveProcess& live : processes) {
     const proto::Report& report = live.report;
     const proto::Process& process = report.process();
     if (!report.has_process()) {
@@ -41,7 +42,7 @@ void PrintProcesses(const std::vector<LiveProcess>& processes, const FoundProces
     }
     orphans += report.has_death() && !live.watched;
     table.Add({live.job_id, process.has_rank() ? std::to_string(process.rank()) : "",
-               found.cluster ? NodeOf(live) : "", std::to_string(report.pid()),
+               found.cluster ? jobs::NodeOf(live) : "", std::to_string(report.pid()),
                geteuid() == 0 ? UserName(report.uid()) : "", ProgramOf(process),
                std::string(StateOf(live)), CallText(process), AgeText(report)});
   }
@@ -51,11 +52,11 @@ void PrintProcesses(const std::vector<LiveProcess>& processes, const FoundProces
             model::CountText(orphans, "process"));
 }
 
-void WriteProcesses(const std::vector<LiveProcess>& processes,
+void WriteProcesses(const std::vector<jobs::LiveProcess>& processes,
                     const std::vector<model::Problem>& problems, Output& out) {
   JsonWriter json(out);
   json.Object([&] {
-    json.Key("processes").Objects(processes, [&](const LiveProcess& live) {
+    json.Key("processes").Objects(processes, [&](const jobs::LiveProcess& live) {
       WriteLiveProcess(live, json);
     });
     WriteProblems(problems, json);
@@ -82,18 +83,18 @@ class Ps : public Command {
 
   void Declare(Options& options) override {
     options.Value("--job", "ID", IntoNonEmpty(job_), "Only this job's");
-    nodes_.Declare(options);
+    DeclareNodes(options, nodes_);
     DeclareFormat(options, format_);
   }
 
   int Run(Output& out) override {
-    const Result<FoundProcesses> found = FindProcesses(nodes_, job_);
+    const Result<jobs::FoundProcesses> found = jobs::FindProcesses(nodes_, job_);
     if (!found) return Fail(found.error());
     const std::vector<model::Problem> problems = found->Problems();
-    NoteProblems(problems);
-    const LiveJobs& live = found->live;
+    jobs::NoteProblems(problems);
+    const jobs::LiveJobs& live = found->live;
     if (live.processes().empty() && !live.complete()) return kCouldNot;
-    const Result<std::vector<LiveProcess>> shown =
+    const Result<std::vector<jobs::LiveProcess>> shown =
         job_.empty() ? live.processes() : found->Of(job_);
     if (!shown) return Fail(shown.error());
     format_ == Format::kJson ? WriteProcesses(*shown, problems, out)
@@ -103,7 +104,7 @@ class Ps : public Command {
 
  private:
   std::string job_;
-  NodeOptions nodes_;
+  jobs::NodeOptions nodes_;
   Format format_ = Format::kText;
 };
 

@@ -1,13 +1,14 @@
 #include <unistd.h>
 
-#include "cli/caveat_report.h"
 #include "cli/commands.h"
-#include "cli/filter_options.h"
-#include "cli/job_history.h"
-#include "cli/job_summary.h"
-#include "cli/output_option.h"
-#include "cli/progress_bar.h"
+#include "cli/options/filter_options.h"
+#include "cli/options/job_selection.h"
+#include "cli/options/output_option.h"
+#include "cli/print/progress_bar.h"
+#include "cli/views/caveat_report.h"
+#include "cli/views/job_summary.h"
 #include "export/report/report.h"
+#include "jobs/history/job_history.h"
 #include "model/text.h"
 #include "os/output_file.h"
 #include "store/parallel.h"
@@ -34,7 +35,7 @@ class Report : public Command {
   }
 
   void Declare(Options& options) override {
-    selection_.Declare(options);
+    DeclareJob(options, query_);
     options.Value("-o,--output", "FILE", IntoNonEmpty(file_), "The HTML file to write");
     options.Value("--since", "TIME", IntoTime(since_), "Hold single events only from this time on");
     options.Value("--until", "TIME", IntoTime(until_), "Hold single events only up to this time");
@@ -56,7 +57,7 @@ class Report : public Command {
     if (const Status built = exports::CheckReportIsBuilt(); !built) return Fail(built.error());
     auto file = os::OutputFile::Open(file_);
     if (!file) return Fail(file.error());
-    auto selected = selection_.Load({.earlier = true});
+    auto selected = jobs::Load(query_, {.earlier = true, .records = true});
     if (!selected) return Fail(selected.error());
 
     output_.Apply(selected->job);
@@ -84,13 +85,13 @@ class Report : public Command {
   }
 
  private:
-  Result<exports::Report> Make(SelectedJob& selected) {
+  Result<exports::Report> Make(jobs::LoadedJob& selected) {
     model::Job& job = selected.job;
     auto chosen = ChooseProcesses(job, filter_);
     if (!chosen) return chosen.error();
     const analysis::Diagnosis diagnosis = analysis::Diagnose(job);
     has_output_ = !diagnosis.verdict.output.empty();
-    JobHistory history(job);
+    jobs::JobHistory history(job);
 
     const analysis::TimeSpan span = analysis::SpanOf(job);
     if (since_) options_.since = since_->In(span);
@@ -117,7 +118,7 @@ class Report : public Command {
     return exports::MakeReport(job, diagnosis, history, history.clocks(), options_);
   }
 
-  JobSelection selection_;
+  jobs::Query query_;
   OutputOption output_;
   bool has_output_ = false;
   std::string file_;

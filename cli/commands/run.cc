@@ -3,12 +3,13 @@
 #include <cstring>
 
 #include "cli/commands.h"
-#include "cli/live/node_settings.h"
 #include "cli/run/child.h"
 #include "cli/run/environment.h"
 #include "cli/run/session.h"
-#include "cli/run/work_path_check.h"
 #include "config/values.h"
+#include "jobs/local/daemons.h"
+#include "jobs/node_settings.h"
+#include "jobs/slurm/tool.h"
 #include "recorder/settings.h"
 #include "recorder/units.h"
 
@@ -77,7 +78,8 @@ class RunCommand : public Command {
  private:
   // Absolute, since ranks and the daemon have working directories of their own.
   fs::path WorkPath() const {
-    const Result<fs::path> chosen = work_path_.empty() ? DefaultWorkPath() : fs::path(work_path_);
+    const Result<fs::path> chosen =
+        work_path_.empty() ? jobs::DefaultWorkPath() : fs::path(work_path_);
     const fs::path path = chosen ? *chosen : "uctrace";
     std::error_code error;
     const fs::path absolute = fs::absolute(path, error);
@@ -92,7 +94,7 @@ class RunCommand : public Command {
       if (recorder::ParseSwitch(text)) continue;
       session.Warn(fmt::format("{}='{}' is not 1 or 0; it counts as 0", name, text));
     }
-    for (const auto& [name, value] : NodeSettings().agent_variables) {
+    for (const auto& [name, value] : jobs::NodeSettings().agent_variables) {
       if (recorder::OwnVariable(name.c_str()).empty()) environment.Set(name, value);
     }
     if (const auto timeout = recorder::ParseDeviceFlushTimeout(device_flush_timeout_)) {
@@ -126,14 +128,22 @@ class RunCommand : public Command {
       return environment;
     }
     ApplySettings(session, environment);
-    const RunContext& run = session.context();
-    environment.Set(recorder::kWorkPathVariable, run.work_path.native());
-    environment.Set(recorder::kRunIdVariable, run.id);
+    const proto::RunTask& run = session.context();
+    environment.Set(recorder::kWorkPathVariable, run.work_path());
+    environment.Set(recorder::kRunIdVariable, run.id());
     if (const auto address = session.Begin()) environment.Set(recorder::kSocketVariable, *address);
-    if (const Status writable = session.speaks() ? CheckWorkPath(run.work_path) : Ok{}; !writable) {
-      session.Warn(writable.error().message + "; the command runs all the same");
-    }
+    if (!run.inside_launcher() && !session.has_node_daemon()) AskForTaskEpilog(environment);
+    session.CheckWorkPath();
     return environment;
+  }
+
+  // It saves the records on Slurm's other nodes, and where a step's whole cgroup is killed.
+  static void AskForTaskEpilog(Environment& environment) {
+    constexpr char kVariable[] = "SLURM_TASK_EPILOG";
+    const Result<fs::path> self = jobs::FindOwnFile({"bin/uctrace-ctl"});
+    if (self && recorder::OwnVariable(kVariable).empty() && jobs::IsOnPath("srun")) {
+      environment.Set(kVariable, self->native());
+    }
   }
 
   std::string work_path_;

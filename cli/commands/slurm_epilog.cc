@@ -5,14 +5,14 @@
 #include <thread>
 
 #include "cli/commands.h"
-#include "cli/live/live_jobs.h"
-#include "cli/slurm/job_nodes.h"
 #include "cli/slurm/task_epilog.h"
 #include "cli/slurm/verdict.h"
+#include "jobs/local/live_jobs.h"
+#include "jobs/slurm/job_nodes.h"
 #include "os/credentials.h"
 #include "os/process_handle.h"
 #include "recorder/settings.h"
-#include "store/job_ids.h"
+#include "store/catalog/job_ids.h"
 
 namespace uctrace::cli {
 namespace {
@@ -60,20 +60,21 @@ std::string FirstHostOf(std::string_view list) {
 }
 
 // The job's processes on this node that have no last dump yet.
-std::vector<LiveProcess> WhatIsLeft(const std::string& number) {
-  const LiveJobs live = LiveJobs::Find();
-  std::vector<LiveProcess> left;
+std::vector<jobs::LiveProcess> WhatIsLeft(const std::string& number) {
+  const jobs::LiveJobs live = jobs::LiveJobs::Find();
+  std::vector<jobs::LiveProcess> left;
   for (const store::JobEntry& job : live.catalog().jobs) {
     if (store::SlurmNumberOf(job) != number) continue;
     std::ranges::move(live.ProcessesOf(job), std::back_inserter(left));
   }
-  std::erase_if(left, [](const LiveProcess& process) { return process.report.uid() != geteuid(); });
+  std::erase_if(left,
+                [](const jobs::LiveProcess& process) { return process.report.uid() != geteuid(); });
   return left;
 }
 
 // Whether another task, which has not ended, started this process. One that is dying has no
 // environment any more.
-bool IsOfAnotherTask(const LiveProcess& process) {
+bool IsOfAnotherTask(const jobs::LiveProcess& process) {
   if (process.report.has_death()) return false;
   const std::string environment =
       os::TryReadFile(fmt::format("/proc/{}/environ", process.report.pid())).value_or("");
@@ -87,20 +88,20 @@ bool IsOfAnotherTask(const LiveProcess& process) {
 // The task was `run` or a launcher's helper, so its ranks may take a moment longer to die.
 bool DumpWhatATaskLeft(const std::string& number) {
   const auto find = [&] {
-    std::vector<LiveProcess> left = WhatIsLeft(number);
+    std::vector<jobs::LiveProcess> left = WhatIsLeft(number);
     std::erase_if(left, IsOfAnotherTask);
     return left;
   };
   const os::Clock::time_point deadline = os::Clock::now() + kLongestDeath;
-  std::vector<LiveProcess> left = find();
+  std::vector<jobs::LiveProcess> left = find();
   bool waited = false;
-  for (const LiveProcess& process : left) {
+  for (const jobs::LiveProcess& process : left) {
     if (process.report.has_death()) continue;
     waited = true;
     const os::ProcessHandle handle(process.report.pid());
     while (!handle.Ended() && os::Clock::now() < deadline) std::this_thread::sleep_for(kPause);
   }
-  return NoteTrouble(DumpProcesses(waited ? find() : left, /*singly=*/true, {})) == 0;
+  return jobs::NoteTrouble(jobs::DumpProcesses(waited ? find() : left, /*singly=*/true, {})) == 0;
 }
 
 class SlurmEpilog : public Command {
@@ -131,10 +132,10 @@ class SlurmEpilog : public Command {
     // Each component of a heterogeneous job has an epilog, but its steps carry the first's number.
     const std::string leader = Variable("SLURM_HET_JOB_ID");
     const bool leads = leader.empty() || leader == job.number;
-    const std::vector<LiveProcess> left = WhatIsLeft(leads ? job.number : leader);
-    const bool dumped = NoteTrouble(DumpProcesses(left, /*singly=*/false, {})) == 0;
+    const std::vector<jobs::LiveProcess> left = WhatIsLeft(leads ? job.number : leader);
+    const bool dumped = jobs::NoteTrouble(jobs::DumpProcesses(left, /*singly=*/false, {})) == 0;
     if (!leads || FirstHostOf(job.nodes) != job.node) return dumped ? kAnswered : kCouldNot;
-    if (const auto all = leader.empty() ? std::nullopt : SlurmNodesOf(leader); all && *all) {
+    if (const auto all = leader.empty() ? std::nullopt : jobs::SlurmNodesOf(leader); all && *all) {
       job.nodes = **all;
     }
     const Status given = GiveVerdict(job);

@@ -1,13 +1,13 @@
 #include "cli/views/stack.h"
 
 #include "analysis/stack_groups.h"
-#include "analysis/timeline.h"
-#include "cli/caveat_report.h"
+#include "analysis/totals/timeline.h"
 #include "cli/commands.h"
-#include "cli/filter_options.h"
-#include "cli/job_selection.h"
-#include "cli/stack_symbols.h"
+#include "cli/options/filter_options.h"
+#include "cli/options/job_selection.h"
+#include "cli/views/caveat_report.h"
 #include "cli/views/clocks.h"
+#include "cli/views/stack_symbols.h"
 
 namespace uctrace::cli {
 namespace {
@@ -26,14 +26,14 @@ class Stack : public Command {
   }
 
   void Declare(Options& options) override {
-    selection_.Declare(options);
+    DeclareJob(options, query_);
     DeclareProcessFilter(options, filter_);
     DeclareSymbolPaths(options, symbol_paths_);
     DeclareFormat(options, format_);
   }
 
   int Run(Output& out) override {
-    auto selected = selection_.Load({.earlier = true});
+    auto selected = jobs::Load(query_, {.earlier = true});
     if (!selected) return Fail(selected.error());
     model::Job& job = selected->job;
     NoteCaveats(job);
@@ -55,7 +55,7 @@ class Stack : public Command {
   }
 
  private:
-  JobSelection selection_;
+  jobs::Query query_;
   analysis::ProcessFilter filter_;
   std::vector<std::filesystem::path> symbol_paths_;
   Format format_ = Format::kText;

@@ -1,10 +1,10 @@
 #include "cli/views/stats.h"
 
-#include "cli/caveat_report.h"
 #include "cli/commands.h"
-#include "cli/filter_options.h"
-#include "cli/job_selection.h"
-#include "cli/job_summary.h"
+#include "cli/options/filter_options.h"
+#include "cli/options/job_selection.h"
+#include "cli/views/caveat_report.h"
+#include "cli/views/job_summary.h"
 
 namespace uctrace::cli {
 namespace {
@@ -21,14 +21,14 @@ class Stats : public Command {
   }
 
   void Declare(Options& options) override {
-    selection_.Declare(options);
+    DeclareJob(options, query_);
     DeclareProcessFilter(options, filter_);
     options.Flag("--all", all_, "Show every row of every rank, not the largest sums");
     DeclareFormat(options, format_);
   }
 
   int Run(Output& out) override {
-    const auto selected = selection_.Load();
+    const auto selected = jobs::Load(query_);
     if (!selected) return Fail(selected.error());
     const model::Job& job = selected->job;
     NoteCaveats(job);
@@ -47,7 +47,7 @@ class Stats : public Command {
   }
 
  private:
-  JobSelection selection_;
+  jobs::Query query_;
   analysis::ProcessFilter filter_;
   bool all_ = false;
   Format format_ = Format::kText;

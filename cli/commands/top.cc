@@ -1,12 +1,13 @@
 #include <algorithm>
 #include <thread>
 
-#include "cli/caveat_report.h"
 #include "cli/commands.h"
-#include "cli/filter_options.h"
-#include "cli/remote/process_search.h"
+#include "cli/options/filter_options.h"
+#include "cli/options/job_selection.h"
 #include "cli/top/frame.h"
 #include "cli/top/screen.h"
+#include "cli/views/caveat_report.h"
+#include "jobs/processes.h"
 #include "model/text.h"
 #include "recorder/units.h"
 
@@ -22,30 +23,30 @@ constexpr size_t kSideStep = 8;
 // Asks the daemons, again and again.
 class Watch {
  public:
-  Watch(FoundProcesses found, std::string job_key)
+  Watch(jobs::FoundProcesses found, std::string job_key)
       : found_(std::move(found)), job_key_(std::move(job_key)) {}
 
   std::vector<MeteredProcess> Read() {
     found_.AskForTotals();
-    std::vector<LiveProcess> processes = found_.live.processes();
-    std::erase_if(processes, [&](const LiveProcess& process) {
+    std::vector<jobs::LiveProcess> processes = found_.live.processes();
+    std::erase_if(processes, [&](const jobs::LiveProcess& process) {
       return !job_key_.empty() && process.report.process().job_key() != job_key_;
     });
     const auto bare = std::ranges::find_if(
-        processes, [](const LiveProcess& process) { return !process.report.has_totals(); });
+        processes, [](const jobs::LiveProcess& process) { return !process.report.has_totals(); });
     if (bare != processes.end()) {
       const std::string& error = bare->report.error();
-      Note(fmt::format("no rates for {}: {}", NameOf(bare->report),
+      Note(fmt::format("no rates for {}: {}", jobs::NameOf(bare->report),
                        error.empty() ? "its daemon is older than this command" : error));
     }
-    NoteProblems(found_.Problems());
+    jobs::NoteProblems(found_.Problems());
     return meter_.Read(std::move(processes));
   }
 
-  const FoundProcesses& found() const { return found_; }
+  const jobs::FoundProcesses& found() const { return found_; }
 
  private:
-  FoundProcesses found_;
+  jobs::FoundProcesses found_;
   std::string job_key_;  // Empty for all.
   Meter meter_;
 };
@@ -120,16 +121,16 @@ class Top : public Command {
         "--sort", "rank|age|rate", [&](const std::string& value) { return SetOrder(value); },
         "The order of the rows (default: rank)");
     options.Value("--count", "N", IntoCount(count_), "Print so many readings, and exit");
-    nodes_.Declare(options);
+    DeclareNodes(options, nodes_);
     DeclareFormat(options, format_);
   }
 
   int Run(Output& out) override {
-    Result<FoundProcesses> found = FindProcesses(nodes_, job_);
+    Result<jobs::FoundProcesses> found = jobs::FindProcesses(nodes_, job_);
     if (!found) return Fail(found.error());
     std::string job_key;
     if (!job_.empty()) {
-      const Result<std::vector<LiveProcess>> members = found->Of(job_);
+      const Result<std::vector<jobs::LiveProcess>> members = found->Of(job_);
       if (!members) return Fail(members.error());
       job_key = members->front().report.process().job_key();
     }
@@ -210,7 +211,7 @@ class Top : public Command {
   }
 
   std::string job_;
-  NodeOptions nodes_;
+  jobs::NodeOptions nodes_;
   os::Clock::duration interval_ = 1s;
   TopOrder order_ = TopOrder::kRank;
   size_t count_ = 0;  // 0 if not given.

@@ -1,12 +1,17 @@
 // What `doctor` examines. No check changes anything or waits without a deadline.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace uctrace::cli::doctor {
+
+inline constexpr std::chrono::seconds kTimeout{5};
+// For what loads libraries or writes a dump, perhaps on a busy node and a shared file system.
+inline constexpr std::chrono::seconds kLongTimeout{30};
 
 // Broken: jobs that start as this command did would lose their record, or all of a layer's.
 enum class Health : uint8_t { kOk, kWarning, kBroken };

@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "cli/doctor/checks.h"
-#include "cli/doctor/patience.h"
-#include "cli/live/daemons.h"
-#include "cli/slurm/tool.h"
+#include "jobs/local/daemons.h"
+#include "jobs/slurm/tool.h"
 #include "model/text.h"
+#include "os/deadline.h"
 
 namespace uctrace::cli::doctor {
 namespace {
@@ -21,7 +21,7 @@ Check CheckAttribution() {
 }
 
 Check CheckState(const std::string& daemon) {
-  const Result<ToolOutput> output = RunTool({daemon, "--check-gpus"}, kLongPatience);
+  const Result<jobs::ToolOutput> output = jobs::RunTool({daemon, "--check-gpus"}, kLongTimeout);
   if (!output) {
     const std::string& why = output.error().message;
     return {"nvml", Health::kWarning, why,
@@ -29,7 +29,7 @@ Check CheckState(const std::string& daemon) {
                 ? kRebuild
                 : "Dumps will lack some GPU's state. See whether nvidia-smi works for you."};
   }
-  const std::vector<std::string> lines = LinesOf(output->out);
+  const std::vector<std::string> lines = jobs::LinesOf(output->out);
   if (lines.size() == 1 && !lines[0].starts_with("GPU ")) return {"nvml", Health::kOk, lines[0]};
   return {"nvml", Health::kOk,
           fmt::format("dumps get the state and Xid errors of {}; `uctraced --check-gpus` has more",
@@ -41,7 +41,7 @@ Check CheckState(const std::string& daemon) {
 Checks CheckGpus() {
   Checks checks = {CheckAttribution()};
   // If it is missing, CheckDaemon says so.
-  if (const auto daemon = FindOwnFile({"bin/uctraced", "sbin/uctraced"})) {
+  if (const auto daemon = jobs::FindOwnFile({"bin/uctraced", "sbin/uctraced"})) {
     checks.push_back(CheckState(*daemon));
   }
   return checks;

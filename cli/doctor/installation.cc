@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 
 #include "cli/doctor/checks.h"
-#include "cli/doctor/patience.h"
-#include "cli/live/daemons.h"
 #include "cli/run/environment.h"
+#include "jobs/local/daemons.h"
+#include "os/deadline.h"
 #include "os/spawn.h"
 #include "recorder/settings.h"
 
@@ -20,7 +20,7 @@ Result<std::string> VersionOf(const std::string& program) {
   const Result<pid_t> child = os::Spawn(
       {"/bin/sh", {"sh", "-c", "exec \"$0\" --version >&2", program}, output.get(), output.get()});
   if (!child) return child.error();
-  const int status = os::Reap(*child, os::Clock::now() + kPatience);
+  const int status = os::Reap(*child, os::Clock::now() + kTimeout);
   lseek(output.get(), 0, SEEK_SET);
   std::string text = os::ReadAll(output.get());
   text = text.substr(0, text.find('\n'));
@@ -43,7 +43,8 @@ Check CheckAgent() {
 }
 
 Check CheckDaemon() {
-  const Result<std::filesystem::path> program = FindOwnFile({"bin/uctraced", "sbin/uctraced"});
+  const Result<std::filesystem::path> program =
+      jobs::FindOwnFile({"bin/uctraced", "sbin/uctraced"});
   const Result<std::string> version = program ? VersionOf(*program) : program.error();
   if (!version) return {"daemon", Health::kBroken, version.error().message, kReinstall};
   if (*version == "uctraced " UCTRACE_VERSION) {
@@ -56,11 +57,11 @@ Check CheckDaemon() {
 }
 
 Check CheckService(std::optional<Service>& answered) {
-  DaemonClient daemon(NodeDaemonAddress());
+  jobs::DaemonClient daemon(jobs::NodeDaemonAddress());
   const std::string& address = daemon.address();
   const bool named = !recorder::OwnVariable(recorder::kSocketVariable).empty();
-  const Result<proto::Info> info = daemon.GetInfo(kPatience);
-  if (!info && daemon.absent()) {
+  const Result<proto::Info> info = daemon.GetInfo(kTimeout);
+  if (!info && info.error().code == ErrorCode::kGone) {
     return {"service", Health::kWarning,
             "no daemon listens at " + address + ", so only jobs under `uctrace-ctl run` are dumped",
             named ? "Correct or unset UCTRACE_SOCKET, or start a daemon there."

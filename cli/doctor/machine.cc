@@ -11,8 +11,8 @@
 #include <thread>
 
 #include "cli/doctor/checks.h"
-#include "cli/live/node_settings.h"
 #include "config/values.h"
+#include "jobs/node_settings.h"
 #include "model/text.h"
 #include "os/process_handle.h"
 #include "recorder/clock.h"
@@ -30,7 +30,7 @@ constexpr uint64_t kLeastSegment = 256 << 10;
 
 uint64_t SizeFor(const recorder::SizeSetting& setting) {
   std::string_view text = recorder::OwnVariable(setting.variable);
-  const auto& of_node = NodeSettings().agent_variables;
+  const auto& of_node = jobs::NodeSettings().agent_variables;
   if (text.empty() && of_node.contains(setting.variable)) text = of_node.at(setting.variable);
   const Result<uint64_t> size = config::ReadSize(text, setting);
   return size ? *size : setting.otherwise;

@@ -7,11 +7,11 @@
 #include <sstream>
 
 #include "cli/doctor/checks.h"
-#include "cli/doctor/patience.h"
 #include "cli/doctor/sample_job.h"
 #include "cli/doctor/sample_rank.h"
 #include "model/facts.h"
 #include "model/text.h"
+#include "os/deadline.h"
 #include "os/fd.h"
 #include "recorder/settings.h"
 
@@ -175,7 +175,7 @@ class Examination {
   void ExamineMpi(const std::string& named) {
     SampleJob job = {kWithMpi, {named}, {}, service_};
     if (named.empty()) {
-      job.libraries = Within(kPatience, MpiLibraries).value_or(Libraries{"libmpi.so"});
+      job.libraries = os::WithTimeout(kTimeout, MpiLibraries).value_or(Libraries{"libmpi.so"});
     }
     if (HasMellanoxAdapter() || !recorder::OwnVariable("OMPI_MCA_pml_ucx_tls").empty()) {
       job.variables = {{"OMPI_MCA_pml_ucx_tls", "any"}, {"OMPI_MCA_pml_ucx_devices", "any"}};

@@ -10,11 +10,11 @@
 #include <csignal>
 #include <sstream>
 
-#include "cli/doctor/patience.h"
 #include "cli/doctor/sample_rank.h"
-#include "cli/live/daemons.h"
 #include "cli/run/environment.h"
+#include "jobs/local/daemons.h"
 #include "model/text.h"
+#include "os/deadline.h"
 #include "os/process_handle.h"
 #include "os/spawn.h"
 #include "recorder/clock.h"
@@ -67,9 +67,9 @@ class DeferredStop {
 };
 
 template <typename Work>
-auto Patiently(const char* what, Work work) -> decltype(work()) {
-  return Within(kLongPatience, std::move(work))
-      .value_or(Error{fmt::format("{} took over {} s", what, kLongPatience.count())});
+auto InTime(const char* what, Work work) -> decltype(work()) {
+  return os::WithTimeout(kLongTimeout, std::move(work))
+      .value_or(Error{fmt::format("{} took over {} s", what, kLongTimeout.count())});
 }
 
 Result<fs::path> MakeScratch() {
@@ -103,19 +103,19 @@ std::string Complaint(int output) {
 class Recording {
  public:
   Recording(const SampleJob& job, fs::path scratch) : job_(job), scratch_(std::move(scratch)) {
-    run_.set_id("doctor-" + RandomName());
+    run_.set_id("doctor-" + jobs::RandomName());
     // Under a scheduler, a job's /tmp may not be the one that the service sees.
     work_path_ = job.service ? fs::path(job.service->work_path) / ("." + run_.id()) : scratch_;
   }
 
   ~Recording() {
     // A private daemon leaves by itself, and must not find its work path gone before that.
-    const auto deadline = os::Clock::now() + kPatience;
+    const auto deadline = os::Clock::now() + kTimeout;
     while (own_daemon_.known() && !own_daemon_.Ended() && os::Clock::now() < deadline) {
       std::this_thread::sleep_for(kPause);
     }
     RemoveSegment();
-    Within(kPatience, [scratch = scratch_, work_path = work_path_, dumps = dumps_] {
+    os::WithTimeout(kTimeout, [scratch = scratch_, work_path = work_path_, dumps = dumps_] {
       std::error_code ignored;
       // The service may have preferred its own work path.
       for (const fs::path& dump : dumps) fs::remove_all(dump, ignored);
@@ -133,7 +133,7 @@ class Recording {
     const Result<model::Process> live = ready ? DumpLive() : Error{};
     const bool hung = started && !ready && !os::WaitReadable(channel.get(), os::Clock::now());
     channel.Reset();
-    const auto grace = hung ? std::chrono::seconds(0) : kLongPatience;
+    const auto grace = hung ? std::chrono::seconds(0) : kLongTimeout;
     const int status = started ? os::Reap(pid_, os::Clock::now() + grace) : 0;
     const Result<model::Process> ended = End(status);
 
@@ -151,13 +151,13 @@ class Recording {
   Status JoinDaemon() {
     if (job_.service) {
       address_ = job_.service->address;
-      const auto begun = DaemonClient(address_).BeginRun(run_, kPatience);
+      const auto begun = jobs::DaemonClient(address_).BeginRun(run_, kTimeout);
       return begun ? Status(Ok{}) : begun.error();
     }
-    Result<DaemonClient> daemon = JoinPrivateDaemon(run_.id(), scratch_, run_);
+    Result<jobs::DaemonClient> daemon = jobs::JoinPrivateDaemon(run_.id(), scratch_, run_);
     if (!daemon) return daemon.error();
     address_ = daemon->address();
-    if (const auto info = daemon->GetInfo(kPatience)) own_daemon_ = os::ProcessHandle(info->pid());
+    if (const auto info = daemon->GetInfo(kTimeout)) own_daemon_ = os::ProcessHandle(info->pid());
     return Ok{};
   }
 
@@ -196,7 +196,7 @@ class Recording {
   }
 
   static bool AwaitMessages(int channel) {
-    const auto deadline = os::Clock::now() + kLongPatience;
+    const auto deadline = os::Clock::now() + kLongTimeout;
     while (stop_signal == 0 && os::Clock::now() < deadline) {
       char byte = 0;
       if (os::WaitReadable(channel, os::Clock::now() + kPause)) return read(channel, &byte, 1) == 1;
@@ -207,8 +207,9 @@ class Recording {
   Result<model::Process> DumpLive() {
     proto::DumpRequest request;
     request.set_pid(pid_);
-    const Result<proto::Reports> reply = Patiently(
-        "a dump", [address = address_, request] { return DaemonClient(address).Dump(request); });
+    const Result<proto::Reports> reply = InTime("a dump", [address = address_, request] {
+      return jobs::DaemonClient(address).Dump(request);
+    });
     if (!reply) return reply.error();
     if (reply->reports().empty()) return Error{"the job did not register with the daemon"};
     return ReadBack(reply->reports(0));
@@ -219,9 +220,9 @@ class Recording {
     *request.mutable_run() = run_;
     request.set_child_pid(pid_);
     request.set_wait_status(status);
-    const Result<proto::EndRunReply> reply =
-        Patiently("the last dump",
-                  [address = address_, request] { return DaemonClient(address).EndRun(request); });
+    const Result<proto::EndRunReply> reply = InTime("the last dump", [address = address_, request] {
+      return jobs::DaemonClient(address).EndRun(request);
+    });
     if (!reply) return reply.error();
     if (reply->ended().empty()) return Error{"the job left no record" + Complaint(output_.get())};
     return ReadBack(reply->ended(0));
@@ -231,14 +232,14 @@ class Recording {
     if (report.directory().empty()) return Error{"no dump was written: " + report.error()};
     const fs::path dump = report.directory();
     dumps_.push_back(dump);
-    return Patiently("reading the dump",
-                     [dump] { return store::LoadProcess(dump, recorder::Parts::kTablesAndRings); });
+    return InTime("reading the dump",
+                  [dump] { return store::LoadProcess(dump, recorder::Parts::kTablesAndRings); });
   }
 
   std::string HowItFailed(bool hung, int status) const {
     const model::Death death = WIFEXITED(status) ? model::Death{.exit_code = WEXITSTATUS(status)}
                                                  : model::Death{.signal = WTERMSIG(status)};
-    return (hung ? fmt::format("hung for {} s", kLongPatience.count()) : model::DeathText(death)) +
+    return (hung ? fmt::format("hung for {} s", kLongTimeout.count()) : model::DeathText(death)) +
            Complaint(output_.get());
   }
 
@@ -271,7 +272,7 @@ class Recording {
 
 Sample Record(const SampleJob& job) {
   const DeferredStop deferred;
-  const Result<fs::path> scratch = Patiently("making a directory in $TMPDIR", MakeScratch);
+  const Result<fs::path> scratch = InTime("making a directory in $TMPDIR", MakeScratch);
   if (!scratch) return {Outcome::kNoScratch, scratch.error().message};
   return Recording(job, *scratch).Run();
 }

@@ -8,11 +8,11 @@
 #include <filesystem>
 
 #include "cli/doctor/checks.h"
-#include "cli/doctor/patience.h"
-#include "cli/live/node_settings.h"
+#include "jobs/node_settings.h"
 #include "model/text.h"
+#include "os/deadline.h"
 #include "os/fd.h"
-#include "store/layout.h"
+#include "store/format/layout.h"
 
 namespace uctrace::cli::doctor {
 namespace {
@@ -50,7 +50,7 @@ Check CheckRoom(const std::string& name, const fs::path& work_path) {
   }
   const uint64_t free = space.f_bavail * space.f_frsize;
   const uint64_t least =
-      std::max(kLeastBytes, NodeSettings().aging.MinFreeOf(space.f_blocks * space.f_frsize));
+      std::max(kLeastBytes, jobs::NodeSettings().aging.MinFreeOf(space.f_blocks * space.f_frsize));
   const bool few_inodes = space.f_files != 0 && space.f_favail < kLeastInodes;
   if (free >= least && !few_inodes) {
     return {name, Health::kOk,
@@ -88,17 +88,18 @@ Check ExamineService(const std::string& name, const fs::path& work_path) {
 
 Check Examine(Check (*examine)(const std::string&, const fs::path&), const std::string& name,
               const fs::path& work_path) {
-  return Within(kPatience, [=] { return examine(name, work_path); })
+  return os::WithTimeout(kTimeout, [=] { return examine(name, work_path); })
       .value_or(
           Check{name, Health::kBroken,
-                fmt::format("{} gave no answer for {} s", work_path.native(), kPatience.count()),
+                fmt::format("{} gave no answer for {} s", work_path.native(), kTimeout.count()),
                 "Check the server of that file system, or choose another work path."});
 }
 
 }  // namespace
 
 Checks CheckOwnWorkPath(const std::optional<Service>& service) {
-  const Result<fs::path> own = Within(kPatience, DefaultWorkPath).value_or(NodeWorkPath());
+  const Result<fs::path> own =
+      os::WithTimeout(kTimeout, jobs::DefaultWorkPath).value_or(jobs::NodeWorkPath());
   if (!own) return {{"work-path", Health::kWarning, own.error().message, "Set UCTRACE_WORK_PATH."}};
   if (service && *own == service->work_path) return {};  // It has been checked as that.
   std::error_code error;

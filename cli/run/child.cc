@@ -78,21 +78,29 @@ int Child::Start(const std::vector<std::string>& command,
                  const std::vector<std::string>& environment) {
   const std::vector<char*> arguments = os::PointersTo(command);
   const std::vector<char*> variables = os::PointersTo(environment);
+  const auto execute = [&] {
+    sigaction(SIGCHLD, &inherited_child_action_, nullptr);
+    sigprocmask(SIG_SETMASK, &inherited_mask_, nullptr);
+    execvpe(arguments[0], arguments.data(), variables.data());
+    return errno;
+  };
+  // Under a limit on descriptors or processes the command takes our place, and there is no summary.
+  const auto give_way = [&] {
+    DismissWitness();
+    return execute();
+  };
   int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) return errno;
+  if (pipe2(ends, O_CLOEXEC) != 0) return give_way();
   const os::ScopedFd failure(ends[0]);
   os::ScopedFd failure_writer(ends[1]);
   WitnessGot(kForgetAll);  // The command has missed what the group has got so far.
   const pid_t parent = getpid();
   pid_ = fork();
-  if (pid_ < 0) return errno;
+  if (pid_ < 0) return give_way();
   if (pid_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);  // The one signal that cannot be passed on.
     if (getppid() != parent) raise(SIGKILL);
-    sigaction(SIGCHLD, &inherited_child_action_, nullptr);
-    sigprocmask(SIG_SETMASK, &inherited_mask_, nullptr);
-    execvpe(arguments[0], arguments.data(), variables.data());
-    const int error = errno;
+    const int error = execute();
     _exit(write(failure_writer.get(), &error, sizeof error) < 0 ? 1 : kNotFound);
   }
   failure_writer.Reset();
@@ -124,9 +132,14 @@ int Child::Wait() {
   return end.si_code == CLD_EXITED ? W_EXITCODE(end.si_status, 0) : W_EXITCODE(0, end.si_status);
 }
 
+void Child::DismissWitness() {
+  if (witness_pid_ > 0 && kill(witness_pid_, SIGKILL) == 0) waitpid(witness_pid_, nullptr, 0);
+  witness_pid_ = 0;
+}
+
 void Child::EndLikewise(int wait_status) {
   if (pid_ > 0) waitpid(pid_, nullptr, 0);
-  if (witness_pid_ > 0 && kill(witness_pid_, SIGKILL) == 0) waitpid(witness_pid_, nullptr, 0);
+  DismissWitness();
   if (WIFSIGNALED(wait_status)) {
     const int signal = WTERMSIG(wait_status);
     prctl(PR_SET_DUMPABLE, 0);  // Our core would replace the command's.

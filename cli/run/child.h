@@ -30,6 +30,7 @@ class Child {
 
  private:
   bool WitnessGot(int signal);
+  void DismissWitness();
   void PassOn(const siginfo_t& info);
 
   sigset_t handled_{};

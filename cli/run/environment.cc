@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "cli/live/daemons.h"
+#include "jobs/local/daemons.h"
 #include "recorder/settings.h"
 
 namespace uctrace::cli {
@@ -31,8 +31,8 @@ void Environment::Append(const char* name, std::string_view element) {
 Status Environment::PreloadAgent() {
   if (recorder::OwnVariable("LD_PRELOAD").find(kAgent) != std::string_view::npos) return Ok{};
   const Result<std::filesystem::path> agent =
-      FindOwnFile({fmt::format("lib/{}", kAgent), fmt::format("lib64/{}", kAgent),
-                   fmt::format("lib/{}/{}", UCTRACE_LIBRARY_ARCHITECTURE, kAgent)});
+      jobs::FindOwnFile({fmt::format("lib/{}", kAgent), fmt::format("lib64/{}", kAgent),
+                         fmt::format("lib/{}/{}", UCTRACE_LIBRARY_ARCHITECTURE, kAgent)});
   if (!agent) return agent.error();
   if (agent->native().find_first_of(":;$") != std::string::npos) {
     return Error{"the loader cannot preload from a path with ':', ';' or '$': " + agent->string()};

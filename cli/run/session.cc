@@ -6,8 +6,10 @@
 #include <mutex>
 
 #include "cli/command.h"
-#include "cli/live/daemons.h"
-#include "cli/live/live_jobs.h"
+#include "cli/run/summary.h"
+#include "jobs/local/daemons.h"
+#include "jobs/local/live_jobs.h"
+#include "os/helper.h"
 #include "recorder/clock.h"
 #include "recorder/digest.h"
 #include "recorder/job_identity.h"
@@ -16,7 +18,9 @@
 namespace uctrace::cli {
 namespace {
 
-constexpr DaemonClient::Seconds kPatience{10};
+constexpr jobs::DaemonClient::Seconds kTimeout{10};
+constexpr std::chrono::seconds kLongestCheck{5};
+constexpr std::chrono::seconds kLongestSummary{30};
 constexpr std::chrono::seconds kRejoinPause{1};
 // A job with long waits by design must not bury its own output.
 constexpr int kMostStallsShown = 3;
@@ -36,40 +40,79 @@ bool Pause(std::chrono::seconds duration, const std::stop_token& stop) {
 
 std::string Digest(const char* text) { return fmt::format("{:016x}", recorder::DigestText(text)); }
 
+// One that only checks must not keep the job's output open if it gets stuck.
+Result<std::string> AskHelper(const proto::RunTask& task, std::chrono::seconds timeout,
+                              bool speaks) {
+  constexpr size_t kLongestAnswer = 16 << 10;
+  Result<os::Helper> helper =
+      os::Helper::Start({.role = kSummaryRole, .speaks_for_parent = speaks});
+  if (!helper) return helper.error();
+  return helper->Ask(task.SerializeAsString(), kLongestAnswer, os::Deadline::In(timeout));
+}
+
+bool HasHung(const Result<proto::EndRunReply>& reply) {
+  return !reply && reply.error().code == ErrorCode::kTimeout;
+}
+
 }  // namespace
 
 Session::Session(std::filesystem::path work_path) {
   const recorder::JobIdentity job = recorder::IdentifyJob();
   const std::string_view outer = recorder::OwnVariable(recorder::kRunIdVariable);
-  context_.inside_launcher = IsOneOfSeveralRanks(job);
-  context_.id = fmt::format("{}{}{}", outer, outer.empty() ? "" : "/",
-                            context_.inside_launcher ? Digest(job.key) : RandomName());
-  context_.work_path = std::move(work_path);
-  context_.start_time = static_cast<model::TimeNs>(recorder::ReadNs(CLOCK_REALTIME));
-  run_.set_id(context_.id);
-  if (context_.inside_launcher) run_.set_rank(job.rank);
+  const bool inside = IsOneOfSeveralRanks(job);
+  context_.set_inside_launcher(inside);
+  context_.set_id(
+      fmt::format("{}{}{}", outer, outer.empty() ? "" : "/",
+                  inside ? recorder::kRunInsideLauncher + Digest(job.key) : jobs::RandomName()));
+  context_.set_work_path(std::move(work_path));
+  context_.set_start_time_ns(static_cast<model::TimeNs>(recorder::ReadNs(CLOCK_REALTIME)));
+  run_.set_id(context_.id());
+  run_.set_save_orphans(true);
+  if (inside) run_.set_rank(job.rank);
 }
 
 void Session::Warn(const std::string& warning) {
-  context_.warned.push_back(warning);
+  context_.add_warned(warning);
   if (speaks()) Note(warning);
 }
 
+bool Session::has_node_daemon() const {
+  return daemon_ && !jobs::IsPrivateAddress(daemon_->address());
+}
+
+void Session::CheckWorkPath() {
+  if (!speaks()) return;
+  const Result<std::string> trouble = AskHelper(context_, kLongestCheck, /*speaks=*/false);
+  constexpr char kRuns[] = "; the command runs all the same";
+  if (trouble && !trouble->empty()) Warn(*trouble + kRuns);
+  if (!trouble && trouble.error().code == ErrorCode::kTimeout) {
+    Warn("the work path " + context_.work_path() + " does not answer" + kRuns);
+  }
+}
+
+void Session::Summarize(const proto::RunTask& task) const {
+  if (!AskHelper(task, kLongestSummary, /*speaks=*/true)) {
+    Note("no summary could be made; try: uctrace-ctl diagnose");
+  }
+}
+
 Status Session::JoinPrivate() {
-  Result<DaemonClient> daemon =
-      JoinPrivateDaemon(Digest(context_.id.c_str()), context_.work_path, run_);
+  Result<jobs::DaemonClient> daemon =
+      jobs::JoinPrivateDaemon(Digest(context_.id().c_str()), context_.work_path(), run_);
   if (!daemon) return daemon.error();
   daemon_ = *daemon;
   return Ok{};
 }
 
 std::optional<std::string> Session::Begin() {
-  daemon_.emplace(NodeDaemonAddress());
-  const auto begun = daemon_->BeginRun(run_, kPatience);
+  daemon_.emplace(jobs::NodeDaemonAddress());
+  const auto begun = daemon_->BeginRun(run_, kTimeout);
   if (begun) return daemon_->address();
   const bool named = !recorder::OwnVariable(recorder::kSocketVariable).empty() &&
-                     !IsPrivateAddress(daemon_->address());
-  if (named || !daemon_->absent()) Warn(begun.error().message + "; starting a private one");
+                     !jobs::IsPrivateAddress(daemon_->address());
+  if (named || begun.error().code != ErrorCode::kGone) {
+    Warn(begun.error().message + "; starting a private one");
+  }
   daemon_.reset();
   if (const Status joined = JoinPrivate(); !joined) {
     Warn(joined.error().message + "; the job's records will stay in /dev/shm");
@@ -78,33 +121,36 @@ std::optional<std::string> Session::Begin() {
   return daemon_->address();
 }
 
-bool Session::Rejoin(DaemonClient& daemon) {
+bool Session::Rejoin() {
   rejoined_ = true;
-  return static_cast<bool>(daemon.BeginRun(run_, kPatience));
+  return static_cast<bool>(daemon_->BeginRun(run_, kTimeout));
+}
+
+void Session::WatchStalls(const std::stop_token& stop) {
+  proto::AwaitStallRequest request;
+  request.set_run_id(run_.id());
+  for (int shown = 0;; ++shown) {
+    Result<proto::Stall> stall = daemon_->AwaitStall(request, stop);
+    while (!stall && has_node_daemon() && Pause(kRejoinPause, stop)) {
+      if (stall.error().code == ErrorCode::kNotFound && Rejoin()) request.set_after(0);
+      stall = daemon_->AwaitStall(request, stop);
+    }
+    if (!stall) return;
+    if (shown == kMostStallsShown) {
+      return Note("further stalls are dumped but not shown; --stall-timeout sets the limit");
+    }
+    request.set_after(stall->number());
+    proto::RunTask task = context_;
+    task.set_complete(true);
+    *task.mutable_stall() = std::move(*stall);
+    Summarize(task);
+  }
 }
 
 void Session::WatchForStalls() {
   if (!daemon_ || !speaks()) return;
-  const auto watch = [this, address = daemon_->address()](const std::stop_token& stop) {
-    DaemonClient daemon(address);
-    proto::AwaitStallRequest request;
-    request.set_run_id(run_.id());
-    for (int shown = 0;; ++shown) {
-      Result<proto::Stall> stall = daemon.AwaitStall(request, stop);
-      while (!stall && !IsPrivateAddress(address) && Pause(kRejoinPause, stop)) {
-        if (daemon.forgot_run() && Rejoin(daemon)) request.set_after(0);
-        stall = daemon.AwaitStall(request, stop);
-      }
-      if (!stall) return;
-      if (shown == kMostStallsShown) {
-        return Note("further stalls are dumped but not shown; --stall-timeout sets the limit");
-      }
-      NoteStall(context_, *stall);
-      request.set_after(stall->number());
-    }
-  };
   try {
-    stall_watcher_ = std::jthread(watch);
+    stall_watcher_ = std::jthread([this](const std::stop_token& stop) { WatchStalls(stop); });
   } catch (const std::system_error& error) {
     Note(fmt::format("stalls will be dumped but not shown: {}", error.what()));
   }
@@ -112,7 +158,7 @@ void Session::WatchForStalls() {
 
 Result<proto::EndRunReply> Session::TryEnd(const proto::EndRunRequest& request) {
   // Dumps may take minutes, but a daemon that is stopped must not hold the job for as long.
-  const Result<proto::Info> info = daemon_->GetInfo(kPatience);
+  const Result<proto::Info> info = daemon_->GetInfo(kTimeout);
   return info ? daemon_->EndRun(request) : info.error();
 }
 
@@ -126,11 +172,11 @@ void Session::End(int32_t child_pid, int wait_status, bool interrupted) {
   request.set_interrupted(interrupted);
   Result<proto::EndRunReply> reply = TryEnd(request);
   // The node's daemon may have been restarted, and taken over the processes of the one before.
-  if (!reply && !daemon_->hung() && !IsPrivateAddress(daemon_->address()) && Rejoin(*daemon_)) {
+  if (!reply && !HasHung(reply) && has_node_daemon() && Rejoin()) {
     reply = TryEnd(request);
   }
-  const bool complete = reply && !rejoined_;
-  if (!reply && !daemon_->hung()) {
+  context_.set_complete(reply && !rejoined_);
+  if (!reply && !HasHung(reply)) {
     // The segments have outlived the daemon, and a new one finds them.
     Warn("the daemon ended before the job did, so the order and manner of deaths may be unknown");
     const Status joined = JoinPrivate();
@@ -139,9 +185,10 @@ void Session::End(int32_t child_pid, int wait_status, bool interrupted) {
   if (!reply) {
     Note(reply.error().message + "; `uctrace-ctl ps` shows which records are not on disk yet");
   } else if (reply->summarize()) {
-    NoteSummary(context_, *reply, complete);
+    *context_.mutable_ended() = std::move(*reply);
+    Summarize(context_);
   } else if (!reply->ended().empty() && !reply->ended(0).error().empty()) {
-    NoteTrouble({reply->ended(0)});
+    jobs::NoteTrouble({reply->ended(0)});
   }
 }
 

@@ -2,12 +2,12 @@
 // reported.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <thread>
 
-#include "cli/live/daemon_client.h"
-#include "cli/run/summary.h"
+#include "jobs/local/daemon_client.h"
 
 namespace uctrace::cli {
 
@@ -15,13 +15,17 @@ class Session {
  public:
   explicit Session(std::filesystem::path work_path);
 
-  const RunContext& context() const { return context_; }
+  const proto::RunTask& context() const { return context_; }
   // Inside a launcher only rank 0 says what all ranks would say.
   bool speaks() const { return run_.rank() == 0; }
   void Warn(const std::string& warning);
 
   // Returns the address of the daemon that the command's processes are to register with.
   std::optional<std::string> Begin();
+
+  bool has_node_daemon() const;
+
+  void CheckWorkPath();
 
   // From now on, reports stalls from another thread.
   void WatchForStalls();
@@ -31,12 +35,14 @@ class Session {
 
  private:
   Status JoinPrivate();
-  bool Rejoin(DaemonClient& daemon);
+  bool Rejoin();
+  void WatchStalls(const std::stop_token& stop);
+  void Summarize(const proto::RunTask& task) const;
   Result<proto::EndRunReply> TryEnd(const proto::EndRunRequest& request);
 
-  RunContext context_;
+  proto::RunTask context_;
   proto::Run run_;
-  std::optional<DaemonClient> daemon_;
+  std::optional<jobs::DaemonClient> daemon_;
   bool rejoined_ = false;  // The stall watcher's, until that has ended.
   std::jthread stall_watcher_;
 };

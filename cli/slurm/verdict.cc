@@ -4,32 +4,34 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <thread>
 
-#include "cli/job_selection.h"
-#include "cli/live/daemons.h"
-#include "cli/live/node_settings.h"
-#include "cli/slurm/notes.h"
-#include "cli/slurm/tool.h"
+#include "analysis/caveats.h"
+#include "analysis/diagnosis.h"
+#include "cli/views/caveat_report.h"
+#include "cli/views/clocks.h"
+#include "cli/views/diagnosis.h"
+#include "jobs/jobs.h"
+#include "jobs/node_settings.h"
+#include "jobs/slurm/notes.h"
+#include "jobs/slurm/tool.h"
+#include "model/text.h"
 #include "os/fd.h"
-#include "store/failure.h"
-#include "store/job_ids.h"
+#include "store/catalog/failure.h"
+#include "store/catalog/job_ids.h"
 
 namespace uctrace::cli {
 namespace {
 
-using Words = std::vector<std::string>;
-
 // The script around us has the limit that counts.
-constexpr std::chrono::seconds kPatience{300};
+constexpr std::chrono::seconds kTimeout{300};
 // Other nodes may still be ending their ranks, or writing the dumps.
 constexpr std::chrono::seconds kOtherNodesPause{1};
 constexpr int kMostPauses = 3;
 
 // The job's launches that can be seen without asking another node.
 std::vector<store::JobEntry> LaunchesHere(const EndedJob& job) {
-  Result<store::Catalog> catalog = JobSelection().Scan();
+  Result<store::Catalog> catalog = jobs::List({});
   if (!catalog) return {};
   std::erase_if(catalog->jobs, [&](const store::JobEntry& launch) {
     return store::SlurmNumberOf(launch) != job.number;
@@ -40,8 +42,8 @@ std::vector<store::JobEntry> LaunchesHere(const EndedJob& job) {
 // The value of one line or word of `scontrol show job`; empty if it has none. For an array's
 // number, that shows all its tasks.
 std::string ShownField(const EndedJob& job, const std::string& name, const char* ends) {
-  static const Result<ToolOutput> shown =
-      RunTool({"scontrol", "show", "job", job.number}, kPatience);
+  static const Result<jobs::ToolOutput> shown =
+      jobs::RunTool({"scontrol", "show", "job", job.number}, kTimeout);
   if (!shown) return "";
   const std::string text = "\n" + shown->out;
   const size_t begin = text.find("\nJobId=" + job.number + " ");
@@ -104,57 +106,71 @@ class Examination {
       answer = Ask();
     }
     if (!answer) return answer.error();
-    const Status told = HasFailed(*answer) ? Tell(answer->id) : Ok{};
+    const Status told = HasFailed(*answer) ? Tell(*answer) : Ok{};
     return told ? noted : told;
   }
 
  private:
   struct Answer {
     std::string id;
-    std::string verdict;
+    analysis::FindingKind verdict = analysis::FindingKind::kHealthy;
     bool whole = false;
+    std::string text;  // As `diagnose` prints it, after its notes.
   };
 
   // Ranks that cannot be seen from here are no reason to alarm anyone.
   bool HasFailed(const Answer& answer) const {
-    if (answer.verdict != "inconclusive") return answer.verdict != "healthy";
+    using enum analysis::FindingKind;
+    if (answer.verdict != kInconclusive) return answer.verdict != kHealthy;
     return failed_here_ || answer.whole;
   }
 
   Status NoteNodes() const {
-    Status written = WriteSlurmNote(id_ + ".nodes", job_.nodes + "\n");
+    Status written = jobs::WriteSlurmNote(id_ + ".nodes", job_.nodes + "\n");
     if (!written || id_ == job_.number) return written;
-    return WriteSlurmNote(job_.number + ".nodes", job_.nodes + "\n");
-  }
-
-  Result<ToolOutput> Diagnose(const std::string& id, const char* format) const {
-    const Result<std::filesystem::path> self = FindOwnFile({"bin/uctrace-ctl"});
-    if (!self) return self.error();
-    Words words = {*self, "diagnose", "--job", id, "--format", format};
-    if (remote_) words.insert(words.end(), {"--nodes", job_.nodes});
-    return RunTool(words, kPatience);
+    return jobs::WriteSlurmNote(job_.number + ".nodes", job_.nodes + "\n");
   }
 
   Result<Answer> Ask() const {
-    const Result<ToolOutput> output = Diagnose(id_, "json");
-    if (!output) return output.error();
-    const auto json = nlohmann::json::parse(output->out);
-    return Answer{json.at("job"), json.at("verdict"), json.at("missing_ranks").empty()};
+    std::string notes;
+    const jobs::Observer before = jobs::SetObserver(
+        {[&](std::string_view note) { notes += "uctrace: " + model::Printable(note) + "\n"; }});
+    Result<Answer> answer = Diagnose();
+    jobs::SetObserver(before);
+    if (answer) answer->text.insert(0, notes);
+    return answer;
   }
 
-  Status Tell(const std::string& launch) const {
-    const Result<ToolOutput> output = Diagnose(launch, "text");
-    if (!output) return output.error();
+  Result<Answer> Diagnose() const {
+    jobs::Query query{.id = id_};
+    if (remote_) {
+      Result<std::vector<jobs::Host>> hosts = jobs::ParseHostList(job_.nodes);
+      if (!hosts) return hosts.error();
+      query.nodes.hosts = std::move(*hosts);
+    }
+    const Result<jobs::LoadedJob> loaded = jobs::Load(query, {.earlier = true});
+    if (!loaded) return loaded.error();
+    const model::Job& job = loaded->job;
+    NoteCaveats(job);
+    const analysis::Diagnosis diagnosis = analysis::Diagnose(job);
+    Output text = Output::InMemory();
+    PrintHeadingAndClocks(*loaded, diagnosis.clocks, text);
+    text.Write("\n");
+    PrintDiagnosis(job, diagnosis, text);
+    return Answer{job.id, diagnosis.verdict.kind, analysis::MissingRanks(job).empty(), text.held()};
+  }
+
+  Status Tell(const Answer& answer) const {
     const std::string text = fmt::format(
-        "\nuctrace: the verdict on job {}\n{}{}uctrace: again: uctrace-ctl diagnose --job {}\n",
-        id_, output->err, output->out, launch);
-    const Status saved = WriteSlurmNote(id_ + ".verdict", text);
+        "\nuctrace: the verdict on job {}\n{}uctrace: again: uctrace-ctl diagnose --job {}\n", id_,
+        answer.text, answer.id);
+    const Status saved = jobs::WriteSlurmNote(id_ + ".verdict", text);
     const Status appended = AppendToStandardError(job_, text);
     return appended ? saved : appended;
   }
 
   const EndedJob& job_;
-  bool remote_ = !NodeSettings().remote.tls_ca.empty();
+  bool remote_ = !jobs::NodeSettings().remote.tls_ca.empty();
   std::string id_;  // As users know it: "4711_3".
   bool recorded_here_ = false;
   bool failed_here_ = false;

@@ -5,10 +5,10 @@
 #include <set>
 #include <span>
 
-#include "cli/caveat_report.h"
-#include "cli/remote/process_search.h"
-#include "cli/table.h"
+#include "cli/print/table.h"
+#include "cli/views/caveat_report.h"
 #include "cli/views/processes.h"
+#include "jobs/processes.h"
 #include "model/bounds.h"
 #include "model/text.h"
 #include "recorder/clock.h"
@@ -105,7 +105,7 @@ std::vector<std::string> TableOf(const std::vector<MeteredProcess>& processes,
     const proto::Process& process = live.report.process();
     Table::Row row = {variety.jobs.size() > 1 ? live.job_id : "",
                       process.has_rank() ? std::to_string(process.rank()) : "",
-                      variety.nodes.size() > 1 ? NodeOf(live) : "",
+                      variety.nodes.size() > 1 ? jobs::NodeOf(live) : "",
                       std::to_string(live.report.pid()),
                       all_run ? "" : std::string(StateOf(live)),
                       CallText(process),
@@ -140,18 +140,18 @@ TopFrame FrameOf(const std::vector<MeteredProcess>& processes) {
   Variety variety;
   for (const auto& [live, rates] : processes) {
     variety.jobs.insert(live.job_id);
-    variety.nodes.insert(NodeOf(live));
+    variety.nodes.insert(jobs::NodeOf(live));
     variety.states.insert(StateOf(live));
     if (rates) (variety.sum ? *variety.sum : variety.sum.emplace()) += *rates;
   }
-  const LiveProcess& first = processes.front().live;
+  const jobs::LiveProcess& first = processes.front().live;
   const std::string jobs = variety.jobs.size() > 1 ? model::CountText(variety.jobs.size(), "job")
                                                    : fmt::format("Job {} ({})", first.job_id,
                                                                  ProgramOf(first.report.process()));
   TopFrame frame{
       {fmt::format("{}  {}: {} on {}", time, jobs, model::CountText(processes.size(), "process"),
                    variety.nodes.size() > 1 ? model::CountText(variety.nodes.size(), "node")
-                                            : NodeOf(first)),
+                                            : jobs::NodeOf(first)),
        DoingsText(processes), variety.sum ? RatesText(*variety.sum) : "No rates yet"},
       TableOf(processes, variety)};
   for (std::string& line : frame.summary) line = model::Printable(line);

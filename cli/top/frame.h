@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/output.h"
+#include "cli/print/output.h"
 #include "cli/top/meter.h"
 
 namespace uctrace::cli {

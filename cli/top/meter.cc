@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cli/remote/process_search.h"
+#include "jobs/processes.h"
 
 namespace uctrace::cli {
 namespace {
@@ -46,14 +46,14 @@ Rates& Rates::operator+=(const Rates& other) {
   return *this;
 }
 
-std::vector<MeteredProcess> Meter::Read(std::vector<LiveProcess> processes) {
+std::vector<MeteredProcess> Meter::Read(std::vector<jobs::LiveProcess> processes) {
   const auto earlier = std::exchange(last_, {});
   std::vector<MeteredProcess> metered;
-  for (LiveProcess& live : processes) {
+  for (jobs::LiveProcess& live : processes) {
     if (!live.report.has_process()) continue;
     std::optional<Rates> rates;
     if (live.report.has_totals()) {
-      const auto key = std::pair(NodeOf(live), live.report.segment());
+      const auto key = std::pair(jobs::NodeOf(live), live.report.segment());
       last_[key] = live.report.totals();
       if (const auto before = earlier.find(key); before != earlier.end()) {
         rates = RatesBetween(before->second, live.report.totals());

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/live/live_jobs.h"
+#include "jobs/local/live_jobs.h"
 
 namespace uctrace::cli {
 
@@ -27,14 +27,14 @@ struct Rates {
 };
 
 struct MeteredProcess {
-  LiveProcess live;
+  jobs::LiveProcess live;
   std::optional<Rates> rates;  // Empty when it is first seen, or its daemon gave no totals.
 };
 
 class Meter {
  public:
   // The rates since the last call.
-  std::vector<MeteredProcess> Read(std::vector<LiveProcess> processes);
+  std::vector<MeteredProcess> Read(std::vector<jobs::LiveProcess> processes);
 
  private:
   std::map<std::pair<std::string, std::string>, proto::Totals> last_;  // By node and segment.

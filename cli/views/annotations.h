@@ -3,9 +3,9 @@
 
 #include <vector>
 
-#include "analysis/links.h"
-#include "cli/json_writer.h"
-#include "cli/output.h"
+#include "analysis/link/links.h"
+#include "cli/print/json_writer.h"
+#include "cli/print/output.h"
 #include "model/job.h"
 
 namespace uctrace::cli {

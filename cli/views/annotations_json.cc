@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "analysis/label_totals.h"
-#include "cli/caveat_report.h"
+#include "analysis/totals/label_totals.h"
 #include "cli/views/annotations.h"
+#include "cli/views/caveat_report.h"
 #include "model/text.h"
 #include "recorder/reader/record_fields.h"
 

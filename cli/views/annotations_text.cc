@@ -2,10 +2,10 @@
 #include <cmath>
 #include <map>
 
-#include "analysis/label_totals.h"
-#include "analysis/measures/time_use.h"
 #include "analysis/names.h"
-#include "cli/table.h"
+#include "analysis/totals/label_totals.h"
+#include "analysis/totals/time_use.h"
+#include "cli/print/table.h"
 #include "cli/views/annotations.h"
 
 namespace uctrace::cli {

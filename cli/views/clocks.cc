@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cli/job_summary.h"
+#include "cli/views/job_summary.h"
 #include "model/text.h"
 
 namespace uctrace::cli {
@@ -63,7 +63,7 @@ void PrintAssumption(const std::vector<Host>& hosts, Output& out) {
 
 }  // namespace
 
-void PrintHeadingAndClocks(const SelectedJob& selected, const analysis::ClockReport& clocks,
+void PrintHeadingAndClocks(const jobs::LoadedJob& selected, const analysis::ClockReport& clocks,
                            Output& out) {
   PrintHeading(selected, out, clocks.start);
   if (clocks.hosts.empty()) return;

@@ -2,15 +2,15 @@
 // host.
 #pragma once
 
-#include "analysis/state/clocks.h"
-#include "cli/job_selection.h"
-#include "cli/json_writer.h"
-#include "cli/output.h"
+#include "analysis/clocks/clocks.h"
+#include "cli/print/json_writer.h"
+#include "cli/print/output.h"
+#include "jobs/jobs.h"
 
 namespace uctrace::cli {
 
 // The line that names the job, and below it the clocks.
-void PrintHeadingAndClocks(const SelectedJob& selected, const analysis::ClockReport& clocks,
+void PrintHeadingAndClocks(const jobs::LoadedJob& selected, const analysis::ClockReport& clocks,
                            Output& out);
 
 // Writes the member "clocks".

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/diagnosis.h"
-#include "cli/output.h"
+#include "cli/print/output.h"
 #include "model/job.h"
 
 namespace uctrace::cli {

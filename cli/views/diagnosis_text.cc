@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "analysis/names.h"
-#include "cli/table.h"
+#include "cli/print/table.h"
 #include "cli/views/diagnosis.h"
 #include "model/text.h"
 
@@ -34,14 +34,14 @@ struct Row {
 std::vector<Row> GroupAlike(const std::vector<Evidence>& facts, size_t most_variants) {
   using Texts = std::pair<std::string_view, std::string_view>;
   using Variant = std::pair<Texts, std::vector<analysis::Caller>>;
-  struct Place {
+  struct RowGroup {
     std::map<Variant, size_t> variants;
     size_t rest = 0;
   };
-  std::map<Texts, Place> places;
+  std::map<Texts, RowGroup> places;
   std::vector<Row> rows;
   for (const Evidence& fact : facts) {
-    Place& place = places[{fact.call, fact.site}];
+    RowGroup& place = places[{fact.call, fact.site}];
     const Variant variant = {{fact.detail, fact.note}, fact.callers};
     if (const auto found = place.variants.find(variant); found != place.variants.end()) {
       rows[found->second].processes.push_back(fact.process);

@@ -1,8 +1,8 @@
 // The answer of `diff`.
 #pragma once
 
-#include "analysis/profile.h"
-#include "cli/output.h"
+#include "analysis/totals/profile.h"
+#include "cli/print/output.h"
 
 namespace uctrace::cli {
 

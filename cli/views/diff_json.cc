@@ -1,5 +1,5 @@
-#include "cli/caveat_report.h"
-#include "cli/json_writer.h"
+#include "cli/print/json_writer.h"
+#include "cli/views/caveat_report.h"
 #include "cli/views/diff.h"
 
 namespace uctrace::cli {

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <functional>
 
-#include "analysis/measures/time_use.h"
-#include "cli/table.h"
+#include "analysis/totals/time_use.h"
+#include "cli/print/table.h"
 #include "cli/views/diff.h"
 #include "model/text.h"
 

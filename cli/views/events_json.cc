@@ -1,10 +1,10 @@
 #include "analysis/callers.h"
-#include "cli/caveat_report.h"
-#include "cli/gap_report.h"
-#include "cli/json_writer.h"
+#include "cli/print/json_writer.h"
 #include "cli/views/annotations.h"
+#include "cli/views/caveat_report.h"
 #include "cli/views/clocks.h"
 #include "cli/views/events.h"
+#include "cli/views/gap_report.h"
 #include "cli/views/gpus.h"
 #include "model/event_flags.h"
 #include "model/facts.h"
@@ -160,7 +160,7 @@ void WriteEvent(const LinkedEvent& linked, const analysis::OtherEnds& ends, Json
 
 void WriteEvents(const model::Job& job, const analysis::ClockReport& clocks,
                  const analysis::Links& links, const analysis::OtherEnds& ends,
-                 MergedHistory& history, Output& out) {
+                 jobs::MergedHistory& history, Output& out) {
   JsonWriter json(out);
   json.Object([&] {
     WriteJobAndWarnings(job, json);
@@ -181,7 +181,7 @@ void WriteEvents(const model::Job& job, const analysis::ClockReport& clocks,
     });
     // Last, since damage may show only as the events are read.
     WriteProblems(job.problems, json);
-    json.Key("gaps").Objects(history.gaps(), [&](const MergedHistory::ProcessGap& one) {
+    json.Key("gaps").Objects(history.gaps(), [&](const jobs::MergedHistory::ProcessGap& one) {
       WriteProcess(job.processes[one.process], json);
       json.Member("thread", one.gap.thread);
       json.Member("cause", CauseName(one.gap.cause));

@@ -1,8 +1,8 @@
 #include "analysis/callers.h"
 #include "analysis/names.h"
-#include "cli/gap_report.h"
-#include "cli/table.h"
+#include "cli/print/table.h"
 #include "cli/views/events.h"
+#include "cli/views/gap_report.h"
 #include "model/gpu_text.h"
 #include "model/text.h"
 
@@ -111,7 +111,7 @@ Table::Row GapRow(const model::Process& process, const model::Gap& gap, std::str
 }  // namespace
 
 void PrintEvents(const model::Job& job, const analysis::Links& links,
-                 const analysis::OtherEnds& ends, MergedHistory& history, bool with_callers,
+                 const analysis::OtherEnds& ends, jobs::MergedHistory& history, bool with_callers,
                  Output& out) {
   Table table({{"TIME"},
                {"RANK", Align::kRight},

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "analysis/names.h"
-#include "cli/caveat_report.h"
+#include "cli/views/caveat_report.h"
 #include "cli/views/stats_parts.h"
 #include "model/facts.h"
 #include "model/gpu_match.h"
@@ -18,7 +18,7 @@ namespace {
 using analysis::GpuCalls;
 using analysis::GpuFlow;
 using analysis::GpuTransfer;
-using analysis::Place;
+using analysis::MemoryLocation;
 using analysis::ProcessIndex;
 using analysis::RankOrPlace;
 using model::SizeText;
@@ -27,7 +27,7 @@ using std::to_string;
 constexpr Align kRight = Align::kRight;
 
 // "device GPU-8f6e01aa". The table of GPUs has the rest.
-std::string PlaceCell(const std::optional<Place>& place) {
+std::string PlaceCell(const std::optional<MemoryLocation>& place) {
   if (!place) return "?";
   const std::string memory(model::Name(place->memory));
   return place->gpu == nullptr ? memory : memory + " " + model::ShortUuid(*place->gpu);
@@ -104,7 +104,8 @@ void WriteTransfer(const model::Job& job, const GpuTransfer& transfer, JsonWrite
 
 }  // namespace
 
-void WritePlace(const std::string& prefix, const std::optional<Place>& place, JsonWriter& json) {
+void WritePlace(const std::string& prefix, const std::optional<MemoryLocation>& place,
+                JsonWriter& json) {
   if (!place) return json.Member(prefix + "memory", nullptr);
   json.Member(prefix + "memory", model::Name(place->memory));
   if (place->gpu == nullptr) return;

@@ -5,14 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "analysis/gpu_traffic.h"
-#include "cli/json_writer.h"
-#include "cli/output.h"
+#include "analysis/totals/gpu_traffic.h"
+#include "cli/print/json_writer.h"
+#include "cli/print/output.h"
 
 namespace uctrace::cli {
 
 // The members PREFIXmemory, and if it has a GPU, PREFIXgpu_uuid and PREFIXgpu_pci.
-void WritePlace(const std::string& prefix, const std::optional<analysis::Place>& place,
+void WritePlace(const std::string& prefix, const std::optional<analysis::MemoryLocation>& place,
                 JsonWriter& json);
 
 // The rows of some processes.

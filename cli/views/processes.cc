@@ -1,7 +1,7 @@
 #include "cli/views/processes.h"
 
-#include "cli/caveat_report.h"
-#include "cli/remote/process_search.h"
+#include "cli/views/caveat_report.h"
+#include "jobs/processes.h"
 #include "model/text.h"
 
 namespace uctrace::cli {
@@ -14,7 +14,7 @@ std::string_view NameOf(proto::Call::State state) {
 
 }  // namespace
 
-std::string_view StateOf(const LiveProcess& process) {
+std::string_view StateOf(const jobs::LiveProcess& process) {
   const proto::Report& report = process.report;
   if (!report.has_process()) return "unreadable";
   if (report.has_death()) return process.watched ? "ending" : "orphaned";
@@ -37,12 +37,12 @@ std::string AgeText(const proto::Report& report) {
                                                    : "";
 }
 
-void WriteLiveProcess(const LiveProcess& live, JsonWriter& json) {
+void WriteLiveProcess(const jobs::LiveProcess& live, JsonWriter& json) {
   const proto::Process& process = live.report.process();
   json.Member("job", live.job_id);
   json.Member("rank", RankOrNull(process.has_rank() ? process.rank() : -1));
   json.Member("world_size", process.world_size());
-  json.Member("node", NodeOf(live));
+  json.Member("node", jobs::NodeOf(live));
   json.Member("pid", live.report.pid());
   json.Member("uid", live.report.uid());
   json.Member("program", process.program());

@@ -4,17 +4,17 @@
 #include <string>
 #include <string_view>
 
-#include "cli/json_writer.h"
-#include "cli/live/live_jobs.h"
+#include "cli/print/json_writer.h"
+#include "jobs/local/live_jobs.h"
 
 namespace uctrace::cli {
 
-std::string_view StateOf(const LiveProcess& process);
+std::string_view StateOf(const jobs::LiveProcess& process);
 std::string ProgramOf(const proto::Process& process);  // Its file's name.
 std::string CallText(const proto::Process& process);   // "in MPI_Send"; empty without a call.
 std::string AgeText(const proto::Report& report);      // For how long that has been so.
 
 // Writes its members.
-void WriteLiveProcess(const LiveProcess& live, JsonWriter& json);
+void WriteLiveProcess(const jobs::LiveProcess& live, JsonWriter& json);
 
 }  // namespace uctrace::cli

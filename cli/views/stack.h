@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "analysis/links.h"
-#include "cli/output.h"
+#include "analysis/link/links.h"
+#include "cli/print/output.h"
 #include "model/job.h"
 
 namespace uctrace::cli {

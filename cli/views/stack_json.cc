@@ -1,7 +1,7 @@
-#include "analysis/label_totals.h"
 #include "analysis/stack_groups.h"
-#include "cli/caveat_report.h"
-#include "cli/json_writer.h"
+#include "analysis/totals/label_totals.h"
+#include "cli/print/json_writer.h"
+#include "cli/views/caveat_report.h"
 #include "cli/views/stack.h"
 #include "model/text.h"
 

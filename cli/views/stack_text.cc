@@ -2,10 +2,10 @@
 #include <filesystem>
 #include <set>
 
-#include "analysis/label_totals.h"
 #include "analysis/names.h"
 #include "analysis/stack_groups.h"
-#include "cli/table.h"
+#include "analysis/totals/label_totals.h"
+#include "cli/print/table.h"
 #include "cli/views/stack.h"
 #include "model/text.h"
 

@@ -1,8 +1,8 @@
 // A job's totals, for people and for scripts.
 #pragma once
 
-#include "analysis/statistics.h"
-#include "cli/output.h"
+#include "analysis/totals/statistics.h"
+#include "cli/print/output.h"
 #include "cli/views/gpus.h"
 #include "model/job.h"
 

@@ -1,6 +1,6 @@
-#include "cli/caveat_report.h"
-#include "cli/json_writer.h"
+#include "cli/print/json_writer.h"
 #include "cli/views/annotations.h"
+#include "cli/views/caveat_report.h"
 #include "cli/views/stats.h"
 #include "cli/views/stats_parts.h"
 #include "model/facts.h"

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "cli/json_writer.h"
-#include "cli/table.h"
+#include "cli/print/json_writer.h"
+#include "cli/print/table.h"
 #include "model/process.h"
 
 namespace uctrace::cli {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <functional>
 
-#include "analysis/measures/time_use.h"
 #include "analysis/names.h"
-#include "cli/table.h"
+#include "analysis/totals/time_use.h"
+#include "cli/print/table.h"
 #include "cli/views/annotations.h"
 #include "cli/views/stats.h"
 #include "cli/views/stats_parts.h"

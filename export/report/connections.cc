@@ -30,7 +30,7 @@ struct Arrival {
   int32_t rank = 0;
   const model::Op* op = nullptr;
 
-  auto meeting() const { return std::pair(comm, found.row->number); }
+  auto synchronization() const { return std::pair(comm, found.row->number); }
 };
 
 bool BlocksOnMessages(const model::Op& op) {
@@ -39,7 +39,7 @@ bool BlocksOnMessages(const model::Op& op) {
          !op.Has(kTraitNonblocking) && !op.Has(kTraitPersistent) && !op.Has(kTraitPoll);
 }
 
-bool IsMeeting(const model::Op& op) {
+bool IsSynchronizing(const model::Op& op) {
   return op.kind == OpKind::kCollective && !op.Has(kTraitNonblocking) &&
          !op.Has(kTraitPersistent) && !op.Has(kTraitNeighbour);
 }
@@ -59,7 +59,7 @@ class Connector {
       if (series.kind == Kind::kCall) {
         const model::Op& op = process.op(series.op);
         if (BlocksOnMessages(op)) blocked[series.thread] = found;
-        if (IsMeeting(op) && row.number != 0) AddArrival(process, op, found);
+        if (IsSynchronizing(op) && row.number != 0) AddArrival(process, op, found);
       }
       if (row.message == 0) continue;
       if ((row.flags & kReceives) == 0) {
@@ -74,12 +74,12 @@ class Connector {
 
   Connections Finish() {
     MatchMessages();
-    std::ranges::sort(arrivals_, {}, &Arrival::meeting);
+    std::ranges::sort(arrivals_, {}, &Arrival::synchronization);
     for (auto first = arrivals_.begin(); first != arrivals_.end();) {
       const auto last = std::find_if(first, arrivals_.end(), [&](const Arrival& other) {
-        return other.meeting() != first->meeting();
+        return other.synchronization() != first->synchronization();
       });
-      JudgeMeeting({first, last});
+      JudgeCollective({first, last});
       first = last;
     }
     Connections connections = {std::move(messages_)};
@@ -125,7 +125,7 @@ class Connector {
   }
 
   // Who came last is known only if every member's call is there.
-  void JudgeMeeting(std::span<const Arrival> members) {
+  void JudgeCollective(std::span<const Arrival> members) {
     const auto start = [](const Arrival& member) { return member.found.row->start; };
     const Arrival& last = *std::ranges::max_element(members, {}, start);
     const auto differs = [&](const Arrival& member) { return member.op->name != last.op->name; };

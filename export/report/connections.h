@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "analysis/state/clocks.h"
+#include "analysis/clocks/clocks.h"
 #include "export/report/setting.h"
 
 namespace uctrace::exports::report {

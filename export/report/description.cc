@@ -7,9 +7,9 @@
 #include <set>
 
 #include "analysis/caveats.h"
-#include "analysis/measures/time_use.h"
 #include "analysis/names.h"
-#include "analysis/statistics.h"
+#include "analysis/totals/statistics.h"
+#include "analysis/totals/time_use.h"
 #include "model/facts.h"
 #include "model/text.h"
 

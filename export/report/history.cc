@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "analysis/messages.h"
+#include "analysis/link/messages.h"
 
 namespace uctrace::exports::report {
 namespace {

@@ -1,4 +1,4 @@
-#include "analysis/statistics.h"
+#include "analysis/totals/statistics.h"
 #include "export/report/history.h"
 
 namespace uctrace::exports::report {
@@ -47,8 +47,8 @@ void AddPairs(const Setting& setting, ProcessIndex index, SeriesTable& table) {
       Series series = all;
       series.flags |= (flow.from ? 0 : kPlaceUnknown) | (flow.to ? kFarKnown : 0);
       series.gpu_route = flow.route;
-      series.place = flow.from.value_or(analysis::Place{});
-      series.far = flow.to.value_or(analysis::Place{});
+      series.place = flow.from.value_or(analysis::MemoryLocation{});
+      series.far = flow.to.value_or(analysis::MemoryLocation{});
       table.AddLifetime(series, flow.messages, flow.bytes).staged += flow.staged_bytes;
     }
   }
@@ -62,7 +62,7 @@ void AddLifetime(const Setting& setting, ProcessIndex index, ProcessData& data) 
   AddPairs(setting, index, data.series);
   for (const model::Traffic& traffic : process.traffic) {
     if (traffic.count == 0) continue;
-    const analysis::Place place = analysis::PlaceIn(process, traffic.memory, traffic.gpu);
+    const analysis::MemoryLocation place = analysis::PlaceIn(process, traffic.memory, traffic.gpu);
     data.series.AddLifetime(
         setting.OfOperation(index, traffic.endpoint, traffic.op, place, data.series), traffic.count,
         traffic.bytes);

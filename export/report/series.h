@@ -12,8 +12,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "analysis/gpu_traffic.h"
-#include "analysis/protocols.h"
+#include "analysis/link/protocols.h"
+#include "analysis/totals/gpu_traffic.h"
 
 namespace uctrace::exports::report {
 
@@ -77,8 +77,8 @@ struct Series {
   // A call: the operations that its thread issued meanwhile. Else the one that carried the data.
   RouteId route = 0;
   const model::Interface* far_interface = nullptr;  // The peer's, if that is on another host.
-  analysis::Place place;
-  analysis::Place far;
+  analysis::MemoryLocation place;
+  analysis::MemoryLocation far;
 
   bool operator==(const Series&) const = default;
 };

@@ -55,7 +55,7 @@ Actor Setting::ActorOfRank(int32_t rank) const {
 }
 
 Series Setting::OfOperation(ProcessIndex index, uint32_t endpoint, model::OpId op,
-                            const analysis::Place& place, SeriesTable& table) const {
+                            const analysis::MemoryLocation& place, SeriesTable& table) const {
   const model::Process& process = job.processes[index];
   const model::UctEndpoint& row = process.uct_endpoints[endpoint];
   const model::Interface& interface = process.interfaces[row.interface];
@@ -73,8 +73,9 @@ Series Setting::OfOperation(ProcessIndex index, uint32_t endpoint, model::OpId o
     if (far != interfaces_[*peer].end()) series.far_interface = far->second;
   }
   if (interface.transport == "cuda_ipc") {
-    const std::optional<analysis::Place> far = analysis::OnlyDeviceOf(job.processes[*peer]);
-    series.far = far.value_or(analysis::Place{});
+    const std::optional<analysis::MemoryLocation> far =
+        analysis::OnlyDeviceOf(job.processes[*peer]);
+    series.far = far.value_or(analysis::MemoryLocation{});
     if (far) series.flags |= kFarKnown;
   } else if (copies) {
     // Its local buffer is the host's, and the GPU's is addressed as the remote one.

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "analysis/timeline.h"
+#include "analysis/totals/timeline.h"
 #include "export/report/series.h"
 
 namespace uctrace::exports::report {
@@ -30,7 +30,7 @@ class Setting {
 
   // The series of a UCT operation, as far as its endpoint and memory decide it.
   Series OfOperation(analysis::ProcessIndex index, uint32_t endpoint, model::OpId op,
-                     const analysis::Place& place, SeriesTable& table) const;
+                     const analysis::MemoryLocation& place, SeriesTable& table) const;
 
   std::span<const analysis::GpuFlow> Flows(analysis::ProcessIndex src, int32_t dst_rank) const;
 

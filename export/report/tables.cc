@@ -175,7 +175,7 @@ class Translator {
       return name.empty() ? fmt::format("id {}", id) : name;
     });
   }
-  uint32_t Gpu(const analysis::Place& place) {
+  uint32_t Gpu(const analysis::MemoryLocation& place) {
     return place.gpu == nullptr ? 0 : tables_.gpus(place.gpu->uuid);
   }
   uint32_t Text(Kind kind, uint64_t number) {

@@ -140,7 +140,7 @@ Result<model::Process> Decode(const Snapshot& snapshot) try {
   DecodeThreads(decoder);
   return process;
 } catch (const std::bad_alloc&) {
-  return Error{"not enough memory to decode the record"};
+  return Error{"not enough memory to decode the record", ErrorCode::kNoMemory};
 }
 
 }  // namespace uctrace::recorder

@@ -237,7 +237,7 @@ std::vector<ObjectName> ObjectNamesIn(const Snapshot& snapshot) {
   const TableView labels = QuietView<abi::LabelRow>(snapshot, Table::kLabels);
   std::vector<ObjectName> names;
   for (const abi::ObjectRow& row : ObjectsIn(snapshot)) {
-    const std::optional<TableView::Place> place = labels.Find(row.label);
+    const std::optional<TableView::RowPosition> place = labels.Find(row.label);
     if (!place) continue;
     names.push_back({row.ring, FixedText(RowAt<abi::LabelRow>(*place->chunk, place->index).text)});
   }

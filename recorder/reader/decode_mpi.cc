@@ -73,7 +73,7 @@ bool IsPlausible(const abi::RangeRow& range) {
 std::vector<model::RankRange> Members(Decoder& decoder, const TableView& ranges, uint32_t first,
                                       uint32_t count) {
   if (first == 0) return {};
-  const std::optional<TableView::Place> place = ranges.Find(first);
+  const std::optional<TableView::RowPosition> place = ranges.Find(first);
   if (!place || count > place->chunk->size() - place->index) {
     decoder.CountMalformed();
     return {};
@@ -116,7 +116,7 @@ void DecodeComms(Decoder& decoder) {
   const TableView ranges = decoder.View<abi::RangeRow>(Table::kRanges);
   decoder.View<abi::CommRow>(Table::kComms)
       .ForEach<abi::CommRow>([&](const abi::CommRow& row, uint32_t /*thread*/) {
-        if (!decoder.IsSettled(row.sequence) || row.comm == kNoComm) return;
+        if (!decoder.HasLasted(row.sequence) || row.comm == kNoComm) return;
         comms.push_back(
             {.comm = row.comm,
              .identity = row.identity + decoder.process().first_rank,  // Each world has its own.
@@ -159,7 +159,7 @@ void DecodeFailures(Decoder& decoder) {
   std::vector<model::Failure>& failures = decoder.process().failures;
   decoder.View<abi::ErrorRow>(Table::kErrors)
       .ForEach<abi::ErrorRow>([&](const abi::ErrorRow& row, uint32_t /*thread*/) {
-        if (!decoder.IsSettled(row.sequence) || row.number == 0) return;
+        if (!decoder.HasLasted(row.sequence) || row.number == 0) return;
         std::optional<model::Event> call = decoder.ToEvent(row.call);
         if (call) call->tid = row.tid;
         failures.push_back({.number = row.number,

@@ -22,7 +22,7 @@ Waiters DecodeRequests(Decoder& decoder) {
   std::vector<model::Request>& requests = decoder.process().requests;
   decoder.View<abi::RequestRow>(Table::kRequests)
       .ForEach<abi::RequestRow>([&](const abi::RequestRow& row, uint32_t /*thread*/) {
-        if (!decoder.IsSettled(row.sequence)) return;
+        if (!decoder.HasLasted(row.sequence)) return;
         const abi::RequestState state = decoder.Checked(row.state, abi::RequestState::kInactive);
         if (state == abi::RequestState::kFree) return;
         if (row.waiter != 0) waiters[row.waiter].push_back(static_cast<uint32_t>(requests.size()));

@@ -96,7 +96,7 @@ uint16_t Decoder::Slot(uint32_t thread) {
 
 std::string Decoder::String(uint32_t id) {
   if (id == 0) return {};
-  const std::optional<TableView::Place> place = strings_.Find(id);
+  const std::optional<TableView::RowPosition> place = strings_.Find(id);
   if (!place) {
     CountMalformed();
     return {};
@@ -109,7 +109,7 @@ std::string Decoder::String(uint32_t id) {
   return {text, length};
 }
 
-bool Decoder::IsSettled(uint32_t sequence) {
+bool Decoder::HasLasted(uint32_t sequence) {
   process_.losses.unsettled += sequence & 1;
   return (sequence & 1) == 0;
 }

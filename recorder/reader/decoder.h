@@ -59,7 +59,7 @@ class Decoder {
   Reduction Checked(Reduction op) { return Checked(op, Reduction::kNoOp, Reduction::kUser); }
 
   // False, and counted, if the row was changing.
-  bool IsSettled(uint32_t sequence);
+  bool HasLasted(uint32_t sequence);
 
   // Empty for a blank record and for one that makes no sense.
   std::optional<model::Event> ToEvent(const abi::Record& record);

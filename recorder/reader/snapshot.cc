@@ -244,7 +244,7 @@ Result<Snapshot> TakeSnapshot(int fd, Parts parts) try {
   if (const std::optional<Error>& error = file->error()) return *error;
   return snapshot;
 } catch (const std::bad_alloc&) {
-  return Error{"not enough memory to copy the segment"};
+  return Error{"not enough memory to copy the segment", ErrorCode::kNoMemory};
 }
 
 }  // namespace uctrace::recorder

@@ -31,10 +31,10 @@ uint32_t TableView::IndexOf(uint32_t id) const {
   return part == nullptr ? 0 : part->rows_before + (id - part->first_id) + 1;
 }
 
-std::optional<TableView::Place> TableView::Find(uint32_t id) const {
+std::optional<TableView::RowPosition> TableView::Find(uint32_t id) const {
   const Part* part = PartOf(id);
   if (part == nullptr) return std::nullopt;
-  return Place{part->chunk, id - part->first_id};
+  return RowPosition{part->chunk, id - part->first_id};
 }
 
 }  // namespace uctrace::recorder

@@ -42,12 +42,12 @@ class TableView {
   // The row's place among all rows, from 1; 0 if there is no such row.
   uint32_t IndexOf(uint32_t id) const;
 
-  struct Place {
+  struct RowPosition {
     const Chunk* chunk;
     uint32_t index;
   };
   // The chunk that holds the row, and the row's index in it.
-  std::optional<Place> Find(uint32_t id) const;
+  std::optional<RowPosition> Find(uint32_t id) const;
 
   // Calls visit(row, thread slot).
   template <typename Row, typename Visit>

@@ -7,7 +7,7 @@
 
 #include "recorder/abi_application.h"
 #include "recorder/units.h"
-#include "store/layout.h"
+#include "store/format/layout.h"
 #include "store/trace/blocks.h"
 
 namespace uctrace::store {

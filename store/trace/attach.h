@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "recorder/reader.h"
-#include "store/staging.h"
+#include "store/write/staging.h"
 
 namespace uctrace::store {
 

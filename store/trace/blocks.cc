@@ -5,8 +5,8 @@
 
 #include "recorder/digest.h"
 #include "recorder/reader/table_view.h"
-#include "store/bytes.h"
-#include "store/compression.h"
+#include "store/format/bytes.h"
+#include "store/format/compression.h"
 
 namespace uctrace::store {
 namespace {

@@ -10,8 +10,8 @@
 
 #include "recorder/abi.h"
 #include "recorder/digest.h"
-#include "store/bytes.h"
-#include "store/compression.h"
+#include "store/format/bytes.h"
+#include "store/format/compression.h"
 
 namespace uctrace::store {
 namespace {

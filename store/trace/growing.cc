@@ -10,10 +10,10 @@
 #include "recorder/segment_names.h"
 #include "recorder/units.h"
 #include "store/file.h"
-#include "store/host_notes.h"
-#include "store/layout.h"
+#include "store/format/layout.h"
+#include "store/format/manifest.h"
 #include "store/listing.h"
-#include "store/manifest.h"
+#include "store/write/host_notes.h"
 
 namespace uctrace::store {
 namespace {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <set>
 
-#include "analysis/links.h"
+#include "analysis/link/links.h"
 #include "model/text.h"
 #include "tests/agent/recording.h"
 

@@ -10,8 +10,8 @@
 #include "config/settings.h"
 #include "model/facts.h"
 #include "recorder/clock.h"
-#include "store/host_notes.h"
 #include "store/store.h"
+#include "store/write/host_notes.h"
 #include "tests/support/check.h"
 #include "tests/support/product.h"
 #include "tests/support/segment_builder.h"
@@ -47,17 +47,19 @@ class AgingTest : public IsolatedTest {
     return process;
   }
 
+  static std::filesystem::path RecordRank(const std::filesystem::path& work, const MadeUpJob& job,
+                                          int rank) {
+    const bool crashed = job.failed && rank + 1 == job.ranks;
+    return RankOf(job, rank).Publish(
+        work, {.kind = crashed ? model::DumpKind::kStackcore : model::DumpKind::kExit,
+               .reason = model::DumpReason::kEnded,
+               .death = crashed ? model::Death{.signal = SIGSEGV} : model::Death{.exit_code = 0}});
+  }
+
   // Returns the directory of its last rank.
   static std::filesystem::path Record(const std::filesystem::path& work, const MadeUpJob& job) {
     std::filesystem::path directory;
-    for (int rank = 0; rank < job.ranks; ++rank) {
-      const bool crashed = job.failed && rank + 1 == job.ranks;
-      directory = RankOf(job, rank).Publish(
-          work,
-          {.kind = crashed ? model::DumpKind::kStackcore : model::DumpKind::kExit,
-           .reason = model::DumpReason::kEnded,
-           .death = crashed ? model::Death{.signal = SIGSEGV} : model::Death{.exit_code = 0}});
-    }
+    for (int rank = 0; rank < job.ranks; ++rank) directory = RecordRank(work, job, rank);
     return directory;
   }
 

@@ -1,5 +1,5 @@
 // Which jobs the rules choose.
-#include "aging/rules.h"
+#include "store/retention/rules.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "analysis/gpu_traffic.h"
+#include "analysis/totals/gpu_traffic.h"
 
 #include <gmock/gmock.h>
 
@@ -64,7 +64,9 @@ class GpuPair : public testing::Test {
   }
 };
 
-int NumberOf(const analysis::Place& place) { return place.gpu == nullptr ? 0 : place.gpu->ordinal; }
+int NumberOf(const analysis::MemoryLocation& place) {
+  return place.gpu == nullptr ? 0 : place.gpu->ordinal;
+}
 
 TEST_F(GpuPair, NeverClaimsMoreMessagesBetweenTwoPlacesThanThereWere) {
   std::mt19937 random(8);

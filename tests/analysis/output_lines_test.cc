@@ -1,4 +1,4 @@
-#include "analysis/measures/output_lines.h"
+#include "analysis/findings/output_lines.h"
 
 #include <gmock/gmock.h>
 

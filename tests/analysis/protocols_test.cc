@@ -1,4 +1,4 @@
-#include "analysis/protocols.h"
+#include "analysis/link/protocols.h"
 
 #include <gmock/gmock.h>
 

@@ -7,8 +7,8 @@
 #include "analysis/event_filter.h"
 #include "analysis/names.h"
 #include "analysis/stack_groups.h"
-#include "analysis/statistics.h"
-#include "analysis/timeline.h"
+#include "analysis/totals/statistics.h"
+#include "analysis/totals/timeline.h"
 #include "model/facts.h"
 #include "tests/analysis/made_up_job.h"
 

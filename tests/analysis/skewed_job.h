@@ -5,7 +5,7 @@
 #include <random>
 #include <vector>
 
-#include "analysis/state/clocks.h"
+#include "analysis/clocks/clocks.h"
 #include "model/job.h"
 
 namespace uctrace::test {

@@ -7,17 +7,17 @@
 
 #include "analysis/caveats.h"
 #include "analysis/diagnosis.h"
-#include "analysis/label_totals.h"
-#include "analysis/measures/time_use.h"
-#include "analysis/timeline.h"
-#include "daemon/dump_pace.h"
+#include "analysis/totals/label_totals.h"
+#include "analysis/totals/time_use.h"
+#include "analysis/totals/timeline.h"
+#include "daemon/dump/dump_pace.h"
 #include "model/facts.h"
 #include "model/mpi_delay.h"
 #include "model/text.h"
 #include "recorder/abi_application.h"
 #include "recorder/reader/record_fields.h"
-#include "store/layout.h"
-#include "store/record_files.h"
+#include "store/format/layout.h"
+#include "store/format/record_files.h"
 #include "tests/support/annotated_rank.h"
 
 namespace uctrace::test {

@@ -22,7 +22,7 @@ add_dependencies(clocks_test product clock_ahead ring_then_crash)
 uctrace_mpi_program(many_tags programs/many_tags.c)
 uctrace_mpi_program(numbered_messages programs/numbered_messages.c)
 uctrace_test(messages_test SOURCES messages_test.cc
-             LIBRARIES uctrace_cli_reading uctrace_test_support)
+             LIBRARIES uctrace_cli uctrace_history uctrace_test_support)
 add_dependencies(messages_test product many_tags numbered_messages)
 
 uctrace_mpi_program(sizes ${PROJECT_SOURCE_DIR}/examples/sizes.c -I${PROJECT_SOURCE_DIR}/recorder)

@@ -1,12 +1,12 @@
 // Each end of a message must arrive at the name that its size gives away.
-#include "analysis/messages.h"
+#include "analysis/link/messages.h"
 
 #include <gmock/gmock.h>
 
 #include <functional>
 #include <map>
 
-#include "cli/job_history.h"
+#include "jobs/history/job_history.h"
 #include "store/store.h"
 #include "tests/support/product.h"
 
@@ -28,7 +28,7 @@ class Messages : public MpiTest {
         RunCommand(RecordedJob(work(), mpi(), Placement::kAround, ranks, program), options);
     EXPECT_TRUE(ran.ok()) << ran;
     model::Job job = *store::LoadJob(store::Scan({work()})->jobs.at(0), {});
-    cli::JobHistory history(job);
+    jobs::JobHistory history(job);
     for (size_t index = 0; index < job.processes.size(); ++index) {
       analysis::MessageNamer namer(job, history, index);
       history.Read(index, [&](auto events, auto gaps) {

@@ -260,6 +260,25 @@ TEST_F(DiagnoseOnNodes, MovesOnlyTheTablesOfTheNewestDumpsAndKeepsNothing) {
   EXPECT_TRUE(fs::is_empty("tmp"));
 }
 
+TEST_F(Fetch, EveryReadingCommandAnswersFromNodesAsFromTheirDumps) {
+  const std::string nodes = Daemon("a") + "," + Daemon("b");
+  Fetched(nodes);
+  for (const Argv& command : {Argv{"stats", "--format", "json"},
+                              {"stack", "--format", "json"},
+                              {"events", "--format", "json"},
+                              {"export", "--format", "csv", "-o", "-"},
+                              {"list"}}) {
+    const Outcome remote = Ctl(Concat({command, {"--nodes", nodes}}));
+    EXPECT_TRUE(remote.ok()) << remote;
+    EXPECT_EQ(remote.out, Ctl(Concat({command, {"deep/down/out"}})).out) << command[0];
+  }
+  EXPECT_TRUE(Ctl({"report", "--nodes", nodes, "-o", "job.html"}).ok());
+  EXPECT_THAT(Ctl({"bundle", "--nodes", nodes, "-o", "job.tar.gz"}).out, HasSubstr("2 dumps"));
+  const std::string id = Ask({"list", "--nodes", nodes})["jobs"][0]["id"];
+  EXPECT_THAT(Ctl({"diff", id, id, "--nodes", nodes}).err, HasSubstr("the same job"));
+  EXPECT_TRUE(WaitUntil([] { return fs::is_empty(getenv("TMPDIR")); }));
+}
+
 TEST_F(DiagnoseOnNodes, KeepsNothingWhenItIsKilled) {
   BackgroundCommand diagnose(
       {CtlPath(), "diagnose", "--timeout", "90", "--nodes", StandIn("a", "stalls")});

@@ -1,11 +1,11 @@
-#include "cli/remote/host_list.h"
+#include "jobs/nodes/host_list.h"
 
 #include <gmock/gmock.h>
 
 #include <random>
 #include <set>
 
-namespace uctrace::cli {
+namespace uctrace::jobs {
 namespace {
 
 using testing::HasSubstr;
@@ -80,4 +80,4 @@ TEST(HostList, FoldsIntoWhatReadsTheSame) {
 }
 
 }  // namespace
-}  // namespace uctrace::cli
+}  // namespace uctrace::jobs

@@ -1,4 +1,4 @@
-uctrace_mpi_program(puppet programs/puppet.c -lucp)
+uctrace_mpi_program(puppet programs/puppet.c -lucp -Wl,-z,now)
 uctrace_mpi_program(sanitized_puppet programs/puppet.c -lucp -fsanitize=address)
 uctrace_mpi_program(sleepers programs/sleepers.c)
 add_executable(signal_counter programs/signal_counter.c)
@@ -11,7 +11,7 @@ uctrace_test(daemon_rules_test SOURCES admission_test.cc rules_test.cc
              LIBRARIES uctrace_daemon_rules uctrace_test_support)
 
 uctrace_test(daemon_test
-  SOURCES daemon_test.cc dump_test.cc hardship_test.cc hardware_test.cc run_test.cc service_test.cc
+  SOURCES daemon_test.cc dump_test.cc hardship_test.cc hardware_test.cc promises_test.cc run_test.cc service_test.cc
           stall_test.cc unharmed_test.cc
   LIBRARIES uctrace_daemon_fixture uctrace_daemon_hardware uctrace_daemon_rules)
 add_dependencies(daemon_test puppet sanitized_puppet signal_counter sleepers uctrace-ctl)

@@ -1,12 +1,12 @@
 // The daemon's accounts and its memory, without a daemon.
-#include "daemon/admission.h"
+#include "daemon/watch/admission.h"
 
 #include <gmock/gmock.h>
 
 #include <cstring>
 
-#include "daemon/death_journal.h"
-#include "daemon/registration.h"
+#include "daemon/watch/death_journal.h"
+#include "daemon/watch/registration.h"
 #include "recorder/clock.h"
 #include "tests/support/files.h"
 

@@ -1,5 +1,6 @@
 #include "tests/daemon/fixture.h"
 
+#include <sys/mount.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -155,6 +156,8 @@ fs::path MakeFolderOf(int uid, const fs::path& path) {
   Check(chown(path.c_str(), uid, uid), "chown");
   return path;
 }
+
+void ForbidSpilling() { Check(mount("tmpfs", "/var/tmp", "tmpfs", 0, "size=1m"), "mount"); }
 
 std::vector<PsRow> Ps(const Argv& ctl) {
   const Outcome outcome = RunCommand(Concat({ctl, {"ps", "--format", "json"}}));

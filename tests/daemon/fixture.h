@@ -77,6 +77,9 @@ struct Installation {
   std::string puppet;
 };
 
+// From now on /var/tmp has no room for the dumps that no work path takes.
+void ForbidSpilling();
+
 bool CanBecomeOthers();
 Argv AsUser(int uid, const Argv& command);
 std::filesystem::path MakeFolderOf(int uid, const std::filesystem::path& path);

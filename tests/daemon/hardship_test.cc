@@ -112,6 +112,7 @@ TEST_F(Hardship, ADaemonKilledAt200RandomInstantsLosesNoRecordAndLeavesNoHalfDir
 
 TEST_F(Hardship, OnAFullDiskARecordWaitsForRoomEvenIfItsSegmentHasNoName) {
   const ScopedMount disk(work(), "tmpfs", "size=4m");
+  ForbidSpilling();
   Start("aging.min_free = 0");
   std::multiset<pid_t> pids;
   for (const uint64_t free : {0, 4096, 12288}) {
@@ -140,15 +141,15 @@ TEST_F(Hardship, ItLeavesRoomOnTheDiskAndAFailureMayUseMostOfIt) {
   RunCommand(Preloaded(Puppet({"fault"})));
   AwaitDumps(work(), "stackcore", 1);
   EXPECT_THAT(Dumps(work(), "exit"), IsEmpty());
-  ASSERT_TRUE(Ctl({"dump", "--all", "--work-path", "elsewhere"}).ok());
-  EXPECT_EQ(Dumps(scratch() / "elsewhere", "exit").size(), 1);
-  EXPECT_THAT(Ps(), IsEmpty());
+  AwaitText(*daemon_, "the record was dropped, since the process ended well");
+  EXPECT_THAT(Segments(), IsEmpty());
 }
 
 TEST_F(Hardship, RootSavesAnotherUsersWaitingDumpElsewhere) {
   if (!CanBecomeOthers()) GTEST_SKIP() << "only root can act as other users";
   const Installation installed(scratch() / "prefix");
   const ScopedMount disk(work(), "tmpfs", "size=1m,mode=755");
+  ForbidSpilling();
   Start("");
   FillDisk(0);
   RunCommand(AsUser(kNobody, Preloaded({installed.puppet, "fault"}, installed.agent)));

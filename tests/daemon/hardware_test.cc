@@ -1,5 +1,5 @@
 // Which RDMA adapters a dump lists, from a made-up /sys.
-#include "daemon/worker/hardware.h"
+#include "daemon/dump/hardware.h"
 
 #include <gmock/gmock.h>
 #include <sys/mount.h>

@@ -1,9 +1,9 @@
 // The daemon's decisions that need no process: stalls, OOM kills and settings.
 #include <gmock/gmock.h>
 
-#include "daemon/oom_counter.h"
-#include "daemon/stall.h"
-#include "daemon/usage_log.h"
+#include "daemon/watch/oom_counter.h"
+#include "daemon/watch/stall.h"
+#include "daemon/watch/usage_log.h"
 #include "recorder/settings.h"
 #include "tests/support/files.h"
 

@@ -120,7 +120,8 @@ TEST_F(RunAround, NamesEachBadSettingOnceAndRecordsAllTheSame) {
   EXPECT_EQ(Dumps(work(), "exit").size(), 2);
 }
 
-TEST_F(RunAround, AnUnwritableWorkPathLosesNothing) {
+TEST_F(RunAround, AnUnwritableWorkPathLosesNoFailure) {
+  ForbidSpilling();
   WriteFile("file", "");
   const Outcome outcome = RunCommand(Recorded("file/work", Puppet({"exit=3"})));
   EXPECT_EQ(outcome.exit_code, 3);

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "daemon/registration.h"
+#include "daemon/watch/registration.h"
 #include "recorder/abi.h"
 #include "tests/fuzz/targets.h"
 

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <cstring>
 #include <fstream>
 #include <random>
 #include <set>
@@ -212,6 +213,26 @@ TEST_F(Writer, StaysWithinTheLimitOnFileSize) {
   setrlimit(RLIMIT_FSIZE, &before);
   ASSERT_TRUE(created);
   EXPECT_EQ(ring.capacity(), 512);
+}
+
+TEST_F(Writer, ChunksBeyondItsFirstMappingReachTheReader) {
+  Segment segment;
+  ASSERT_EQ(segment.Create(256 << 20), 0);
+  constexpr uint32_t kRings = 20;
+  for (uint32_t thread = 1; thread <= kRings; ++thread) {
+    recorder::RingWriter ring;
+    ASSERT_TRUE(ring.TryCreate(segment, 16384, thread));
+    for (uint32_t i = 0; i < 16384 + thread; ++i) ring.Append({.time = thread});
+  }
+  const Result<recorder::Snapshot> snapshot = ReadSegment();
+  ASSERT_TRUE(snapshot) << snapshot.error().message;
+  ASSERT_EQ(snapshot->chunks.size(), kRings);
+  for (const recorder::Chunk& chunk : snapshot->chunks) {
+    EXPECT_EQ(chunk.header.used, 16384 + chunk.header.thread);
+    abi::Record newest;
+    std::memcpy(&newest, &chunk.rows[(chunk.size() - 1) * sizeof newest], sizeof newest);
+    EXPECT_EQ(newest.time, chunk.header.thread);
+  }
 }
 
 TEST_F(Writer, GivesRowsUniqueIdsUntilTheTablesBudgetIsSpent) {

@@ -2,9 +2,9 @@
 #include <gmock/gmock.h>
 #include <sys/stat.h>
 
-#include "store/section_file.h"
+#include "store/format/section_file.h"
+#include "store/format/texts.h"
 #include "store/store.h"
-#include "store/texts.h"
 #include "tests/support/files.h"
 #include "tests/support/sample_rank.h"
 

@@ -4,7 +4,7 @@
 #include <csignal>
 
 #include "model/text.h"
-#include "store/process_history.h"
+#include "store/catalog/process_history.h"
 #include "store/store.h"
 #include "tests/support/sample_rank.h"
 

@@ -8,7 +8,7 @@
 #include <ctime>
 
 #include "model/facts.h"
-#include "store/section_file.h"
+#include "store/format/section_file.h"
 #include "store/store.h"
 #include "tests/support/check.h"
 #include "tests/support/isolated_test.h"

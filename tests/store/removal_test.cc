@@ -1,5 +1,5 @@
 // Writing and removing dumps, cut short at every step, and the bound on `schedule` directories.
-#include "store/removal.h"
+#include "store/retention/removal.h"
 
 #include <gmock/gmock.h>
 #include <sys/mount.h>
@@ -8,7 +8,7 @@
 
 #include <csignal>
 
-#include "store/staging.h"
+#include "store/write/staging.h"
 #include "tests/support/check.h"
 #include "tests/support/isolated_test.h"
 #include "tests/support/product.h"

@@ -121,6 +121,7 @@ IsolatedTest::IsolatedTest() {
   BringUpLoopback();
   MountEmpty("/dev/shm", "mode=1777");
   MountEmpty("/run", "mode=755");
+  MountEmpty("/var/tmp", "mode=1777");
   MountEmpty("/etc/uctrace", "mode=755");
   MountEmpty("/var/log/uctrace", "mode=755");
 

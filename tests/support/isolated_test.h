@@ -10,8 +10,8 @@
 namespace uctrace::test {
 
 // Gives a test a machine of its own, as root or through a user namespace:
-//  - a network with only `lo`, System V IPC, and an empty /dev/shm, /run, /etc/uctrace and
-//    /var/log/uctrace;
+//  - a network with only `lo`, System V IPC, and an empty /dev/shm, /run, /var/tmp,
+//    /etc/uctrace and /var/log/uctrace;
 //  - HOME, TMPDIR, XDG_RUNTIME_DIR and the working directory in a scratch directory;
 //  - no UCTRACE_*, UCX, MPI or Slurm variables, and no core files;
 //  - a pid namespace, so that no process outlives the test, even if the test crashes.

@@ -3,8 +3,8 @@
 
 #include <csignal>
 
-#include "store/layout.h"
-#include "store/process_history.h"
+#include "store/catalog/process_history.h"
+#include "store/format/layout.h"
 #include "store/trace/blocks.h"
 #include "store/trace/growing.h"
 #include "tests/daemon/fixture.h"

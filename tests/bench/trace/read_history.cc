@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <ctime>
 
-#include "store/process_history.h"
+#include "store/catalog/process_history.h"
 #include "store/store.h"
 
 int main(int argc, char** argv) {

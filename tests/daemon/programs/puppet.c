@@ -1,6 +1,7 @@
 // An MPI program that does what its arguments say, in order: STEP, or RANK:STEP for one rank only.
 // With "ucx" as its first argument it starts only UCX, which is much quicker.
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <mpi.h>
 #include <setjmp.h>
@@ -8,9 +9,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <ucontext.h>
 #include <ucp/api/ucp.h>
 #include <unistd.h>
 
@@ -66,6 +69,13 @@ static void fill_ring(long messages) {
   }
 }
 
+static void use_tags(long count) {
+  for (int tag = 0, in = 0; tag < count; ++tag) {
+    MPI_Sendrecv(&rank, 1, MPI_INT, 0, tag, &in, 1, MPI_INT, 0, tag, MPI_COMM_SELF,
+                 MPI_STATUS_IGNORE);
+  }
+}
+
 static void fail_a_call(void) {
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   if (MPI_Send(&rank, 1, MPI_INT, 9999, 0, MPI_COMM_WORLD) == MPI_SUCCESS) abort();
@@ -102,6 +112,24 @@ static void eat_memory(void) {
   for (;;) memset(malloc(1 << 20), 1, 1 << 20);
 }
 
+static void on_fiber(void) { MPI_Send(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD); }
+
+// A new call site on a stack of 8 KiB, after a library was loaded.
+static void run_fiber(void) {
+  enum { kPage = 4096 };
+  static ucontext_t home;
+  static ucontext_t fiber;
+  char* stack = mmap(NULL, 3L * kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  mprotect(stack, kPage, PROT_NONE);
+  MPI_Send(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD);
+  if (dlopen("libresolv.so.2", RTLD_NOW) == NULL) abort();
+  getcontext(&fiber);
+  fiber.uc_stack = (stack_t){.ss_sp = stack + kPage, .ss_size = 2L * kPage};
+  fiber.uc_link = &home;
+  makecontext(&fiber, on_fiber, 0);
+  swapcontext(&home, &fiber);
+}
+
 static void start_ucx(void) {
   const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_TAG};
   ucp_context_h context;
@@ -122,6 +150,7 @@ static void take_step(char* step) {
   STEP("nap") usleep(40000);
   STEP("work") work_until(value);
   STEP("fill") fill_ring(strtol(value, NULL, 10));
+  STEP("tags") use_tags(strtol(value, NULL, 10));
   STEP("receive") receive();
   STEP("poll") poll_for_message();
   STEP("send") MPI_Send(&rank, 1, MPI_INT, (int)strtol(value, NULL, 10), 0, MPI_COMM_WORLD);
@@ -139,6 +168,7 @@ static void take_step(char* step) {
   STEP("undumpable") prctl(PR_SET_DUMPABLE, 0);
   STEP("overflow") overflow_a_buffer();
   STEP("eat") eat_memory();
+  STEP("fiber") run_fiber();
   STEP("recover") {
     recovering = 1;
     if (sigsetjmp(recovery, 1) == 0) fault();

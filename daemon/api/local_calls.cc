@@ -1,0 +1,115 @@
+#include "daemon/api/local_calls.h"
+
+#include <poll.h>
+
+#include "daemon/dump/describe.h"
+#include "daemon/host/log.h"
+#include "daemon/host/metrics.h"
+#include "daemon/host/work_path.h"
+
+namespace uctrace::daemon {
+namespace {
+
+using proto::LocalRequest;
+
+constexpr size_t kLongestRequest = 16 << 10;
+constexpr std::chrono::seconds kLongestTransfer{10};
+
+Error Refused(const os::Peer& caller, const Error& why) {
+  Count(Metric::kRefusedCalls);
+  LogRefusal(caller.user.uid,
+             "refused a call of uid " + std::to_string(caller.user.uid) + ": " + why.message);
+  return {why.message, ErrorCode::kRefused};
+}
+
+template <typename Reply>
+Result<std::string> OfRun(const std::optional<Reply>& reply) {
+  if (!reply) return Error{"no such run", ErrorCode::kNotFound};
+  return reply->SerializeAsString();
+}
+
+void Reply(const os::Channel& channel, Result<std::string> answer, const os::Deadline& deadline) {
+  proto::LocalReply reply;
+  if (answer) {
+    reply.set_answer(std::move(*answer));
+  } else {
+    reply.set_error(answer.error().message);
+    reply.set_error_code(static_cast<uint32_t>(answer.error().code));
+  }
+  std::ignore = channel.Send(reply.SerializeAsString(), deadline);
+}
+
+}  // namespace
+
+Result<std::string> LocalCalls::BeginRun(const os::Peer& caller, const proto::Run& run) {
+  if (run.id().empty()) return Error{"the run has no id", ErrorCode::kInvalid};
+  const auto ticket = admission_.Take(caller.user.uid, Resource::kDescriptors);
+  if (!ticket) return Refused(caller, ticket.error());
+  // It may be the caller's work path. If this fails, a dump will say so.
+  std::ignore = MakeUserFolder(*node_.config(), caller.user);
+  if (!node_.BeginRun(caller, run, *ticket))
+    return Error{"the daemon is stopping", ErrorCode::kGone};
+  return std::string();
+}
+
+Result<std::string> LocalCalls::Answer(const os::Peer& caller, const LocalRequest& request,
+                                       const Node::Cancelled& cancelled) {
+  const uint32_t uid = caller.user.uid;
+  const auto ticket = admission_.Take(uid, Resource::kCalls);
+  if (!ticket) return Refused(caller, ticket.error());
+  switch (request.call_case()) {
+    case LocalRequest::kGetInfo:
+      return InfoFor(uid, *node_.config()).SerializeAsString();
+    case LocalRequest::kListProcesses:
+      return node_.List(uid, request.list_processes(), cancelled).SerializeAsString();
+    case LocalRequest::kDump:
+      if (const std::string& path = request.dump().work_path(); !path.empty() && path[0] != '/') {
+        return Error{"work_path is not an absolute path", ErrorCode::kInvalid};
+      }
+      return node_.Dump(uid, request.dump()).SerializeAsString();
+    case LocalRequest::kBeginRun:
+      return BeginRun(caller, request.begin_run());
+    case LocalRequest::kEndRun:
+      return OfRun(node_.EndRun(caller, request.end_run(), cancelled));
+    case LocalRequest::kAwaitStall:
+      return OfRun(
+          node_.AwaitStall(uid, request.await_stall(), [&] { return stopping_ || cancelled(); }));
+    default:
+      return Error{"this daemon has no such call", ErrorCode::kInvalid};
+  }
+}
+
+void LocalCalls::Converse(os::Channel& channel, const os::Peer& caller) {
+  const auto soon = [this] {
+    return os::Deadline::In(kLongestTransfer, [this] { return stopping_.load(); });
+  };
+  const Result<std::string> message = channel.Receive(kLongestRequest, soon());
+  LocalRequest request;
+  if (!message || !request.ParseFromString(*message)) return;
+  const auto hung_up = [&] {
+    return static_cast<bool>(os::Await(channel.fd(), POLLRDHUP, os::Deadline::Now()));
+  };
+  Result<std::string> answer = Answer(caller, request, hung_up);
+  Reply(channel, std::move(answer), soon());
+}
+
+void LocalCalls::Serve(os::ScopedFd connection, const os::Peer& caller, Admission::Ticket ticket) {
+  ForgetFinished();
+  auto channel = std::make_shared<os::Channel>(std::move(connection));
+  Call& call = calls_.emplace_back();
+  try {
+    call.thread = std::jthread([this, &call, channel, caller, ticket = std::move(ticket)] {
+      Converse(*channel, caller);
+      call.finished = true;
+    });
+  } catch (const std::system_error&) {
+    calls_.pop_back();
+    Reply(*channel, Error{"it cannot start a thread", ErrorCode::kBusy}, os::Deadline::Now());
+  }
+}
+
+void LocalCalls::ForgetFinished() {
+  calls_.remove_if([](const Call& call) { return call.finished.load(); });
+}
+
+}  // namespace uctrace::daemon

@@ -1,0 +1,213 @@
+#include "daemon/dump/dump.h"
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "daemon/dump/describe.h"
+#include "daemon/dump/hardware.h"
+#include "daemon/dump/live_stacks.h"
+#include "daemon/dump/worker.h"
+#include "daemon/watch/segment.h"
+#include "model/text.h"
+#include "os/process_usage.h"
+#include "proto/convert.h"
+#include "recorder/clock.h"
+#include "recorder/reader/outline.h"
+#include "recorder/settings.h"
+#include "store/format/layout.h"
+#include "store/store.h"
+#include "store/trace/attach.h"
+#include "store/trace/growing.h"
+#include "symbols/unwinder.h"
+
+namespace uctrace::daemon {
+namespace {
+
+namespace fs = std::filesystem;
+using model::DumpKind;
+using model::DumpReason;
+
+// From a fault to the death that it causes: handlers print backtraces, and the kernel writes a
+// core.
+constexpr model::DurationNs kLongestCrash = 60'000'000'000;
+
+// A handler that returns or jumps away has dealt with its signal, as a JVM's does.
+bool LooksFatal(const model::Process& process, const model::Fault& fault,
+                const model::Death& death) {
+  const auto went_on = [&](const model::Thread& thread) {
+    return thread.tid == fault.tid && (std::max(thread.left_time, thread.poll_time) > fault.time ||
+                                       (thread.call && thread.call->time > fault.time));
+  };
+  return !fault.handler_returned && fault.time > process.exit_time &&
+         death.time < fault.time + kLongestCrash && std::ranges::none_of(process.threads, went_on);
+}
+
+// Where the kernel's word on the end could not be had, the agent's notes stand in.
+void CompleteDeath(model::Process& process) {
+  model::Death& death = *process.dump.death;
+  if (death.exit_code || death.signal) return;
+  if (process.fault && LooksFatal(process, *process.fault, death)) {
+    death.signal = process.fault->signal;
+    process.dump.notes.emplace_back("no exit status: the signal is the last one that it received");
+  } else if (process.exit_time != 0) {
+    death.exit_code = process.noted_exit_code;
+  } else if (death.out_of_memory) {
+    death.signal = SIGKILL;
+  }
+  death.out_of_memory &= death.signal == SIGKILL;
+}
+
+void FillDump(const proto::Task& task, const recorder::Snapshot& snapshot,
+              model::Process& process) {
+  model::Dump& dump = process.dump;
+  dump.reason = static_cast<DumpReason>(task.reason());
+  dump.time = static_cast<model::TimeNs>(snapshot.taken.realtime_ns);
+  dump.pid = task.pid() != 0 ? task.pid() : process.own_pid;
+  dump.uid = task.uid();
+  dump.last_progress = task.last_progress_ns();
+  dump.stood_until = task.stood_until_ns();
+  dump.hardware = HardwareOf(process, task);
+  for (const proto::Task::Usage& usage : task.usage()) {
+    dump.usage.push_back({usage.time_ns(), usage.resident(), usage.cpu_ns()});
+  }
+  if (!task.has_death()) return;
+  dump.death = proto::ToModel(task.death());
+  CompleteDeath(process);
+  dump.kind = dump.death->exit_code ? DumpKind::kExit : DumpKind::kStackcore;
+}
+
+// Returns the maps of a crash.
+std::string AddSymbols(const proto::Task& task, int segment_fd, const recorder::Snapshot& snapshot,
+                       symbols::Resolver& resolver, model::Process& process) {
+  model::Dump& dump = process.dump;
+  if (task.without_stacks()) {
+    dump.notes.emplace_back("no stacks or source lines: the attempts to write them failed");
+    return {};
+  }
+  // A program that meets errors as a matter of course should not pay for stacks.
+  if (dump.reason == DumpReason::kStall || dump.reason == DumpReason::kRequested) {
+    AddLiveStacks(segment_fd, snapshot, process);
+  }
+  std::string maps = AddNotedStack(snapshot, process);
+  if (task.without_lines()) {
+    dump.notes.emplace_back("no source lines: the attempts to find them failed");
+  }
+  if (task.to_memory() || task.without_lines()) return maps;
+  std::ranges::move(resolver.Resolve(process), std::back_inserter(dump.notes));
+  return maps;
+}
+
+// After the stacks, so that some time has passed since the daemon's own last sample.
+void AddUsage(const proto::Task& task, model::Dump& dump) {
+  const auto usage = task.has_death() || task.pid() == 0 ? std::nullopt : os::UsageOf(task.pid());
+  if (!usage) return;
+  dump.usage.push_back({static_cast<model::TimeNs>(recorder::ReadNs(CLOCK_REALTIME)),
+                        usage->resident, usage->cpu_ns});
+  dump.stopped = usage->stopped;
+}
+
+// The output is the user's, and is stored only where it may explain something.
+bool KeepsOutput(const proto::Task& task, const proto::Report& report,
+                 const model::Process& process) {
+  if (report.has_death()) return proto::EndedBadly(report);
+  if (process.dump.reason == DumpReason::kStall) return true;
+  return process.dump.reason == DumpReason::kRequested &&
+         (task.in_long_wait() || (process.exception && process.exception->uncaught) ||
+          (process.fault && !process.fault->handler_returned));
+}
+
+// The daemon may hold one for each process. The stacks matter most.
+std::string HeldDumpOf(recorder::Snapshot snapshot, model::Process& process) {
+  constexpr size_t kLargest = 96 << 10;
+  Result<std::string> held = store::Hold(snapshot, process);
+  if (held && held->size() > kLargest) {
+    std::erase_if(snapshot.chunks, [](const recorder::Chunk& chunk) {
+      return chunk.header.table != abi::Table::kOps && chunk.header.table != abi::Table::kFacts &&
+             chunk.header.table != abi::Table::kStrings;
+    });
+    process.sites.resize(1);
+    process.dump.notes.emplace_back("no tables: they were too large for the daemon's memory");
+    held = store::Hold(snapshot, process);
+  }
+  return held && held->size() <= kLargest ? std::move(*held) : "";
+}
+
+// Beside the last dump, which has just been written.
+Status PublishHeld(const proto::Task& task, const fs::path& work_path,
+                   symbols::Resolver& resolver) {
+  Result<store::HeldDump> held = store::Release(task.held());
+  if (!held) return held.error();
+  model::Process& process = held->process;
+  if (!task.without_lines()) resolver.Resolve(process);
+  const Result<fs::path> published = store::Publish(work_path, held->snapshot, process, "");
+  return published ? Status(Ok{}) : published.error();
+}
+
+// The events serve only the text files, and the rings of a traced process are large.
+Result<model::Process> DecodeForDump(int segment_fd, const recorder::Snapshot& snapshot) {
+  const Result<model::Process> outline = recorder::ReadOutline(segment_fd);
+  if (!outline || !store::TraceSizeOf(*outline)) return recorder::Decode(snapshot);
+  return recorder::Decode(store::WithSmallRings(snapshot));
+}
+
+}  // namespace
+
+void WriteDump(const proto::Task& task, int segment_fd, symbols::Resolver& resolver,
+               const Announce& announce, proto::Reply& reply) {
+  proto::Report& report = *reply.mutable_report();
+  const auto snapshot = recorder::TakeSnapshot(
+      segment_fd, task.without_records() || task.to_memory() ? recorder::Parts::kTables
+                                                             : recorder::Parts::kTablesAndRings);
+  Result<model::Process> process =
+      snapshot ? DecodeForDump(segment_fd, *snapshot) : snapshot.error();
+  if (!process) {
+    report.set_error(process.error().message);
+    reply.set_lacked_memory(process.error().code == ErrorCode::kNoMemory);
+    // If even a quick look fails, it is not memory that we lack, and nobody can use the segment.
+    const bool garbage = !recorder::ReadOutline(segment_fd);
+    reply.set_outcome(garbage ? proto::Reply::UNREADABLE : proto::Reply::UNWRITABLE);
+    if (garbage && task.has_death() && !task.adopted()) RemoveSegment(task.segment(), segment_fd);
+    return;
+  }
+  const recorder::DumpSettings settings = recorder::SettingsOf(
+      *process, {task.stall_timeout_ns(), task.record_num(), task.exit_dumps()});
+  model::Dump& dump = process->dump;
+  dump.stall_timeout = settings.stall_timeout;
+  FillDump(task, *snapshot, *process);
+  if (task.without_records())
+    dump.notes.emplace_back("no events: the attempts to write them failed");
+  report.set_pid(dump.pid);
+  *report.mutable_process() = Describe(*process, dump.time);
+  if (dump.death) *report.mutable_death() = proto::FromModel(*dump.death);
+
+  const std::string maps = AddSymbols(task, segment_fd, *snapshot, resolver, *process);
+  AddUsage(task, dump);
+  if (!KeepsOutput(task, report, *process)) process->out = process->err = {};
+  if (task.to_memory()) {
+    // One that was asked for as the process died has nothing that its last dump lacks.
+    if (!dump.stacks.empty() || dump.stopped) reply.set_held(HeldDumpOf(*snapshot, *process));
+    return;
+  }
+  for (const std::string& note : dump.notes) {
+    if (note.starts_with(kNoStacks)) report.add_warnings(note);
+  }
+  if (!task.trace_problem().empty()) {
+    report.add_warnings(dump.notes.emplace_back(model::Printable(task.trace_problem())));
+  }
+  Place(task, {*snapshot, *process, maps, settings.exit_dumps}, announce, reply);
+  if (!task.held().empty() && reply.outcome() == proto::Reply::WRITTEN &&
+      proto::EndedBadly(report)) {
+    const Status published = PublishHeld(task, report.work_path(), resolver);
+    if (!published) report.add_warnings(published.error().message);
+  }
+  if (dump.death && reply.outcome() != proto::Reply::UNWRITABLE) {
+    RemoveSegment(task.segment(), segment_fd);
+  }
+  if (dump.death || reply.outcome() != proto::Reply::WRITTEN) return;
+  const Status aged =
+      store::AgeSchedules(fs::path(report.directory()).parent_path(), settings.record_num);
+  if (!aged) report.add_warnings(aged.error().message);
+}
+
+}  // namespace uctrace::daemon

@@ -1,0 +1,55 @@
+#include "daemon/dump/worker_process.h"
+
+#include <algorithm>
+
+#include "daemon/dump/worker.h"
+#include "recorder/abi.h"
+
+namespace uctrace::daemon {
+namespace {
+
+constexpr std::chrono::nanoseconds kLongestStage = std::chrono::seconds(60);
+constexpr uint64_t kSlowestBytesPerSecond = 20 << 20;
+
+}  // namespace
+
+WorkerProcess::Answer WorkerProcess::Ask(const proto::Task& task, const Segment& segment, int root,
+                                         model::DurationNs work_path_timeout) {
+  Answer answer;
+  if (!helper_ || user_ != segment.User()) {
+    user_ = segment.User();
+    Result<os::Helper> started = os::Helper::Start({kWorkerRole, user_});
+    helper_ = started ? std::move(*started) : os::Helper();
+    if (!started) return {.failure = started.error()};
+  }
+  if (const Status done = Converse(task, segment, root, work_path_timeout, answer.reply); !done) {
+    answer.failure = helper_.StopAfter(done.error());
+    answer.failure.message.insert(0, "the process that writes the dump ");
+  }
+  return answer;
+}
+
+Status WorkerProcess::Converse(const proto::Task& task, const Segment& segment, int root,
+                               model::DurationNs work_path_timeout, proto::Reply& reply) {
+  const std::chrono::seconds for_size(std::min(segment.Bytes(), abi::kMaxSegmentBytes) /
+                                      kSlowestBytesPerSecond);
+  os::Channel& channel = helper_.channel();
+  const os::Deadline to_send = os::Deadline::In(kLongestStage);
+  Status sent = channel.Send(task.SerializeAsString(), to_send, segment.fd.get());
+  if (sent && task.has_root()) sent = channel.Send("", to_send, root);
+  while (sent && !reply.has_report()) {
+    const bool hurried = reply.stage() == proto::Reply::OWN_PATH && work_path_timeout != 0;
+    const std::chrono::nanoseconds timeout =
+        (hurried ? std::chrono::nanoseconds(work_path_timeout) : kLongestStage) + for_size;
+    const Result<std::string> message = channel.Receive(kLongestMessage, os::Deadline::In(timeout));
+    if (!message) return message.error();
+    proto::Reply next;
+    if (!next.ParseFromString(*message) || (!next.has_report() && next.stage() <= reply.stage())) {
+      return Error{"gave an answer that makes no sense"};
+    }
+    reply = std::move(next);
+  }
+  return sent;
+}
+
+}  // namespace uctrace::daemon

@@ -1,0 +1,63 @@
+#include "daemon/watch/runs.h"
+
+#include <algorithm>
+
+namespace uctrace::daemon {
+namespace {
+
+// A run may start processes without end.
+constexpr size_t kMostEnded = 16384;
+
+}  // namespace
+
+bool Run::Covers(uint32_t process_uid, const std::string& run_id) const {
+  return (uid == 0 || uid == process_uid) && (run_id == id || run_id.starts_with(id + "/"));
+}
+
+void Run::DropDeadCallers() {
+  std::erase_if(callers, [](const auto& caller) { return caller.second.handle.Ended(); });
+}
+
+void Runs::Begin(const os::Peer& caller, const proto::Run& request, Admission::Ticket ticket) {
+  std::shared_ptr<Run> run = Find(caller.user.uid, request.id());
+  if (!run) run = runs_.emplace_back(std::make_shared<Run>(Run{caller.user.uid, request.id()}));
+  run->callers.emplace(caller.pid, Run::Caller{os::ProcessHandle(caller.pid), std::move(ticket)});
+  run->has_first_rank |= request.rank() == 0;
+}
+
+std::shared_ptr<Run> Runs::Find(uint32_t uid, const std::string& id) const {
+  const auto found = std::ranges::find_if(
+      runs_, [&](const auto& run) { return run->uid == uid && run->id == id; });
+  return found != runs_.end() ? *found : nullptr;
+}
+
+void Runs::NoteEnded(const proto::Report& report) {
+  for (const auto& run : runs_) {
+    if (!run->Covers(report.uid(), report.process().run_id())) continue;
+    if (run->ended.size() == kMostEnded) run->ended.pop_front();
+    run->ended.push_back(report);
+  }
+}
+
+void Runs::NoteStall(const std::vector<proto::Report>& reports) {
+  for (const auto& run : runs_) {
+    proto::Stall stall;
+    for (const proto::Report& report : reports) {
+      if (run->Covers(report.uid(), report.process().run_id())) *stall.add_reports() = report;
+    }
+    stall.set_number(run->stall.number() + 1);
+    if (!stall.reports().empty()) run->stall = std::move(stall);
+  }
+}
+
+void Runs::Prune() {
+  runs_.remove_if([](const auto& run) {
+    // One living caller is enough, so a node's worth of them costs no more than one.
+    auto& callers = run->callers;
+    while (!callers.empty() && callers.begin()->second.handle.Ended())
+      callers.erase(callers.begin());
+    return callers.empty() && run->ending == 0;
+  });
+}
+
+}  // namespace uctrace::daemon

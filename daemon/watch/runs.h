@@ -1,0 +1,56 @@
+// The commands that `uctrace-ctl run` has started, and what became of their processes.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <list>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daemon/watch/admission.h"
+#include "os/process_handle.h"
+#include "os/unix_socket.h"
+#include "proto/daemon.pb.h"
+
+namespace uctrace::daemon {
+
+struct Run {
+  struct Caller {
+    os::ProcessHandle handle;
+    Admission::Ticket ticket;
+  };
+
+  uint32_t uid = 0;
+  std::string id;
+  // Those whose command still runs, by pid: one around a launcher, one per rank inside it.
+  std::multimap<int32_t, Caller> callers;
+  int ending = 0;  // Callers that wait for their dumps.
+  bool has_first_rank = false;
+  bool summarized = false;
+  std::deque<proto::Report> ended;  // The latest.
+  proto::Stall stall;               // The latest.
+
+  // Whether a process of this user, with this UCTRACE_RUN_ID, is one of the run's.
+  bool Covers(uint32_t process_uid, const std::string& run_id) const;
+  void DropDeadCallers();
+};
+
+class Runs {
+ public:
+  void Begin(const os::Peer& caller, const proto::Run& request, Admission::Ticket ticket);
+  std::shared_ptr<Run> Find(uint32_t uid, const std::string& id) const;  // Null if there is none.
+
+  void NoteEnded(const proto::Report& report);
+  void NoteStall(const std::vector<proto::Report>& reports);
+
+  // Forgets the runs whose callers have all ended or been killed.
+  void Prune();
+  bool empty() const { return runs_.empty(); }
+
+ private:
+  std::list<std::shared_ptr<Run>> runs_;
+};
+
+}  // namespace uctrace::daemon

@@ -1,0 +1,122 @@
+#include "jobs/local/run_jobs.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "jobs/node_settings.h"
+#include "os/fd.h"
+#include "recorder/segment_names.h"
+#include "recorder/settings.h"
+#include "store/format/layout.h"
+#include "store/listing.h"
+#include "symbols/resolver.h"
+
+namespace uctrace::jobs {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr time_t kClockDifferenceSeconds = 3600;  // To a file server.
+
+// Ranks on other nodes write there. The time in a directory's name is no guide, since it is in its
+// writer's time zone.
+void AddRecentTraces(const Run& run, std::set<fs::path>& traces) {
+  const time_t earliest = run.start_time / config::kSecond - kClockDifferenceSeconds;
+  const fs::path folder = run.work_path / store::kTracesFolder;
+  const Result<std::vector<std::string>> names = store::NamesIn(folder / "");
+  for (const std::string& name : names ? *names : std::vector<std::string>()) {
+    const auto status =
+        store::IsTraceDirectoryName(name) ? store::StatusOf(folder / name) : std::nullopt;
+    if (status && status->st_mtime >= earliest) traces.insert(folder / name);
+  }
+}
+
+Result<model::Process> ReadLiving(const proto::Report& report) {
+  const std::string path = recorder::kSegmentFolder + report.segment();
+  const os::ScopedFd segment(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  const auto snapshot = recorder::TakeSnapshot(segment.get(), recorder::Parts::kTables);
+  Result<model::Process> process = snapshot ? recorder::Decode(*snapshot) : snapshot.error();
+  if (process) {
+    process->dump = {
+        .time = static_cast<model::TimeNs>(snapshot->taken.realtime_ns),
+        .pid = report.pid(),
+        .uid = report.uid(),
+        .stall_timeout = recorder::SettingsOf(*process, NodeSettings().dumps).stall_timeout};
+  }
+  return process;
+}
+
+// Inside a launcher, the other ranks live until the one that failed has ended. Their tables are
+// read here without a dump, for which the launcher's clean-up would have to wait.
+void AddLiving(const store::JobEntry& entry, const Reports& living, model::Job& job) {
+  symbols::Resolver resolver;
+  std::map<std::tuple<int32_t, model::TimeNs, int32_t>, model::Process> by_rank;
+  for (const proto::Report& report : living) {
+    if (report.process().job_key() != entry.key) continue;
+    Result<model::Process> process = ReadLiving(report);
+    if (!process) continue;
+    resolver.Resolve(*process);
+    by_rank[{process->rank, process->start_time, report.pid()}] = std::move(*process);
+  }
+  if (by_rank.empty()) return;
+  for (model::Process& dumped : job.processes) {
+    const std::tuple key(dumped.rank, dumped.start_time, dumped.dump.pid);
+    if (dumped.dump.death || !by_rank.contains(key)) by_rank[key] = std::move(dumped);
+  }
+  job.processes.clear();
+  for (auto& [key, process] : by_rank) job.processes.push_back(std::move(process));
+  job.earlier.assign(job.processes.size(), std::nullopt);
+}
+
+}  // namespace
+
+std::vector<int32_t> UnrecordedRanks(const store::JobEntry& job, const Reports& others) {
+  std::vector<bool> seen(job.world_size);
+  const auto see = [&](int32_t rank) {
+    if (rank >= 0 && rank < job.world_size) seen[rank] = true;
+  };
+  for (const store::DumpEntry& dump : job.dumps) see(dump.rank);
+  for (const proto::Report& report : others) {
+    if (report.process().job_key() == job.key && report.process().has_rank()) {
+      see(report.process().rank());
+    }
+  }
+  std::vector<int32_t> ranks;
+  for (int32_t rank = 0; rank < job.world_size; ++rank) {
+    if (!seen[rank]) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+// A work path may be large, so it is searched only if the reports are not enough.
+std::vector<store::JobEntry> JobsOf(const Run& run, const Reports& reports, bool complete) {
+  std::set<fs::path> traces;
+  for (const proto::Report& report : reports) {
+    if (!report.directory().empty()) traces.insert(fs::path(report.directory()).parent_path());
+  }
+  const auto scan = [&] {
+    Result<store::Catalog> catalog = store::Scan({traces.begin(), traces.end()});
+    if (!catalog) return std::vector<store::JobEntry>();
+    std::erase_if(catalog->jobs, [&](const store::JobEntry& job) {
+      return !job.run_id.starts_with(run.id) ||
+             std::ranges::max(job.dumps, {}, &store::DumpEntry::time).time < run.start_time;
+    });
+    return std::move(catalog->jobs);
+  };
+  std::vector<store::JobEntry> jobs = scan();
+  const auto lacks_ranks = [&](const auto& job) { return !UnrecordedRanks(job, reports).empty(); };
+  if (complete && std::ranges::none_of(jobs, lacks_ranks)) return jobs;
+  AddRecentTraces(run, traces);
+  return scan();
+}
+
+Result<model::Job> LoadWithLiving(const store::JobEntry& entry, const Reports& living) {
+  Result<model::Job> job = store::LoadJob(entry, {.earlier = true});
+  if (job) AddLiving(entry, living, *job);
+  return job;
+}
+
+}  // namespace uctrace::jobs

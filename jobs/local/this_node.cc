@@ -1,0 +1,132 @@
+#include "jobs/local/this_node.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+
+#include "jobs/local/live_jobs.h"
+#include "jobs/node_settings.h"
+#include "jobs/observer.h"
+#include "recorder/settings.h"
+#include "store/listing.h"
+#include "store/write/spill.h"
+
+namespace uctrace::jobs {
+namespace {
+
+namespace fs = std::filesystem;
+
+Result<store::Catalog> ScanWorkPaths(std::vector<fs::path> paths) {
+  const Result<fs::path> own = recorder::OwnWorkPath();
+  if (!own && paths.empty()) return own.error();
+  if (own) paths.insert(paths.begin(), *own);
+  paths.push_back(OwnNodeWorkPath());
+  std::set<fs::path> seen;
+  std::erase_if(paths, [&](const fs::path& path) { return !seen.insert(path).second; });
+  // It is no error that nothing has been recorded yet, or that a daemon's folder is closed.
+  std::erase_if(paths, [&](const fs::path& path) {
+    std::error_code error;
+    return !fs::exists(path, error) && (!error || !own || path != *own);
+  });
+  return paths.empty() ? store::Catalog{} : store::Scan(paths);
+}
+
+std::vector<store::DumpEntry> DumpsOf(const store::Catalog& catalog) {
+  std::vector<store::DumpEntry> dumps;
+  for (const store::JobEntry& job : catalog.jobs) {
+    dumps.insert(dumps.end(), job.dumps.begin(), job.dumps.end());
+  }
+  return dumps;
+}
+
+// Those that were meant for `path`, or without one all.
+std::vector<store::DumpEntry> SpilledDumps(const fs::path& path) {
+  const fs::path spill = store::SpillPath(geteuid());
+  if (!store::IsOwnDirectory(spill)) return {};
+  const Result<store::Catalog> catalog = store::Scan({spill});
+  std::vector<store::DumpEntry> dumps = DumpsOf(catalog ? *catalog : store::Catalog{});
+  std::erase_if(dumps, [&](const store::DumpEntry& dump) {
+    return !path.empty() && !IsSameWorkPath(dump.work_path, path);
+  });
+  return dumps;
+}
+
+Result<store::Catalog> ScanWith(const fs::path& path, const LiveJobs& live,
+                                std::vector<fs::path> written_to = {}) {
+  std::ranges::move(live.WorkPaths(), std::back_inserter(written_to));
+  Result<store::Catalog> catalog =
+      path.empty() ? ScanWorkPaths(std::move(written_to)) : store::Scan({path});
+  std::vector<store::DumpEntry> more = SpilledDumps(path);
+  std::ranges::move(DumpsOf(live.catalog()), std::back_inserter(more));
+  if (more.empty()) return catalog;
+  if (!catalog) catalog = store::Catalog{};  // The work path may never have been made.
+  std::ranges::move(DumpsOf(*catalog), std::back_inserter(more));
+  catalog->jobs = store::GroupIntoJobs(std::move(more));
+  return catalog;
+}
+
+// Returns the work paths that the dumps went to.
+std::vector<fs::path> DumpAfresh(const std::vector<LiveProcess>& processes, bool singly) {
+  const std::vector<proto::Report> reports = DumpProcesses(processes, singly, {});
+  NoteTrouble(reports);
+  std::set<fs::path> work_paths;
+  for (const proto::Report& report : reports) {
+    if (!report.directory().empty()) work_paths.insert(report.work_path());
+  }
+  return {work_paths.begin(), work_paths.end()};
+}
+
+// A launcher's clean-up kills each `run` inside it, and so may end before the last dumps are
+// written. This waits for those that a daemon is at.
+LiveJobs FindLive(const fs::path& path) {
+  LiveJobs live = LiveJobs::Find(path);
+  std::vector<LiveProcess> ending = live.processes();
+  std::erase_if(ending, [](const LiveProcess& process) {
+    return !process.watched || !process.report.has_death();
+  });
+  if (path.empty() || ending.empty()) return live;
+  DumpAfresh(ending, /*singly=*/true);
+  return LiveJobs::Find(path);
+}
+
+}  // namespace
+
+Result<store::Catalog> ListHere(const fs::path& path) { return ScanWith(path, FindLive(path)); }
+
+Result<FreshCatalog> DumpAndListHere(const fs::path& path, const std::string& id) {
+  LiveJobs live = FindLive(path);
+  if (path.empty() && id.empty()) live.KeepOnly(geteuid());  // Root must name another user's job.
+  Result<store::Catalog> catalog = ScanWith(path, live);
+  if (!catalog) return catalog.error();
+  const Result<const store::JobEntry*> found = store::FindJob(*catalog, id);
+  const std::vector<LiveProcess> processes =
+      found ? live.ProcessesOf(**found) : std::vector<LiveProcess>();
+  if (processes.empty()) return FreshCatalog{std::move(*catalog), id};
+  const std::string chosen = (*found)->id;
+  catalog = ScanWith(path, live, DumpAfresh(processes, /*singly=*/false));
+  if (!catalog) return catalog.error();
+  return FreshCatalog{std::move(*catalog), chosen};
+}
+
+Result<LoadedJob> LoadHere(const Query& query, const FreshCatalog& fresh, Needs needs) {
+  const store::Catalog& catalog = fresh.catalog;
+  const auto found = store::FindJob(catalog, fresh.id);
+  if (!found) {
+    NoteProblems(catalog.problems);
+    if (!catalog.jobs.empty()) return found.error();
+    const Result<fs::path> looked_in =
+        query.path.empty() ? DefaultWorkPath() : fs::path(query.path);
+    return looked_in ? Error{"no readable job in " + looked_in->native()} : looked_in.error();
+  }
+  const store::JobEntry& entry = **found;
+  store::JobEntry stored = entry;
+  std::erase_if(stored.dumps, [](const store::DumpEntry& dump) { return dump.live; });
+  if (stored.dumps.empty()) return Error{"job " + entry.id + " has no dump yet"};
+  auto job = store::LoadJob(stored, {.earlier = needs.earlier});
+  if (!job) return job.error();
+  job->problems.insert(job->problems.end(), catalog.problems.begin(), catalog.problems.end());
+  return LoadedJob{entry, std::move(*job), query.id.empty() ? catalog.jobs.size() - 1 : 0};
+}
+
+}  // namespace uctrace::jobs

@@ -1,0 +1,154 @@
+#include "jobs/nodes/remote_job.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "jobs/nodes/transfer.h"
+#include "jobs/observer.h"
+#include "model/text.h"
+#include "os/spawn.h"
+#include "store/catalog/tables_only.h"
+#include "store/format/layout.h"
+
+namespace uctrace::jobs {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A directory that goes with this process, however that ends: a shell waits to remove it.
+class ScopedDirectory {
+ public:
+  ScopedDirectory() = default;
+  ScopedDirectory(const ScopedDirectory&) = delete;
+  ScopedDirectory& operator=(const ScopedDirectory&) = delete;
+  ~ScopedDirectory() {
+    std::error_code ignored;
+    if (!path_.empty()) fs::remove_all(path_, ignored);
+    lifeline_.Reset();
+    if (sweeper_ != 0) os::Reap(sweeper_, os::Clock::now());
+  }
+
+  Status Create() {
+    const std::string_view variable = recorder::OwnVariable("TMPDIR");
+    const fs::path parent = fs::absolute(variable.empty() ? "/tmp" : variable);
+    std::string name = parent / "uctrace-copies.XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) {
+      return os::SystemError("cannot make a directory in " + parent.native() + " (TMPDIR)");
+    }
+    path_ = name;
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) return os::SystemError("cannot make a pipe");
+    const os::ScopedFd watched(ends[0]);
+    lifeline_.Reset(ends[1]);
+    const Result<pid_t> sweeper = os::Spawn(
+        {"/bin/sh", {"sh", "-c", R"(read -r _ <&3; exec rm -rf -- "$0")", name}, watched.get()});
+    if (sweeper) sweeper_ = *sweeper;
+    return Ok{};
+  }
+
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+  os::ScopedFd lifeline_;
+  pid_t sweeper_ = 0;
+};
+
+// Beside processes that have just been dumped, an old dump of another would show waits that may
+// have ended long ago. Such a process must count as missing.
+void LeaveOutStale(const FoundJobs& found, std::vector<store::History>& histories,
+                   std::vector<model::Problem>& problems) {
+  const auto is_fresh = [&](const store::History& history) {
+    return found.fresh.contains({history[0]->pid, history[0]->start_time});
+  };
+  if (std::ranges::none_of(histories, is_fresh)) return;
+  std::vector<int32_t> ranks;
+  std::erase_if(histories, [&](const store::History& history) {
+    if (history[0]->kind != model::DumpKind::kSchedule || is_fresh(history)) return false;
+    if (history[0]->rank >= 0) ranks.push_back(history[0]->rank);
+    return true;
+  });
+  if (ranks.empty()) return;
+  problems.push_back({"", model::RanksText(ranks) +
+                              ": left out, having only older dumps than the ranks that still run"});
+}
+
+// Each process's other dumps follow those that its tables need.
+void AddOtherDumps(const store::JobEntry& entry, std::vector<store::History>& histories) {
+  std::map<std::tuple<std::string, int32_t, model::TimeNs>, store::History*> by_process;
+  for (store::History& one : histories) {
+    by_process[{one[0]->host, one[0]->pid, one[0]->start_time}] = &one;
+  }
+  for (const store::DumpEntry& dump : entry.dumps) {
+    const auto history = by_process.find({dump.host, dump.pid, dump.start_time});
+    if (dump.live || history == by_process.end()) continue;
+    if (std::ranges::count(*history->second, &dump) == 0) history->second->push_back(&dump);
+  }
+}
+
+Result<LoadedJob> FetchAndLoad(Cluster& cluster, const FoundJobs& found, Needs needs) {
+  const store::JobEntry& entry = found.jobs.front();
+  std::vector<model::Problem> problems;
+  std::vector<store::History> histories = store::DumpsForTables(entry);
+  LeaveOutStale(found, histories, problems);
+  if (needs.records) AddOtherDumps(entry, histories);
+  std::vector<std::string> wanted;
+  for (const store::History& history : histories) {
+    for (const store::DumpEntry* dump : history) {
+      if (found.offers.contains(dump->directory)) wanted.push_back(dump->directory);
+    }
+  }
+  const auto place = std::make_shared<ScopedDirectory>();
+  if (const Status made = place->Create(); !made) return made.error();
+  const Transferred moved = Transfer(cluster, found.offers, wanted,
+                                     {.work_path = place->path(), .only_tables = !needs.records});
+
+  store::JobEntry stored = entry;
+  stored.dumps.clear();
+  std::map<std::string, std::string> origins;
+  for (const store::History& history : histories) {
+    for (const store::DumpEntry* dump : history) {
+      const auto offers = found.offers.find(dump->directory);
+      // An earlier dump must not stand in for a later one that did not come.
+      if (offers != found.offers.end() && !moved.in_place.contains(offers->first)) break;
+      fs::path& directory = stored.dumps.emplace_back(*dump).directory;
+      if (offers == found.offers.end()) continue;
+      directory = place->path() / store::kTracesFolder / offers->first;
+      origins[directory] = cluster.node(offers->second[0].node).host().Text() + ":" + offers->first;
+    }
+  }
+  if (stored.dumps.empty()) return Error{"no dump of job " + entry.id + " could be fetched"};
+  Result<model::Job> job = needs.records ? store::LoadJob(stored, {.earlier = needs.earlier})
+                                         : store::LoadTablesOnly(stored);
+  if (!job) return job.error();
+  for (model::Problem& problem : job->problems) {
+    if (const auto origin = origins.find(problem.path); origin != origins.end()) {
+      problem.path = origin->second;
+    }
+  }
+  job->problems.insert(job->problems.begin(), problems.begin(), problems.end());
+  if (!needs.records) return LoadedJob{entry, std::move(*job)};
+  std::ranges::copy_if(entry.dumps, std::back_inserter(stored.dumps), &store::DumpEntry::live);
+  return LoadedJob{std::move(stored), std::move(*job), 0, place};
+}
+
+}  // namespace
+
+Result<LoadedJob> LoadFromNodes(Cluster& cluster, const std::string& id,
+                                const store::Catalog& local, Needs needs) {
+  const Result<FoundJobs> found = FindJobs(cluster, id, Steps::kOne, local);
+  Result<LoadedJob> loaded = found ? FetchAndLoad(cluster, *found, needs) : found.error();
+  const std::vector<model::Problem> of_nodes = cluster.Problems();
+  if (!loaded) {
+    NoteProblems(of_nodes);
+    return loaded;
+  }
+  std::vector<model::Problem>& problems = loaded->job.problems;
+  problems.insert(problems.begin(), of_nodes.begin(), of_nodes.end());
+  problems.insert(problems.end(), local.problems.begin(), local.problems.end());
+  return loaded;
+}
+
+}  // namespace uctrace::jobs
