@@ -60,8 +60,9 @@ uint32_t DigestOfHydraLaunch(int32_t proxy) {
   };
   // Only a run around the launcher is certain to be around all ranks.
   const char* run = variable("UCTRACE_RUN_ID");
-  uint64_t digest = DigestBytes(run, *run == kRunInsideLauncher ? 0 : strcspn(run, "/"),
-                                DigestText(variable("SLURM_JOB_ID")));
+  const size_t length = strspn(run, "0123456789abcdef");
+  uint64_t digest =
+      DigestBytes(run, length == kDigitsOfRunId ? length : 0, DigestText(variable("SLURM_JOB_ID")));
   if (FirstNumber({"MPI_LOCALNRANKS"}, -1) == FirstNumber({"PMI_SIZE"}, 0)) {
     const auto launcher = static_cast<int32_t>(StatusField(proxy, kParentField));
     const uint64_t identity[] = {static_cast<uint64_t>(launcher),

@@ -6,7 +6,9 @@
 
 namespace uctrace::recorder {
 
-// Begins the id of a `uctrace-ctl run` that stands inside a launcher.
+// The id of a `uctrace-ctl run` is so many hexadecimal digits. Inside a launcher, a sign leads
+// them.
+inline constexpr uint32_t kDigitsOfRunId = 16;
 inline constexpr char kRunInsideLauncher = '+';
 
 struct JobIdentity {

@@ -1,5 +1,7 @@
 #include "daemon/dump/worker_process.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include "daemon/dump/worker.h"
@@ -35,7 +37,11 @@ Status WorkerProcess::Converse(const proto::Task& task, const Segment& segment, 
                                       kSlowestBytesPerSecond);
   os::Channel& channel = helper_.channel();
   const os::Deadline to_send = os::Deadline::In(kLongestStage);
-  Status sent = channel.Send(task.SerializeAsString(), to_send, segment.fd.get());
+  // Our own descriptor holds our claim. If we are killed, only a last dump is worth keeping that.
+  const os::ScopedFd unclaimed =
+      task.has_death() ? os::ScopedFd() : os::Reopen(segment.fd.get(), O_RDONLY | O_NONBLOCK);
+  Status sent =
+      channel.Send(task.SerializeAsString(), to_send, (unclaimed ? unclaimed : segment.fd).get());
   if (sent && task.has_root()) sent = channel.Send("", to_send, root);
   while (sent && !reply.has_report()) {
     const bool hurried = reply.stage() == proto::Reply::OWN_PATH && work_path_timeout != 0;

@@ -28,7 +28,10 @@ model::Process Read(const std::filesystem::path& path) {
 }  // namespace
 
 Argv Preloaded(const Argv& command, const Argv& settings) {
-  return Concat({{"env", "LD_PRELOAD=" + AgentPath()}, settings, command});
+  const char* sanitized = getenv("AGENT_TEST_PRELOAD");  // From scripts/sanitize.
+  return Concat({{"env", "LD_PRELOAD=" + (sanitized != nullptr ? sanitized : AgentPath())},
+                 settings,
+                 command});
 }
 
 std::vector<std::filesystem::path> Segments() {

@@ -74,7 +74,8 @@ TEST_F(Prune, LeavesTheDumpsOfOtherNodesUnlessAsked) {
   BeHost("login");
   Record(work(), {"crash", -24 * 365 * 5, true});
   EXPECT_THAT(Ctl({"prune", work(), "--max-jobs", "1"}).out,
-              AllOf(HasSubstr("Nothing to remove."), HasSubstr("2 dumps that other nodes wrote")));
+              AllOf(HasSubstr("Nothing to remove."),
+                    HasSubstr("2 dumps of jobs that ran only on other nodes")));
   EXPECT_THAT(Ctl({"prune", work(), "--max-jobs", "1", "--all-nodes"}).out,
               ContainsRegex(" heat +failed "));
   EXPECT_THAT(JobsIn(work()), ElementsAre("crash"));

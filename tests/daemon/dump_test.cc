@@ -174,7 +174,7 @@ TEST_F(Dump, ReadingCommandsAnswerForALivingJob) {
     EXPECT_EQ(EventDirectories(work(), "schedule").size(), ++dumps);
   }
   EXPECT_THAT(Ctl({"stack", work()}).out, HasSubstr(PuppetPlace("receive")));
-  EXPECT_EQ(EventDirectories(work(), "schedule").size(), dumps);
+  EXPECT_EQ(EventDirectories(work(), "schedule").size(), dumps + 1);
 }
 
 }  // namespace

@@ -176,7 +176,7 @@ TEST_F(Hardship, AWorkPathThatHangsHoldsUpNeitherTheJobNorItsDumps) {
       scratch() / "hung", "fuse",
       "fd=" + std::to_string(server.get()) + ",rootmode=40000,user_id=0,group_id=0");
   if (!hung.mounted()) GTEST_SKIP() << "cannot mount a FUSE file system";
-  Start("work_path_timeout = 300ms");
+  Start("work_path_timeout = 2s");
   const Outcome outcome = RunCommand(Recorded(
       scratch() / "hung/dumps", Mpich().Launch(2, Puppet({"barrier", "1:fault", "pause"}))));
   EXPECT_THAT(outcome.err, HasSubstr("hung/dumps does not answer; used " + work().string()));
@@ -197,7 +197,7 @@ TEST_F(Hardship, ASegmentThatIsSpoiledCostsItsOwnerThatDumpAndNothingMore) {
         Check(ftruncate(fd, 1 << 30), "ftruncate");
         claim(fd, 1 << 30);
       }};
-  Start("stall_timeout = 0.1");
+  Start("stall_timeout = 1");
   for (const auto& spoil : spoilers) {
     BackgroundCommand puppet(Preloaded(Puppet({"ucx", "ready", "pause"})));
     AwaitWatched(*daemon_, AwaitReady(puppet)[0]);

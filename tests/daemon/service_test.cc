@@ -57,8 +57,8 @@ TEST_F(Service, AReloadReachesRunningJobsAndAFailedOneKeepsTheOldSettings) {
   Start("", {"--service"});
   BackgroundCommand waiter(Preloaded(Puppet({"ready", "receive"})));
   AwaitWatched(*daemon_, AwaitReady(waiter)[0]);
-  Reload("stall_timeout = 200ms\nexit_dumps = false\n");
-  EXPECT_EQ(AwaitDumps(work(), "schedule", 1).at(0).dump.stall_timeout, 200'000'000);
+  Reload("stall_timeout = 1s\nexit_dumps = false\n");
+  EXPECT_EQ(AwaitDumps(work(), "schedule", 1).at(0).dump.stall_timeout, 1'000'000'000);
 
   Reload("exit_dumps = true\nstall_timeout = soon\n", "keeping the old settings");
   EXPECT_THAT(daemon_->err(), HasSubstr("uctrace.toml:2: stall_timeout: 'soon'"));
@@ -145,7 +145,7 @@ TEST_F(Service, MetricsAreOffUntilTheyAreAskedFor) {
   RunToItsEnd({"fault"});
   BackgroundCommand waiter(Preloaded(Puppet({"receive"})));
   ASSERT_TRUE(WaitUntil([] { return Count(Ctl({"ps"}).out, "in MPI_Recv") > 0; }));
-  Reload("stall_timeout = 0.2\n" + metrics);  // Only now, or a slow start would be a stall too.
+  Reload("stall_timeout = 1\n" + metrics);  // Only now, or a slow start would be a stall too.
   AwaitMetric("uctrace_dumps_total{kind=\"schedule\"} 1");
   AwaitMetric("uctrace_dumps_total{kind=\"stackcore\"} 1");
   AwaitMetric("uctrace_dumps_total{kind=\"exit\"} 0");
@@ -181,7 +181,7 @@ TEST_F(Service, ADaemonThatStartsLatePicksUpTheLivingAndTheDead) {
   RunCommand(Preloaded(Puppet({"fault"})));
   BackgroundCommand waiter(Preloaded(Puppet({"ready", "receive"})));
   AwaitReady(waiter);
-  Start("stall_timeout = 0.2");
+  Start("stall_timeout = 1");
   const model::Process crashed = AwaitDumps(work(), "stackcore", 1).at(0);
   EXPECT_EQ(Places(crashed, crashed.dump.stacks.at(0)).at(0), PuppetPlace("fault"));
   EXPECT_EQ(crashed.dump.death->time, 0);

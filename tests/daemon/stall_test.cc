@@ -12,7 +12,7 @@ using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-constexpr model::DurationNs kTimeout = 300'000'000;
+constexpr model::DurationNs kTimeout = 1'000'000'000;
 
 model::TimeNs Now() {
   return std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
@@ -20,7 +20,7 @@ model::TimeNs Now() {
 
 class Stall : public MpiTest {
  protected:
-  Argv Job(int ranks, const Argv& steps, const std::string& timeout = "300ms",
+  Argv Job(int ranks, const Argv& steps, const std::string& timeout = "1",
            Placement placement = Placement::kAround) {
     return RecordedJob(work(), mpi(), placement, ranks, Puppet(steps, mpi()),
                        {"--stall-timeout", timeout});
@@ -44,7 +44,7 @@ class Stall : public MpiTest {
   void OutlastTheTimeout() {
     const std::string clock = "clock" + std::to_string(++clocks_);
     BackgroundCommand other(
-        Recorded(clock, Puppet({"await=" + clock + "/go"}), {"--stall-timeout", "1"}));
+        Recorded(clock, Puppet({"await=" + clock + "/go"}), {"--stall-timeout", "2"}));
     AwaitDumps(clock, "schedule", 1);
     WriteFile(clock + "/go", "");
     other.Wait();

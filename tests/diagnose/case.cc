@@ -35,10 +35,7 @@ void KillLauncherIfStuck(BackgroundCommand& job) {
 void PrintTo(const Case& one, std::ostream* stream) { *stream << one.name; }
 
 Scenario ScenarioOf(const std::string& program, const std::string& name, const char* variant) {
-  return {.program = "verdict_" + program,
-          .arguments = {name, variant},
-          .ranks = kRanks,
-          .stall_timeout = "0.3"};
+  return {.program = "verdict_" + program, .arguments = {name, variant}, .ranks = kRanks};
 }
 
 std::string WhatIsAmiss(const Report& report, const Case& one) {

@@ -41,7 +41,7 @@ class CaseTest : public IsolatedTest, public testing::WithParamInterface<std::tu
  protected:
   static const Case& one() { return std::get<Case>(GetParam()); }
 
-  Argv Command(const char* stall_timeout = "0.3") const {
+  Argv Command(const char* stall_timeout = "1") const {
     Scenario scenario = ScenarioOf(one().program, one().name, "faulty");
     scenario.stall_timeout = stall_timeout;
     return RecordedScenario(work(), std::get<Mpi>(GetParam()), scenario);

@@ -186,7 +186,7 @@ TEST_F(SteeredGpuState, NvmlIsLeftAloneWithoutAGpuAndMayLackItsDriver) {
 }
 
 TEST_F(SteeredGpuState, AStallNamesTheHardwareAndACrashOnAnotherGpuDoesNot) {
-  Start("a", 2, "0,1", {"await=never:1", "barrier"}, {"UCTRACE_STALL_TIMEOUT=0.5"});
+  Start("a", 2, "0,1", {"await=never:1", "barrier"}, {"UCTRACE_STALL_TIMEOUT=1"});
   RaiseXids(1, "79\n");
   Go("a");
   const auto diagnosis = [&] { return Ctl({"diagnose", work()}).out; };

@@ -56,8 +56,23 @@ TEST(Jobs, WithOneKeyAreToldApartByARepeatedRankOrByHoursBetweenThem) {
                                         Exited("a", 0, 11)};
   EXPECT_THAT(DumpsPerJob(twice), ElementsAre(2, 2));
   const std::vector<store::JobEntry> jobs = store::GroupIntoJobs(twice);
-  EXPECT_EQ(jobs.at(1).id, jobs.at(0).id + "-2");
+  EXPECT_NE(jobs.at(1).id, jobs.at(0).id);
+  EXPECT_THAT(store::FindJob({jobs}, jobs[0].id.substr(0, 8)).error().message,
+              testing::HasSubstr("ambiguous"));
   EXPECT_THAT(DumpsPerJob({Exited("a", 0, 1), Exited("a", 1, 10000)}), ElementsAre(1, 1));
+}
+
+TEST(Jobs, WithOneKeyAreToldApartByTheirSizeOrByARankThatHadFinalized) {
+  std::vector<DumpEntry> dumps = {Exited("a", 0, 1), Exited("a", 1, 100)};
+  for (DumpEntry& dump : dumps) {
+    dump.launcher = "hydra";
+    dump.world_size = 2;
+  }
+  EXPECT_THAT(DumpsPerJob(dumps), ElementsAre(1, 1));
+  dumps[1].host = "another";
+  EXPECT_THAT(DumpsPerJob(dumps), ElementsAre(2));
+  dumps[1].world_size = 4;
+  EXPECT_THAT(DumpsPerJob(dumps), ElementsAre(1, 1));
 }
 
 TEST(Jobs, IncludeAHelperThatInheritedARanksNumber) {
