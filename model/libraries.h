@@ -25,7 +25,8 @@ bool IsLibrary(std::string_view path, std::initializer_list<std::string_view> st
 
 // A file of Python's standard library or of an installed package. The agent uses this too.
 inline bool IsPythonLibrary(std::string_view file) {
-  return file.starts_with("<frozen") ||
+  // Such as <frozen os>, and the wrappers that NumPy generates.
+  return (file.starts_with('<') && file != "<string>" && file != "<stdin>") ||
          std::ranges::any_of(
              std::initializer_list<std::string_view>{"/site-packages/", "/dist-packages/",
                                                      "/lib/python3", "/lib64/python3"},

@@ -1,7 +1,5 @@
 #include "recorder/secrets.h"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <initializer_list>
 
@@ -10,10 +8,11 @@ namespace {
 
 using Words = std::initializer_list<std::string_view>;
 
+char Lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
+
 bool IsAmong(std::string_view word, Words words) {
-  return std::ranges::any_of(words, [&](std::string_view one) {
-    return one.size() == word.size() && strncasecmp(one.data(), word.data(), word.size()) == 0;
-  });
+  return std::ranges::any_of(
+      words, [&](std::string_view one) { return std::ranges::equal(one, word, {}, Lower, Lower); });
 }
 
 // Whole words only: InfiniBand's PKEY and UCX's RKEY are settings like any other.

@@ -26,7 +26,7 @@ add_library(uctrace_store STATIC
   retention/removal.cc retention/schedules.cc
   trace/attach.cc trace/blocks.cc trace/codec.cc trace/growing.cc trace/ring_history.cc
   trace/writer.cc
-  write/host_notes.cc write/last_dump.cc write/publish.cc write/spill.cc write/staging.cc)
+  write/empty_run.cc write/host_notes.cc write/last_dump.cc write/publish.cc write/spill.cc write/staging.cc)
 target_link_libraries(uctrace_store
   PUBLIC uctrace_model uctrace_os uctrace_reader
   PRIVATE uctrace_stored_proto PkgConfig::ZSTD fmt::fmt nlohmann_json::nlohmann_json)

@@ -68,7 +68,8 @@ Thread* TryAddSlot(Role role) {
   }
   if (thread->ring.capacity() < capacity) {
     SetFact("warning.ring",
-            "a thread keeps less history than asked for: /dev/shm is short of room");
+            "a thread keeps less history than asked for: /dev/shm is short of room, or `ulimit -f` "
+            "is low");
   }
   if (IsTraced()) thread->reuse_above = UINT64_MAX;
   thread->clock = segment.header().clock;

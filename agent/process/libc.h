@@ -9,9 +9,11 @@
 
 // Defines the exported `symbol` under another name, which keeps it apart from the declarations
 // and inline forms in libc's headers.
+// NOLINTBEGIN(clang-diagnostic-reserved-identifier): many of libc's names begin with an underscore.
 #define UCTRACE_INTERPOSE(result, symbol, parameters)                \
   UCTRACE_EXPORT result Interposed_##symbol parameters asm(#symbol); \
   result Interposed_##symbol parameters
+// NOLINTEND(clang-diagnostic-reserved-identifier)
 
 namespace uctrace::agent::process {
 

@@ -41,9 +41,16 @@ std::optional<CodeLocation> PlaceOfCrash(const Situation& situation, ProcessInde
   const Process& process = situation.job.processes[index];
   const model::Fault* fault = FaultOf(situation, index);
   if (fault == nullptr) return std::nullopt;
-  return ApplicationPlace(
-      process, FramesOfEnd(process),
-      fault->signal == SIGABRT ? ErrorRoutines::kPassOver : ErrorRoutines::kCount);
+  std::optional<CodeLocation> place =
+      ApplicationPlace(process, FramesOfEnd(process),
+                       fault->signal == SIGABRT ? ErrorRoutines::kPassOver : ErrorRoutines::kCount);
+  // A stack that was overwritten leads nowhere, but the call that the thread was in has its site.
+  const model::Thread* thread = FindThread(process, fault->tid);
+  if (place && place->function.empty() && thread != nullptr && thread->inside && thread->call) {
+    if (auto site = PlaceOfSite(process, thread->call->site); site && !site->function.empty())
+      return site;
+  }
+  return place;
 }
 
 // Returns whether it was inside an MPI call.

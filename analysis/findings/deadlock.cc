@@ -44,6 +44,7 @@ std::string AdviceOn(const Shape& shape, bool near_misses, size_t ranks) {
     return "Open and close each epoch, and give each lock back, before waiting for a rank that "
            "depends on it.";
   }
+  if (near_misses && shape.receives) return "Check the tags and communicators of the near misses.";
   if (shape.collectives) {
     return "A collective needs all of its members, and one of them waits for something else "
            "first. Make the ranks agree on the order.";
@@ -53,7 +54,6 @@ std::string AdviceOn(const Shape& shape, bool near_misses, size_t ranks) {
         "{} a receive. Use MPI_Sendrecv, or post MPI_Irecv before sending.",
         ranks == 1 ? "It has not posted" : (ranks == 2 ? "Neither has posted" : "None has posted"));
   }
-  if (near_misses) return "Check the tags and communicators of the near misses.";
   if (shape.receives && !shape.sends) {
     if (ranks == 1) return "It has not sent itself that message. Use MPI_Isend first.";
     return "What they wait for has not been sent. One must send first, or all use MPI_Sendrecv.";

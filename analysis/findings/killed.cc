@@ -142,6 +142,73 @@ void BlameFirst(const Situation& situation, ProcessIndex first, bool certain, Fi
   AddRivals(situation, finding);
 }
 
+// The kernel sends these in answer to what the process itself did.
+const char* LimitBehind(const model::Process& process, int32_t signal) {
+  const std::optional<model::Fault>& noted = process.fault;
+  if (!noted || noted->signal != signal ||
+      (noted->code != SI_KERNEL && noted->sender_pid != process.own_pid)) {
+    return nullptr;
+  }
+  if (signal == SIGXFSZ) return "wrote past the limit on a file's size (ulimit -f)";
+  if (signal == SIGXCPU) return "reached the limit on CPU time (ulimit -t)";
+  return signal == SIGPIPE ? "wrote to a pipe or socket whose reader had gone" : nullptr;
+}
+
+bool TryBlameLimit(const Situation& situation, ProcessIndex first, Finding& finding) {
+  const model::Process& process = situation.job.processes[first];
+  const int32_t signal = SignalOf(situation, first);
+  const char* deed = LimitBehind(process, signal);
+  if (deed == nullptr) return false;
+  for (const ProcessIndex index : situation.roster.members()) {
+    if (LimitBehind(situation.job.processes[index], signal)) finding.culprits.push_back(index);
+  }
+  finding.summary = fmt::format("{} {}{}, and died of {}.", Subject(situation, finding.culprits),
+                                deed, AtText(ApplicationPlace(process, FramesOfEnd(process))),
+                                model::SignalName(signal));
+  return true;
+}
+
+std::vector<ProcessIndex> MembersWhere(const Situation& situation, const auto& holds) {
+  std::vector<ProcessIndex> some;
+  std::ranges::copy_if(situation.roster.members(), std::back_inserter(some), holds);
+  return some;
+}
+
+// They may have been computing or hanging, so they cannot be acquitted.
+std::vector<ProcessIndex> LongSilent(const Situation& situation) {
+  return MembersWhere(situation, [&](ProcessIndex index) {
+    const Activity& activity = situation.activities[index];
+    const model::TimeNs start =
+        situation.clocks.JobTime(index, situation.job.processes[index].start_time);
+    return situation.ends.of[index].kind != EndKind::kFinished &&
+           activity.Duration() >= std::max(kShortestTimeout, (activity.until - start) / 2);
+  });
+}
+
+void ExplainOneBlow(const Situation& situation, const std::string& how, bool overdue,
+                    Finding& finding) {
+  const std::vector<ProcessIndex>& members = situation.roster.members();
+  const std::vector<ProcessIndex> struck = MembersWhere(situation, [&](ProcessIndex index) {
+    return situation.ends.of[index].kind != EndKind::kFinished;
+  });
+  const std::vector<ProcessIndex> silent = LongSilent(situation);
+  if (struck.size() < members.size()) {
+    finding.summary =
+        fmt::format("the job {}, when all but {} had ended.", how, Subject(situation, struck));
+  } else {
+    finding.summary = fmt::format("the whole job {} at once.", how);
+  }
+  if (!overdue && !silent.empty()) {
+    finding.summary +=
+        fmt::format(" By then, {} had finished no call for {}.", Subject(situation, silent),
+                    model::DurationText(CommonDuration(situation, silent)));
+  } else if (!overdue && struck.size() == members.size() && !IsAtAStandstill(situation) &&
+             CommonDuration(situation, members) < kShortestTimeout) {
+    finding.summary += " No rank is to blame.";
+    finding.advice = "Look for a time limit, or a cancellation by a user or the scheduler.";
+  }
+}
+
 void Explain(const Situation& situation, ProcessIndex first, Finding& finding) {
   constexpr char kLooksAlike[] =
       "This launcher ends the other ranks within milliseconds, so a kill of the whole job, as at a "
@@ -155,6 +222,7 @@ void Explain(const Situation& situation, ProcessIndex first, Finding& finding) {
   const bool together = deaths == Deaths::kTogether;
   const bool rivalled = !situation.ends.rivals.empty();
   const std::vector<ProcessIndex> overdue = OverdueWaiters(situation);
+  if (TryBlameLimit(situation, first, finding)) return;
   finding.summary = fmt::format("the job {}.", how);
   if (death.out_of_memory) {
     finding.culprits = {first};
@@ -171,13 +239,7 @@ void Explain(const Situation& situation, ProcessIndex first, Finding& finding) {
     finding.notes.emplace_back(
         "Which rank died first is not known: its ranks were not all registered with a daemon.");
   } else if (together && !like_clean_up) {
-    // A job that has long been silent may have been computing or hanging.
-    const bool moving = overdue.empty() && !IsAtAStandstill(situation) &&
-                        CommonDuration(situation, situation.roster.members()) < kShortestTimeout;
-    finding.summary =
-        fmt::format("the whole job {} at once.{}", how, moving ? " No rank is to blame." : "");
-    if (moving)
-      finding.advice = "Look for a time limit, or a cancellation by a user or the scheduler.";
+    ExplainOneBlow(situation, how, !overdue.empty(), finding);
   } else if (deaths == Deaths::kBlurred || (together && rivalled)) {
     finding.notes.emplace_back(
         "Which rank died first is not known, nor whether all were killed at once: the hosts' "
@@ -193,6 +255,12 @@ void Explain(const Situation& situation, ProcessIndex first, Finding& finding) {
   }
   if (!overdue.empty() && !death.out_of_memory)
     finding.summary += " By then, " + OverdueText(situation, overdue) + ".";
+  const std::vector<ProcessIndex> stopped = MembersWhere(
+      situation, [&](ProcessIndex index) { return situation.activities[index].stopped; });
+  if (!stopped.empty()) {
+    finding.summary +=
+        fmt::format(" A signal or a debugger had stopped {}.", Subject(situation, stopped));
+  }
 }
 
 // Why the waits in the evidence are not held against anyone.

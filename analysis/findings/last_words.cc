@@ -96,7 +96,11 @@ void AddLastWords(const Situation& situation, Finding& finding) {
     Words words = WordsOf(situation, index);
     const bool culprit = std::ranges::binary_search(finding.culprits, index);
     const bool error = words.excerpt.tone == Tone::kError && words.is_message;
-    if (words.excerpt.lines.empty() || (!culprit && !error)) continue;
+    // One rank may find and report the trouble, and another end the job.
+    const bool warned = words.is_message && situation.ends.first &&
+                        words.time <= situation.ends.moment &&
+                        situation.ends.moment - words.time < kSecond;
+    if (words.excerpt.lines.empty() || (!culprit && !error && !warned)) continue;
     Group& group = groups[WithoutNumbers(words.excerpt.lines)];
     const std::tuple order(!culprit, !error, index);
     if (group.quote.processes.empty() || order < group.order) {

@@ -33,10 +33,16 @@ void ExplainFailure(const Situation& situation, ProcessIndex index, Finding& fin
   const model::Failure& failure = *situation.ends.of[index].failure;
   const std::string site = FailedCallSite(process, failure);
   const bool ended_script = process.exception && process.exception->uncaught;
-  finding.summary =
-      fmt::format("{} failed in {} with {}{}, and that ended {}.", FailedCallName(process, failure),
-                  Subject(situation, {index}), OneLine(failure.name),
-                  site.empty() ? "" : ", at " + site, ended_script ? "its script" : "the job");
+  const std::optional<CodeLocation> leaving = PlaceOfLeaving(process);
+  finding.summary = fmt::format("{} failed in {} with {}{}", FailedCallName(process, failure),
+                                Subject(situation, {index}), OneLine(failure.name),
+                                site.empty() ? "" : ", at " + site);
+  if (ended_script || !failure.returned) {
+    finding.summary += ended_script ? ", and that ended its script." : ", and that ended the job.";
+  } else {  // Only the order is on record, and not whether the program gave up for this error.
+    finding.summary += fmt::format(", and the rank then gave up{}.{}", AtText(leaving).erase(0, 1),
+                                   MessageSentence(situation, {index}));
+  }
   AddFailedCall(situation, index, failure, finding);
   if (site.empty()) AddState(situation, index, finding);
   if (ended_script) {
@@ -47,6 +53,7 @@ void ExplainFailure(const Situation& situation, ProcessIndex index, Finding& fin
   } else if (failure.returned) {
     finding.notes.push_back(fmt::format("The call returned, and the rank made no other: it {}.",
                                         process.dump.death->signal ? "aborted" : "exited"));
+    if (leaving) finding.evidence.push_back(RowAt(index, *leaving, "gave up here"));
   }
   NoteMpiText(failure, finding);
   finding.advice = AdviceOn(failure);

@@ -73,7 +73,8 @@ size_t StartOfReport(const std::vector<std::string>& lines, size_t last) {
   constexpr size_t kLongestGap = 3;
   const std::string_view lead = std::string_view(lines[last]).substr(0, lines[last].find(':') + 1);
   size_t first = last;
-  for (size_t i = last; !lead.empty() && i-- > 0 && first - i <= kLongestGap;) {
+  for (size_t i = last; !lead.empty() && i > 0 && first - i < kLongestGap;) {
+    --i;
     if (!lines[i].starts_with(lead)) continue;
     if (Mentions(lines[i], {"-----"})) return first;
     first = i;
@@ -128,7 +129,9 @@ Excerpt ExcerptOf(std::string_view untrusted) {
   // In a report, the kind of error is followed by its particulars.
   const std::string lead = message.substr(0, message.find(':') + 1);
   if (!is_heading && !lead.empty() && key + 2 < lines.size() && lines[key + 1].starts_with(lead) &&
-      lines[key + 2].starts_with(lead) && !Mentions(lines[key + 1], {"http"})) {
+      (lines[key + 2].starts_with(lead) ||
+       (key + 3 < lines.size() && lines[key + 3].starts_with(lead))) &&
+      !Mentions(lines[key + 1], {"http"})) {
     message += ":" + lines[key + 1].substr(lead.size());
   }
   excerpt.message = Clipped(message);

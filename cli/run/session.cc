@@ -185,6 +185,7 @@ void Session::End(int32_t child_pid, int wait_status, bool interrupted) {
   if (!reply) {
     Note(reply.error().message + "; `uctrace-ctl ps` shows which records are not on disk yet");
   } else if (reply->summarize()) {
+    context_.set_wait_status(wait_status);
     *context_.mutable_ended() = std::move(*reply);
     Summarize(context_);
   } else if (!reply->ended().empty() && !reply->ended(0).error().empty()) {

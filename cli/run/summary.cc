@@ -21,6 +21,7 @@
 #include "recorder/settings.h"
 #include "recorder/units.h"
 #include "store/catalog/failure.h"
+#include "store/write/empty_run.h"
 
 namespace uctrace::cli {
 namespace {
@@ -94,8 +95,8 @@ void NoteNothingRecorded() {
   } else {
     Note(
         "nothing was recorded: no process on this node started MPI or UCX or made an annotation, "
-        "or they are linked statically, or /dev/shm is full (UCTRACE_LOG=1 makes the agent "
-        "explain)");
+        "or they lost LD_PRELOAD, or are linked statically, or /dev/shm is full (UCTRACE_LOG=1 "
+        "makes the agent explain)");
   }
 }
 
@@ -163,10 +164,16 @@ void NoteSummary(const proto::RunTask& run) {
     jobs = JobsOf(run, all);
   }
   if (jobs.empty() && all.empty()) NoteNothingRecorded();
+  if (jobs.empty()) store::NoteEmptyRun(run.work_path(), run.start_time_ns());
   if (jobs.empty() && std::ranges::any_of(all, IsUnwantedExit)) {
     Note("the job ended well, and `exit` dumps are off: nothing was written");
   }
   if (jobs.empty()) return;
+  if (run.wait_status() != 0 && living.empty() && std::ranges::none_of(jobs, HasFailed)) {
+    Note(
+        "the command failed, though its recorded processes did not: look at what it runs around "
+        "them");
+  }
   if (jobs.size() > 1) {
     Note(fmt::format("recorded {} jobs, of which {} failed; `uctrace-ctl list` shows them all",
                      jobs.size(), std::ranges::count_if(jobs, HasFailed)));

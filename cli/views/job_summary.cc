@@ -34,7 +34,7 @@ std::vector<const DumpEntry*> NewestOfEachProcess(const store::JobEntry& job) {
 std::string EndText(const DumpEntry& dump) {
   if (dump.live) return dump.death ? "ended, not dumped yet" : "running";
   if (!dump.death) return "no end recorded";
-  const std::string text = model::DeathText(*dump.death);
+  std::string text = model::DeathText(*dump.death);
   if (dump.death->exit_code != 0 || !store::IsFailure(dump)) return text;
   return text + (dump.mpi_phase == MpiPhase::kFinalizing ? " in" : " before") + " MPI_Finalize";
 }

@@ -8,8 +8,10 @@
 #include "jobs/local/live_jobs.h"
 #include "jobs/node_settings.h"
 #include "jobs/observer.h"
+#include "model/text.h"
 #include "recorder/settings.h"
 #include "store/listing.h"
+#include "store/write/empty_run.h"
 #include "store/write/spill.h"
 
 namespace uctrace::jobs {
@@ -90,6 +92,15 @@ LiveJobs FindLive(const fs::path& path) {
   return LiveJobs::Find(path);
 }
 
+void NoteLaterEmptyRun(const Query& query, const store::JobEntry& newest) {
+  const Result<fs::path> work_path = query.path.empty() ? DefaultWorkPath() : fs::path(query.path);
+  if (const model::TimeNs start = work_path ? store::LastEmptyRun(*work_path) : 0;
+      start > newest.start_time) {
+    Note("the latest `run`, of " + model::TimeText(start) +
+         ", left no record: this is an earlier job");
+  }
+}
+
 }  // namespace
 
 Result<store::Catalog> ListHere(const fs::path& path) { return ScanWith(path, FindLive(path)); }
@@ -120,6 +131,7 @@ Result<LoadedJob> LoadHere(const Query& query, const FreshCatalog& fresh, Needs 
     return looked_in ? Error{"no readable job in " + looked_in->native()} : looked_in.error();
   }
   const store::JobEntry& entry = **found;
+  if (query.id.empty()) NoteLaterEmptyRun(query, entry);
   store::JobEntry stored = entry;
   std::erase_if(stored.dumps, [](const store::DumpEntry& dump) { return dump.live; });
   if (stored.dumps.empty()) return Error{"job " + entry.id + " has no dump yet"};

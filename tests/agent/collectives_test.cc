@@ -113,6 +113,7 @@ TEST_P(Collectives, PortsAreRecordedWithTheirResults) {
   const model::Event opening = Only(job[0], "MPI_Open_port");
   EXPECT_EQ(SiteText(job[0], opening.site), Marked(kSource, "port"));
   EXPECT_EQ(opening.status == 0, job.outcome.out.at(0) == '1');
+  if (opening.status != 0) return;  // MPICH crashes on closing a port that it has not opened.
   EXPECT_EQ(Only(job[0], "MPI_Close_port").status == 0, job.outcome.out.at(1) == '1');
 }
 

@@ -8,7 +8,6 @@ namespace uctrace::test {
 namespace {
 
 using model::Event;
-using testing::Contains;
 using testing::ElementsAre;
 using testing::FieldsAre;
 using testing::IsEmpty;

@@ -234,6 +234,15 @@ TEST_F(Promises, AJobWithoutADumpIsTheNewestOfItsWorkPath) {
   EXPECT_EQ(Ask({"diagnose", work()}).at("job"), id);
 }
 
+TEST_F(Promises, AnEarlierJobIsNotTakenForARunThatLeftNoRecord) {
+  const Argv failing_script = {"sh", "-c", R"("$@"; exit 9)", "sh"};
+  EXPECT_THAT(RunCommand(Recorded(work(), Concat({failing_script, Job({})}))).err,
+              HasSubstr("the command failed, though its recorded processes did not"));
+  EXPECT_THAT(Ctl({"diagnose", work()}).err, Not(HasSubstr("earlier job")));
+  RunCommand(Recorded(work(), Concat({{"env", "-u", "LD_PRELOAD"}, Crash()})));
+  EXPECT_THAT(Ctl({"diagnose", work()}).err, HasSubstr("left no record: this is an earlier job"));
+}
+
 TEST_F(Promises, RunFindsRanksThatWroteInAnotherTimeZone) {
   // Rank 1 has a daemon of its own, as on another node.
   const BackgroundCommand western({DaemonPath(), "--socket", scratch() / "other"},

@@ -27,6 +27,8 @@ const std::vector<Case> kEnds = {
     {"processes", "damaged_heap", "crash", {1}, "The cause lies earlier"},
     {"processes", "unmapped_buffer", "crash", {1}, "gave MPI_Irecv"},
     {"processes", "overflowed_offset", "crash", {0}, "It was given displs[2]=-2147483640"},
+    {"processes", "closed_pipe", "killed", {1}, "whose reader had gone, at processes.c"},
+    {"processes", "other_says_why", "early-exit", {0}, "negative density in cell 7"},
     {"exceptions", "uncaught", "crash", {1}, "uncaught std::range_error"},
     {"exceptions", "caught", "crash", {2}, "rank 2 died of SIGABRT, at exceptions.cpp"},
 };
@@ -118,11 +120,15 @@ TEST_P(Causes, ASearchThatProbesIsNoDeadlock) {
   EXPECT_THAT(report.findings.at(0).ranks, IsEmpty());
 }
 
-TEST_P(Causes, AJobThatHadLongBeenSilentIsNotAcquitted) {
-  const Report report = KillLater(work(), CommandOf(WithDefaults("processes", "silent", "faulty")),
-                                  [](const Report&) { return true; });
-  EXPECT_THAT(report.text, AllOf(HasSubstr("No rank had finished a call"),
-                                 testing::Not(HasSubstr("to blame"))));
+TEST_P(Causes, RanksThatHadLongBeenSilentAreNotAcquitted) {
+  for (const auto& [name, phrase] : {std::pair("silent", "No rank had finished a call"),
+                                     {"one_silent", "Killed"},
+                                     {"all_stopped", "had stopped ranks 0-2"}}) {
+    const auto says = [&](const Report& one) { return Count(one.text, phrase) > 0; };
+    const Report report =
+        KillLater(work(), CommandOf(WithDefaults("processes", name, "faulty")), says);
+    EXPECT_THAT(report.text, AllOf(HasSubstr(phrase), testing::Not(HasSubstr("to blame"))));
+  }
 }
 
 TEST_P(Causes, AKilledRankIsShownWithTheMemoryThatItHeld) {

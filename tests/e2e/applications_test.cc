@@ -138,6 +138,13 @@ TEST_F(Applications, AScriptsExceptionLeavesTheOthersWaiting) {
   EXPECT_THAT(verdict.ranks, ElementsAre(1));
 }
 
+TEST_F(Applications, AnExceptionInNumpyIsPlacedInTheScript) {
+  const Argv script = {"/usr/bin/python3", "-m", "mpi4py", std::string(kPrograms) + "script.py",
+                       "shapes"};
+  EXPECT_THAT(RunToEnd(script, "early-exit").summary,
+              AllOf(HasSubstr("not aligned"), HasSubstr(Marked("script.py", "shapes"))));
+}
+
 TEST_F(Applications, AnErrorThatEndsAScriptIsNotHandled) {
   RunToLimit(Script("truncates"), "MPI_ERR_TRUNCATE", "mpi-error");
   EXPECT_THAT(DiagnoseWork(work()).text,

@@ -306,8 +306,14 @@ async function nodes(report: Report, stats: Stats) {
 
 async function fault(report: Report) {
   assert((await report.text('[data-part="output"]')).includes(`ERROR: ${markup}`));
-  assert.match(await report.text('[data-part="stack"]'), /Stack of rank 1[^]*fault\s+scenes\.c:\d+[^]*main/);
-  assert.match(await report.text('[data-part="calls"]'), /MPI_Isend\s+scenes\.c:\d+\s+8 B to rank 2[^]*MPI_Waitall/);
+  assert.match(
+    await report.text('[data-part="stack"]'),
+    /Stack of rank 1[^]*fault\s+scenes\.c:\d+[^]*main/,
+  );
+  assert.match(
+    await report.text('[data-part="calls"]'),
+    /MPI_Isend\s+scenes\.c:\d+\s+8 B to rank 2[^]*MPI_Waitall/,
+  );
 }
 
 async function crash(report: Report) {

@@ -78,8 +78,8 @@ static void ports(void) {
   char port[MPI_MAX_PORT_NAME] = "";
   MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
   MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-  printf("%d", MPI_Open_port(MPI_INFO_NULL, port) == MPI_SUCCESS);  // @port
-  printf("%d", MPI_Close_port(port) == MPI_SUCCESS);
+  const int opened = MPI_Open_port(MPI_INFO_NULL, port) == MPI_SUCCESS;  // @port
+  printf("%d%d", opened, opened && MPI_Close_port(port) == MPI_SUCCESS);
 }
 
 // Rank 0 is the target of ranks 1 and 2, and then twice of rank 2 alone.

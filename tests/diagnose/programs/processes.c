@@ -144,6 +144,31 @@ static void silent(void) {
   if (faulty) pause();
 }
 
+// Nobody waits for rank 2.
+static void one_silent(void) {
+  if (faulty && rank == 2) pause();
+  for (; faulty; usleep(10000)) {
+    MPI_Sendrecv(out, 1, MPI_INT, 1 - rank, 0, in, 1, MPI_INT, 1 - rank, 0, WORLD, IGNORE);
+  }
+}
+
+static void all_stopped(void) {
+  if (faulty) raise(SIGSTOP);
+}
+
+static void closed_pipe(void) {
+  int ends[2];
+  signal(SIGPIPE, SIG_DFL);
+  if (pipe(ends) != 0 || (faulty && close(ends[0]) != 0)) abort();
+  if (rank == 1 && write(ends[1], "", 1) != 1) abort();  // closed_pipe: 1
+}
+
+static void other_says_why(void) {
+  if (faulty && rank == 2) fputs("negative density in cell 7\n", stderr);
+  MPI_Barrier(WORLD);
+  if (faulty && rank == 0) MPI_Abort(WORLD, 1);  // other_says_why: 0
+}
+
 // It dies as under a limit on memory.
 static void outgrows(void) {
   for (int step = 0; step < 8 && faulty && rank == 1; ++step) {
@@ -165,11 +190,16 @@ static void search(void) {
 }
 
 int main(int argc, char** argv) {
-  const Case cases[] = {
-      CASE(handler_aborts),  CASE(handler_exits),     CASE(handler_reraises), CASE(handler_hangs),
-      CASE(survived_fault),  CASE(says_why),          CASE(fails_at_last),    CASE(damaged_heap),
-      CASE(unmapped_buffer), CASE(overflowed_offset), CASE(one_step_more),    CASE(stopped),
-      CASE(locked_file),     CASE(empty_pipe),        CASE(retries),          CASE(search),
-      CASE(outgrows), CASE(silent)};
+  const Case cases[] = {CASE(handler_aborts),   CASE(handler_exits),
+                        CASE(handler_reraises), CASE(handler_hangs),
+                        CASE(survived_fault),   CASE(says_why),
+                        CASE(fails_at_last),    CASE(damaged_heap),
+                        CASE(unmapped_buffer),  CASE(overflowed_offset),
+                        CASE(one_step_more),    CASE(stopped),
+                        CASE(locked_file),      CASE(empty_pipe),
+                        CASE(retries),          CASE(search),
+                        CASE(outgrows),         CASE(silent),
+                        CASE(one_silent),       CASE(all_stopped),
+                        CASE(closed_pipe),      CASE(other_says_why)};
   return RUN_CASES(cases);
 }

@@ -32,6 +32,10 @@ if mistake == "aborts":
         world.Abort(3)
 if mistake == "faults":
     ctypes.string_at(0)  # @faults
+if mistake == "shapes":
+    import numpy
+
+    numpy.dot(numpy.ones(3), numpy.ones(4))  # @shapes
 if world.rank == 0:
     world.Send(bytes(80), 1)
 else:
