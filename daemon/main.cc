@@ -1,6 +1,7 @@
 // uctraced: the command line and the socket.
 #include <fcntl.h>
 #include <getopt.h>
+#include <malloc.h>
 #include <sched.h>
 #include <sys/stat.h>
 
@@ -162,6 +163,8 @@ Status Start(const Flags& flags, LiveConfig& config, Inheritance inheritance) {
     inheritance.listener = std::move(*listener);
   }
   GrowDescriptorTable();
+  // Else glibc raises this bound with each large block, and the threads' heaps never shrink.
+  mallopt(M_TRIM_THRESHOLD, 128 << 10);
   StartLog(flags.log_file);
   Status served = Serve(config, std::move(inheritance));
   // A successor may have taken the name while the last calls were answered.

@@ -45,17 +45,6 @@ const model::Comm* OpenSeries(const Process& process, uint32_t window, bool expo
   return &*std::ranges::find_if(process.comms, is_open);
 }
 
-// An older agent has counted the calls, but kept no series.
-bool LacksSeries(const Process& process) {
-  const auto opens = [](std::string_view name) {
-    return name == model::kExposureEpochs || name == model::kAccessEpochs;
-  };
-  return std::ranges::none_of(process.comms, opens, &model::Comm::name) &&
-         std::ranges::any_of(process.sites, [&](const model::Site& site) {
-           return opens(process.op(site.op).name);
-         });
-}
-
 }  // namespace
 
 Epochs::Epochs(const model::Job& job, const Roster& roster, const CommIndex& comms)
@@ -68,7 +57,7 @@ bool Epochs::IsReliable(ProcessIndex process) {
     const Process& self = job_.processes[process];
     reliable = self.failure_count == 0 && self.losses[Drop::kCommunicators] == 0 &&
                self.losses[Drop::kOtherRows] == 0 && self.losses[Drop::kThreads] == 0 &&
-               self.losses.malformed == 0 && self.losses.unsettled == 0 && !LacksSeries(self);
+               self.losses.malformed == 0 && self.losses.unsettled == 0;
   }
   return *reliable;
 }

@@ -1,6 +1,7 @@
 #include "daemon/dump/ager.h"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <algorithm>
 
@@ -95,6 +96,7 @@ void Ager::Serve() {
     working_ = true;
     lock.unlock();
     RunPass(places, node);
+    malloc_trim(0);  // The lists of all jobs, and the burst of dumps that came before.
     lock.lock();
     working_ = false;
     const os::Clock::time_point ended = os::Clock::now();
