@@ -9,15 +9,17 @@ target_link_libraries(uctrace_cli PUBLIC uctrace_model fmt::fmt
 
 # What prints a row for each event or rank.
 add_library(uctrace_cli_views OBJECT
-  views/caveat_report.cc commands/events.cc options/filter_options.cc views/gap_report.cc views/job_summary.cc
-  views/annotations_json.cc views/annotations_text.cc views/clocks.cc views/diagnosis_json.cc
-  views/diagnosis_text.cc views/events_json.cc views/events_text.cc views/gpus.cc
-  views/stack_json.cc views/stack_text.cc views/stats_json.cc views/stats_text.cc)
+  commands/events.cc options/filter_options.cc options/job_selection.cc
+  views/annotations_json.cc views/annotations_text.cc views/caveat_report.cc views/clocks.cc
+  views/diagnosis_json.cc views/diagnosis_text.cc views/diff_json.cc views/diff_text.cc
+  views/events_json.cc views/events_text.cc views/gap_report.cc views/gpus.cc views/job_summary.cc
+  views/next_command.cc views/processes.cc views/stack_json.cc views/stack_symbols.cc
+  views/stack_text.cc views/stats_json.cc views/stats_text.cc)
 target_link_libraries(uctrace_cli_views PUBLIC uctrace_cli uctrace_jobs)
 
 # The rest mostly waits for libraries and daemons.
 add_library(uctrace_cli_commands OBJECT
-  commands.cc options/job_selection.cc views/next_command.cc views/stack_symbols.cc
+  commands.cc
   bundle/archive.cc bundle/dumps.cc bundle/texts.cc
   commands/bundle.cc commands/diagnose.cc commands/diff.cc commands/doctor.cc commands/dump.cc
   commands/export.cc commands/fetch.cc commands/list.cc commands/prune.cc commands/ps.cc
@@ -28,17 +30,15 @@ add_library(uctrace_cli_commands OBJECT
   manual/completion.cc manual/man_pages.cc manual/manual.cc
   run/child.cc run/environment.cc run/session.cc run/summary.cc
   slurm/verdict.cc
-  top/frame.cc top/meter.cc top/screen.cc
-  views/diff_json.cc views/diff_text.cc views/processes.cc)
+  top/frame.cc top/meter.cc top/screen.cc)
 target_include_directories(uctrace_cli_commands SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
 target_link_libraries(uctrace_cli_commands PUBLIC
   uctrace_aging uctrace_cli uctrace_export uctrace_jobs uctrace_report PkgConfig::ARCHIVE
   ${NCURSES_LINK_LIBRARIES} ${CMAKE_DL_LIBS})
 target_compile_options(uctrace_cli_commands PRIVATE -Og)
-set_property(SOURCE doctor/gpus.cc PROPERTY COMPILE_DEFINITIONS
-             UCTRACE_HAS_CUDA=$<IF:$<BOOL:${UCTRACE_CUDA_INCLUDE}>,true,false>)
-set_property(SOURCE run/environment.cc PROPERTY COMPILE_DEFINITIONS
-             UCTRACE_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")
+target_compile_definitions(uctrace_cli_commands PRIVATE
+  UCTRACE_HAS_CUDA=$<IF:$<BOOL:${UCTRACE_CUDA_INCLUDE}>,true,false>
+  UCTRACE_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")
 
 # Parsing a command line takes no time, but optimising CLI11 does. As a library it is linked last,
 # or all code would get its unoptimised copies of std::string's functions.

@@ -1,4 +1,4 @@
-# Precompiled headers save a third of a first build, and scripts/lint makes clang's beside them.
+# Precompiled headers speed up the tests above all, and scripts/lint makes clang's beside them.
 # CMake's own would be made once for each target, which costs what they save. Where one does not
 # fit a file's flags, GCC reads the header itself. A compiler cache does better without them.
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU OR CMAKE_CXX_COMPILER_LAUNCHER)
@@ -31,8 +31,6 @@ function(uctrace_use_precompiled directory)
       continue()
     elseif(-O0 IN_LIST options AND directory MATCHES "/tests/[^/]+$")
       set(name tests)
-    elseif(-Og IN_LIST options)
-      set(name messages)
     else()
       set(name standard)
     endif()
@@ -47,6 +45,5 @@ function(uctrace_use_precompiled directory)
 endfunction()
 
 uctrace_precompile(standard)
-uctrace_precompile(messages -Og ${PROTOBUF_CFLAGS})
 uctrace_precompile(tests -O0 -DGTEST_HAS_PTHREAD=1)
 uctrace_use_precompiled(${PROJECT_SOURCE_DIR})

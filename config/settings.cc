@@ -27,7 +27,7 @@ uint16_t Remote::PortToAsk() const {
 }
 
 Result<Settings> Load(const std::filesystem::path& file) {
-  std::string name(file.empty() ? recorder::OwnVariable(kFileVariable) : file.native());
+  std::string name(file.empty() ? OwnVariable(kFileVariable) : file.native());
   const bool named = !name.empty();
   if (!named) name = kFile;
   const os::ScopedFd fd(open(name.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));

@@ -8,8 +8,9 @@
 #include <string>
 #include <string_view>
 
+#include "config/variables.h"
+#include "model/fields.h"
 #include "model/result.h"
-#include "recorder/settings.h"
 
 namespace uctrace::config {
 
@@ -28,6 +29,7 @@ struct Quota {
   uint64_t max_bytes = 0;
   model::DurationNs max_age = 0;
 };
+UCTRACE_FIELDS(Quota, max_jobs, max_bytes, max_age)
 
 // A failure may use most of the room that other dumps must leave.
 inline constexpr uint64_t kReserveDivisorForFailures = 4;
@@ -77,7 +79,7 @@ struct Settings {
   std::optional<std::filesystem::path> work_path;  // The node's. Absolute.
   std::string socket;                              // Empty if it is not set.
   model::DurationNs work_path_timeout = 15 * kSecond;
-  recorder::DumpSettings dumps;
+  DumpSettings dumps;
   // For the agent, in a process that does not set them: "UCTRACE_BUFFER_SIZE" to "4194304".
   std::map<std::string, std::string> agent_variables;
   Aging aging;

@@ -4,12 +4,10 @@
 
 #include <charconv>
 
+#include "config/variables.h"
 #include "model/bounds.h"
-#include "recorder/settings.h"
 
 namespace uctrace::config {
-
-using recorder::IsNot;
 
 Result<uint64_t> ReadCount(std::string_view text) {
   uint64_t count = 0;

@@ -7,5 +7,3 @@ add_library(uctrace_export STATIC
   otf2/system_tree.cc otf2/writer.cc
   perfetto/json.cc perfetto/protobuf.cc perfetto/tracks.cc)
 target_link_libraries(uctrace_export PUBLIC uctrace_analysis uctrace_os PRIVATE PkgConfig::OTF2)
-
-add_subdirectory(report)

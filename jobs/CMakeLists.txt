@@ -1,16 +1,12 @@
-add_library(uctrace_host_list STATIC nodes/host_list.cc)
-target_link_libraries(uctrace_host_list PUBLIC uctrace_config uctrace_os fmt::fmt)
-target_compile_options(uctrace_host_list PRIVATE -Og)
-
 add_library(uctrace_history STATIC history/job_history.cc history/merged_history.cc)
 target_link_libraries(uctrace_history PUBLIC uctrace_analysis uctrace_store)
 
 add_library(uctrace_jobs STATIC
   jobs.cc node_settings.cc observer.cc processes.cc
   local/daemon_client.cc local/daemons.cc local/live_jobs.cc local/run_jobs.cc local/this_node.cc
-  nodes/access.cc nodes/cluster.cc nodes/incoming_dump.cc nodes/job_search.cc nodes/node_client.cc
-  nodes/remote_job.cc nodes/transfer.cc
+  nodes/access.cc nodes/cluster.cc nodes/host_list.cc nodes/incoming_dump.cc nodes/job_search.cc
+  nodes/node_client.cc nodes/remote_job.cc nodes/transfer.cc
   slurm/job_nodes.cc slurm/notes.cc slurm/tool.cc)
-target_link_libraries(uctrace_jobs PUBLIC uctrace_history uctrace_host_list uctrace_remote_proto
+target_link_libraries(uctrace_jobs PUBLIC uctrace_history uctrace_config uctrace_remote_proto
                                           uctrace_symbols)
 target_compile_options(uctrace_jobs PRIVATE -Og)  # The time goes to the store and to waiting.

@@ -34,8 +34,8 @@ std::filesystem::path OwnNodeWorkPath() {
 }
 
 Result<std::filesystem::path> DefaultWorkPath() {
-  if (!NodeSettings().work_path || !recorder::OwnVariable(recorder::kWorkPathVariable).empty()) {
-    return recorder::OwnWorkPath();
+  if (!NodeSettings().work_path || !config::OwnVariable(config::kWorkPathVariable).empty()) {
+    return config::OwnWorkPath();
   }
   const std::filesystem::path own = OwnNodeWorkPath();
   std::filesystem::path existing = own;
@@ -44,7 +44,7 @@ Result<std::filesystem::path> DefaultWorkPath() {
   }
   // The node's daemon makes each user's folder.
   const bool usable = access(existing.c_str(), W_OK) == 0 || os::TryConnect(NodeDaemonAddress());
-  return usable ? own : recorder::OwnWorkPath();
+  return usable ? own : config::OwnWorkPath();
 }
 
 }  // namespace uctrace::jobs

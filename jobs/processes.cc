@@ -29,7 +29,7 @@ Result<std::vector<LiveProcess>> FoundProcesses::Of(const std::string& job) cons
 }
 
 std::string NodeOf(const LiveProcess& process) {
-  return process.node.empty() ? process.report.process().host() : process.node;
+  return process.node.empty() ? process.report.process.host : process.node;
 }
 
 Result<FoundProcesses> FindProcesses(const NodeOptions& nodes, const std::string& job) {

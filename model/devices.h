@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/event.h"
+#include "model/fields.h"
 
 namespace uctrace::model {
 
@@ -53,11 +54,13 @@ struct GpuError {
   uint64_t xid = 0;
   TimeNs time = 0;  // When the daemon learned of it.
 };
+UCTRACE_FIELDS(GpuError, xid, time)
 
 struct GpuProcess {
   int32_t pid = 0;
   std::optional<uint64_t> memory;
 };
+UCTRACE_FIELDS(GpuProcess, pid, memory)
 
 // What NVML said of a GPU. What it would not say is empty.
 struct GpuState {
@@ -77,6 +80,8 @@ struct GpuState {
   std::optional<uint64_t> throttling;   // NVML's bits.
   std::optional<std::vector<GpuProcess>> processes;
 };
+UCTRACE_FIELDS(GpuState, uuid, pci, name, index, numa, trouble, lost, errors, corrected_ecc,
+               uncorrected_ecc, memory_used, memory_total, utilisation, throttling, processes)
 
 // The host as the daemon saw it for a dump.
 struct Hardware {

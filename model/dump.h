@@ -9,6 +9,7 @@
 #include "model/code.h"
 #include "model/devices.h"
 #include "model/event.h"
+#include "model/fields.h"
 
 namespace uctrace::model {
 
@@ -33,6 +34,7 @@ struct Death {
   uint64_t order = 0;
   bool out_of_memory = false;  // Its cgroup's count of OOM kills rose as it died of SIGKILL.
 };
+UCTRACE_FIELDS(Death, exit_code, signal, time, order, out_of_memory)
 
 // What the daemon read of a living process.
 struct Usage {
@@ -40,6 +42,7 @@ struct Usage {
   uint64_t resident = 0;  // Bytes.
   DurationNs cpu = 0;     // Of all its threads, since it started.
 };
+UCTRACE_FIELDS(Usage, time, resident, cpu)
 
 // Of a process that ran with UCTRACE_TRACE.
 struct TraceSummary {

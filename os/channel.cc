@@ -13,23 +13,6 @@ namespace {
 
 Error Gone() { return {"has ended", ErrorCode::kGone}; }
 
-ssize_t SendSome(int socket, std::array<std::string_view, 2> parts, int attached) {
-  std::array<iovec, 2> data{};
-  for (size_t i = 0; i < parts.size(); ++i) {
-    data[i] = {const_cast<char*>(parts[i].data()), parts[i].size()};
-  }
-  msghdr message{.msg_iov = data.data(), .msg_iovlen = data.size()};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  if (attached >= 0) {
-    message.msg_control = control.data();
-    message.msg_controllen = control.size();
-    cmsghdr* rights = CMSG_FIRSTHDR(&message);
-    *rights = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
-    std::memcpy(CMSG_DATA(rights), &attached, sizeof attached);
-  }
-  return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
 }  // namespace
 
 Status Channel::Send(std::string_view message, const Deadline& deadline, int attached) const {
@@ -37,7 +20,7 @@ Status Channel::Send(std::string_view message, const Deadline& deadline, int att
   std::string_view lead(reinterpret_cast<const char*>(&header), sizeof header);
   while (!lead.empty() || !message.empty()) {
     const bool begun = lead.size() < sizeof header;
-    const ssize_t sent = SendSome(fd(), {lead, message}, begun ? -1 : attached);
+    const ssize_t sent = TrySend(fd(), {lead, message}, begun ? -1 : attached);
     if (sent >= 0) {
       const size_t of_lead = std::min<size_t>(sent, lead.size());
       lead.remove_prefix(of_lead);

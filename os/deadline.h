@@ -1,6 +1,7 @@
 // The one way to wait for something that may never come.
 #pragma once
 
+#include <poll.h>
 #include <functional>
 #include <future>
 #include <optional>
@@ -23,6 +24,11 @@ struct Deadline {
 
 // Waits for poll's `events`, or for the descriptor's end. Fails with kTimeout or kCancelled.
 Status Await(int fd, short events, const Deadline& deadline);
+
+// True once a read would not block, which includes the end of the input.
+inline bool WaitReadable(int fd, Clock::time_point deadline) {
+  return static_cast<bool>(Await(fd, POLLIN, {deadline}));
+}
 
 // Work on a thread of its own, for calls that take no deadline, such as those into a file system
 // whose server is gone. It is left running if it is late, so it must own all that it uses.

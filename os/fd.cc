@@ -1,13 +1,11 @@
 #include "os/fd.h"
+#include "os/deadline.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include <algorithm>
 #include <array>
-#include <climits>
 #include <system_error>
 
 namespace uctrace::os {
@@ -20,15 +18,6 @@ Error ErrorOf(int error) {
 }
 
 Error SystemError(std::string_view what, int error) { return Within(what, ErrorOf(error)); }
-
-bool WaitReadable(int fd, Clock::time_point deadline) {
-  for (;;) {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
-    pollfd wanted{fd, POLLIN, 0};
-    const int ready = poll(&wanted, 1, std::clamp<int64_t>(left.count(), 0, INT_MAX));
-    if (ready >= 0 || errno != EINTR) return ready > 0;
-  }
-}
 
 std::string ReadAll(int fd, Clock::time_point deadline) {
   std::string text;

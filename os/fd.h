@@ -46,9 +46,6 @@ Error ErrorOf(int error);  // Of an errno.
 // "what: No such file or directory".
 Error SystemError(std::string_view what, int error = errno);
 
-// True once a read would not block, which includes the end of the input.
-bool WaitReadable(int fd, Clock::time_point deadline);
-
 // What could be read up to the end of the input, or up to the deadline.
 std::string ReadAll(int fd, Clock::time_point deadline = Clock::time_point::max());
 

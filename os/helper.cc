@@ -85,9 +85,9 @@ Result<std::string> Helper::Ask(std::string_view request, size_t longest_answer,
   return answer ? std::move(answer) : StopAfter(answer.error());
 }
 
-void Helper::Stop(Clock::duration grace) {
+void Helper::Stop() {
   channel_ = {};
-  if (pid_ != 0) Reap(std::exchange(pid_, 0), Clock::now() + grace);
+  if (pid_ != 0) Reap(std::exchange(pid_, 0), Clock::now());
 }
 
 Error Helper::StopAfter(const Error& error) {

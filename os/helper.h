@@ -46,8 +46,7 @@ class Helper {
   Result<std::string> Ask(std::string_view request, size_t longest_answer,
                           const Deadline& deadline);
 
-  // Closes the channel, which ends a helper, and kills one that outlasts `grace`.
-  void Stop(Clock::duration grace = {});
+  void Stop();
 
   // Stops it after an error of its channel. Returns that error, or for kGone how the helper ended:
   // "was killed by SIGKILL".

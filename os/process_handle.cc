@@ -1,4 +1,5 @@
 #include "os/process_handle.h"
+#include "os/deadline.h"
 
 #include <sys/ioctl.h>
 #include <sys/socket.h>

@@ -28,14 +28,14 @@ ScopedFd TryOpen(const std::string& address, Attach attach) {
 
 // A message with room for one descriptor. The kernel closes those that find none.
 struct Envelope {
-  Envelope(char* bytes, size_t size) : data{bytes, size} {
-    header.msg_iov = &data;
-    header.msg_iovlen = 1;
+  Envelope(char* bytes, size_t size) : data{{{bytes, size}}} {
+    header.msg_iov = data.data();
+    header.msg_iovlen = data.size();
     header.msg_control = control;
     header.msg_controllen = CMSG_LEN(sizeof(int));
   }
 
-  iovec data;
+  std::array<iovec, 2> data;
   msghdr header{};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
 };
@@ -95,8 +95,9 @@ uint64_t InodeOfSocket(int fd) {
   return is_socket && fstat(fd, &status) == 0 ? status.st_ino : 0;
 }
 
-bool TrySend(int socket, std::string_view bytes, int attached) {
-  Envelope envelope(const_cast<char*>(bytes.data()), bytes.size());
+ssize_t TrySend(int socket, std::array<std::string_view, 2> parts, int attached) {
+  Envelope envelope(const_cast<char*>(parts[0].data()), parts[0].size());
+  envelope.data[1] = {const_cast<char*>(parts[1].data()), parts[1].size()};
   if (attached >= 0) {
     cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
     *rights = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
@@ -104,7 +105,7 @@ bool TrySend(int socket, std::string_view bytes, int attached) {
   } else {
     envelope.header.msg_controllen = 0;
   }
-  return sendmsg(socket, &envelope.header, MSG_NOSIGNAL) == static_cast<ssize_t>(bytes.size());
+  return sendmsg(socket, &envelope.header, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 ssize_t TryReceive(int socket, std::span<char> buffer, ScopedFd& attached) {

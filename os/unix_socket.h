@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -41,8 +42,8 @@ uint64_t InodeOfSocket(int fd);
 // The addresses of the abstract sockets that listen in this network namespace.
 std::vector<std::string> ListeningAbstractSockets(std::string_view prefix);
 
-// `attached` may be -1. False, with errno, unless all was sent.
-bool TrySend(int socket, std::string_view bytes, int attached);
+// Like sendmsg, but never blocks. `attached` may be -1.
+ssize_t TrySend(int socket, std::array<std::string_view, 2> parts, int attached);
 
 // Like recv, but never blocks. Sets `attached` if a descriptor came along.
 ssize_t TryReceive(int socket, std::span<char> buffer, ScopedFd& attached);

@@ -24,14 +24,16 @@ function(uctrace_generate variable name)
     DEPENDS ${name}.proto daemon.proto remote.proto
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     VERBATIM)
-  # Messages are few, or else mostly bytes, so they do not repay the time that optimising takes.
-  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-O0;-g0;-w")
+  # Each has symbols of the same names.
+  set_source_files_properties(${stem}.pb.cc PROPERTIES COMPILE_OPTIONS -w)
   set(${variable} ${${variable}} ${sources} PARENT_SCOPE)
 endfunction()
 
 uctrace_generate(local daemon SERVICE)
-uctrace_generate(local worker)
+uctrace_generate(local local)
 add_library(uctrace_proto STATIC ${local} convert.cc)
+# Messages are few, or else mostly bytes, so they do not repay the time that optimising takes.
+target_compile_options(uctrace_proto PRIVATE -O0 -g0)
 target_include_directories(uctrace_proto SYSTEM PUBLIC ${generated})
 target_link_libraries(uctrace_proto PUBLIC PkgConfig::GRPC PkgConfig::PROTOBUF)
 # pkg-config names some fifty libraries, and each that stays costs time at every start.
@@ -46,6 +48,7 @@ uctrace_generate(remote remote SERVICE)
 uctrace_generate(remote reader)
 uctrace_generate(remote health)
 add_library(uctrace_remote_proto STATIC ${remote} stored_dump.cc)
+target_compile_options(uctrace_remote_proto PRIVATE -O0 -g0)
 target_link_libraries(uctrace_remote_proto
   PUBLIC uctrace_proto uctrace_store PkgConfig::CRYPTO PkgConfig::MUNGE PkgConfig::XXHASH
          PkgConfig::ZSTD)

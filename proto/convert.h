@@ -1,15 +1,35 @@
 // Between the API's messages and the model.
 #pragma once
 
-#include "model/dump.h"
+#include "model/requests.h"
+#include "model/result.h"
 #include "proto/daemon.pb.h"
 
 namespace uctrace::proto {
 
+using RepeatedReports = google::protobuf::RepeatedPtrField<Report>;
+
 Death FromModel(const model::Death& death);
 model::Death ToModel(const Death& death);
 
-// It did not end with MPI closed and an exit code of 0.
-bool EndedBadly(const Report& report);
+Totals FromModel(const model::Counters& counters);
+model::Counters ToModel(const Totals& totals);
+
+Report FromModel(const model::Report& report);
+model::Report ToModel(const Report& report);
+
+void Add(const model::Reports& reports, RepeatedReports& to);
+Reports FromModel(const model::Reports& reports);
+model::Reports ToModel(const RepeatedReports& reports);
+Result<model::Reports> ToModel(const Result<Reports>& reply);
+
+Info FromModel(const model::DaemonInfo& info);
+
+DumpRequest FromModel(const model::DumpRequest& request);
+model::DumpRequest ToModel(const DumpRequest& request);
+
+inline model::Scope ToModel(Scope scope) {
+  return scope == UNWATCHED ? model::Scope::kUnwatched : model::Scope::kWatched;
+}
 
 }  // namespace uctrace::proto

@@ -94,7 +94,7 @@ struct uctrace_agent_ {
 #ifdef UCTRACE_ENABLED_
 
 /* One for each executable or library: null at first, then the agent or its own address. A weak
- * reference to the agent would not do, since a linker may settle that it is null. */
+ * reference to the agent would not do, since a linker may decide that it is null. */
 extern const void* uctrace_found_ __attribute__((__visibility__("hidden")));
 __attribute__((__weak__)) const void* uctrace_found_; /* NOLINT(misc-definitions-in-headers) */
 

@@ -58,7 +58,7 @@ class Fitter {
     Corrections start(graph_.size(), direction == Direction::kLater ? -kInfinity : kInfinity);
     std::fill_n(start.begin() + static_cast<ptrdiff_t>(graph_.FirstOf(reference_)),
                 graph_.TimesOf(reference_).size(), 0);
-    return graph_.Settle(std::move(start), direction, tolerances_);
+    return graph_.Relax(std::move(start), direction, tolerances_);
   }
 
   std::optional<Bounds> FindBounds() const {
@@ -119,14 +119,14 @@ class Fitter {
                              : std::max(bounds.low[i], std::min(bounds.high[i], 0.0));
       }
     }
-    const auto settle = [&](Direction direction, double of_collectives) {
+    const auto relax = [&](Direction direction, double of_collectives) {
       std::fill(guess.begin() + static_cast<ptrdiff_t>(graph_.FirstOf(hosts)), guess.end(),
                 of_collectives);
-      return graph_.Settle(guess, direction, tolerances_);
+      return graph_.Relax(guess, direction, tolerances_);
     };
-    const std::optional<Corrections> above = settle(Direction::kLater, -kInfinity);
+    const std::optional<Corrections> above = relax(Direction::kLater, -kInfinity);
     const std::optional<Corrections> below =
-        above ? settle(Direction::kEarlier, kInfinity) : std::nullopt;
+        above ? relax(Direction::kEarlier, kInfinity) : std::nullopt;
     if (!below) return std::nullopt;
     for (size_t i = 0; i < graph_.FirstOf(hosts); ++i) guess[i] = ((*above)[i] + (*below)[i]) / 2;
     // The way through a synchronization is two steps.

@@ -23,17 +23,17 @@ bool CountsAllSends(const Process& process) {
          process.losses.malformed == 0;
 }
 
-int64_t Bounded(uint64_t count) { return BoundedNs(count); }
+int64_t BoundedCount(uint64_t count) { return BoundedNs(count); }
 
 int64_t Total(const Process& process, uint32_t comm, int32_t peer, int32_t tag,
               uint64_t Channel::*count) {
   if (tag != kMergedTags) {
     const Channel* row = FindChannel(process, comm, peer, tag);
-    return row != nullptr ? Bounded(row->*count) : 0;
+    return row != nullptr ? BoundedCount(row->*count) : 0;
   }
   uint64_t sum = 0;
   for (const Channel& row : process.channels) sum += row.peer == peer ? row.*count : 0;
-  return Bounded(sum);
+  return BoundedCount(sum);
 }
 
 // No drift between the two could make `slow` the tighter bound.
@@ -104,7 +104,7 @@ void MessagePairFinder::AddNewestSends(ProcessIndex index) {
     const bool numbered =
         send.number != 0 && row != nullptr && !row->several_threads && get<3>(*route) == send.tag;
     routes_[*route].sends.push_back(
-        {numbered ? Bounded(send.number) : Sent(*route, send.comm), send.time});
+        {numbered ? BoundedCount(send.number) : Sent(*route, send.comm), send.time});
   };
   for (const model::Thread& thread : process.threads) {
     if (thread.call && BeginsASend(process.op(thread.call->op), *thread.call)) {

@@ -1,6 +1,6 @@
 // Messages between hosts, paired by counting: whoever has received n messages on a channel did so
 // after the n-th was sent. That holds with wildcards and threads too. It still holds if a send is
-// given too high a number or a receive too low a one, which is how every doubt is settled.
+// given too high a number or a receive too low a one, which is how every doubt is resolved.
 #pragma once
 
 #include <cstdint>

@@ -12,7 +12,7 @@ namespace {
 constexpr double kLeastTransitNs = 10;
 constexpr double kRoundingNs = 0.01;
 constexpr uint32_t kNone = UINT32_MAX;
-// A search that has not settled after this many visits to each instant is going round in a cycle.
+// A search that has not converged after this many visits to each instant is going round in a cycle.
 constexpr size_t kMostPasses = 4096;
 
 using Pairs = std::vector<std::pair<uint32_t, uint32_t>>;
@@ -45,10 +45,10 @@ void Index(const Pairs& pairs, size_t size, std::vector<uint32_t>& first,
 
 // Bellman and Ford's search, a whole track at a time: the rounds that it needs then depend on the
 // hops between hosts, and not on the number of instants.
-class OrderGraph::Settler {
+class OrderGraph::Relaxation {
  public:
-  Settler(const OrderGraph& graph, Corrections start, Direction direction,
-          const Tolerances& tolerances)
+  Relaxation(const OrderGraph& graph, Corrections start, Direction direction,
+             const Tolerances& tolerances)
       : graph_(graph),
         edges_(direction == Direction::kLater ? graph.effects_ : graph.causes_),
         sign_(direction == Direction::kLater ? 1 : -1),
@@ -164,9 +164,9 @@ OrderGraph::OrderGraph(size_t hosts, const Causality& causality)
   Index(pairs, size(), causes_.first, causes_.targets);
 }
 
-std::optional<Corrections> OrderGraph::Settle(Corrections start, Direction direction,
-                                              const Tolerances& tolerances) const {
-  return Settler(*this, std::move(start), direction, tolerances).Run();
+std::optional<Corrections> OrderGraph::Relax(Corrections start, Direction direction,
+                                             const Tolerances& tolerances) const {
+  return Relaxation(*this, std::move(start), direction, tolerances).Run();
 }
 
 }  // namespace uctrace::analysis

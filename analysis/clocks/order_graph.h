@@ -45,11 +45,11 @@ class OrderGraph {
   // Moves instants in one direction, each as little as it takes for all constraints to hold. One
   // that starts infinitely far back stays there unless something bounds it. Empty if the
   // constraints contradict each other.
-  std::optional<Corrections> Settle(Corrections start, Direction direction,
-                                    const Tolerances& tolerances) const;
+  std::optional<Corrections> Relax(Corrections start, Direction direction,
+                                   const Tolerances& tolerances) const;
 
  private:
-  class Settler;
+  class Relaxation;
 
   // The edges of instant i are targets[first[i]] up to targets[first[i + 1]].
   struct Edges {

@@ -18,7 +18,7 @@ using model::Process;
 constexpr uint64_t kLeastMessages = 100;  // From one sender to one receiver.
 // A window of messages in flight is a vanishing part of all that were sent. A backlog that grows
 // with the traffic is not.
-constexpr double kLeastShare = 0.05;
+constexpr double kLeastBacklogShare = 0.05;
 constexpr double kFastestSendNs = 10;
 
 struct Pace {
@@ -77,7 +77,7 @@ std::vector<Unreceived> FindPiles(const Situation& situation) {
     if (fresh) pace->second = PaceOf(sender);
     const double meanwhile = SentMeanwhile(situation, pile, pace->second);
     const double rest = static_cast<double>(pile.count) - meanwhile;
-    if (rest < std::max(1.0, kLeastShare * static_cast<double>(pile.sent))) continue;
+    if (rest < std::max(1.0, kLeastBacklogShare * static_cast<double>(pile.sent))) continue;
     pile.count -= static_cast<uint64_t>(meanwhile);
     by_pair[{pile.sender, pile.receiver}] += pile.count;
     piles.push_back(pile);

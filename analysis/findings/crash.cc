@@ -98,7 +98,7 @@ void NoteHandler(const Process& process, const model::Fault& fault, Finding& fin
   }
 }
 
-void Explain(const Situation& situation, ProcessIndex index, Finding& finding) {
+void ExplainCrash(const Situation& situation, ProcessIndex index, Finding& finding) {
   const Process& process = situation.job.processes[index];
   const model::Fault* fault = FaultOf(situation, index);
   const std::optional<CodeLocation> place = PlaceOfCrash(situation, index);
@@ -155,7 +155,7 @@ std::vector<Finding> FindCrash(const Situation& situation) {
   const std::optional<ProcessIndex> first = situation.ends.FirstIf(EndKind::kCrash);
   if (!first) return {};
   Finding finding{FindingKind::kCrash, {*first}};
-  Explain(situation, *first, finding);
+  ExplainCrash(situation, *first, finding);
   const std::string signal = CauseText(situation.job.processes[*first], FaultOf(situation, *first));
   BlameBadBuffer(situation, *first, "died of " + signal.substr(0, signal.find(' ')), finding);
   std::vector<ProcessIndex> later;

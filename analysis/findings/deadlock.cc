@@ -39,7 +39,7 @@ Shape ShapeOf(const Situation& situation, const std::vector<ProcessIndex>& cycle
   return shape;
 }
 
-std::string AdviceOn(const Shape& shape, bool near_misses, size_t ranks) {
+std::string DeadlockAdvice(const Shape& shape, bool near_misses, size_t ranks) {
   if (shape.epochs) {
     return "Open and close each epoch, and give each lock back, before waiting for a rank that "
            "depends on it.";
@@ -86,7 +86,7 @@ std::vector<Finding> FindDeadlock(const Situation& situation) {
   }
 
   NoteFate(situation, finding);
-  finding.advice = AdviceOn(shape, near_misses, cycle.size());
+  finding.advice = DeadlockAdvice(shape, near_misses, cycle.size());
   AddExceptionsToHang(situation, cycle, finding);
   return {finding};
 }

@@ -20,10 +20,10 @@ using model::Adapter;
 using model::Process;
 using Nodes = std::vector<int32_t>;
 
-constexpr uint64_t kLeastBytes = 16 << 20;
+constexpr uint64_t kLeastDistantBytes = 16 << 20;
 
 // What a rank moved through one adapter, from host memory or from one GPU.
-struct Load {
+struct AdapterLoad {
   ProcessIndex process = 0;
   const Adapter* adapter = nullptr;
   const model::GpuState* gpu = nullptr;
@@ -54,10 +54,10 @@ const Adapter* AdapterOf(const Process& process, const model::Interface& interfa
   return found != adapters.end() && found->numa >= 0 ? &*found : nullptr;
 }
 
-std::vector<Load> DistantLoads(const Situation& situation, ProcessIndex index) {
+std::vector<AdapterLoad> DistantLoads(const Situation& situation, ProcessIndex index) {
   const Process& process = situation.job.processes[index];
   if (process.dump.hardware.numa_nodes.size() < 2) return {};
-  std::map<std::pair<const Adapter*, const model::GpuState*>, Load> loads;
+  std::map<std::pair<const Adapter*, const model::GpuState*>, AdapterLoad> loads;
   for (const model::Traffic& row : process.traffic) {
     const model::Interface& interface =
         process.interfaces[process.uct_endpoints[row.endpoint].interface];
@@ -75,12 +75,12 @@ std::vector<Load> DistantLoads(const Situation& situation, ProcessIndex index) {
       if (place.gpu != nullptr) gpu = model::FindState(process.dump.hardware, *place.gpu);
       if (gpu == nullptr || gpu->numa < 0) continue;
     }
-    loads.try_emplace({adapter, gpu}, Load{index, adapter, gpu, interface.transport})
+    loads.try_emplace({adapter, gpu}, AdapterLoad{index, adapter, gpu, interface.transport})
         .first->second.bytes += row.bytes;
   }
-  std::vector<Load> distant;
+  std::vector<AdapterLoad> distant;
   for (auto& [key, load] : loads) {
-    if (load.bytes < kLeastBytes) continue;
+    if (load.bytes < kLeastDistantBytes) continue;
     load.home = load.gpu != nullptr ? Nodes{load.gpu->numa} : NodesOfRank(process);
     // Itself, or another: UCX spreads large messages over two adapters on purpose.
     const auto is_near_rail = [&, &own = load](const auto& other) {
@@ -93,7 +93,7 @@ std::vector<Load> DistantLoads(const Situation& situation, ProcessIndex index) {
 }
 
 // Only one of the same kind: "eno1" is no substitute for "ib0", though both carry TCP.
-bool IsNearer(const Adapter& other, const Load& load) {
+bool IsNearer(const Adapter& other, const AdapterLoad& load) {
   const auto kind = [](std::string_view name) {
     return name.substr(0, name.find_first_of("0123456789"));
   };
@@ -107,8 +107,8 @@ bool HasCpus(const Process& process, int32_t id) {
 }
 
 // Empty if the distance cannot be helped, as when a host's ranks fill it and it has one adapter.
-std::string Remedy(const model::Job& job, const std::vector<ProcessIndex>& neighbours,
-                   const Load& load) {
+std::string AdapterRemedy(const model::Job& job, const std::vector<ProcessIndex>& neighbours,
+                          const AdapterLoad& load) {
   const Process& process = job.processes[load.process];
   const int32_t there = load.adapter->numa;
   std::set<std::string_view> used_gpus;
@@ -150,7 +150,7 @@ std::string Remedy(const model::Job& job, const std::vector<ProcessIndex>& neigh
   return "";
 }
 
-Evidence Cite(const Load& load) {
+Evidence CiteAdapter(const AdapterLoad& load) {
   return {
       .process = load.process,
       .detail = fmt::format("{} over {} on NUMA node {}", model::SizeText(load.bytes),
@@ -164,26 +164,26 @@ Evidence Cite(const Load& load) {
 std::vector<Finding> FindDistantAdapters(const Situation& situation) {
   const model::Job& job = situation.job;
   std::map<Machine, std::vector<ProcessIndex>> machines;
-  std::vector<Load> loads;
+  std::vector<AdapterLoad> loads;
   for (const ProcessIndex index : MpiRanks(situation)) {
     machines[MachineOf(job.processes[index])].push_back(index);
     std::ranges::move(DistantLoads(situation, index), std::back_inserter(loads));
   }
-  for (Load& load : loads) {
-    load.advice = Remedy(job, machines[MachineOf(job.processes[load.process])], load);
+  for (AdapterLoad& load : loads) {
+    load.advice = AdapterRemedy(job, machines[MachineOf(job.processes[load.process])], load);
   }
-  std::erase_if(loads, [](const Load& load) { return load.advice.empty(); });
+  std::erase_if(loads, [](const AdapterLoad& load) { return load.advice.empty(); });
   if (loads.empty()) return {};
-  std::ranges::stable_sort(loads, std::greater(), &Load::bytes);
+  std::ranges::stable_sort(loads, std::greater(), &AdapterLoad::bytes);
 
   Finding finding = {.kind = FindingKind::kDistantAdapter, .advice = loads.front().advice};
   uint64_t bytes = 0;
   size_t of_gpus = 0;
-  for (const Load& load : loads) {
+  for (const AdapterLoad& load : loads) {
     bytes += load.bytes;
     of_gpus += load.gpu != nullptr ? 1 : 0;
     finding.culprits.push_back(load.process);
-    finding.evidence.push_back(Cite(load));
+    finding.evidence.push_back(CiteAdapter(load));
   }
   finding.culprits = Distinct(finding.culprits);
   const char* origin = of_gpus == 0 ? "CPUs" : of_gpus == loads.size() ? "GPU" : "GPU or CPUs";

@@ -118,7 +118,7 @@ std::string WhenText(const Situation& situation, model::TimeNs time) {
   return fmt::format("{} before {} ended", model::DurationText(ends.moment - time), who);
 }
 
-void Cite(const Situation& situation, Incident incident, Finding& finding) {
+void CiteIncident(const Situation& situation, Incident incident, Finding& finding) {
   // An Xid does not say whose it is, but an application's fault ends only the one that made it.
   const std::optional<ProcessIndex> first = situation.ends.first;
   if (first && LeadOf(incident).cause == XidCause::kApplication &&
@@ -178,7 +178,7 @@ std::vector<Finding> FindGpuErrors(const Situation& situation) {
   const std::vector<Incident> incidents = FindIncidents(situation);
   if (incidents.empty() || (!situation.ends.first && !IsStalled(situation))) return {};
   Finding finding = {.kind = FindingKind::kGpuError};
-  for (const Incident& incident : incidents) Cite(situation, incident, finding);
+  for (const Incident& incident : incidents) CiteIncident(situation, incident, finding);
   finding.culprits = Distinct(finding.culprits);
   const Incident& worst = incidents.front();
   const Lead lead = LeadOf(worst);

@@ -13,7 +13,7 @@
 namespace uctrace::analysis {
 namespace {
 
-constexpr double kLeastBytes = 4 << 20;
+constexpr double kLeastStagedBytes = 4 << 20;
 // UCX stages small messages by choice, since that is faster for them.
 constexpr double kSmallMessage = 16 << 10;
 
@@ -23,11 +23,11 @@ bool IsNeedless(const model::Job& job, const GpuFlow& flow) {
   const Machine here = MachineOf(job.processes[flow.src]);
   const auto staged = static_cast<double>(flow.staged_bytes);
   return !here.first.empty() && here == MachineOf(job.processes[*flow.dst]) &&
-         staged - kSmallMessage * static_cast<double>(flow.messages) >= kLeastBytes &&
+         staged - kSmallMessage * static_cast<double>(flow.messages) >= kLeastStagedBytes &&
          flow.staged_bytes >= flow.bytes / 2;
 }
 
-std::string Advice(const model::Job& job, const GpuFlow& flow) {
+std::string StagingAdvice(const model::Job& job, const GpuFlow& flow) {
   if (flow.from->memory == MemoryKind::kManaged || flow.to->memory == MemoryKind::kManaged) {
     return "Managed memory cannot be shared between processes. Pass buffers from cudaMalloc.";
   }
@@ -78,7 +78,7 @@ std::vector<Finding> FindGpuStaging(const Situation& situation) {
   finding.summary =
       fmt::format("{} copied {} through host memory on its way between GPU buffers of one host.",
                   Who(job, finding.culprits), model::SizeText(bytes));
-  finding.advice = Advice(job, flows.front());
+  finding.advice = StagingAdvice(job, flows.front());
   return {finding};
 }
 

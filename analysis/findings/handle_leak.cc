@@ -34,13 +34,13 @@ struct Pile {
 using LeakSite = std::tuple<uint64_t, model::OpId, std::string>;
 using Piles = std::map<LeakSite, Pile>;
 
-LeakSite PlaceOf(const Process& process, model::SiteId site) {
+LeakSite LeakSiteOf(const Process& process, model::SiteId site) {
   const model::Site& row = process.sites[site];
   return {row.frame.pc, row.op, row.frame.pc == 0 ? model::SiteText(process, site) : ""};
 }
 
 Pile& PileAt(const Process& process, model::SiteId site, Piles& piles) {
-  return piles.try_emplace(PlaceOf(process, site), Pile{.site = site}).first->second;
+  return piles.try_emplace(LeakSiteOf(process, site), Pile{.site = site}).first->second;
 }
 
 // How many requests its calls can have ended at most. Empty if some end any number.
@@ -93,7 +93,8 @@ void AddRequests(const Process& process, Piles& piles) {
 
 uint64_t LeastLeak(const Process& process, const Pile& pile) {
   const auto failed_there = [&](const model::Failure& failure) {
-    return failure.call && PlaceOf(process, failure.call->site) == PlaceOf(process, pile.site);
+    return failure.call &&
+           LeakSiteOf(process, failure.call->site) == LeakSiteOf(process, pile.site);
   };
   if (process.mpi_phase >= MpiPhase::kFinalizing ||
       std::ranges::any_of(process.failures, failed_there)) {
@@ -119,7 +120,7 @@ void AddLeaks(const Process& process, ProcessIndex index, std::vector<Pile>& lea
   }
 }
 
-Evidence Cite(const model::Job& job, const Pile& leak) {
+Evidence CiteLeak(const model::Job& job, const Pile& leak) {
   const bool finalized = job.processes[leak.process].mpi_phase >= MpiPhase::kFinalizing;
   return CiteSite(
       job, leak.process, leak.site, model::CountText(leak.live, model::Name(leak.kind)),
@@ -127,7 +128,7 @@ Evidence Cite(const model::Job& job, const Pile& leak) {
                   finalized ? "left at MPI_Finalize" : "still held when it was dumped"));
 }
 
-std::string_view Remedy(HandleKind kind) {
+std::string_view LeakRemedy(HandleKind kind) {
   switch (kind) {
     case HandleKind::kCommunicator:
       return "MPI_Comm_free";
@@ -158,7 +159,7 @@ std::vector<Finding> FindHandleLeaks(const Situation& situation) {
   Finding finding = {.kind = FindingKind::kHandleLeak};
   for (const Pile& leak : leaks) {
     finding.culprits.push_back(leak.process);
-    finding.evidence.push_back(Cite(job, leak));
+    finding.evidence.push_back(CiteLeak(job, leak));
   }
   finding.culprits = Distinct(finding.culprits);
   const Evidence& worst = finding.evidence.front();
@@ -170,7 +171,7 @@ std::vector<Finding> FindHandleLeaks(const Situation& situation) {
           : fmt::format("{} had not released handles: in one rank, as many as {}.",
                         Who(job, finding.culprits), handles);
   finding.advice = fmt::format("Call {} on each when done with it, or a longer run may run out.",
-                               Remedy(leaks.front().kind));
+                               LeakRemedy(leaks.front().kind));
   return {finding};
 }
 

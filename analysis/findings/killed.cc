@@ -209,7 +209,7 @@ void ExplainOneBlow(const Situation& situation, const std::string& how, bool ove
   }
 }
 
-void Explain(const Situation& situation, ProcessIndex first, Finding& finding) {
+void ExplainKill(const Situation& situation, ProcessIndex first, Finding& finding) {
   constexpr char kLooksAlike[] =
       "This launcher ends the other ranks within milliseconds, so a kill of the whole job, as at a "
       "time limit, looks the same.";
@@ -306,7 +306,7 @@ std::vector<Finding> FindKill(const Situation& situation) {
                         !situation.waits.suspected.empty() || IsHung(situation);
   if (in_doubt && !situation.job.processes[*first].dump.death->out_of_memory) return {};
   Finding finding{FindingKind::kKilled};
-  Explain(situation, *first, finding);
+  ExplainKill(situation, *first, finding);
   for (const ProcessIndex index : finding.culprits) AddState(situation, index, finding);
   AddStatesOfTheRest(situation, finding);
   NoteAnswer(situation.job.processes[*first], situation.ends.of[*first], finding);

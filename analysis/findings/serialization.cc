@@ -176,7 +176,7 @@ std::vector<model::SiteId> MessageSites(const Process& process) {
   return sites;
 }
 
-void Cite(const model::Job& job, const Star& star, const std::string& cause, Finding& finding) {
+void CiteStar(const model::Job& job, const Star& star, const std::string& cause, Finding& finding) {
   constexpr size_t kMasterSites = 3;
   const Process& master = job.processes[star.master];
   const std::vector<model::SiteId> sites = MessageSites(master);
@@ -206,7 +206,7 @@ std::vector<Finding> FindSerialization(const Situation& situation) {
     const std::string cause = CauseOfWaits(job.processes[star.master], star);
     if (cause.empty()) continue;
     finding.culprits.push_back(star.master);
-    Cite(job, star, cause, finding);
+    CiteStar(job, star, cause, finding);
     for (const Worker& worker : star.workers) {
       workers.push_back(worker.process);
       wait += worker.wait;

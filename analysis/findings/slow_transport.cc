@@ -125,7 +125,7 @@ void Blame(const model::Job& job, const Load& load, std::vector<ProcessIndex>& c
   if (!dst_has || src_has) culprits.push_back(dst);
 }
 
-Evidence Cite(const model::Job& job, const Load& load) {
+Evidence CiteTransport(const model::Job& job, const Load& load) {
   const TransportTotal& sum = load.sum;
   return {.process = sum.src,
           .detail = fmt::format("{} over {}/{} with {}", model::SizeText(sum.bytes),
@@ -167,7 +167,7 @@ std::vector<Finding> FindSlowTransports(const Situation& situation) {
   uint64_t bytes = 0;
   for (const Load& load : loads) {
     Blame(job, load, finding.culprits);
-    finding.evidence.push_back(Cite(job, load));
+    finding.evidence.push_back(CiteTransport(job, load));
     if (load.better != worst.better || load.sum.transport != worst.sum.transport) continue;
     users.insert(users.end(), {load.sum.src, load.sum.dst.value_or(load.sum.src)});
     bytes += load.sum.bytes;

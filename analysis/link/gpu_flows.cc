@@ -30,7 +30,7 @@ struct Tally {
 
 using Parts = std::map<End, Tally>;
 
-Tally Sum(const Parts& parts) {
+Tally TallyOf(const Parts& parts) {
   Tally sum;
   for (const auto& [place, tally] : parts) sum.Add(tally);
   return sum;
@@ -87,7 +87,7 @@ Sides AsOneChannel(const Sides& sides) {
 
 // What was not on CUDA memory was on the host's, unless the process could not tell.
 void AddRest(const Process& process, Side& side) {
-  const Tally rest = side.all.Less(Sum(side.parts));
+  const Tally rest = side.all.Less(TallyOf(side.parts));
   if (rest.messages != 0)
     side.parts[SawAllMemory(process) ? End(MemoryLocation{}) : End()].Add(rest);
 }
@@ -106,8 +106,8 @@ void JoinChannel(Side sender, Side receiver, Flows& flows) {
       return true;
     });
   }
-  const Tally all_sent = Sum(sent);
-  const Tally all_received = Sum(received);
+  const Tally all_sent = TallyOf(sent);
+  const Tally all_received = TallyOf(received);
   if (sent.size() == 1 && all_received.messages < all_sent.messages + (received.size() > 1)) {
     const End from = sent.begin()->first;
     for (const auto& [to, tally] : received) flows[{from, to}].Add(tally);

@@ -22,7 +22,7 @@ using model::Process;
 // A program may have a tag for each message, or leave its receives to another thread or to
 // MPI_Request_free. Past these, its messages get no number.
 constexpr size_t kMostRoutes = 1 << 18;
-constexpr size_t kMostOpen = 1 << 16;
+constexpr size_t kMostOpenMessages = 1 << 16;
 
 struct Route {
   uint32_t comm = kNoComm;
@@ -107,7 +107,7 @@ class Stretch {
   }
 
   void Post(const Route& route, model::SiteId site, uint32_t call) {
-    failed_ |= ++open_count_ > kMostOpen;
+    failed_ |= ++open_count_ > kMostOpenMessages;
     open_[route].push_back({site, call, ++postings_});
   }
 

@@ -37,7 +37,7 @@ struct Transmission {
 bool IsTransmission(const model::Op& op, const model::Event& event);
 
 // Follows one process's events in bounded memory. `take` gets each transmission once, when its
-// protocol and path are settled, so not in the order of time.
+// protocol and path are known, so not in the order of time.
 class ProtocolTracker {
  public:
   using Take = std::function<void(const Transmission&)>;

@@ -52,7 +52,7 @@ class History {
     return !whole_ || Covering(number, key) != nullptr;
   }
 
-  // Its call at `number`, which may be settled by being the only one of `known` that fits.
+  // Its call at `number`, which may be identified by being the only one of `known` that fits.
   std::optional<std::pair<Key, Operation>> CallAt(uint64_t number,
                                                   const std::set<Key>& known) const {
     if (const auto* entry = Recent(row_, number))

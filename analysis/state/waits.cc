@@ -146,17 +146,17 @@ class Builder {
       some_are_met |= need.certainty == Certainty::kMet;
       if (need.certainty != Certainty::kMet) wait.needs.push_back(std::move(need));
     }
-    const bool settled = activities_[index].HasLasted();
+    const bool lasted = activities_[index].HasLasted();
     // If the wait has lasted, then at least one of its possible needs is real.
     wait.vague = std::ranges::count(wait.needs, Certainty::kDoubtful, &Need::certainty) > 0;
     const bool one_is_real =
-        awaited.whole && (wait.vague ? activities_[index].IsStalled() : settled);
+        awaited.whole && (wait.vague ? activities_[index].IsStalled() : lasted);
     if (wait.any_of) return AnyOf(wait, one_is_real && !some_are_met);
 
     // The tables of a live process are not read at one instant, so even proof takes time there.
     const bool provable = process.dump.death && !wait.polling && !activities_[index].is_late;
-    if (!settled && !provable) return Released();
-    const Certainty least = settled ? Certainty::kLasting : Certainty::kProven;
+    if (!lasted && !provable) return Released();
+    const Certainty least = lasted ? Certainty::kLasting : Certainty::kProven;
     const auto too_weak = [&](const Need& need) { return need.certainty < least; };
     if (std::ranges::all_of(wait.needs, too_weak)) {
       DropSmallSendsBesideLarge(wait.needs);

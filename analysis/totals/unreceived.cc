@@ -128,8 +128,8 @@ std::vector<std::vector<Flow>> FlowsByReceiver(const Situation& situation) {
 }
 
 // `flows` are those of one sender.
-void Compare(const Process& sender, std::span<const Flow> flows, ProcessIndex receiver,
-             const Receives& receives, std::vector<Unreceived>& found) {
+void CompareEnds(const Process& sender, std::span<const Flow> flows, ProcessIndex receiver,
+                 const Receives& receives, std::vector<Unreceived>& found) {
   uint64_t sent = 0;
   uint64_t placed = 0;
   for (const Flow& flow : flows) {
@@ -174,7 +174,7 @@ std::vector<Unreceived> FindUnreceived(const Situation& situation) {
       const auto last = std::find_if(first, flows[receiver].end(), [&](const Flow& flow) {
         return flow.sender != first->sender;
       });
-      Compare(processes[first->sender], {first, last}, receiver, receives, found);
+      CompareEnds(processes[first->sender], {first, last}, receiver, receives, found);
       first = last;
     }
   }

@@ -15,68 +15,69 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Written {
+struct WrittenDump {
   std::string job_id;
   std::string node;
-  proto::Report report;
+  model::Report report;
 };
 
 // In the order of `chosen`, and then those that have started since it was made.
-std::vector<Written> InOrder(const std::vector<jobs::LiveProcess>& chosen,
-                             std::vector<proto::Report> reports) {
-  const auto key = [](const proto::Report& report) {
-    return std::pair(report.segment(), report.process().host());
+std::vector<WrittenDump> InOrder(const std::vector<jobs::LiveProcess>& chosen,
+                                 model::Reports reports) {
+  const auto key = [](const model::Report& report) {
+    return std::pair(report.segment, report.process.host);
   };
   std::map<std::pair<std::string, std::string>, size_t> places;
   for (size_t i = 0; i < chosen.size(); ++i) places.emplace(key(chosen[i].report), i);
-  const auto place = [&](const proto::Report& report) {
+  const auto place = [&](const model::Report& report) {
     const auto known = places.find(key(report));
     return known != places.end() ? known->second : chosen.size();
   };
   std::ranges::stable_sort(reports, {}, place);
-  std::vector<Written> written;
-  for (const proto::Report& report : reports) {
+  std::vector<WrittenDump> written;
+  for (const model::Report& report : reports) {
     const size_t i = place(report);
-    written.push_back(i < chosen.size() ? Written{chosen[i].job_id, jobs::NodeOf(chosen[i]), report}
-                                        : Written{"", report.process().host(), report});
+    written.push_back(i < chosen.size()
+                          ? WrittenDump{chosen[i].job_id, jobs::NodeOf(chosen[i]), report}
+                          : WrittenDump{"", report.process.host, report});
   }
   return written;
 }
 
 // `nodes` is empty unless other nodes were asked.
-void PrintDumps(const std::vector<Written>& dumps, const std::vector<jobs::Host>& nodes,
+void PrintDumps(const std::vector<WrittenDump>& dumps, const std::vector<jobs::Host>& nodes,
                 Output& out) {
-  Table table({{"JOB"}, {"RANK", Align::kRight}, {"NODE"}, {"PID", Align::kRight}, {"DIRECTORY"}});
-  const Written* newest = nullptr;
-  for (const Written& dump : dumps) {
-    const proto::Process& process = dump.report.process();
-    if (dump.report.directory().empty()) continue;
-    table.Add({dump.job_id, process.has_rank() ? std::to_string(process.rank()) : "",
-               nodes.empty() ? "" : dump.node, std::to_string(dump.report.pid()),
-               dump.report.directory()});
+  Table table({{"JOB"}, {"RANK", kRight}, {"NODE"}, {"PID", kRight}, {"DIRECTORY"}});
+  const WrittenDump* newest = nullptr;
+  for (const WrittenDump& dump : dumps) {
+    const model::ProcessSummary& process = dump.report.process;
+    if (dump.report.directory.empty()) continue;
+    table.Add({dump.job_id, process.rank >= 0 ? std::to_string(process.rank) : "",
+               nodes.empty() ? "" : dump.node, std::to_string(dump.report.pid),
+               dump.report.directory});
     if (!dump.job_id.empty()) newest = &dump;
   }
   table.Print(out);
   if (newest == nullptr) return;
   out.Print("\nNext: {}\n",
             model::Printable(
-                nodes.empty() ? NextCommand("diagnose", newest->report.work_path(), newest->job_id)
+                nodes.empty() ? NextCommand("diagnose", newest->report.work_path, newest->job_id)
                               : NextCommandOn("diagnose", jobs::FoldHosts(nodes), newest->job_id)));
 }
 
-void WriteDumps(const std::vector<Written>& dumps, const std::vector<model::Problem>& problems,
+void WriteDumps(const std::vector<WrittenDump>& dumps, const std::vector<model::Problem>& problems,
                 Output& out) {
   JsonWriter json(out);
   json.Object([&] {
-    json.Key("dumps").Objects(dumps, [&](const Written& dump) {
-      const proto::Report& report = dump.report;
+    json.Key("dumps").Objects(dumps, [&](const WrittenDump& dump) {
+      const model::Report& report = dump.report;
       json.Member("job", dump.job_id);
-      json.Member("rank", RankOrNull(report.process().has_rank() ? report.process().rank() : -1));
+      json.Member("rank", RankOrNull(report.process.rank));
       json.Member("node", dump.node);
-      json.Member("pid", report.pid());
-      json.Member("ended", report.has_death());
-      report.error().empty() ? json.Member("directory", report.directory())
-                             : json.Member("error", report.error());
+      json.Member("pid", report.pid);
+      json.Member("ended", report.death.has_value());
+      report.error.empty() ? json.Member("directory", report.directory)
+                           : json.Member("error", report.error);
     });
     WriteProblems(problems, json);
   });
@@ -126,8 +127,8 @@ class Dump : public Command {
         jobs::FindProcesses(nodes_, work_path_.empty() ? job_ : "");
     if (!found) return Fail(found.error());
     const Result<std::vector<jobs::LiveProcess>> chosen = Choose(*found);
-    const std::vector<proto::Report> reports =
-        chosen ? DumpAll(*chosen, found->cluster.get()) : std::vector<proto::Report>();
+    const model::Reports reports =
+        chosen ? DumpAll(*chosen, found->cluster.get()) : model::Reports();
     const std::vector<model::Problem> problems = found->Problems();
     jobs::NoteProblems(problems);
     if (!chosen) return Fail(chosen.error());
@@ -135,7 +136,7 @@ class Dump : public Command {
       Note("the processes have just ended; `uctrace-ctl list` shows their last dumps");
     }
     const size_t failed = jobs::NoteTrouble(reports);
-    const std::vector<Written> dumps = InOrder(*chosen, reports);
+    const std::vector<WrittenDump> dumps = InOrder(*chosen, reports);
     format_ == Format::kJson ? WriteDumps(dumps, problems, out)
                              : PrintDumps(dumps, found->Hosts(), out);
     return failed == 0 && problems.empty() && (found->live.complete() || !all_) ? kAnswered
@@ -143,13 +144,13 @@ class Dump : public Command {
   }
 
  private:
-  std::vector<proto::Report> DumpAll(const std::vector<jobs::LiveProcess>& chosen,
-                                     jobs::Cluster* cluster) const {
+  model::Reports DumpAll(const std::vector<jobs::LiveProcess>& chosen,
+                         jobs::Cluster* cluster) const {
     std::vector<jobs::LiveProcess> here;
     std::vector<jobs::LiveProcess> elsewhere;
     for (const jobs::LiveProcess& process : chosen)
       (process.node.empty() ? here : elsewhere).push_back(process);
-    std::vector<proto::Report> reports = jobs::DumpProcesses(
+    model::Reports reports = jobs::DumpProcesses(
         here, pid_ != 0, work_path_.empty() ? fs::path() : fs::absolute(work_path_));
     if (cluster == nullptr) return reports;
     std::ranges::move(cluster->Dump(elsewhere, pid_ != 0), std::back_inserter(reports));
@@ -160,7 +161,7 @@ class Dump : public Command {
     std::vector<jobs::LiveProcess> chosen = found.live.processes();
     if (pid_ != 0) {
       std::erase_if(chosen,
-                    [&](const jobs::LiveProcess& process) { return process.report.pid() != pid_; });
+                    [&](const jobs::LiveProcess& process) { return process.report.pid != pid_; });
       if (chosen.empty())
         return Error{fmt::format("no recorded process of yours has pid {}", pid_)};
       return chosen;
@@ -174,10 +175,10 @@ class Dump : public Command {
     if (all_) return chosen;
     std::string newest;
     for (const jobs::LiveProcess& process : chosen) {
-      if (process.report.has_process() && !process.report.has_death()) newest = process.job_id;
+      if (process.report.readable && !process.report.death) newest = process.job_id;
     }
     std::erase_if(chosen, [&](const jobs::LiveProcess& process) {
-      return process.job_id != newest && (process.watched || !process.report.has_death());
+      return process.job_id != newest && (process.watched || !process.report.death);
     });
     return chosen;
   }

@@ -22,10 +22,10 @@ void PrintJobs(const std::vector<store::JobEntry>& jobs, Output& out) {
   table.Print(out);
 }
 
-void PrintDumps(const store::JobEntry& job, Output& out) {
+void PrintStoredDumps(const store::JobEntry& job, Output& out) {
   PrintHeading({.entry = job}, out);
   out.Write("\n");
-  Table table({{"RANK", Align::kRight}, {"PROCESS"}, {"TIME"}, {"KIND"}, {"WHY"}, {"DIRECTORY"}});
+  Table table({{"RANK", kRight}, {"PROCESS"}, {"TIME"}, {"KIND"}, {"WHY"}, {"DIRECTORY"}});
   for (const store::DumpEntry& dump : job.dumps) {
     if (dump.live) continue;
     table.Add({dump.rank >= 0 ? std::to_string(dump.rank) : "",
@@ -116,7 +116,7 @@ class List : public Command {
     if (format_ == Format::kJson) {
       WriteCatalog(*catalog, out);
     } else if (one_job) {
-      PrintDumps(catalog->jobs[0], out);
+      PrintStoredDumps(catalog->jobs[0], out);
     } else {
       PrintJobs(catalog->jobs, out);
     }

@@ -62,10 +62,10 @@ ValueParser Overriding(std::optional<Value>& target, Result<Value> (*read)(std::
 
 // A daemon that was started by hand may have been given another than the settings name.
 fs::path ServedWorkPath() {
-  const Result<proto::Info> info =
+  const Result<model::DaemonInfo> info =
       jobs::DaemonClient(jobs::NodeDaemonAddress()).GetInfo(std::chrono::seconds(5));
-  return geteuid() == 0 && info && !info->is_private() ? fs::path(info->work_path())
-                                                       : jobs::NodeWorkPath();
+  return geteuid() == 0 && info && !info->is_private ? fs::path(info->work_path)
+                                                     : jobs::NodeWorkPath();
 }
 
 // Root acts as the owners of what lies there, and anyone else only on what is theirs.
@@ -109,7 +109,7 @@ Status AddDefaultPaths(aging::Request& request) {
   if (const fs::path spill = store::SpillPath(geteuid()); store::IsOwnDirectory(spill)) {
     paths.push_back(spill);
   }
-  if (const Result<fs::path> own = recorder::OwnWorkPath()) paths.push_back(*own);
+  if (const Result<fs::path> own = config::OwnWorkPath()) paths.push_back(*own);
   for (const fs::path& path : paths) {
     std::error_code closed;
     if (!fs::exists(path, closed)) continue;
@@ -124,13 +124,13 @@ std::set<aging::JobKey> WatchedJobs() {
   for (const std::string& address : jobs::DaemonAddresses()) {
     // Any user could keep root waiting there, and so stop the aging of all.
     if (geteuid() == 0 && jobs::IsPrivateAddress(address)) continue;
-    const Result<proto::Reports> reports = jobs::DaemonClient(address).List(proto::WATCHED);
+    const Result<model::Reports> reports = jobs::DaemonClient(address).List(model::Scope::kWatched);
     if (!reports) {
       if (reports.error().code != ErrorCode::kGone) Note(reports.error().message);
       continue;
     }
-    for (const proto::Report& report : reports->reports()) {
-      jobs.emplace(report.uid(), report.process().job_key());
+    for (const model::Report& report : *reports) {
+      jobs.emplace(report.uid, report.process.job_key);
     }
   }
   return jobs;
@@ -153,17 +153,12 @@ void PrintOutcome(const aging::Outcome& outcome, bool dry_run, Output& out) {
   if (removed.empty()) {
     out.Write(outcome.problems.empty() ? "Nothing to remove. " : "Nothing removed. ");
   } else {
-    Table table({{"JOB"},
-                 {"LAST DUMP"},
-                 {"PROGRAM"},
-                 {"END"},
-                 {"SIZE", Align::kRight},
-                 {"WHY"},
-                 {"WORK PATH"}});
+    Table table(
+        {{"JOB"}, {"LAST DUMP"}, {"PROGRAM"}, {"END"}, {"SIZE", kRight}, {"WHY"}, {"WORK PATH"}});
     for (const aging::Job& job : removed) {
       table.Add({job.id, model::TimeText(job.time), job.program, job.failed ? "failed" : "healthy",
                  model::SizeText(job.bytes), WordsOf(job.cause).text,
-                 work_paths.size() > 1 ? job.work_path.native() : ""});
+                 work_paths.size() > 1 ? job.work_path : ""});
     }
     table.Print(out);
     out.Print("\n{} {}. ", dry_run ? "Would remove" : "Removed", TotalText(removed));
@@ -195,7 +190,7 @@ void WriteOutcome(const aging::Outcome& outcome, bool dry_run, Output& out) {
       const bool removed = job.cause != Cause::kKept;
       json.Member("id", job.id);
       json.Member("uid", job.uid);
-      json.Member("work_path", job.work_path.native());
+      json.Member("work_path", job.work_path);
       json.Member("program", job.program);
       json.Member("time_ns", job.time);
       json.Member("bytes", job.bytes);

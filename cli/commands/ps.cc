@@ -24,26 +24,26 @@ void PrintProcesses(const std::vector<jobs::LiveProcess>& processes,
     return out.Print("No recorded process is running on {}.\n", found.Where());
   }
   Table table({{"JOB"},
-               {"RANK", Align::kRight},
+               {"RANK", kRight},
                {"NODE"},
-               {"PID", Align::kRight},
+               {"PID", kRight},
                {"USER"},
                {"PROGRAM"},
                {"STATE"},
                {"CALL"},
-               {"FOR", Align::kRight}});
+               {"FOR", kRight}});
   size_t orphans = 0;
   for (const jobs::LiveProcess& live : processes) {
-    const proto::Report& report = live.report;
-    const proto::Process& process = report.process();
-    if (!report.has_process()) {
-      Note(fmt::format("{}{}: {}", recorder::kSegmentFolder, report.segment(), report.error()));
+    const model::Report& report = live.report;
+    const model::ProcessSummary& process = report.process;
+    if (!report.readable) {
+      Note(fmt::format("{}{}: {}", recorder::kSegmentFolder, report.segment, report.error));
       continue;
     }
-    orphans += report.has_death() && !live.watched;
-    table.Add({live.job_id, process.has_rank() ? std::to_string(process.rank()) : "",
-               found.cluster ? jobs::NodeOf(live) : "", std::to_string(report.pid()),
-               geteuid() == 0 ? UserName(report.uid()) : "", ProgramOf(process),
+    orphans += report.death && !live.watched;
+    table.Add({live.job_id, process.rank >= 0 ? std::to_string(process.rank) : "",
+               found.cluster ? jobs::NodeOf(live) : "", std::to_string(report.pid),
+               geteuid() == 0 ? UserName(report.uid) : "", ProgramOf(process),
                std::string(StateOf(live)), CallText(process), AgeText(report)});
   }
   table.Print(out);

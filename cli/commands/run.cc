@@ -7,10 +7,10 @@
 #include "cli/run/environment.h"
 #include "cli/run/session.h"
 #include "config/values.h"
+#include "config/variables.h"
 #include "jobs/local/daemons.h"
 #include "jobs/node_settings.h"
 #include "jobs/slurm/tool.h"
-#include "recorder/settings.h"
 #include "recorder/units.h"
 
 namespace uctrace::cli {
@@ -88,32 +88,32 @@ class RunCommand : public Command {
 
   // A job that has queued for hours must not fail for a slip in a setting of ours.
   void ApplySettings(Session& session, Environment& environment) const {
-    for (const std::string& warning : recorder::OwnSettings().warnings) session.Warn(warning);
+    for (const std::string& warning : config::OwnSettings().warnings) session.Warn(warning);
     for (const char* name : {"UCTRACE_DISABLE", "UCTRACE_LOG", recorder::kTraceVariable}) {
-      const std::string_view text = recorder::OwnVariable(name);
+      const std::string_view text = config::OwnVariable(name);
       if (recorder::ParseSwitch(text)) continue;
       session.Warn(fmt::format("{}='{}' is not 1 or 0; it counts as 0", name, text));
     }
     for (const auto& [name, value] : jobs::NodeSettings().agent_variables) {
-      if (recorder::OwnVariable(name.c_str()).empty()) environment.Set(name, value);
+      if (config::OwnVariable(name.c_str()).empty()) environment.Set(name, value);
     }
-    if (const auto timeout = recorder::ParseDeviceFlushTimeout(device_flush_timeout_)) {
-      environment.Set(recorder::kDeviceFlushTimeoutVariable, device_flush_timeout_);
+    if (const auto timeout = config::ParseDeviceFlushTimeout(device_flush_timeout_)) {
+      environment.Set(config::kDeviceFlushTimeoutVariable, device_flush_timeout_);
     } else if (!device_flush_timeout_.empty()) {
       session.Warn("--device-flush-timeout " + timeout.error().message + "; it is ignored");
     }
     if (trace_ || !trace_size_.empty()) AskForTrace(session, environment);
     if (!stall_timeout_) return;
-    if (const auto timeout = recorder::ParseStallTimeout(*stall_timeout_); !timeout) {
+    if (const auto timeout = config::ParseStallTimeout(*stall_timeout_); !timeout) {
       return session.Warn("--stall-timeout " + timeout.error().message + "; it is ignored");
     }
-    environment.Set(recorder::kStallTimeoutVariable, *stall_timeout_);
+    environment.Set(config::kStallTimeoutVariable, *stall_timeout_);
   }
 
   void AskForTrace(Session& session, Environment& environment) const {
     environment.Set(recorder::kTraceVariable, "1");
     // A trace lasts only as part of a dump.
-    environment.Set(recorder::kExitDumpsVariable, "1");
+    environment.Set(config::kExitDumpsVariable, "1");
     if (trace_size_.empty()) return;
     if (const auto size = config::ReadSize(trace_size_, recorder::kTraceSize); !size) {
       return session.Warn("--trace-size " + size.error().message + "; it is ignored");
@@ -128,11 +128,11 @@ class RunCommand : public Command {
       return environment;
     }
     ApplySettings(session, environment);
-    const proto::RunTask& run = session.context();
-    environment.Set(recorder::kWorkPathVariable, run.work_path());
-    environment.Set(recorder::kRunIdVariable, run.id());
-    if (const auto address = session.Begin()) environment.Set(recorder::kSocketVariable, *address);
-    if (!run.inside_launcher() && !session.has_node_daemon()) AskForTaskEpilog(environment);
+    const RunTask& run = session.context();
+    environment.Set(config::kWorkPathVariable, run.work_path);
+    environment.Set(config::kRunIdVariable, run.id);
+    if (const auto address = session.Begin()) environment.Set(config::kSocketVariable, *address);
+    if (!run.inside_launcher && !session.has_node_daemon()) AskForTaskEpilog(environment);
     session.CheckWorkPath();
     return environment;
   }
@@ -141,7 +141,7 @@ class RunCommand : public Command {
   static void AskForTaskEpilog(Environment& environment) {
     constexpr char kVariable[] = "SLURM_TASK_EPILOG";
     const Result<fs::path> self = jobs::FindOwnFile({"bin/uctrace-ctl"});
-    if (self && recorder::OwnVariable(kVariable).empty() && jobs::IsOnPath("srun")) {
+    if (self && config::OwnVariable(kVariable).empty() && jobs::IsOnPath("srun")) {
       environment.Set(kVariable, self->native());
     }
   }

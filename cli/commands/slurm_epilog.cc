@@ -7,11 +7,11 @@
 #include "cli/commands.h"
 #include "cli/slurm/task_epilog.h"
 #include "cli/slurm/verdict.h"
+#include "config/variables.h"
 #include "jobs/local/live_jobs.h"
 #include "jobs/slurm/job_nodes.h"
 #include "os/credentials.h"
 #include "os/process_handle.h"
-#include "recorder/settings.h"
 #include "store/catalog/job_ids.h"
 
 namespace uctrace::cli {
@@ -21,7 +21,7 @@ namespace {
 constexpr std::chrono::seconds kLongestDeath{2};
 constexpr std::chrono::milliseconds kPause{10};
 
-std::string Variable(const char* name) { return std::string(recorder::OwnVariable(name)); }
+std::string Variable(const char* name) { return std::string(config::OwnVariable(name)); }
 
 Result<uint32_t> Number(const char* name) {
   const std::string text = Variable(name);
@@ -68,16 +68,16 @@ std::vector<jobs::LiveProcess> WhatIsLeft(const std::string& number) {
     std::ranges::move(live.ProcessesOf(job), std::back_inserter(left));
   }
   std::erase_if(left,
-                [](const jobs::LiveProcess& process) { return process.report.uid() != geteuid(); });
+                [](const jobs::LiveProcess& process) { return process.report.uid != geteuid(); });
   return left;
 }
 
 // Whether another task, which has not ended, started this process. One that is dying has no
 // environment any more.
 bool IsOfAnotherTask(const jobs::LiveProcess& process) {
-  if (process.report.has_death()) return false;
+  if (process.report.death) return false;
   const std::string environment =
-      os::TryReadFile(fmt::format("/proc/{}/environ", process.report.pid())).value_or("");
+      os::TryReadFile(fmt::format("/proc/{}/environ", process.report.pid)).value_or("");
   const auto shares = [&](const char* name) {
     return environment.find(fmt::format("{}={}{}", name, Variable(name), '\0')) !=
            std::string::npos;
@@ -96,9 +96,9 @@ bool DumpWhatATaskLeft(const std::string& number) {
   std::vector<jobs::LiveProcess> left = find();
   bool waited = false;
   for (const jobs::LiveProcess& process : left) {
-    if (process.report.has_death()) continue;
+    if (process.report.death) continue;
     waited = true;
-    const os::ProcessHandle handle(process.report.pid());
+    const os::ProcessHandle handle(process.report.pid);
     while (!handle.Ended() && os::Clock::now() < deadline) std::this_thread::sleep_for(kPause);
   }
   return jobs::NoteTrouble(jobs::DumpProcesses(waited ? find() : left, /*singly=*/true, {})) == 0;

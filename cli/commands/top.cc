@@ -30,12 +30,12 @@ class Watch {
     found_.AskForTotals();
     std::vector<jobs::LiveProcess> processes = found_.live.processes();
     std::erase_if(processes, [&](const jobs::LiveProcess& process) {
-      return !job_key_.empty() && process.report.process().job_key() != job_key_;
+      return !job_key_.empty() && process.report.process.job_key != job_key_;
     });
     const auto bare = std::ranges::find_if(
-        processes, [](const jobs::LiveProcess& process) { return !process.report.has_totals(); });
+        processes, [](const jobs::LiveProcess& process) { return !process.report.totals; });
     if (bare != processes.end()) {
-      const std::string& error = bare->report.error();
+      const std::string& error = bare->report.error;
       Note(fmt::format("no rates for {}: {}", jobs::NameOf(bare->report),
                        error.empty() ? "its daemon is older than this command" : error));
     }
@@ -83,8 +83,8 @@ class Window {
     if (key == Key::kPageDown) top_ += page_;
     if (key == Key::kHome) top_ = 0;
     if (key == Key::kEnd) top_ = SIZE_MAX / 2;
-    if (key == Key::kLeft) left_ -= std::min(left_, kSideStep);
-    if (key == Key::kRight) left_ += kSideStep;
+    if (key == Key::kArrowLeft) left_ -= std::min(left_, kSideStep);
+    if (key == Key::kArrowRight) left_ += kSideStep;
   }
 
  private:
@@ -132,10 +132,10 @@ class Top : public Command {
     if (!job_.empty()) {
       const Result<std::vector<jobs::LiveProcess>> members = found->Of(job_);
       if (!members) return Fail(members.error());
-      job_key = members->front().report.process().job_key();
+      job_key = members->front().report.process.job_key;
     }
     const auto unwatched = std::ranges::count_if(found->live.processes(), [](const auto& process) {
-      return !process.watched && !process.report.has_death();
+      return !process.watched && !process.report.death;
     });
     if (unwatched > 0) {
       Note(model::CountText(unwatched, "process") + " that no daemon watches can be seen with ps");

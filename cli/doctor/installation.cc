@@ -4,10 +4,10 @@
 
 #include "cli/doctor/checks.h"
 #include "cli/run/environment.h"
+#include "config/variables.h"
 #include "jobs/local/daemons.h"
 #include "os/deadline.h"
 #include "os/spawn.h"
-#include "recorder/settings.h"
 
 namespace uctrace::cli::doctor {
 namespace {
@@ -59,8 +59,8 @@ Check CheckDaemon() {
 Check CheckService(std::optional<Service>& answered) {
   jobs::DaemonClient daemon(jobs::NodeDaemonAddress());
   const std::string& address = daemon.address();
-  const bool named = !recorder::OwnVariable(recorder::kSocketVariable).empty();
-  const Result<proto::Info> info = daemon.GetInfo(kTimeout);
+  const bool named = !config::OwnVariable(config::kSocketVariable).empty();
+  const Result<model::DaemonInfo> info = daemon.GetInfo(kTimeout);
   if (!info && info.error().code == ErrorCode::kGone) {
     return {"service", Health::kWarning,
             "no daemon listens at " + address + ", so only jobs under `uctrace-ctl run` are dumped",
@@ -71,10 +71,10 @@ Check CheckService(std::optional<Service>& answered) {
     return {"service", Health::kBroken, info.error().message,
             "As root, read `journalctl -u uctraced`, then run: systemctl restart uctraced"};
   }
-  answered = {address, info->work_path()};
+  answered = {address, info->work_path};
   const std::string who =
-      fmt::format("pid {} answers at {}, version {}", info->pid(), address, info->version());
-  if (info->version() == UCTRACE_VERSION) return {"service", Health::kOk, who};
+      fmt::format("pid {} answers at {}, version {}", info->pid, address, info->version);
+  if (info->version == UCTRACE_VERSION) return {"service", Health::kOk, who};
   return {"service", Health::kWarning, who + ", but uctrace-ctl is " UCTRACE_VERSION,
           "If it was upgraded, run as root: systemctl restart uctraced"};
 }

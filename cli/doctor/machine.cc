@@ -29,7 +29,7 @@ constexpr uint64_t kShare = 8;
 constexpr uint64_t kLeastSegment = 256 << 10;
 
 uint64_t SizeFor(const recorder::SizeSetting& setting) {
-  std::string_view text = recorder::OwnVariable(setting.variable);
+  std::string_view text = config::OwnVariable(setting.variable);
   const auto& of_node = jobs::NodeSettings().agent_variables;
   if (text.empty() && of_node.contains(setting.variable)) text = of_node.at(setting.variable);
   const Result<uint64_t> size = config::ReadSize(text, setting);

@@ -9,11 +9,11 @@
 #include "cli/doctor/checks.h"
 #include "cli/doctor/sample_job.h"
 #include "cli/doctor/sample_rank.h"
+#include "config/variables.h"
 #include "model/facts.h"
 #include "model/text.h"
 #include "os/deadline.h"
 #include "os/fd.h"
-#include "recorder/settings.h"
 
 namespace uctrace::cli::doctor {
 namespace {
@@ -21,7 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 using model::Process;
 using Libraries = std::vector<std::string>;
-using Outcome = Sample::Outcome;
+using SampleOutcome = Sample::Outcome;
 
 constexpr char kUcxLibrary[] = "libucp.so.0";
 constexpr char kReport[] = "Mend the other faults first. If there are none, report this as a bug.";
@@ -32,7 +32,7 @@ constexpr char kInstallUcx[] = "Install UCX 1.11 or a later 1.x as a shared libr
 Libraries MpiLibraries() {
   Libraries names = {"libmpi.so.40", "libmpi.so.12", "libmpich.so.12"};
   Libraries libraries;
-  std::istringstream path{std::string(recorder::OwnVariable("PATH"))};
+  std::istringstream path{std::string(config::OwnVariable("PATH"))};
   for (std::string folder; std::getline(path, folder, ':');) {
     std::error_code absent;
     const fs::path launcher = fs::canonical(fs::path(folder) / "mpiexec", absent);
@@ -141,23 +141,23 @@ class Examination {
   // Says what is wrong unless the job was recorded or found no library.
   Sample Try(const SampleJob& job) {
     Sample sample = Record(job);
-    if (sample.outcome == Outcome::kRecorded && !first_) first_ = sample;
-    if (sample.outcome == Outcome::kNotRecorded) {
+    if (sample.outcome == SampleOutcome::kRecorded && !first_) first_ = sample;
+    if (sample.outcome == SampleOutcome::kNotRecorded) {
       checks_.push_back({"recording", Health::kBroken, sample.trouble, kReport});
       recording_failed_ = true;
     }
-    if (sample.outcome == Outcome::kNoScratch) {
+    if (sample.outcome == SampleOutcome::kNoScratch) {
       checks_.push_back({"recording", Health::kWarning, "not tested: " + sample.trouble,
                          "Set TMPDIR to a directory with room that you can write to."});
       recording_failed_ = true;
     }
-    if (sample.outcome != Outcome::kJobFailed) return sample;
+    if (sample.outcome != SampleOutcome::kJobFailed) return sample;
     SampleJob bare = job;
     bare.with_agent = false;
     bare.variables["LD_PRELOAD"] = "";
     const std::string what = job.kind == kWithMpi ? "MPI" : "UCX";
     const std::string name = job.kind == kWithMpi ? "mpi" : "ucp";
-    if (Record(bare).outcome == Outcome::kJobFailed) {
+    if (Record(bare).outcome == SampleOutcome::kJobFailed) {
       checks_.push_back(
           {name, Health::kWarning,
            fmt::format("not tested: a lone {} rank fails here also without uctrace ({})", what,
@@ -177,11 +177,11 @@ class Examination {
     if (named.empty()) {
       job.libraries = os::WithTimeout(kTimeout, MpiLibraries).value_or(Libraries{"libmpi.so"});
     }
-    if (HasMellanoxAdapter() || !recorder::OwnVariable("OMPI_MCA_pml_ucx_tls").empty()) {
+    if (HasMellanoxAdapter() || !config::OwnVariable("OMPI_MCA_pml_ucx_tls").empty()) {
       job.variables = {{"OMPI_MCA_pml_ucx_tls", "any"}, {"OMPI_MCA_pml_ucx_devices", "any"}};
     }
     const Sample sample = Try(job);
-    if (sample.outcome == Outcome::kNoLibrary) {
+    if (sample.outcome == SampleOutcome::kNoLibrary) {
       checks_.push_back({"mpi", named.empty() ? Health::kWarning : Health::kBroken,
                          named.empty() ? "no MPI library was found" : named + ": " + sample.trouble,
                          "Put your MPI's mpiexec on the PATH, or name its library with --mpi."});
@@ -225,7 +225,7 @@ class Examination {
   void ExamineUcx() {
     const Sample sample = Try({kWithUcx, ucx_, {}, service_});
     if (sample.ended) ExamineUcxLayers(*sample.ended);
-    if (sample.outcome != Outcome::kNoLibrary) return;
+    if (sample.outcome != SampleOutcome::kNoLibrary) return;
     checks_.push_back({"ucp", Health::kWarning, "no UCX library was found", kInstallUcx});
     if (first_) return;
     checks_.push_back({"recording", Health::kWarning, "not tested: no job could be run",

@@ -12,6 +12,7 @@
 
 #include "cli/doctor/sample_rank.h"
 #include "cli/run/environment.h"
+#include "config/variables.h"
 #include "jobs/local/daemons.h"
 #include "model/text.h"
 #include "os/deadline.h"
@@ -19,7 +20,6 @@
 #include "os/spawn.h"
 #include "recorder/clock.h"
 #include "recorder/segment_names.h"
-#include "recorder/settings.h"
 #include "store/store.h"
 
 namespace uctrace::cli::doctor {
@@ -73,7 +73,7 @@ auto InTime(const char* what, Work work) -> decltype(work()) {
 }
 
 Result<fs::path> MakeScratch() {
-  const std::string named(recorder::OwnVariable("TMPDIR"));
+  const std::string named(config::OwnVariable("TMPDIR"));
   for (const std::string& parent : {named, std::string("/tmp"), std::string("/var/tmp")}) {
     std::error_code error;
     const fs::space_info space = fs::space(parent, error);
@@ -103,9 +103,9 @@ std::string Complaint(int output) {
 class Recording {
  public:
   Recording(const SampleJob& job, fs::path scratch) : job_(job), scratch_(std::move(scratch)) {
-    run_.set_id("doctor-" + jobs::RandomName());
+    run_.id = "doctor-" + jobs::RandomName();
     // Under a scheduler, a job's /tmp may not be the one that the service sees.
-    work_path_ = job.service ? fs::path(job.service->work_path) / ("." + run_.id()) : scratch_;
+    work_path_ = job.service ? fs::path(job.service->work_path) / ("." + run_.id) : scratch_;
   }
 
   ~Recording() {
@@ -151,13 +151,12 @@ class Recording {
   Status JoinDaemon() {
     if (job_.service) {
       address_ = job_.service->address;
-      const auto begun = jobs::DaemonClient(address_).BeginRun(run_, kTimeout);
-      return begun ? Status(Ok{}) : begun.error();
+      return jobs::DaemonClient(address_).BeginRun(run_, kTimeout);
     }
-    Result<jobs::DaemonClient> daemon = jobs::JoinPrivateDaemon(run_.id(), scratch_, run_);
+    Result<jobs::DaemonClient> daemon = jobs::JoinPrivateDaemon(run_.id, scratch_, run_);
     if (!daemon) return daemon.error();
     address_ = daemon->address();
-    if (const auto info = daemon->GetInfo(kTimeout)) own_daemon_ = os::ProcessHandle(info->pid());
+    if (const auto info = daemon->GetInfo(kTimeout)) own_daemon_ = os::ProcessHandle(info->pid);
     return Ok{};
   }
 
@@ -168,9 +167,9 @@ class Recording {
     std::map<std::string, std::string> own = job_.variables;
     own.insert(kFixedVariables.begin(), kFixedVariables.end());
     own.insert({{"TMPDIR", scratch_},
-                {recorder::kWorkPathVariable, work_path_},
-                {recorder::kRunIdVariable, run_.id()},
-                {recorder::kSocketVariable, address_}});
+                {config::kWorkPathVariable, work_path_},
+                {config::kRunIdVariable, run_.id},
+                {config::kSocketVariable, address_}});
     std::vector<std::string> entries = environment.entries();
     std::erase_if(entries, [&](const std::string& entry) {
       const auto begins = [&](std::string_view prefix) { return entry.starts_with(prefix); };
@@ -205,32 +204,28 @@ class Recording {
   }
 
   Result<model::Process> DumpLive() {
-    proto::DumpRequest request;
-    request.set_pid(pid_);
-    const Result<proto::Reports> reply = InTime("a dump", [address = address_, request] {
+    const model::DumpRequest request{.pid = pid_};
+    const Result<model::Reports> reply = InTime("a dump", [address = address_, request] {
       return jobs::DaemonClient(address).Dump(request);
     });
     if (!reply) return reply.error();
-    if (reply->reports().empty()) return Error{"the job did not register with the daemon"};
-    return ReadBack(reply->reports(0));
+    if (reply->empty()) return Error{"the job did not register with the daemon"};
+    return ReadBack(reply->front());
   }
 
   Result<model::Process> End(int status) {
-    proto::EndRunRequest request;
-    *request.mutable_run() = run_;
-    request.set_child_pid(pid_);
-    request.set_wait_status(status);
-    const Result<proto::EndRunReply> reply = InTime("the last dump", [address = address_, request] {
+    const model::RunEnd request{run_.id, pid_, status};
+    const Result<model::RunOutcome> reply = InTime("the last dump", [address = address_, request] {
       return jobs::DaemonClient(address).EndRun(request);
     });
     if (!reply) return reply.error();
-    if (reply->ended().empty()) return Error{"the job left no record" + Complaint(output_.get())};
-    return ReadBack(reply->ended(0));
+    if (reply->ended.empty()) return Error{"the job left no record" + Complaint(output_.get())};
+    return ReadBack(reply->ended.front());
   }
 
-  Result<model::Process> ReadBack(const proto::Report& report) {
-    if (report.directory().empty()) return Error{"no dump was written: " + report.error()};
-    const fs::path dump = report.directory();
+  Result<model::Process> ReadBack(const model::Report& report) {
+    if (report.directory.empty()) return Error{"no dump was written: " + report.error};
+    const fs::path dump = report.directory;
     dumps_.push_back(dump);
     return InTime("reading the dump",
                   [dump] { return store::LoadProcess(dump, recorder::Parts::kTablesAndRings); });
@@ -261,7 +256,7 @@ class Recording {
   fs::path work_path_;
   const uint64_t began_ = recorder::ReadNs(CLOCK_REALTIME);
   const os::ScopedFd output_{memfd_create("output", MFD_CLOEXEC)};
-  proto::Run run_;
+  model::RunBegin run_;
   std::string address_;
   os::ProcessHandle own_daemon_;
   pid_t pid_ = 0;

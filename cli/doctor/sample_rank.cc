@@ -16,8 +16,8 @@
 #include <stdexcept>
 #include <thread>
 
+#include "config/variables.h"
 #include "os/spawn.h"
-#include "recorder/settings.h"
 
 namespace uctrace::cli::doctor {
 namespace {
@@ -128,7 +128,7 @@ int RestartWithFirstOf(std::span<const std::string> libraries, const std::string
     const std::filesystem::path path = loaded->l_name;
     const bool spaced = path.native().find(' ') != std::string::npos;
     const auto append = [](const char* name, const std::string& element) {
-      const std::string list(recorder::OwnVariable(name));
+      const std::string list(config::OwnVariable(name));
       setenv(name, (list.empty() ? element : list + ":" + element).c_str(), 1);
     };
     if (spaced) append("LD_LIBRARY_PATH", path.parent_path());

@@ -35,20 +35,20 @@ Validator ValidSize(const recorder::SizeSetting& size) {
 Status ValidDepth(std::string_view text) {
   const Result<uint64_t> depth = config::ReadCount(text);
   if (depth && *depth <= abi::kMaxCallers) return Ok{};
-  return recorder::IsNot(text, fmt::format("a number from 0 to {}", abi::kMaxCallers));
+  return config::IsNot(text, fmt::format("a number from 0 to {}", abi::kMaxCallers));
 }
 
 std::map<std::string, Validator> KnownVariables() {
   const Validator anything = [](std::string_view) { return Ok{}; };
-  const Validator on_or_off = ValidFor(recorder::ParseOnOrOff);
-  return {{recorder::kWorkPathVariable, anything},
-          {recorder::kSocketVariable, anything},
-          {recorder::kRunIdVariable, anything},
+  const Validator on_or_off = ValidFor(config::ParseOnOrOff);
+  return {{config::kWorkPathVariable, anything},
+          {config::kSocketVariable, anything},
+          {config::kRunIdVariable, anything},
           {config::kFileVariable, anything},
-          {recorder::kStallTimeoutVariable, ValidFor(recorder::ParseStallTimeout)},
-          {recorder::kRecordNumVariable, ValidFor(recorder::ParseRecordNum)},
-          {recorder::kDeviceFlushTimeoutVariable, ValidFor(recorder::ParseDeviceFlushTimeout)},
-          {recorder::kExitDumpsVariable, on_or_off},
+          {config::kStallTimeoutVariable, ValidFor(config::ParseStallTimeout)},
+          {config::kRecordNumVariable, ValidFor(config::ParseRecordNum)},
+          {config::kDeviceFlushTimeoutVariable, ValidFor(config::ParseDeviceFlushTimeout)},
+          {config::kExitDumpsVariable, on_or_off},
           {recorder::kBufferSize.variable, ValidSize(recorder::kBufferSize)},
           {recorder::kTableSize.variable, ValidSize(recorder::kTableSize)},
           {"UCTRACE_BACKTRACE", ValidDepth},
@@ -61,7 +61,7 @@ bool IsOn(std::string_view text) { return recorder::ParseSwitch(text).value_or(f
 }  // namespace
 
 Checks CheckSettingsFile() {
-  const std::string_view named = recorder::OwnVariable(config::kFileVariable);
+  const std::string_view named = config::OwnVariable(config::kFileVariable);
   const std::string file(named.empty() ? config::kFile : named);
   Result<config::Settings> settings = config::Load();
   if (!settings) {
@@ -73,7 +73,7 @@ Checks CheckSettingsFile() {
     }
     return faults;
   }
-  if (IsOn(settings->agent_variables[kDisable]) && recorder::OwnVariable(kDisable).empty()) {
+  if (IsOn(settings->agent_variables[kDisable]) && config::OwnVariable(kDisable).empty()) {
     return {{"settings", Health::kBroken, file + " switches recording off",
              "Remove `disable` from it, or set UCTRACE_DISABLE=0 for your jobs."}};
   }
@@ -89,7 +89,7 @@ Checks CheckVariables() {
   std::string names;
   for (const std::string& entry : environment.entries()) {
     const std::string name = entry.substr(0, entry.find('='));
-    const std::string_view value = recorder::OwnVariable(name.c_str());
+    const std::string_view value = config::OwnVariable(name.c_str());
     if (!name.starts_with("UCTRACE_") || value.empty()) continue;
     names += (names.empty() ? "" : ", ") + name;
     if (!known.contains(name)) {

@@ -9,8 +9,8 @@
 #include <cstdio>
 #include <mutex>
 
+#include "config/variables.h"
 #include "model/text.h"
-#include "recorder/settings.h"
 
 namespace uctrace::cli {
 namespace {
@@ -30,7 +30,7 @@ void DrawOver(const std::string& line) { std::fputs(("\r" + line + "\033[K").c_s
 
 ProgressBar::ProgressBar(std::string label, uint64_t total, Unit unit)
     : label_(std::move(label)), total_(total), unit_(unit) {
-  if (total == 0 || isatty(STDERR_FILENO) == 0 || recorder::OwnVariable("TERM") == "dumb") return;
+  if (total == 0 || isatty(STDERR_FILENO) == 0 || config::OwnVariable("TERM") == "dumb") return;
   painter_ = std::jthread([this](const std::stop_token& stop) { Show(stop); });
 }
 

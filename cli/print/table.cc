@@ -54,7 +54,7 @@ std::string Table::LineOf(const Row& row) const {
   for (size_t i = 0; i < row.size(); ++i) {
     if (widths_[i] == 0) continue;
     const size_t padding = widths_[i] - CodePoints(row[i]);
-    const size_t before = columns_[i].align == Align::kRight ? padding : 0;
+    const size_t before = columns_[i].align == kRight ? padding : 0;
     line.append(before, ' ').append(row[i]).append(padding - before + kGap, ' ');
   }
   line.erase(line.find_last_not_of(' ') + 1);

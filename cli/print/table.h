@@ -11,6 +11,7 @@
 namespace uctrace::cli {
 
 enum class Align : uint8_t { kLeft, kRight };
+inline constexpr Align kRight = Align::kRight;
 
 struct Column {
   std::string title;

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "os/deadline.h"
 #include "os/spawn.h"
 
 namespace uctrace::cli {

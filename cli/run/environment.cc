@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "config/variables.h"
 #include "jobs/local/daemons.h"
-#include "recorder/settings.h"
 
 namespace uctrace::cli {
 namespace {
@@ -24,12 +24,12 @@ void Environment::Set(std::string_view name, std::string_view value) {
 }
 
 void Environment::Append(const char* name, std::string_view element) {
-  const std::string_view list = recorder::OwnVariable(name);
+  const std::string_view list = config::OwnVariable(name);
   Set(name, fmt::format("{}{}{}", list, list.empty() ? "" : ":", element));
 }
 
 Status Environment::PreloadAgent() {
-  if (recorder::OwnVariable("LD_PRELOAD").find(kAgent) != std::string_view::npos) return Ok{};
+  if (config::OwnVariable("LD_PRELOAD").find(kAgent) != std::string_view::npos) return Ok{};
   const Result<std::filesystem::path> agent =
       jobs::FindOwnFile({fmt::format("lib/{}", kAgent), fmt::format("lib64/{}", kAgent),
                          fmt::format("lib/{}/{}", UCTRACE_LIBRARY_ARCHITECTURE, kAgent)});

@@ -7,13 +7,13 @@
 
 #include "cli/command.h"
 #include "cli/run/summary.h"
+#include "config/variables.h"
 #include "jobs/local/daemons.h"
 #include "jobs/local/live_jobs.h"
 #include "os/helper.h"
 #include "recorder/clock.h"
 #include "recorder/digest.h"
 #include "recorder/job_identity.h"
-#include "recorder/settings.h"
 
 namespace uctrace::cli {
 namespace {
@@ -40,17 +40,7 @@ bool Pause(std::chrono::seconds duration, const std::stop_token& stop) {
 
 std::string Digest(const char* text) { return fmt::format("{:016x}", recorder::DigestText(text)); }
 
-// One that only checks must not keep the job's output open if it gets stuck.
-Result<std::string> AskHelper(const proto::RunTask& task, std::chrono::seconds timeout,
-                              bool speaks) {
-  constexpr size_t kLongestAnswer = 16 << 10;
-  Result<os::Helper> helper =
-      os::Helper::Start({.role = kSummaryRole, .speaks_for_parent = speaks});
-  if (!helper) return helper.error();
-  return helper->Ask(task.SerializeAsString(), kLongestAnswer, os::Deadline::In(timeout));
-}
-
-bool HasHung(const Result<proto::EndRunReply>& reply) {
+bool HasHung(const Result<model::RunOutcome>& reply) {
   return !reply && reply.error().code == ErrorCode::kTimeout;
 }
 
@@ -58,21 +48,21 @@ bool HasHung(const Result<proto::EndRunReply>& reply) {
 
 Session::Session(std::filesystem::path work_path) {
   const recorder::JobIdentity job = recorder::IdentifyJob();
-  const std::string_view outer = recorder::OwnVariable(recorder::kRunIdVariable);
+  const std::string_view outer = config::OwnVariable(config::kRunIdVariable);
   const bool inside = IsOneOfSeveralRanks(job);
-  context_.set_inside_launcher(inside);
-  context_.set_id(
+  context_.inside_launcher = inside;
+  context_.id =
       fmt::format("{}{}{}", outer, outer.empty() ? "" : "/",
-                  inside ? recorder::kRunInsideLauncher + Digest(job.key) : jobs::RandomName()));
-  context_.set_work_path(std::move(work_path));
-  context_.set_start_time_ns(static_cast<model::TimeNs>(recorder::ReadNs(CLOCK_REALTIME)));
-  run_.set_id(context_.id());
-  run_.set_save_orphans(true);
-  if (inside) run_.set_rank(job.rank);
+                  inside ? recorder::kRunInsideLauncher + Digest(job.key) : jobs::RandomName());
+  context_.work_path = std::move(work_path);
+  context_.start_time = static_cast<model::TimeNs>(recorder::ReadNs(CLOCK_REALTIME));
+  run_.id = context_.id;
+  run_.save_orphans = true;
+  if (inside) run_.rank = job.rank;
 }
 
 void Session::Warn(const std::string& warning) {
-  context_.add_warned(warning);
+  context_.warned.push_back(warning);
   if (speaks()) Note(warning);
 }
 
@@ -82,23 +72,23 @@ bool Session::has_node_daemon() const {
 
 void Session::CheckWorkPath() {
   if (!speaks()) return;
-  const Result<std::string> trouble = AskHelper(context_, kLongestCheck, /*speaks=*/false);
+  const Result<std::string> trouble = AskHelper(context_, kLongestCheck);
   constexpr char kRuns[] = "; the command runs all the same";
   if (trouble && !trouble->empty()) Warn(*trouble + kRuns);
   if (!trouble && trouble.error().code == ErrorCode::kTimeout) {
-    Warn("the work path " + context_.work_path() + " does not answer" + kRuns);
+    Warn("the work path " + context_.work_path + " does not answer" + kRuns);
   }
 }
 
-void Session::Summarize(const proto::RunTask& task) const {
-  if (!AskHelper(task, kLongestSummary, /*speaks=*/true)) {
+void Session::Summarize(const RunTask& task) const {
+  if (!AskHelper(task, kLongestSummary)) {
     Note("no summary could be made; try: uctrace-ctl diagnose");
   }
 }
 
 Status Session::JoinPrivate() {
   Result<jobs::DaemonClient> daemon =
-      jobs::JoinPrivateDaemon(Digest(context_.id().c_str()), context_.work_path(), run_);
+      jobs::JoinPrivateDaemon(Digest(context_.id.c_str()), context_.work_path, run_);
   if (!daemon) return daemon.error();
   daemon_ = *daemon;
   return Ok{};
@@ -108,7 +98,7 @@ std::optional<std::string> Session::Begin() {
   daemon_.emplace(jobs::NodeDaemonAddress());
   const auto begun = daemon_->BeginRun(run_, kTimeout);
   if (begun) return daemon_->address();
-  const bool named = !recorder::OwnVariable(recorder::kSocketVariable).empty() &&
+  const bool named = !config::OwnVariable(config::kSocketVariable).empty() &&
                      !jobs::IsPrivateAddress(daemon_->address());
   if (named || begun.error().code != ErrorCode::kGone) {
     Warn(begun.error().message + "; starting a private one");
@@ -127,22 +117,22 @@ bool Session::Rejoin() {
 }
 
 void Session::WatchStalls(const std::stop_token& stop) {
-  proto::AwaitStallRequest request;
-  request.set_run_id(run_.id());
+  uint64_t last = 0;
   for (int shown = 0;; ++shown) {
-    Result<proto::Stall> stall = daemon_->AwaitStall(request, stop);
+    Result<model::Stall> stall = daemon_->AwaitStall(run_.id, last, stop);
     while (!stall && has_node_daemon() && Pause(kRejoinPause, stop)) {
-      if (stall.error().code == ErrorCode::kNotFound && Rejoin()) request.set_after(0);
-      stall = daemon_->AwaitStall(request, stop);
+      if (stall.error().code == ErrorCode::kNotFound && Rejoin()) last = 0;
+      stall = daemon_->AwaitStall(run_.id, last, stop);
     }
     if (!stall) return;
     if (shown == kMostStallsShown) {
       return Note("further stalls are dumped but not shown; --stall-timeout sets the limit");
     }
-    request.set_after(stall->number());
-    proto::RunTask task = context_;
-    task.set_complete(true);
-    *task.mutable_stall() = std::move(*stall);
+    last = stall->number;
+    RunTask task = context_;
+    task.complete = true;
+    task.kind = RunTask::Kind::kStall;
+    task.dumped = std::move(stall->reports);
     Summarize(task);
   }
 }
@@ -156,26 +146,22 @@ void Session::WatchForStalls() {
   }
 }
 
-Result<proto::EndRunReply> Session::TryEnd(const proto::EndRunRequest& request) {
+Result<model::RunOutcome> Session::TryEnd(const model::RunEnd& request) {
   // Dumps may take minutes, but a daemon that is stopped must not hold the job for as long.
-  const Result<proto::Info> info = daemon_->GetInfo(kTimeout);
+  const Result<model::DaemonInfo> info = daemon_->GetInfo(kTimeout);
   return info ? daemon_->EndRun(request) : info.error();
 }
 
 void Session::End(int32_t child_pid, int wait_status, bool interrupted) {
   stall_watcher_ = {};
   if (!daemon_) return;
-  proto::EndRunRequest request;
-  *request.mutable_run() = run_;
-  request.set_child_pid(child_pid);
-  request.set_wait_status(wait_status);
-  request.set_interrupted(interrupted);
-  Result<proto::EndRunReply> reply = TryEnd(request);
+  const model::RunEnd request{run_.id, child_pid, wait_status, interrupted};
+  Result<model::RunOutcome> reply = TryEnd(request);
   // The node's daemon may have been restarted, and taken over the processes of the one before.
   if (!reply && !HasHung(reply) && has_node_daemon() && Rejoin()) {
     reply = TryEnd(request);
   }
-  context_.set_complete(reply && !rejoined_);
+  context_.complete = reply && !rejoined_;
   if (!reply && !HasHung(reply)) {
     // The segments have outlived the daemon, and a new one finds them.
     Warn("the daemon ended before the job did, so the order and manner of deaths may be unknown");
@@ -184,12 +170,14 @@ void Session::End(int32_t child_pid, int wait_status, bool interrupted) {
   }
   if (!reply) {
     Note(reply.error().message + "; `uctrace-ctl ps` shows which records are not on disk yet");
-  } else if (reply->summarize()) {
-    context_.set_wait_status(wait_status);
-    *context_.mutable_ended() = std::move(*reply);
+  } else if (reply->summarize) {
+    context_.wait_status = wait_status;
+    context_.kind = RunTask::Kind::kEnd;
+    context_.dumped = std::move(reply->ended);
+    context_.living = std::move(reply->living);
     Summarize(context_);
-  } else if (!reply->ended().empty() && !reply->ended(0).error().empty()) {
-    jobs::NoteTrouble({reply->ended(0)});
+  } else if (!reply->ended.empty() && !reply->ended[0].error.empty()) {
+    jobs::NoteTrouble(reply->ended);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <thread>
 
+#include "cli/run/summary.h"
 #include "jobs/local/daemon_client.h"
 
 namespace uctrace::cli {
@@ -15,9 +16,9 @@ class Session {
  public:
   explicit Session(std::filesystem::path work_path);
 
-  const proto::RunTask& context() const { return context_; }
+  const RunTask& context() const { return context_; }
   // Inside a launcher only rank 0 says what all ranks would say.
-  bool speaks() const { return run_.rank() == 0; }
+  bool speaks() const { return run_.rank == 0; }
   void Warn(const std::string& warning);
 
   // Returns the address of the daemon that the command's processes are to register with.
@@ -37,11 +38,11 @@ class Session {
   Status JoinPrivate();
   bool Rejoin();
   void WatchStalls(const std::stop_token& stop);
-  void Summarize(const proto::RunTask& task) const;
-  Result<proto::EndRunReply> TryEnd(const proto::EndRunRequest& request);
+  void Summarize(const RunTask& task) const;
+  Result<model::RunOutcome> TryEnd(const model::RunEnd& request);
 
-  proto::RunTask context_;
-  proto::Run run_;
+  RunTask context_;
+  model::RunBegin run_;
   std::optional<jobs::DaemonClient> daemon_;
   bool rejoined_ = false;  // The stall watcher's, until that has ended.
   std::jthread stall_watcher_;

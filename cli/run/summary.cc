@@ -12,13 +12,14 @@
 #include "cli/views/diagnosis.h"
 #include "cli/views/job_summary.h"
 #include "cli/views/next_command.h"
+#include "config/variables.h"
 #include "jobs/local/live_jobs.h"
 #include "jobs/local/run_jobs.h"
 #include "jobs/node_settings.h"
+#include "model/requests.h"
 #include "model/text.h"
 #include "os/helper.h"
-#include "proto/worker.pb.h"
-#include "recorder/settings.h"
+#include "os/message.h"
 #include "recorder/units.h"
 #include "store/catalog/failure.h"
 #include "store/write/empty_run.h"
@@ -62,22 +63,22 @@ void ExplainStall(const store::JobEntry& entry) {
 }
 
 // Each layer that is not recorded and each bad setting, once.
-void NoteWarnings(const proto::RunTask& run, Reports reports) {
-  for (proto::Report& report : reports) {
-    for (const std::string& warning : report.process().warnings()) {
-      if (std::ranges::count(run.warned(), warning) == 0) report.add_warnings(warning);
+void NoteWarnings(const RunTask& run, Reports reports) {
+  for (model::Report& report : reports) {
+    for (const std::string& warning : report.process.warnings) {
+      if (std::ranges::count(run.warned, warning) == 0) report.warnings.push_back(warning);
     }
   }
   jobs::NoteTrouble(reports);
 }
 
-void NoteUnrecorded(const proto::RunTask& run, const store::JobEntry& job, const Reports& reports) {
+void NoteUnrecorded(const RunTask& run, const store::JobEntry& job, const Reports& reports) {
   const std::vector<int32_t> ranks = jobs::UnrecordedRanks(job, reports);
   if (ranks.empty()) return;
   Note(fmt::format(
       "{} of {} {} not recorded here: {}", model::RanksText(ranks), job.world_size,
       ranks.size() == 1 ? "was" : "were",
-      run.inside_launcher()
+      run.inside_launcher
           ? "ranks on other nodes may still be writing their dumps, and others did not load the "
             "agent"
           : "ranks on other nodes need `uctrace-ctl run` inside the launcher, and others did not "
@@ -85,7 +86,7 @@ void NoteUnrecorded(const proto::RunTask& run, const store::JobEntry& job, const
 }
 
 void NoteNothingRecorded() {
-  const std::string_view variable = recorder::OwnVariable("UCTRACE_DISABLE");
+  const std::string_view variable = config::OwnVariable("UCTRACE_DISABLE");
   const auto& of_node = jobs::NodeSettings().agent_variables;
   if (recorder::ParseSwitch(variable).value_or(false)) {
     Note("nothing was recorded: UCTRACE_DISABLE is set");
@@ -100,9 +101,7 @@ void NoteNothingRecorded() {
   }
 }
 
-bool IsUnwantedExit(const proto::Report& report) {
-  return report.omitted() && report.error().empty();
-}
+bool IsUnwantedExit(const model::Report& report) { return report.omitted && report.error.empty(); }
 
 // The first few that failed, or else the last.
 std::vector<store::JobEntry> WorthShowing(std::vector<store::JobEntry> jobs) {
@@ -127,11 +126,11 @@ void NoteTrace(const model::TraceSummary& trace, size_t hosts) {
        "): to keep it, move it out of the work path");
 }
 
-void NoteJob(const proto::RunTask& run, const store::JobEntry& job, const Reports& all,
+void NoteJob(const RunTask& run, const store::JobEntry& job, const Reports& all,
              const Reports& living) {
   store::JobEntry whole = job;
-  for (const proto::Report& report : living) {
-    if (report.process().job_key() == job.key) whole.dumps.push_back(jobs::EntryOf(report));
+  for (const model::Report& report : living) {
+    if (report.process.job_key == job.key) whole.dumps.push_back(jobs::EntryOf(report));
   }
   const JobSummary summary = Summarize(whole);
   Note(fmt::format("recorded job {}: {}, {}, {}", job.id, summary.program, summary.size,
@@ -142,34 +141,33 @@ void NoteJob(const proto::RunTask& run, const store::JobEntry& job, const Report
   Note("next: " + NextCommand(HasFailed(job) ? "diagnose" : "stats", WorkPathOf(job), job.id));
 }
 
-std::vector<store::JobEntry> JobsOf(const proto::RunTask& run, const Reports& reports) {
-  return jobs::JobsOf({run.id(), run.work_path(), run.start_time_ns()}, reports, run.complete());
+std::vector<store::JobEntry> JobsOf(const RunTask& run, const Reports& reports) {
+  return jobs::JobsOf({run.id, run.work_path, run.start_time}, reports, run.complete);
 }
 
-void NoteSummary(const proto::RunTask& run) {
-  const proto::EndRunReply& reply = run.ended();
-  const Reports living(reply.living().begin(), reply.living().end());
-  Reports all(reply.ended().begin(), reply.ended().end());
+void NoteSummary(const RunTask& run) {
+  const Reports& living = run.living;
+  Reports all = run.dumped;
   all.insert(all.end(), living.begin(), living.end());
   NoteWarnings(run, all);
-  if (!living.empty() && !run.inside_launcher()) {
+  if (!living.empty() && !run.inside_launcher) {
     Note(fmt::format("{} still running, and will be dumped at the end; see: uctrace-ctl ps",
                      model::CountText(living.size(), "recorded process") +
                          (living.size() == 1 ? " is" : " are")));
   }
   std::vector<store::JobEntry> jobs = JobsOf(run, all);
-  if (run.inside_launcher() && jobs.size() == 1 && !HasFailed(jobs[0]) &&
+  if (run.inside_launcher && jobs.size() == 1 && !HasFailed(jobs[0]) &&
       !jobs::UnrecordedRanks(jobs[0], all).empty()) {
     std::this_thread::sleep_for(kOtherNodesGrace);  // They are writing their dumps right now.
     jobs = JobsOf(run, all);
   }
   if (jobs.empty() && all.empty()) NoteNothingRecorded();
-  if (jobs.empty()) store::NoteEmptyRun(run.work_path(), run.start_time_ns());
+  if (jobs.empty()) store::NoteEmptyRun(run.work_path, run.start_time);
   if (jobs.empty() && std::ranges::any_of(all, IsUnwantedExit)) {
     Note("the job ended well, and `exit` dumps are off: nothing was written");
   }
   if (jobs.empty()) return;
-  if (run.wait_status() != 0 && living.empty() && std::ranges::none_of(jobs, HasFailed)) {
+  if (run.wait_status != 0 && living.empty() && std::ranges::none_of(jobs, HasFailed)) {
     Note(
         "the command failed, though its recorded processes did not: look at what it runs around "
         "them");
@@ -181,12 +179,11 @@ void NoteSummary(const proto::RunTask& run) {
   for (const store::JobEntry& job : WorthShowing(jobs)) NoteJob(run, job, all, living);
 }
 
-void NoteStall(const proto::RunTask& run) {
-  const proto::Stall& stall = run.stall();
-  const Reports reports(stall.reports().begin(), stall.reports().end());
+void NoteStall(const RunTask& run) {
+  const Reports& reports = run.dumped;
   jobs::NoteTrouble(reports);
   for (const store::JobEntry& job : JobsOf(run, reports)) {
-    if (job.key != reports.front().process().job_key()) continue;
+    if (job.key != reports.front().process.job_key) continue;
     ExplainStall(job);
     Note("next: " + NextCommand("diagnose", WorkPathOf(job), job.id));
   }
@@ -194,20 +191,28 @@ void NoteStall(const proto::RunTask& run) {
 
 }  // namespace
 
+UCTRACE_FIELDS(RunTask, kind, id, work_path, start_time, inside_launcher, warned, complete,
+               wait_status, dumped, living)
+
+// One that only checks must not keep the job's output open if it gets stuck.
+Result<std::string> AskHelper(const RunTask& task, std::chrono::seconds timeout) {
+  constexpr size_t kLongestAnswer = 16 << 10;
+  Result<os::Helper> helper = os::Helper::Start(
+      {.role = kSummaryRole, .speaks_for_parent = task.kind != RunTask::Kind::kCheckWorkPath});
+  if (!helper) return helper.error();
+  return helper->Ask(os::Pack(task), kLongestAnswer, os::Deadline::In(timeout));
+}
+
 int RunSummaryHelper() {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_DUMPABLE, 0);
   const Result<std::string> message = os::ParentChannel().Receive(kLongestTask);
-  proto::RunTask run;
-  if (!message || !run.ParseFromString(*message)) return 1;
+  const std::optional<RunTask> run = message ? os::Unpack<RunTask>(*message) : std::nullopt;
+  if (!run) return 1;
   Status writable = Ok{};
-  if (run.has_ended()) {
-    NoteSummary(run);
-  } else if (run.has_stall()) {
-    NoteStall(run);
-  } else {
-    writable = store::CheckWritable(run.work_path());
-  }
+  if (run->kind == RunTask::Kind::kEnd) NoteSummary(*run);
+  if (run->kind == RunTask::Kind::kStall) NoteStall(*run);
+  if (run->kind == RunTask::Kind::kCheckWorkPath) writable = store::CheckWritable(run->work_path);
   return os::TellParent(writable ? "" : writable.error().message) ? 0 : 1;
 }
 

@@ -2,12 +2,10 @@
 // that a user without root can have run on each node after Slurm has killed a step's whole cgroup.
 #pragma once
 
-#include "recorder/settings.h"
+#include "config/variables.h"
 
 namespace uctrace::cli {
 
-inline bool IsTaskEpilog() {
-  return recorder::OwnVariable("SLURM_SCRIPT_CONTEXT") == "epilog_task";
-}
+inline bool IsTaskEpilog() { return config::OwnVariable("SLURM_SCRIPT_CONTEXT") == "epilog_task"; }
 
 }  // namespace uctrace::cli

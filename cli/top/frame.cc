@@ -17,7 +17,6 @@ namespace uctrace::cli {
 namespace {
 
 constexpr size_t kMostCalls = 4;
-constexpr Align kRight = Align::kRight;
 
 model::TimeNs Now() { return static_cast<model::TimeNs>(recorder::ReadNs(CLOCK_REALTIME)); }
 
@@ -55,8 +54,9 @@ std::string Joined(const std::vector<std::string>& parts) {
 std::string DoingsText(const std::vector<MeteredProcess>& processes) {
   std::map<std::string, size_t> counts;
   for (const MeteredProcess& process : processes) {
-    const proto::Process& described = process.live.report.process();
-    const bool waits = described.has_call() && described.call().state() != proto::Call::RETURNED;
+    const model::ProcessSummary& described = process.live.report.process;
+    const bool waits =
+        described.call && described.call->state != model::CallSummary::State::kReturned;
     ++counts[waits ? CallText(described) : "outside MPI"];
   }
   std::vector<std::pair<std::string, size_t>> doings(counts.begin(), counts.end());
@@ -102,11 +102,11 @@ std::vector<std::string> TableOf(const std::vector<MeteredProcess>& processes,
   const bool all_run = variety.states == std::set<std::string_view>{"running"};
   Table table(std::move(columns));
   for (const auto& [live, rates] : processes) {
-    const proto::Process& process = live.report.process();
+    const model::ProcessSummary& process = live.report.process;
     Table::Row row = {variety.jobs.size() > 1 ? live.job_id : "",
-                      process.has_rank() ? std::to_string(process.rank()) : "",
+                      process.rank >= 0 ? std::to_string(process.rank) : "",
                       variety.nodes.size() > 1 ? jobs::NodeOf(live) : "",
-                      std::to_string(live.report.pid()),
+                      std::to_string(live.report.pid),
                       all_run ? "" : std::string(StateOf(live)),
                       CallText(process),
                       AgeText(live.report)};
@@ -130,7 +130,7 @@ void Sort(std::vector<MeteredProcess>& processes, TopOrder order) {
   if (order == TopOrder::kRate) std::ranges::stable_sort(processes, std::greater(), AllBytes);
   if (order != TopOrder::kAge) return;
   std::ranges::stable_sort(processes, std::greater(), [](const MeteredProcess& process) {
-    return process.live.report.process().call().age_ns();
+    return process.live.report.process.call.value_or(model::CallSummary{}).age;
   });
 }
 
@@ -147,7 +147,7 @@ TopFrame FrameOf(const std::vector<MeteredProcess>& processes) {
   const jobs::LiveProcess& first = processes.front().live;
   const std::string jobs = variety.jobs.size() > 1 ? model::CountText(variety.jobs.size(), "job")
                                                    : fmt::format("Job {} ({})", first.job_id,
-                                                                 ProgramOf(first.report.process()));
+                                                                 ProgramOf(first.report.process));
   TopFrame frame{
       {fmt::format("{}  {}: {} on {}", time, jobs, model::CountText(processes.size(), "process"),
                    variety.nodes.size() > 1 ? model::CountText(variety.nodes.size(), "node")

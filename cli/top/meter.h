@@ -37,7 +37,7 @@ class Meter {
   std::vector<MeteredProcess> Read(std::vector<jobs::LiveProcess> processes);
 
  private:
-  std::map<std::pair<std::string, std::string>, proto::Totals> last_;  // By node and segment.
+  std::map<std::pair<std::string, std::string>, model::Counters> last_;  // By node and segment.
 };
 
 }  // namespace uctrace::cli

@@ -46,10 +46,10 @@ Key KeyOf(int code) {
       return Key::kDown;
     case KEY_LEFT:
     case 'h':
-      return Key::kLeft;
+      return Key::kArrowLeft;
     case KEY_RIGHT:
     case 'l':
-      return Key::kRight;
+      return Key::kArrowRight;
     case KEY_PPAGE:
       return Key::kPageUp;
     case KEY_NPAGE:

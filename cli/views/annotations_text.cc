@@ -7,6 +7,7 @@
 #include "analysis/totals/time_use.h"
 #include "cli/print/table.h"
 #include "cli/views/annotations.h"
+#include "cli/views/stats_parts.h"
 
 namespace uctrace::cli {
 namespace {
@@ -15,10 +16,7 @@ using analysis::LabelStatistics;
 using analysis::ProcessIndex;
 using std::to_string;
 
-constexpr size_t kTopRows = 16;
-constexpr Align kRight = Align::kRight;
-
-std::string UnlessZero(uint64_t count) { return count == 0 ? "" : to_string(count); }
+constexpr size_t kTopLabels = 16;
 
 std::string ValueText(double value) {
   return std::isnan(value) ? "nan" : fmt::format("{:.6g}", value);
@@ -112,7 +110,7 @@ class Tables {
     std::vector<Column> columns = {{what}, {has_ranks ? "RANKS" : "PROCESSES"}};
     for (const char* figure : figures) columns.push_back({figure, kRight});
     Table table(std::move(columns), /*indent=*/2);
-    const size_t shown = all_ ? rows.size() : std::min(rows.size(), kTopRows);
+    const size_t shown = all_ ? rows.size() : std::min(rows.size(), kTopLabels);
     for (size_t i = 0; i < shown; ++i) table.Add(std::move(rows[i]));
     out_.Print("\n{}\n", title);
     table.Print(out_);

@@ -15,8 +15,7 @@ using analysis::TallyPairing;
 using analysis::TextPairing;
 using analysis::TimeSpentText;
 
-constexpr size_t kTopRows = 12;
-constexpr Align kRight = Align::kRight;
+constexpr size_t kTopChanges = 12;
 
 // "+12%", "x3.4", "/3.4"
 std::string RatioText(double a, double b) {
@@ -50,9 +49,9 @@ struct Measure {
   std::string (*text)(const Tally&);
 };
 
-class Sections {
+class DiffSections {
  public:
-  Sections(bool all, Output& out) : all_(all), out_(out) {}
+  DiffSections(bool all, Output& out) : all_(all), out_(out) {}
 
   void Runs(const analysis::Profile& a, const analysis::Profile& b) {
     Table table({{""}, {"A", kRight}, {"B", kRight}, {"CHANGE", kRight}}, /*indent=*/2);
@@ -92,7 +91,7 @@ class Sections {
  private:
   template <typename Row>
   std::span<const Row> Shown(const std::vector<Row>& rows) const {
-    return std::span(rows).first(all_ ? rows.size() : std::min(rows.size(), kTopRows));
+    return std::span(rows).first(all_ ? rows.size() : std::min(rows.size(), kTopChanges));
   }
 
   void Tallies(std::string_view title, const std::vector<TallyPairing>& rows,
@@ -120,7 +119,8 @@ class Sections {
   void Print(std::string_view title, Table& table, size_t rows) {
     out_.Print("\n{}{}\n", title, rows == 0 ? ": the same" : "");
     table.Print(out_);
-    if (!all_ && rows > kTopRows) out_.Print("  ... and {} more; see --all\n", rows - kTopRows);
+    if (!all_ && rows > kTopChanges)
+      out_.Print("  ... and {} more; see --all\n", rows - kTopChanges);
   }
 
   bool all_;
@@ -131,7 +131,7 @@ class Sections {
 
 void PrintComparison(const ComparedRun& a, const ComparedRun& b, bool all, Output& out) {
   const analysis::Comparison changes = analysis::Compare(a.profile, b.profile);
-  Sections sections(all, out);
+  DiffSections sections(all, out);
   sections.Runs(a.profile, b.profile);
   sections.Texts("Versions", changes.versions, "none");
   sections.Texts("Settings", changes.settings, "not set");

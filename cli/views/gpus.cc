@@ -24,8 +24,6 @@ using analysis::RankOrPlace;
 using model::SizeText;
 using std::to_string;
 
-constexpr Align kRight = Align::kRight;
-
 // "device GPU-8f6e01aa". The table of GPUs has the rest.
 std::string PlaceCell(const std::optional<MemoryLocation>& place) {
   if (!place) return "?";

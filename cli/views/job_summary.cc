@@ -46,7 +46,7 @@ std::pair<int, model::TimeNs> Urgency(const DumpEntry& dump) {
   return {model::IsFaultSignal(dump.death->signal.value_or(0)) ? 0 : 1, dump.death->time};
 }
 
-std::string Who(const std::vector<int32_t>& ranks) {
+std::string RanksOrProcesses(const std::vector<int32_t>& ranks) {
   if (std::ranges::min(ranks) < 0) return model::CountText(ranks.size(), "process");
   const std::string list = model::RanksText(ranks);
   return list.size() <= kLongestRankList ? list : model::CountText(ranks.size(), "rank");
@@ -64,7 +64,7 @@ std::string EndingOfAll(std::vector<const DumpEntry*> dumps) {
   if (order.size() == 1) return order[0];
   std::string text;
   for (size_t i = 0; i < std::min(order.size(), kMostPhrases); ++i) {
-    text += fmt::format("{}{} {}", i == 0 ? "" : "; ", Who(ranks[order[i]]), order[i]);
+    text += fmt::format("{}{} {}", i == 0 ? "" : "; ", RanksOrProcesses(ranks[order[i]]), order[i]);
   }
   return order.size() > kMostPhrases ? text + "; ..." : text;
 }

@@ -10,9 +10,9 @@
 namespace uctrace::cli {
 
 std::string_view StateOf(const jobs::LiveProcess& process);
-std::string ProgramOf(const proto::Process& process);  // Its file's name.
-std::string CallText(const proto::Process& process);   // "in MPI_Send"; empty without a call.
-std::string AgeText(const proto::Report& report);      // For how long that has been so.
+std::string ProgramOf(const model::ProcessSummary& process);  // Its file's name.
+std::string CallText(const model::ProcessSummary& process);  // "in MPI_Send"; empty without a call.
+std::string AgeText(const model::Report& report);            // For how long that has been so.
 
 // Writes its members.
 void WriteLiveProcess(const jobs::LiveProcess& live, JsonWriter& json);

@@ -58,7 +58,7 @@ void WriteThreads(const Process* source, JsonWriter& json) {
   });
 }
 
-void WriteEnd(const Process& process, JsonWriter& json) {
+void WriteEnding(const Process& process, JsonWriter& json) {
   const model::Death death = process.dump.death.value_or(model::Death{});
   json.Member("state", analysis::StateText(process));
   json.Member("exit_code", death.exit_code);
@@ -82,7 +82,7 @@ void WriteGroup(const model::Job& job, const std::vector<analysis::ProcessIndex>
     }
   });
   json.Key("processes").Objects(group, [&](auto i) { WriteProcess(job.processes[i], json); });
-  WriteEnd(process, json);
+  WriteEnding(process, json);
   if (process.dump.stacks.empty()) json.Member("no_stack", analysis::WhyNoStack(process));
   json.Key("open_regions").Objects(analysis::OpenRegionsOf(process), [&](const auto& region) {
     json.Member("label", region.label);

@@ -15,6 +15,8 @@ namespace uctrace::cli {
 // `key` is the rank. A process without one is told by its host and pid instead.
 void WriteEnd(const std::string& key, const model::Process& process, JsonWriter& json);
 
+inline std::string UnlessZero(uint64_t count) { return count == 0 ? "" : std::to_string(count); }
+
 // Unless `all`, only the first items. Nothing if there are none.
 template <typename Item, typename MakeRow>
 void PrintSection(std::string_view title, const std::vector<Item>& items,

@@ -17,9 +17,7 @@ using model::SizeText;
 using std::to_string;
 
 constexpr size_t kExtremeRanks = 3;
-constexpr Align kRight = Align::kRight;
 
-std::string UnlessZero(uint64_t count) { return count == 0 ? "" : to_string(count); }
 std::string SizeUnlessZero(uint64_t bytes) { return bytes == 0 ? "" : SizeText(bytes); }
 std::string TimeUnlessZero(model::DurationNs time) {
   return time == 0 ? "" : model::DurationText(time);

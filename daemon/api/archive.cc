@@ -6,6 +6,8 @@
 #include "daemon/dump/describe.h"
 #include "daemon/host/work_path.h"
 #include "model/text.h"
+#include "proto/convert.h"
+#include "proto/reader.pb.h"
 #include "proto/stored_dump.h"
 #include "store/retention/aging.h"
 
@@ -34,21 +36,20 @@ bool Relay(const Readers::Receive& receive, const std::function<bool(const proto
   return false;
 }
 
-proto::Counters::Totals AsCounters(proto::Report report) {
+proto::Counters::Totals AsCounters(model::Report report) {
   proto::Counters::Totals counters;
-  const proto::Totals& totals = report.totals();
-  counters.set_calls(totals.calls());
-  counters.set_messages(totals.messages());
-  counters.set_bytes(totals.bytes());
-  for (const proto::Totals::Transport& used : totals.transports()) {
+  const model::Counters totals = std::exchange(report.totals, {}).value_or(model::Counters{});
+  counters.set_calls(totals.calls);
+  counters.set_messages(totals.messages);
+  counters.set_bytes(totals.bytes);
+  for (const model::TransportCounters& used : totals.transports) {
     proto::Counters::Transport& transport = *counters.add_transports();
-    transport.set_name(used.name());
-    transport.set_device(used.device());
-    transport.set_operations(used.operations());
-    transport.set_bytes(used.bytes());
+    transport.set_name(used.name);
+    transport.set_device(used.device);
+    transport.set_operations(used.operations);
+    transport.set_bytes(used.bytes);
   }
-  report.clear_totals();
-  *counters.mutable_report() = std::move(report);
+  *counters.mutable_report() = proto::FromModel(report);
   return counters;
 }
 
@@ -138,7 +139,7 @@ proto::Counters Archive::Count(const Caller& caller, const std::string& job_key)
   proto::Counters counters;
   counters.set_time_ns(RealTime());
   for (const SharedSegment& segment : node_.Living(caller.uid, job_key)) {
-    proto::Report report = ReadReport(*segment, *node_.config());
+    model::Report report = ReadReport(*segment, *node_.config());
     readers_.Count(*segment, caller.cancelled, report);
     *counters.add_processes() = AsCounters(std::move(report));
   }

@@ -5,6 +5,15 @@
 #include "daemon/api/readers.h"
 #include "daemon/watch/node.h"
 
+namespace uctrace::proto {
+class Counters;
+class FetchRequest;
+class ListDumpsRequest;
+class Piece;
+class StoredDumps;
+class StoredJobs;
+}  // namespace uctrace::proto
+
 namespace uctrace::daemon {
 
 struct Caller {

@@ -6,14 +6,17 @@
 #include "daemon/host/log.h"
 #include "daemon/host/metrics.h"
 #include "daemon/host/work_path.h"
+#include "proto/convert.h"
+#include "proto/local.pb.h"
 
 namespace uctrace::daemon {
 namespace {
 
 using proto::LocalRequest;
 
-constexpr size_t kLongestRequest = 16 << 10;
+constexpr size_t kLongestChannelRequest = 16 << 10;
 constexpr std::chrono::seconds kLongestTransfer{10};
+constexpr char kNoSuchRun[] = "no such run";
 
 Error Refused(const os::Peer& caller, const Error& why) {
   Count(Metric::kRefusedCalls);
@@ -22,13 +25,24 @@ Error Refused(const os::Peer& caller, const Error& why) {
   return {why.message, ErrorCode::kRefused};
 }
 
-template <typename Reply>
-Result<std::string> OfRun(const std::optional<Reply>& reply) {
-  if (!reply) return Error{"no such run", ErrorCode::kNotFound};
-  return reply->SerializeAsString();
+Result<std::string> Serialize(const std::optional<model::RunOutcome>& outcome) {
+  if (!outcome) return Error{kNoSuchRun, ErrorCode::kNotFound};
+  proto::EndRunReply reply;
+  reply.set_summarize(outcome->summarize);
+  proto::Add(outcome->ended, *reply.mutable_ended());
+  proto::Add(outcome->living, *reply.mutable_living());
+  return reply.SerializeAsString();
 }
 
-void Reply(const os::Channel& channel, Result<std::string> answer, const os::Deadline& deadline) {
+Result<std::string> Serialize(const std::optional<model::Stall>& stall) {
+  if (!stall) return Error{kNoSuchRun, ErrorCode::kNotFound};
+  proto::Stall reply;
+  reply.set_number(stall->number);
+  proto::Add(stall->reports, *reply.mutable_reports());
+  return reply.SerializeAsString();
+}
+
+void Respond(const os::Channel& channel, Result<std::string> answer, const os::Deadline& deadline) {
   proto::LocalReply reply;
   if (answer) {
     reply.set_answer(std::move(*answer));
@@ -41,8 +55,8 @@ void Reply(const os::Channel& channel, Result<std::string> answer, const os::Dea
 
 }  // namespace
 
-Result<std::string> LocalCalls::BeginRun(const os::Peer& caller, const proto::Run& run) {
-  if (run.id().empty()) return Error{"the run has no id", ErrorCode::kInvalid};
+Result<std::string> LocalCalls::BeginRun(const os::Peer& caller, const model::RunBegin& run) {
+  if (run.id.empty()) return Error{"the run has no id", ErrorCode::kInvalid};
   const auto ticket = admission_.Take(caller.user.uid, Resource::kDescriptors);
   if (!ticket) return Refused(caller, ticket.error());
   // It may be the caller's work path. If this fails, a dump will say so.
@@ -59,21 +73,32 @@ Result<std::string> LocalCalls::Answer(const os::Peer& caller, const LocalReques
   if (!ticket) return Refused(caller, ticket.error());
   switch (request.call_case()) {
     case LocalRequest::kGetInfo:
-      return InfoFor(uid, *node_.config()).SerializeAsString();
-    case LocalRequest::kListProcesses:
-      return node_.List(uid, request.list_processes(), cancelled).SerializeAsString();
+      return proto::FromModel(InfoFor(uid, *node_.config())).SerializeAsString();
+    case LocalRequest::kListProcesses: {
+      const proto::ListRequest& list = request.list_processes();
+      return proto::FromModel(
+                 node_.List(uid, proto::ToModel(list.scope()), list.with_totals(), cancelled))
+          .SerializeAsString();
+    }
     case LocalRequest::kDump:
       if (const std::string& path = request.dump().work_path(); !path.empty() && path[0] != '/') {
         return Error{"work_path is not an absolute path", ErrorCode::kInvalid};
       }
-      return node_.Dump(uid, request.dump()).SerializeAsString();
-    case LocalRequest::kBeginRun:
-      return BeginRun(caller, request.begin_run());
-    case LocalRequest::kEndRun:
-      return OfRun(node_.EndRun(caller, request.end_run(), cancelled));
+      return proto::FromModel(node_.Dump(uid, proto::ToModel(request.dump()))).SerializeAsString();
+    case LocalRequest::kBeginRun: {
+      const proto::Run& run = request.begin_run();
+      return BeginRun(caller, {run.id(), run.rank(), run.save_orphans()});
+    }
+    case LocalRequest::kEndRun: {
+      const proto::EndRunRequest& end = request.end_run();
+      return Serialize(node_.EndRun(
+          caller, {end.run().id(), end.child_pid(), end.wait_status(), end.interrupted()},
+          cancelled));
+    }
     case LocalRequest::kAwaitStall:
-      return OfRun(
-          node_.AwaitStall(uid, request.await_stall(), [&] { return stopping_ || cancelled(); }));
+      return Serialize(node_.AwaitStall(uid, request.await_stall().run_id(),
+                                        request.await_stall().after(),
+                                        [&] { return stopping_ || cancelled(); }));
     default:
       return Error{"this daemon has no such call", ErrorCode::kInvalid};
   }
@@ -83,14 +108,14 @@ void LocalCalls::Converse(os::Channel& channel, const os::Peer& caller) {
   const auto soon = [this] {
     return os::Deadline::In(kLongestTransfer, [this] { return stopping_.load(); });
   };
-  const Result<std::string> message = channel.Receive(kLongestRequest, soon());
+  const Result<std::string> message = channel.Receive(kLongestChannelRequest, soon());
   LocalRequest request;
   if (!message || !request.ParseFromString(*message)) return;
   const auto hung_up = [&] {
     return static_cast<bool>(os::Await(channel.fd(), POLLRDHUP, os::Deadline::Now()));
   };
   Result<std::string> answer = Answer(caller, request, hung_up);
-  Reply(channel, std::move(answer), soon());
+  Respond(channel, std::move(answer), soon());
 }
 
 void LocalCalls::Serve(os::ScopedFd connection, const os::Peer& caller, Admission::Ticket ticket) {
@@ -104,7 +129,7 @@ void LocalCalls::Serve(os::ScopedFd connection, const os::Peer& caller, Admissio
     });
   } catch (const std::system_error&) {
     calls_.pop_back();
-    Reply(*channel, Error{"it cannot start a thread", ErrorCode::kBusy}, os::Deadline::Now());
+    Respond(*channel, Error{"it cannot start a thread", ErrorCode::kBusy}, os::Deadline::Now());
   }
 }
 

@@ -9,7 +9,10 @@
 #include "daemon/watch/admission.h"
 #include "daemon/watch/node.h"
 #include "os/channel.h"
-#include "proto/worker.pb.h"
+
+namespace uctrace::proto {
+class LocalRequest;
+}
 
 namespace uctrace::daemon {
 
@@ -36,7 +39,7 @@ class LocalCalls {
     std::jthread thread;
   };
 
-  Result<std::string> BeginRun(const os::Peer& caller, const proto::Run& run);
+  Result<std::string> BeginRun(const os::Peer& caller, const model::RunBegin& run);
   void Converse(os::Channel& channel, const os::Peer& caller);
 
   Node& node_;

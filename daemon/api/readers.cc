@@ -4,6 +4,9 @@
 #include <filesystem>
 
 #include "daemon/api/reader.h"
+#include "os/deadline.h"
+#include "proto/convert.h"
+#include "proto/reader.pb.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -73,16 +76,16 @@ Status Readers::Ask(const proto::ReaderTask& task, int segment, const GiveUp& ca
   });
 }
 
-void Readers::Count(const Segment& segment, const GiveUp& cancelled, proto::Report& report) {
+void Readers::Count(const Segment& segment, const GiveUp& cancelled, model::Report& report) {
   proto::ReaderTask task;
   task.set_uid(segment.owner.uid);
   task.set_count(true);
   proto::Report answer;
   const Status read = Ask(task, segment.fd.get(), cancelled, answer);
   if (read && answer.has_totals()) {
-    *report.mutable_totals() = answer.totals();
+    report.totals = proto::ToModel(answer.totals());
   } else {
-    report.set_error(read ? answer.error() : read.error().message);
+    report.error = read ? answer.error() : read.error().message;
   }
 }
 

@@ -6,8 +6,15 @@
 #include <mutex>
 
 #include "daemon/watch/segment.h"
+#include "model/report.h"
 #include "os/helper.h"
-#include "proto/reader.pb.h"
+
+namespace google::protobuf {
+class Message;
+}
+namespace uctrace::proto {
+class ReaderTask;
+}
 
 namespace uctrace::daemon {
 
@@ -27,7 +34,7 @@ class Readers {
              google::protobuf::Message& answer);
 
   // Adds the segment's totals to its report, or else an error.
-  void Count(const Segment& segment, const GiveUp& cancelled, proto::Report& report);
+  void Count(const Segment& segment, const GiveUp& cancelled, model::Report& report);
 
   // A reader stays for a few seconds, since a listing is followed by a fetch. Call it now and then.
   void DismissIdle(bool all);

@@ -13,6 +13,7 @@
 #include "daemon/dump/describe.h"
 #include "daemon/host/log.h"
 #include "daemon/host/metrics.h"
+#include "proto/convert.h"
 #include "proto/health.pb.h"
 #include "proto/remote.grpc.pb.h"
 #include "proto/stored_dump.h"
@@ -25,7 +26,7 @@ using grpc::ServerContext;
 using grpc::StatusCode;
 using Metadata = std::multimap<grpc::string_ref, grpc::string_ref>;
 
-constexpr int kLongestRequest = 1 << 20;
+constexpr int kLongestRemoteRequest = 1 << 20;
 constexpr int kLongestReply = 64 << 20;
 constexpr int kMostStreamsPerConnection = 16;
 constexpr int kMostThreads = 256;
@@ -33,7 +34,7 @@ constexpr size_t kMostBufferBytes = 256 << 20;
 constexpr int kHandshakeMs = 10'000;
 constexpr int kIdleMs = 60'000;
 constexpr int kKeepaliveMs = 30'000;  // A caller that was cut off gives its reader back.
-constexpr auto kShutdownGrace = 2s;
+constexpr auto kRemoteShutdownGrace = 2s;
 constexpr auto kShortestInterval = 200ms;
 
 std::string Header(const Metadata& metadata, const char* name) {
@@ -105,7 +106,7 @@ class Server final : public RemoteServer, proto::Remote::Service {
     grpc::health::v1::HealthCheckRequest::descriptor();  // Links it in, for reflection.
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
-    builder.SetMaxReceiveMessageSize(kLongestRequest).SetMaxSendMessageSize(kLongestReply);
+    builder.SetMaxReceiveMessageSize(kLongestRemoteRequest).SetMaxSendMessageSize(kLongestReply);
     builder.SetResourceQuota(
         grpc::ResourceQuota().SetMaxThreads(kMostThreads).Resize(kMostBufferBytes));
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostStreamsPerConnection);
@@ -120,7 +121,7 @@ class Server final : public RemoteServer, proto::Remote::Service {
   }
 
   ~Server() override {
-    if (server_) server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+    if (server_) server_->Shutdown(std::chrono::system_clock::now() + kRemoteShutdownGrace);
     server_.reset();
   }
 
@@ -156,15 +157,18 @@ class Server final : public RemoteServer, proto::Remote::Service {
 
   grpc::Status GetInfo(ServerContext* context, const proto::InfoRequest* /*request*/,
                        proto::Info* reply) override {
-    return Answer(context, Resource::kRemoteCalls, reply,
-                  [&](const Caller& caller) { return InfoFor(caller.uid, *node_.config()); });
+    return Answer(context, Resource::kRemoteCalls, reply, [&](const Caller& caller) {
+      return proto::FromModel(InfoFor(caller.uid, *node_.config()));
+    });
   }
 
   grpc::Status ListProcesses(ServerContext* context, const proto::ListRequest* request,
                              proto::Reports* reply) override {
-    return Answer(
-        context, request->with_totals() ? Resource::kReaders : Resource::kRemoteCalls, reply,
-        [&](const Caller& caller) { return node_.List(caller.uid, *request, caller.cancelled); });
+    return Answer(context, request->with_totals() ? Resource::kReaders : Resource::kRemoteCalls,
+                  reply, [&](const Caller& caller) {
+                    return proto::FromModel(node_.List(caller.uid, proto::ToModel(request->scope()),
+                                                       request->with_totals(), caller.cancelled));
+                  });
   }
 
   grpc::Status Dump(ServerContext* context, const proto::DumpRequest* request,
@@ -173,7 +177,7 @@ class Server final : public RemoteServer, proto::Remote::Service {
       if (!request->work_path().empty()) {
         return {StatusCode::INVALID_ARGUMENT, "a caller over TCP cannot choose the work path"};
       }
-      *reply = node_.Dump(caller.uid, *request);
+      *reply = proto::FromModel(node_.Dump(caller.uid, proto::ToModel(*request)));
       return grpc::Status::OK;
     });
   }

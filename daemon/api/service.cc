@@ -6,6 +6,7 @@
 
 #include "daemon/api/local_calls.h"
 #include "proto/daemon.grpc.pb.h"
+#include "proto/local.pb.h"
 
 namespace uctrace::daemon {
 namespace {

@@ -4,11 +4,11 @@
 #include <optional>
 #include <tuple>
 
+#include "config/variables.h"
 #include "daemon/watch/death_watch.h"
 #include "daemon/watch/probe.h"
 #include "model/facts.h"
 #include "model/text.h"
-#include "recorder/settings.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -16,93 +16,82 @@ namespace {
 // After so long without a poll, a thread has left its polling loop.
 constexpr model::DurationNs kLongestPollGap = 2'000'000'000;
 constexpr size_t kLongestText = 1024;
-constexpr int kMostWarnings = 16;
+constexpr size_t kMostWarnings = 16;
 
 std::string Cut(std::string_view text) { return std::string(text.substr(0, kLongestText)); }
 
-std::optional<proto::Call> CallOf(const model::Process& process, const model::Thread& thread,
-                                  model::TimeNs now) {
+std::optional<model::CallSummary> CallOf(const model::Process& process, const model::Thread& thread,
+                                         model::TimeNs now) {
   if (thread.ended || thread.helper || (!thread.call && thread.polls.empty())) return std::nullopt;
-  const auto call = [&](const model::Event& event, proto::Call::State state, model::TimeNs since) {
-    proto::Call result;
-    result.set_name(process.op(event.op).name);
-    result.set_state(state);
-    result.set_age_ns(std::max<model::DurationNs>(now - since, 0));
-    return result;
+  const auto call = [&](const model::Event& event, model::CallSummary::State state,
+                        model::TimeNs since) {
+    return model::CallSummary{process.op(event.op).name, state,
+                              std::max<model::DurationNs>(now - since, 0)};
   };
   if (thread.polls.empty()) {
-    return thread.inside ? call(*thread.call, proto::Call::INSIDE, thread.call->time)
-                         : call(*thread.call, proto::Call::RETURNED, thread.left_time);
+    return thread.inside
+               ? call(*thread.call, model::CallSummary::State::kInside, thread.call->time)
+               : call(*thread.call, model::CallSummary::State::kReturned, thread.left_time);
   }
   const model::Event& poll = thread.polls.front();
   return now - thread.poll_time < kLongestPollGap
-             ? call(poll, proto::Call::POLLING, poll.time)
-             : call(poll, proto::Call::RETURNED, thread.poll_time);
+             ? call(poll, model::CallSummary::State::kPolling, poll.time)
+             : call(poll, model::CallSummary::State::kReturned, thread.poll_time);
 }
 
 // The longest wait, or else the latest return.
-auto Interest(const proto::Call& call) {
-  const bool waits = call.state() != proto::Call::RETURNED;
-  return std::tuple(waits, waits ? call.age_ns() : -call.age_ns());
+auto Interest(const model::CallSummary& call) {
+  const bool waits = call.state != model::CallSummary::State::kReturned;
+  return std::tuple(waits, waits ? call.age : -call.age);
 }
 
-void AddWarnings(const model::Process& process, proto::Process& message) {
+void AddWarnings(const model::Process& process, std::vector<std::string>& warnings) {
   const auto warn = [&](std::string_view text) {
-    if (message.warnings_size() < kMostWarnings) message.add_warnings(Cut(text));
+    if (warnings.size() < kMostWarnings) warnings.push_back(Cut(text));
   };
   std::ranges::for_each(model::LayerGaps(process), warn);
   for (const auto& [key, text] : process.facts) {
     if (key.starts_with(fact::kWarningPrefix)) warn(text);
   }
-  std::ranges::for_each(recorder::SettingsOf(process, {}).warnings, warn);
+  std::ranges::for_each(config::SettingsOf(process, {}).warnings, warn);
 }
 
 }  // namespace
 
-proto::Process Describe(const model::Process& process, model::TimeNs now) {
-  proto::Process message;
-  message.set_job_key(Cut(process.Fact(fact::kJobKey)));
-  message.set_job_name(Cut(process.Fact(fact::kJobName)));
-  message.set_run_id(Cut(recorder::VariableOf(process, recorder::kRunIdVariable)));
-  message.set_host(Cut(process.Fact(fact::kHost)));
-  message.set_start_time_ns(process.start_time);
-  if (process.rank >= 0) message.set_rank(process.rank);
-  message.set_world_size(process.world_size);
-  message.set_spawn(model::SpawnOf(process));
-  message.set_program(Cut(model::ProgramOf(process)));
-  message.set_mpi_phase(static_cast<proto::Process::Phase>(process.mpi_phase));
+model::ProcessSummary Describe(const model::Process& process, model::TimeNs now) {
+  model::ProcessSummary summary{.job_key = Cut(process.Fact(fact::kJobKey)),
+                                .job_name = Cut(process.Fact(fact::kJobName)),
+                                .run_id = Cut(config::VariableOf(process, config::kRunIdVariable)),
+                                .host = Cut(process.Fact(fact::kHost)),
+                                .start_time = process.start_time,
+                                .rank = process.rank,
+                                .world_size = process.world_size,
+                                .spawn = model::SpawnOf(process),
+                                .program = Cut(model::ProgramOf(process)),
+                                .mpi_phase = process.mpi_phase};
   for (const model::Thread& thread : process.threads) {
-    const std::optional<proto::Call> call = CallOf(process, thread, now);
-    if (call && (!message.has_call() || Interest(*call) > Interest(message.call()))) {
-      *message.mutable_call() = *call;
-    }
+    const std::optional<model::CallSummary> call = CallOf(process, thread, now);
+    if (call && (!summary.call || Interest(*call) > Interest(*summary.call))) summary.call = call;
   }
-  AddWarnings(process, message);
-  return message;
+  AddWarnings(process, summary.warnings);
+  return summary;
 }
 
-proto::Info InfoFor(uint32_t uid, const Config& config) {
-  proto::Info info;
-  info.set_version(UCTRACE_VERSION);
-  info.set_pid(getpid());
-  info.set_work_path(config.WorkPathOf(uid));
-  info.set_is_private(config.is_private);
-  return info;
+model::DaemonInfo InfoFor(uint32_t uid, const Config& config) {
+  return {UCTRACE_VERSION, getpid(), config.WorkPathOf(uid), config.is_private};
 }
 
-proto::Report ReadReport(const Segment& segment, const Config& config) {
-  proto::Report report;
-  report.set_pid(segment.pid);
-  report.set_uid(segment.owner.uid);
-  report.set_segment(segment.name);
+model::Report ReadReport(const Segment& segment, const Config& config) {
+  model::Report report{segment.pid, segment.owner.uid, segment.name};
   const Result<model::Process> process = ReadOutline(segment.fd.get());
   if (!process) {
-    report.set_error(process.error().message);
+    report.error = process.error().message;
     return report;
   }
-  if (segment.pid == 0) report.set_pid(process->own_pid);
-  report.set_work_path(recorder::WorkPathOf(*process).value_or(config.WorkPathOf(report.uid())));
-  *report.mutable_process() = Describe(*process, RealTime());
+  if (segment.pid == 0) report.pid = process->own_pid;
+  report.work_path = config::WorkPathOf(*process).value_or(config.WorkPathOf(report.uid));
+  report.readable = true;
+  report.process = Describe(*process, RealTime());
   return report;
 }
 

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "config/variables.h"
 #include "daemon/dump/describe.h"
 #include "daemon/dump/hardware.h"
 #include "daemon/dump/live_stacks.h"
@@ -11,10 +12,8 @@
 #include "daemon/watch/segment.h"
 #include "model/text.h"
 #include "os/process_usage.h"
-#include "proto/convert.h"
 #include "recorder/clock.h"
 #include "recorder/reader/outline.h"
-#include "recorder/settings.h"
 #include "store/format/layout.h"
 #include "store/store.h"
 #include "store/trace/attach.h"
@@ -58,30 +57,27 @@ void CompleteDeath(model::Process& process) {
   death.out_of_memory &= death.signal == SIGKILL;
 }
 
-void FillDump(const proto::Task& task, const recorder::Snapshot& snapshot,
-              model::Process& process) {
+void FillDump(const Task& task, const recorder::Snapshot& snapshot, model::Process& process) {
   model::Dump& dump = process.dump;
-  dump.reason = static_cast<DumpReason>(task.reason());
+  dump.reason = task.reason;
   dump.time = static_cast<model::TimeNs>(snapshot.taken.realtime_ns);
-  dump.pid = task.pid() != 0 ? task.pid() : process.own_pid;
-  dump.uid = task.uid();
-  dump.last_progress = task.last_progress_ns();
-  dump.stood_until = task.stood_until_ns();
-  dump.hardware = HardwareOf(process, task);
-  for (const proto::Task::Usage& usage : task.usage()) {
-    dump.usage.push_back({usage.time_ns(), usage.resident(), usage.cpu_ns()});
-  }
-  if (!task.has_death()) return;
-  dump.death = proto::ToModel(task.death());
+  dump.pid = task.pid != 0 ? task.pid : process.own_pid;
+  dump.uid = task.uid;
+  dump.last_progress = task.last_progress;
+  dump.stood_until = task.stood_until;
+  dump.hardware = HardwareOf(process, task.gpus);
+  dump.usage = task.usage;
+  dump.death = task.death;
+  if (!dump.death) return;
   CompleteDeath(process);
   dump.kind = dump.death->exit_code ? DumpKind::kExit : DumpKind::kStackcore;
 }
 
 // Returns the maps of a crash.
-std::string AddSymbols(const proto::Task& task, int segment_fd, const recorder::Snapshot& snapshot,
+std::string AddSymbols(const Task& task, int segment_fd, const recorder::Snapshot& snapshot,
                        symbols::Resolver& resolver, model::Process& process) {
   model::Dump& dump = process.dump;
-  if (task.without_stacks()) {
+  if (task.without_stacks) {
     dump.notes.emplace_back("no stacks or source lines: the attempts to write them failed");
     return {};
   }
@@ -90,17 +86,17 @@ std::string AddSymbols(const proto::Task& task, int segment_fd, const recorder::
     AddLiveStacks(segment_fd, snapshot, process);
   }
   std::string maps = AddNotedStack(snapshot, process);
-  if (task.without_lines()) {
+  if (task.without_lines) {
     dump.notes.emplace_back("no source lines: the attempts to find them failed");
   }
-  if (task.to_memory() || task.without_lines()) return maps;
+  if (task.to_memory || task.without_lines) return maps;
   std::ranges::move(resolver.Resolve(process), std::back_inserter(dump.notes));
   return maps;
 }
 
 // After the stacks, so that some time has passed since the daemon's own last sample.
-void AddUsage(const proto::Task& task, model::Dump& dump) {
-  const auto usage = task.has_death() || task.pid() == 0 ? std::nullopt : os::UsageOf(task.pid());
+void AddUsage(const Task& task, model::Dump& dump) {
+  const auto usage = task.death || task.pid == 0 ? std::nullopt : os::UsageOf(task.pid);
   if (!usage) return;
   dump.usage.push_back({static_cast<model::TimeNs>(recorder::ReadNs(CLOCK_REALTIME)),
                         usage->resident, usage->cpu_ns});
@@ -108,12 +104,11 @@ void AddUsage(const proto::Task& task, model::Dump& dump) {
 }
 
 // The output is the user's, and is stored only where it may explain something.
-bool KeepsOutput(const proto::Task& task, const proto::Report& report,
-                 const model::Process& process) {
-  if (report.has_death()) return proto::EndedBadly(report);
+bool KeepsOutput(const Task& task, const model::Report& report, const model::Process& process) {
+  if (report.death) return report.Failed();
   if (process.dump.reason == DumpReason::kStall) return true;
   return process.dump.reason == DumpReason::kRequested &&
-         (task.in_long_wait() || (process.exception && process.exception->uncaught) ||
+         (task.in_long_wait || (process.exception && process.exception->uncaught) ||
           (process.fault && !process.fault->handler_returned));
 }
 
@@ -134,12 +129,11 @@ std::string HeldDumpOf(recorder::Snapshot snapshot, model::Process& process) {
 }
 
 // Beside the last dump, which has just been written.
-Status PublishHeld(const proto::Task& task, const fs::path& work_path,
-                   symbols::Resolver& resolver) {
-  Result<store::HeldDump> held = store::Release(task.held());
+Status PublishHeld(const Task& task, const fs::path& work_path, symbols::Resolver& resolver) {
+  Result<store::HeldDump> held = store::Release(task.held);
   if (!held) return held.error();
   model::Process& process = held->process;
-  if (!task.without_lines()) resolver.Resolve(process);
+  if (!task.without_lines) resolver.Resolve(process);
   const Result<fs::path> published = store::Publish(work_path, held->snapshot, process, "");
   return published ? Status(Ok{}) : published.error();
 }
@@ -153,61 +147,60 @@ Result<model::Process> DecodeForDump(int segment_fd, const recorder::Snapshot& s
 
 }  // namespace
 
-void WriteDump(const proto::Task& task, int segment_fd, symbols::Resolver& resolver,
-               const Announce& announce, proto::Reply& reply) {
-  proto::Report& report = *reply.mutable_report();
-  const auto snapshot = recorder::TakeSnapshot(
-      segment_fd, task.without_records() || task.to_memory() ? recorder::Parts::kTables
-                                                             : recorder::Parts::kTablesAndRings);
+void WriteDump(const Task& task, int segment_fd, symbols::Resolver& resolver,
+               const Announce& announce, Reply& reply) {
+  model::Report& report = reply.report;
+  const auto snapshot = recorder::TakeSnapshot(segment_fd, task.without_records || task.to_memory
+                                                               ? recorder::Parts::kTables
+                                                               : recorder::Parts::kTablesAndRings);
   Result<model::Process> process =
       snapshot ? DecodeForDump(segment_fd, *snapshot) : snapshot.error();
   if (!process) {
-    report.set_error(process.error().message);
-    reply.set_lacked_memory(process.error().code == ErrorCode::kNoMemory);
+    report.error = process.error().message;
+    reply.lacked_memory = process.error().code == ErrorCode::kNoMemory;
     // If even a quick look fails, it is not memory that we lack, and nobody can use the segment.
     const bool garbage = !recorder::ReadOutline(segment_fd);
-    reply.set_outcome(garbage ? proto::Reply::UNREADABLE : proto::Reply::UNWRITABLE);
-    if (garbage && task.has_death() && !task.adopted()) RemoveSegment(task.segment(), segment_fd);
+    reply.outcome = garbage ? Reply::Outcome::kUnreadable : Reply::Outcome::kUnwritable;
+    if (garbage && task.death && !task.adopted) RemoveSegment(task.segment, segment_fd);
     return;
   }
-  const recorder::DumpSettings settings = recorder::SettingsOf(
-      *process, {task.stall_timeout_ns(), task.record_num(), task.exit_dumps()});
+  const config::DumpSettings settings =
+      config::SettingsOf(*process, {task.stall_timeout, task.record_num, task.exit_dumps});
   model::Dump& dump = process->dump;
   dump.stall_timeout = settings.stall_timeout;
   FillDump(task, *snapshot, *process);
-  if (task.without_records())
-    dump.notes.emplace_back("no events: the attempts to write them failed");
-  report.set_pid(dump.pid);
-  *report.mutable_process() = Describe(*process, dump.time);
-  if (dump.death) *report.mutable_death() = proto::FromModel(*dump.death);
+  if (task.without_records) dump.notes.emplace_back("no events: the attempts to write them failed");
+  report.pid = dump.pid;
+  report.process = Describe(*process, dump.time);
+  report.readable = true;
+  report.death = dump.death;
 
   const std::string maps = AddSymbols(task, segment_fd, *snapshot, resolver, *process);
   AddUsage(task, dump);
   if (!KeepsOutput(task, report, *process)) process->out = process->err = {};
-  if (task.to_memory()) {
+  if (task.to_memory) {
     // One that was asked for as the process died has nothing that its last dump lacks.
-    if (!dump.stacks.empty() || dump.stopped) reply.set_held(HeldDumpOf(*snapshot, *process));
+    if (!dump.stacks.empty() || dump.stopped) reply.held = HeldDumpOf(*snapshot, *process);
     return;
   }
   for (const std::string& note : dump.notes) {
-    if (note.starts_with(kNoStacks)) report.add_warnings(note);
+    if (note.starts_with(kNoStacks)) report.warnings.push_back(note);
   }
-  if (!task.trace_problem().empty()) {
-    report.add_warnings(dump.notes.emplace_back(model::Printable(task.trace_problem())));
+  if (!task.trace_problem.empty()) {
+    report.warnings.push_back(dump.notes.emplace_back(model::Printable(task.trace_problem)));
   }
-  Place(task, {*snapshot, *process, maps, settings.exit_dumps}, announce, reply);
-  if (!task.held().empty() && reply.outcome() == proto::Reply::WRITTEN &&
-      proto::EndedBadly(report)) {
-    const Status published = PublishHeld(task, report.work_path(), resolver);
-    if (!published) report.add_warnings(published.error().message);
+  PlaceDump(task, {*snapshot, *process, maps, settings.exit_dumps}, announce, reply);
+  if (!task.held.empty() && reply.outcome == Reply::Outcome::kWritten && report.Failed()) {
+    const Status published = PublishHeld(task, report.work_path, resolver);
+    if (!published) report.warnings.push_back(published.error().message);
   }
-  if (dump.death && reply.outcome() != proto::Reply::UNWRITABLE) {
-    RemoveSegment(task.segment(), segment_fd);
+  if (dump.death && reply.outcome != Reply::Outcome::kUnwritable) {
+    RemoveSegment(task.segment, segment_fd);
   }
-  if (dump.death || reply.outcome() != proto::Reply::WRITTEN) return;
+  if (dump.death || reply.outcome != Reply::Outcome::kWritten) return;
   const Status aged =
-      store::AgeSchedules(fs::path(report.directory()).parent_path(), settings.record_num);
-  if (!aged) report.add_warnings(aged.error().message);
+      store::AgeSchedules(fs::path(report.directory).parent_path(), settings.record_num);
+  if (!aged) report.warnings.push_back(aged.error().message);
 }
 
 }  // namespace uctrace::daemon

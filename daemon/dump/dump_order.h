@@ -15,33 +15,21 @@
 
 namespace uctrace::daemon {
 
-// The segment, and the settings for it. It touches no file.
-proto::Task TaskFor(const Segment& segment, const Config& config);
+// Adds the segment, and the settings for it. It touches no file.
+Task TaskFor(const Segment& segment, const Config& config, Task task = {});
 
 struct DumpOrder {
   SharedSegment segment;
   std::string job_key;
-  model::DumpReason reason = model::DumpReason::kRequested;
-  std::optional<model::Death> death;
-  model::TimeNs last_progress = 0;
-  std::string work_path;              // If the caller has chosen one.
-  bool in_user_folder = false;        // Of that work path: root has chosen it for another user.
-  uint32_t excess = 0;                // Ager::Excess.
-  std::vector<model::GpuState> gpus;  // GpuWatch fills it.
-  std::string trace_problem;          // Tracer::ProblemOf.
-  std::vector<model::Usage> usage;
-  model::TimeNs stood_until = 0;
-  bool in_long_wait = false;
-  bool to_memory = false;  // These two are Task's.
-  std::string held;
+  Task task;                    // Without what TaskFor adds.
+  bool in_user_folder = false;  // Of the requested work path: root has chosen it for another user.
   std::shared_ptr<const ProcessRoot> root;
-  bool may_spill = false;
   // For a last dump that cannot be written: whether its segment stays. Without it, it does.
   std::function<bool(bool failure)> may_keep;
   Admission::Ticket ticket;
   std::optional<Error> refusal;  // If set, it is only reported.
   // Called exactly once, on a thread of the queue.
-  std::function<void(const proto::Reply&)> done;
+  std::function<void(const Reply&)> done;
 };
 
 // Gets around what hangs or crashes, and remembers that for the job's other ranks, each of which
@@ -51,7 +39,7 @@ class DumpWriter {
   explicit DumpWriter(const LiveConfig& config) : config_(config) {}
 
   // Unless the order is to_memory, the reply has a report, and its outcome is logged and counted.
-  proto::Reply Write(const DumpOrder& order, WorkerProcess& worker);
+  Reply Write(const DumpOrder& order, WorkerProcess& worker);
 
  private:
   struct Hangs {
@@ -61,7 +49,7 @@ class DumpWriter {
     bool last_path = false;
   };
 
-  proto::Reply TryToWrite(const DumpOrder& order, const Config& config, WorkerProcess& worker);
+  Reply TryToWrite(const DumpOrder& order, const Config& config, WorkerProcess& worker);
   Hangs KnownHangs(const DumpOrder& order);
   void NoteHang(const DumpOrder& order, bool Hangs::*what);
 

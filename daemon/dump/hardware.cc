@@ -9,7 +9,6 @@
 #include "model/facts.h"
 #include "model/gpu_match.h"
 #include "os/fd.h"
-#include "store/format/hardware.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -110,10 +109,8 @@ std::vector<model::Adapter> AdaptersOf(const model::Process& process) {
 
 }  // namespace
 
-model::Hardware HardwareOf(const model::Process& process, const proto::Task& task) {
-  model::Hardware hardware = store::DecodeHardware(task.gpus());
-  hardware.numa_nodes = NumaNodes();
-  hardware.adapters = AdaptersOf(process);
+model::Hardware HardwareOf(const model::Process& process, std::vector<model::GpuState> gpus) {
+  model::Hardware hardware{NumaNodes(), AdaptersOf(process), std::move(gpus)};
   for (const model::Gpu& used : model::UsedGpus(process)) {
     if (model::FindState(hardware, used) != nullptr) continue;
     // It came to this one after the daemon had looked.

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "model/process.h"
-#include "proto/worker.pb.h"
 
 namespace uctrace::daemon {
 
 // It reads only files of sysfs that the kernel answers without asking a device.
-model::Hardware HardwareOf(const model::Process& process, const proto::Task& task);
+model::Hardware HardwareOf(const model::Process& process, std::vector<model::GpuState> gpus);
 
 }  // namespace uctrace::daemon

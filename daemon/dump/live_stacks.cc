@@ -24,7 +24,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Well within the time that the daemon allows a dump.
-constexpr std::chrono::seconds kLongestCapture{20};
+constexpr std::chrono::seconds kLongestForAllThreads{20};
 
 constexpr int kSamplesOfLoop = 48;
 constexpr int kSleepsOfLoop = 8;
@@ -220,7 +220,7 @@ Status AddStacks(int segment_fd, const recorder::Snapshot& snapshot, model::Proc
   if (!MapsSegment(*maps, segment_fd)) return Error{"the process is not visible to the daemon"};
   symbols::AddMappedModules(*maps, process.modules);
 
-  const os::Clock::time_point deadline = os::Clock::now() + kLongestCapture;
+  const os::Clock::time_point deadline = os::Clock::now() + kLongestForAllThreads;
   StackTaker taker(snapshot, process);
   size_t missing = 0;
   Error first_error;

@@ -5,14 +5,14 @@
 #include <functional>
 #include <string_view>
 
+#include "daemon/dump/task.h"
 #include "model/process.h"
-#include "proto/worker.pb.h"
 #include "recorder/reader.h"
 
 namespace uctrace::daemon {
 
 // Tells the daemon what the worker is about to do, in case it hangs.
-using Announce = std::function<void(proto::Reply::Stage)>;
+using Announce = std::function<void(Reply::Stage)>;
 
 struct DumpContent {
   const recorder::Snapshot& snapshot;
@@ -21,11 +21,11 @@ struct DumpContent {
   bool exit_dumps = true;
 };
 
-bool IsInNodeWorkPath(const proto::Task& task, const std::filesystem::path& work_path);
-uint64_t MinFreeOf(const proto::Task& task, uint64_t capacity);  // As config::Aging's.
+bool IsInNodeWorkPath(const Task& task, const std::filesystem::path& work_path);
+uint64_t MinFreeOf(const Task& task, uint64_t capacity);  // As config::Aging's.
 
 // Sets the outcome, and the report's directory, work path and warnings, or its error.
-void Place(const proto::Task& task, const DumpContent& content, const Announce& announce,
-           proto::Reply& reply);
+void PlaceDump(const Task& task, const DumpContent& content, const Announce& announce,
+               Reply& reply);
 
 }  // namespace uctrace::daemon

@@ -13,6 +13,7 @@
 #include <sstream>
 #include <thread>
 
+#include "os/deadline.h"
 #include "symbols/machine.h"
 
 namespace uctrace::daemon {

@@ -8,20 +8,14 @@
 namespace uctrace::daemon {
 namespace {
 
-void AnnounceStage(proto::Reply::Stage stage) {
-  proto::Reply reply;
-  reply.set_stage(stage);
-  os::TellParent(reply.SerializeAsString());
-}
+void AnnounceStage(Reply::Stage stage) { os::TellParent(Pack(Reply{stage})); }
 
 }  // namespace
 
-std::optional<proto::Task> ReceiveTask(os::ScopedFd& segment) {
+std::optional<Task> ReceiveTask(os::ScopedFd& segment) {
   segment.Reset();
   const Result<std::string> message = os::ParentChannel().Receive(kLongestMessage, {}, &segment);
-  proto::Task task;
-  if (!message || !task.ParseFromString(*message)) return std::nullopt;
-  return task;
+  return message ? UnpackTask(*message) : std::nullopt;
 }
 
 int RunWorker() {
@@ -29,20 +23,17 @@ int RunWorker() {
   symbols::Resolver& resolver =
       *new symbols::Resolver;  // Freeing it would keep the daemon waiting.
   os::ScopedFd segment;
-  while (const std::optional<proto::Task> received = ReceiveTask(segment)) {
-    const proto::Task& task = *received;
+  while (const std::optional<Task> received = ReceiveTask(segment)) {
+    const Task& task = *received;
     os::ScopedFd root;
-    if (task.has_root() && !os::ParentChannel().Receive(0, {}, &root)) break;
+    if (task.has_root && !os::ParentChannel().Receive(0, {}, &root)) break;
     symbols::LookFirstBelow(root.get());
-    proto::Reply reply;
-    proto::Report& report = *reply.mutable_report();
-    report.set_pid(task.pid());
-    report.set_segment(task.segment());
-    if (task.has_death()) *report.mutable_death() = task.death();
+    Reply reply{Reply::Stage::kDone,
+                {.pid = task.pid, .segment = task.segment, .death = task.death}};
     WriteDump(task, segment.get(), resolver, AnnounceStage, reply);
     segment.Reset();
     root.Reset();
-    if (!os::TellParent(reply.SerializeAsString())) break;
+    if (!os::TellParent(Pack(reply))) break;
   }
   return 0;
 }

@@ -1,12 +1,12 @@
 // A worker: the helper that does, as one user, all that involves that user's files and processes.
-// It gets Tasks and answers each with Replies (proto/worker.proto).
+// It gets Tasks and answers each with Replies (daemon/dump/task.h).
 #pragma once
 
 #include <cstddef>
 #include <optional>
 
+#include "daemon/dump/task.h"
 #include "os/fd.h"
-#include "proto/worker.pb.h"
 
 namespace uctrace::daemon {
 
@@ -16,6 +16,6 @@ inline constexpr size_t kLongestMessage = 1 << 20;
 int RunWorker();
 
 // Waits for the next one. Empty once the daemon has closed the channel.
-std::optional<proto::Task> ReceiveTask(os::ScopedFd& segment);
+std::optional<Task> ReceiveTask(os::ScopedFd& segment);
 
 }  // namespace uctrace::daemon

@@ -15,7 +15,7 @@ constexpr uint64_t kSlowestBytesPerSecond = 20 << 20;
 
 }  // namespace
 
-WorkerProcess::Answer WorkerProcess::Ask(const proto::Task& task, const Segment& segment, int root,
+WorkerProcess::Answer WorkerProcess::Ask(const Task& task, const Segment& segment, int root,
                                          model::DurationNs work_path_timeout) {
   Answer answer;
   if (!helper_ || user_ != segment.User()) {
@@ -31,29 +31,28 @@ WorkerProcess::Answer WorkerProcess::Ask(const proto::Task& task, const Segment&
   return answer;
 }
 
-Status WorkerProcess::Converse(const proto::Task& task, const Segment& segment, int root,
-                               model::DurationNs work_path_timeout, proto::Reply& reply) {
+Status WorkerProcess::Converse(const Task& task, const Segment& segment, int root,
+                               model::DurationNs work_path_timeout, Reply& reply) {
   const std::chrono::seconds for_size(std::min(segment.Bytes(), abi::kMaxSegmentBytes) /
                                       kSlowestBytesPerSecond);
   os::Channel& channel = helper_.channel();
   const os::Deadline to_send = os::Deadline::In(kLongestStage);
   // Our own descriptor holds our claim. If we are killed, only a last dump is worth keeping that.
   const os::ScopedFd unclaimed =
-      task.has_death() ? os::ScopedFd() : os::Reopen(segment.fd.get(), O_RDONLY | O_NONBLOCK);
-  Status sent =
-      channel.Send(task.SerializeAsString(), to_send, (unclaimed ? unclaimed : segment.fd).get());
-  if (sent && task.has_root()) sent = channel.Send("", to_send, root);
-  while (sent && !reply.has_report()) {
-    const bool hurried = reply.stage() == proto::Reply::OWN_PATH && work_path_timeout != 0;
+      task.death ? os::ScopedFd() : os::Reopen(segment.fd.get(), O_RDONLY | O_NONBLOCK);
+  Status sent = channel.Send(Pack(task), to_send, (unclaimed ? unclaimed : segment.fd).get());
+  if (sent && task.has_root) sent = channel.Send("", to_send, root);
+  while (sent && reply.stage != Reply::Stage::kDone) {
+    const bool hurried = reply.stage == Reply::Stage::kOwnPath && work_path_timeout != 0;
     const std::chrono::nanoseconds timeout =
         (hurried ? std::chrono::nanoseconds(work_path_timeout) : kLongestStage) + for_size;
     const Result<std::string> message = channel.Receive(kLongestMessage, os::Deadline::In(timeout));
     if (!message) return message.error();
-    proto::Reply next;
-    if (!next.ParseFromString(*message) || (!next.has_report() && next.stage() <= reply.stage())) {
+    std::optional<Reply> next = UnpackReply(*message);
+    if (!next || next->stage <= reply.stage || next->stage > Reply::Stage::kDone) {
       return Error{"gave an answer that makes no sense"};
     }
-    reply = std::move(next);
+    reply = std::move(*next);
   }
   return sent;
 }

@@ -1,28 +1,28 @@
 // The daemon's end of a worker (daemon/dump/worker.h), which serves one user and then ends.
 #pragma once
 
+#include "daemon/dump/task.h"
 #include "daemon/watch/segment.h"
 #include "model/event.h"
 #include "os/helper.h"
-#include "proto/worker.pb.h"
 
 namespace uctrace::daemon {
 
 class WorkerProcess {
  public:
   struct Answer {
-    proto::Reply reply;  // Without a report, its stage is the one in which the worker failed.
+    Reply reply;  // Unless it is kDone, the worker has failed in its stage.
     Error failure;
   };
 
   // `work_path_timeout` is for a work path that has a fallback. 0 gives it as long as any other.
   // `root` is the process's root directory, if the task says that it has one.
-  Answer Ask(const proto::Task& task, const Segment& segment, int root,
+  Answer Ask(const Task& task, const Segment& segment, int root,
              model::DurationNs work_path_timeout);
 
  private:
-  Status Converse(const proto::Task& task, const Segment& segment, int root,
-                  model::DurationNs work_path_timeout, proto::Reply& reply);
+  Status Converse(const Task& task, const Segment& segment, int root,
+                  model::DurationNs work_path_timeout, Reply& reply);
 
   os::Helper helper_;
   os::User user_;

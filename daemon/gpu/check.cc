@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "daemon/gpu/helper_process.h"
+#include "os/deadline.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -13,20 +14,20 @@ namespace {
 constexpr std::chrono::seconds kTimeout{20};
 
 bool HasFinished(const NvmlProcess& helper) {
-  const auto finished = [](const NvmlProcess::Gpu& gpu) { return gpu.news.survey_finished(); };
+  const auto finished = [](const NvmlProcess::Gpu& gpu) { return gpu.news.survey_finished; };
   return !helper.failure().empty() ||
          (helper.has_counted() && std::ranges::all_of(helper.gpus(), finished));
 }
 
 Result<std::string> Describe(const NvmlProcess::Gpu& gpu) {
   const model::GpuState& state = gpu.state;
-  const std::string who = fmt::format("GPU {}", gpu.news.index());
-  if (!gpu.news.survey_finished()) {
-    return Error{fmt::format("{} hangs in {}", who, gpu.news.call())};
+  const std::string who = fmt::format("GPU {}", gpu.news.index);
+  if (!gpu.news.survey_finished) {
+    return Error{fmt::format("{} hangs in {}", who, gpu.news.call)};
   }
   if (state.lost || state.uuid.empty()) return Error{who + ": " + state.trouble};
-  if (gpu.news.listening_since() == 0) {
-    return Error{who + " reports no Xid errors: " + gpu.news.deafness()};
+  if (gpu.news.listening_since == 0) {
+    return Error{who + " reports no Xid errors: " + gpu.news.deafness};
   }
   return fmt::format("{}: {}, {}, {}{}\n", who, state.name, state.pci, state.uuid,
                      state.trouble.empty() ? "" : " (" + state.trouble + ")");

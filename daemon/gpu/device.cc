@@ -8,7 +8,6 @@
 
 #include "daemon/watch/death_watch.h"
 #include "model/gpu_match.h"
-#include "store/format/hardware.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -39,7 +38,7 @@ bool IsOwn(const model::GpuProcess& process) {
 
 NvmlDevice::NvmlDevice(const Nvml& nvml, uint32_t index, bool discreet)
     : nvml_(nvml), discreet_(discreet), state_{.index = static_cast<int32_t>(index)} {
-  news_.set_index(index);
+  news_.index = index;
   std::thread([this] { Serve(); }).detach();
 }
 
@@ -55,23 +54,20 @@ void NvmlDevice::Publish() {
     shown.processes = state_.processes;
     shown.trouble = "its state is withheld, since only other users' processes were seen on it";
   }
-  proto::GpuNews news;
-  *news.mutable_gpu() = news_;
-  news.mutable_gpu()->set_state(store::EncodeHardware({.gpus = {shown}}));
-  Tell(news);
+  Tell({news_, std::move(shown)});
 }
 
 // The daemon hears of each call beforehand, and so keeps all that was learned before a hang.
 template <typename Function, typename... Arguments>
 nvmlReturn_t NvmlDevice::Call(Lock& lock, const NvmlFunction<Function>& function,
                               Arguments... arguments) {
-  news_.set_call(function.name);
-  news_.set_call_steady(SteadyNs(os::Clock::now()));
+  news_.call = function.name;
+  news_.call_steady = SteadyNs(os::Clock::now());
   Publish();
   lock.unlock();
   const nvmlReturn_t status = function(arguments...);
   lock.lock();
-  news_.clear_call();
+  news_.call.clear();
   state_.lost |= status == NVML_ERROR_GPU_IS_LOST;
   return status;
 }
@@ -91,7 +87,7 @@ void NvmlDevice::NoteFailure(const char* function, nvmlReturn_t status) {
 
 bool NvmlDevice::Identify(Lock& lock) {
   nvmlDevice_t device = nullptr;
-  if (!Query(lock, nvml_.handle, news_.index(), &device)) return false;
+  if (!Query(lock, nvml_.handle, news_.index, &device)) return false;
   device_ = device;
   if (nvmlPciInfo_t pci{}; Query(lock, nvml_.pci, device_, &pci)) {
     state_.pci = fmt::format("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device);
@@ -106,14 +102,16 @@ bool NvmlDevice::Identify(Lock& lock) {
 void NvmlDevice::StartListening(Lock& lock) {
   nvmlEventSet_t events = nullptr;
   if (const nvmlReturn_t made = Call(lock, nvml_.create_set, &events); made != NVML_SUCCESS) {
-    return news_.set_deafness(nvml_.FailureText(nvml_.create_set.name, made));
+    news_.deafness = nvml_.FailureText(nvml_.create_set.name, made);
+    return;
   }
   const nvmlReturn_t registered =
       Call(lock, nvml_.register_events, device_, nvmlEventTypeXidCriticalError, events);
   if (registered != NVML_SUCCESS) {
-    return news_.set_deafness(nvml_.FailureText(nvml_.register_events.name, registered));
+    news_.deafness = nvml_.FailureText(nvml_.register_events.name, registered);
+    return;
   }
-  news_.set_listening_since(RealTime());
+  news_.listening_since = RealTime();
   std::thread([this, events] { Listen(events); }).detach();
 }
 
@@ -125,7 +123,7 @@ void NvmlDevice::Listen(nvmlEventSet_t events) {
     Lock lock(mutex_);
     if (status != NVML_SUCCESS) {
       // Even "GPU is lost" may be about another GPU. A survey tells.
-      news_.set_deafness(nvml_.FailureText(nvml_.wait.name, status));
+      news_.deafness = nvml_.FailureText(nvml_.wait.name, status);
     } else if (event.eventType == nvmlEventTypeXidCriticalError) {
       NoteXid(event.eventData);
     }
@@ -171,7 +169,7 @@ nvmlReturn_t NvmlDevice::ListProcesses(Lock& lock) {
     }
   }
   if (discreet_) HideOthers(processes);
-  news_.set_processes_time(time);
+  news_.processes_time = time;
   return status;
 }
 
@@ -185,8 +183,8 @@ void NvmlDevice::HideOthers(std::vector<model::GpuProcess>& processes) {
 }
 
 void NvmlDevice::Survey(Lock& lock) {
-  news_.set_survey_steady(SteadyNs(os::Clock::now()));
-  news_.set_survey_finished(false);
+  news_.survey_steady = SteadyNs(os::Clock::now());
+  news_.survey_finished = false;
   model::GpuState fresh = IdentityOf(state_);
   fresh.lost = false;
   fresh.errors = std::move(state_.errors);
@@ -211,7 +209,7 @@ void NvmlDevice::Survey(Lock& lock) {
     }
     if (Query(lock, nvml_.throttling, device_, &number)) state_.throttling = number;
   }
-  news_.set_survey_finished(true);
+  news_.survey_finished = true;
 }
 
 void NvmlDevice::Serve() {

@@ -48,7 +48,7 @@ class NvmlDevice {
   bool survey_due_ = true;
   nvmlDevice_t device_ = nullptr;
   model::GpuState state_;
-  proto::GpuNews::Gpu news_;
+  GpuNews news_;
   std::optional<os::Clock::time_point> last_own_use_;
   bool foreign_ = false;
 };

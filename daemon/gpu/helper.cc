@@ -9,13 +9,7 @@ namespace uctrace::daemon {
 namespace {
 
 void TellOfDriver(const Result<uint32_t>& count) {
-  proto::GpuNews news;
-  if (count) {
-    news.mutable_driver()->set_count(*count);
-  } else {
-    news.mutable_driver()->set_trouble(count.error().message);
-  }
-  Tell(news);
+  Tell(count ? NvmlNews{.count = *count} : NvmlNews{.trouble = count.error().message});
 }
 
 void StartDriver(bool discreet) {
@@ -25,8 +19,6 @@ void StartDriver(bool discreet) {
 }
 
 }  // namespace
-
-void Tell(const proto::GpuNews& news) { os::TellParent(news.SerializeAsString()); }
 
 int RunNvmlHelper() {
   if (const Status changed = os::BecomeHelpersUser(); changed) {

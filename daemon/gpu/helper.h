@@ -1,13 +1,13 @@
 // The NVML helper: the only process that loads NVML,
 // since a call to a sick GPU may never return and may make its caller unkillable. It listens for
-// Xid errors, and answers with GpuNews (proto/worker.proto).
+// Xid errors, and answers with NvmlNews. Each message from the daemon asks for a survey.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
 
+#include "daemon/gpu/news.h"
 #include "os/fd.h"
-#include "proto/worker.pb.h"
 
 namespace uctrace::daemon {
 
@@ -16,9 +16,6 @@ inline constexpr uint32_t kMostGpus = 64;
 
 // Returns the exit status, when the daemon closes the socket.
 int RunNvmlHelper();
-
-// Any thread of the helper may call it.
-void Tell(const proto::GpuNews& news);
 
 inline int64_t SteadyNs(os::Clock::time_point time) {
   return std::chrono::nanoseconds(time.time_since_epoch()).count();

@@ -1,13 +1,11 @@
 #include "daemon/gpu/helper_process.h"
 
 #include "daemon/dump/worker.h"
-#include "model/text.h"
-#include "store/format/hardware.h"
 
 namespace uctrace::daemon {
 namespace {
 
-constexpr std::chrono::seconds kLongestPause{600};
+constexpr std::chrono::seconds kLongestRestartPause{600};
 
 }  // namespace
 
@@ -38,7 +36,7 @@ void NvmlProcess::Fail(std::string why) {
   gpus_ = std::move(known);
   failure_ = std::move(why);
   next_start_ = os::Clock::now() + pause_;
-  pause_ = std::min(2 * pause_, kLongestPause);
+  pause_ = std::min(2 * pause_, kLongestRestartPause);
 }
 
 void NvmlProcess::RequestSurvey() {
@@ -51,30 +49,29 @@ bool NvmlProcess::TryReceive() {
   if (!helper_) return false;
   const auto message = helper_.channel().Receive(kLongestMessage, os::Deadline::Now());
   if (!message && message.error().code == ErrorCode::kTimeout) return false;
-  proto::GpuNews news;
-  if (!message || !news.ParseFromString(*message)) {
+  const std::optional<NvmlNews> news = message ? UnpackNews(*message) : std::nullopt;
+  if (!news) {
     Fail("the process that calls NVML has died");
     return false;
   }
   silent_since_.reset();
-  Take(news);
+  Take(*news);
   return true;
 }
 
-void NvmlProcess::Take(const proto::GpuNews& news) {
-  if (news.has_driver()) {
-    if (!news.driver().has_count()) return Fail(model::Printable(news.driver().trouble()));
+void NvmlProcess::Take(const NvmlNews& news) {
+  if (!news.gpu) {
+    if (!news.count) return Fail(news.trouble);
     has_counted_ = true;
-    return gpus_.resize(std::min(news.driver().count(), kMostGpus));
+    return gpus_.resize(std::min(*news.count, kMostGpus));
   }
-  model::Hardware said = store::DecodeHardware(news.gpu().state());
-  if (news.gpu().index() >= gpus_.size() || said.gpus.size() != 1) return;
-  Gpu& gpu = gpus_[news.gpu().index()];
-  gpu.state = std::move(said.gpus.front());
-  gpu.news = news.gpu();
+  if (news.gpu->index >= gpus_.size()) return;
+  Gpu& gpu = gpus_[news.gpu->index];
+  gpu.state = news.state;
+  gpu.news = *news.gpu;
   if (gpu.state.processes && !gpu.state.processes->empty()) {
     gpu.occupants = *gpu.state.processes;
-    gpu.occupied = gpu.news.processes_time();
+    gpu.occupied = gpu.news.processes_time;
   }
 }
 

@@ -17,7 +17,7 @@ class NvmlProcess {
  public:
   struct Gpu {
     model::GpuState state;
-    proto::GpuNews::Gpu news;
+    GpuNews news;
     // The last list of processes that was not empty.
     std::vector<model::GpuProcess> occupants;
     model::TimeNs occupied = 0;
@@ -44,7 +44,7 @@ class NvmlProcess {
 
  private:
   void Fail(std::string why);
-  void Take(const proto::GpuNews& news);
+  void Take(const NvmlNews& news);
 
   const os::User user_;
   os::Helper helper_;

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "config/variables.h"
 #include "model/gpu_match.h"
 #include "model/text.h"
-#include "recorder/settings.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -21,7 +21,7 @@ constexpr auto kFreshness = 1s;
 // What a helper usually takes to start. A longer gap in listening is worth a word.
 constexpr model::DurationNs kUsualStart = 1'000'000'000;
 
-const Known* Find(const NvmlProcess& helper, const model::Gpu& used) {
+const Known* FindKnown(const NvmlProcess& helper, const model::Gpu& used) {
   const auto found = std::ranges::find_if(
       helper.gpus(), [&](const Known& gpu) { return model::IsSameGpu(used, gpu.state); });
   return found == helper.gpus().end() ? nullptr : &*found;
@@ -46,12 +46,12 @@ GpuInquiry::GpuInquiry(const model::Process& outline, model::TimeNs heed_from,
 }
 
 bool GpuInquiry::HasAnswered(const Known& gpu) const {
-  return gpu.news.survey_finished() && SteadyTime(gpu.news.survey_steady()) >= asked_;
+  return gpu.news.survey_finished && SteadyTime(gpu.news.survey_steady) >= asked_;
 }
 
 void GpuInquiry::Update(const NvmlProcess& helper) {
   for (Subject& subject : subjects_) {
-    const Known* gpu = Find(helper, subject.gpu);
+    const Known* gpu = FindKnown(helper, subject.gpu);
     if (gpu != nullptr && HasAnswered(*gpu)) subject.answer = *gpu;
   }
 }
@@ -62,13 +62,13 @@ std::optional<os::Clock::time_point> GpuInquiry::AwaitedSince(const Subject& sub
   if (subject.answer || !helper.failure().empty()) return std::nullopt;
   const os::Clock::time_point asked = std::min(asked_, helper.silent_since().value_or(asked_));
   if (!helper.has_counted()) return asked;
-  const Known* match = Find(helper, subject.gpu);
+  const Known* match = FindKnown(helper, subject.gpu);
   std::optional<os::Clock::time_point> since;
   for (const Known& gpu : helper.gpus()) {
     // One that has not yet said who it is may be the one.
     if (match != nullptr ? &gpu != match : !IsAnonymous(gpu) || HasAnswered(gpu)) continue;
     const os::Clock::time_point own =
-        gpu.news.call().empty() ? asked : std::min(asked, SteadyTime(gpu.news.call_steady()));
+        gpu.news.call.empty() ? asked : std::min(asked, SteadyTime(gpu.news.call_steady));
     since = std::max(since.value_or(own), own);
   }
   return since;
@@ -91,24 +91,24 @@ std::string GpuInquiry::WhyUnanswered(const NvmlProcess& helper, const Known* gp
     return model::DurationText(std::chrono::nanoseconds(now - time).count());
   };
   std::string why = "NVML has not answered for " + age(helper.silent_since().value_or(asked_));
-  if (gpu != nullptr && !gpu->news.call().empty()) {
-    why = fmt::format("{} has not returned for {}", model::Printable(gpu->news.call()),
-                      age(SteadyTime(gpu->news.call_steady())));
+  if (gpu != nullptr && !gpu->news.call.empty()) {
+    why = fmt::format("{} has not returned for {}", model::Printable(gpu->news.call),
+                      age(SteadyTime(gpu->news.call_steady)));
   } else if (helper.socket() < 0) {
     why = "NVML was not asked, since the last process that called it cannot be ended";
   }
-  return fmt::format("{} ({} is {} ms)", why, recorder::kDeviceFlushTimeoutVariable,
+  return fmt::format("{} ({} is {} ms)", why, config::kDeviceFlushTimeoutVariable,
                      *timeout_ / 1'000'000);
 }
 
 model::GpuState GpuInquiry::OfUsed(const NvmlProcess& helper, const Known& gpu) const {
-  const bool fresh = SteadyTime(gpu.news.survey_steady()) + kFreshness >= asked_;
+  const bool fresh = SteadyTime(gpu.news.survey_steady) + kFreshness >= asked_;
   model::GpuState state = fresh ? gpu.state : IdentityOf(gpu.state);
   state.errors = gpu.state.errors;
   if (!HasAnswered(gpu)) Add(state.trouble, WhyUnanswered(helper, &gpu));
-  const model::TimeNs since = gpu.news.listening_since();
-  if (!gpu.news.deafness().empty()) {
-    Add(state.trouble, "Xid errors may be missing: " + model::Printable(gpu.news.deafness()));
+  const model::TimeNs since = gpu.news.listening_since;
+  if (!gpu.news.deafness.empty()) {
+    Add(state.trouble, "Xid errors may be missing: " + model::Printable(gpu.news.deafness));
   } else if (since == 0) {
     Add(state.trouble, "Xid errors may be missing: nothing listened yet");
   } else if (since > heed_from_ + kUsualStart || since > asked_time_) {
@@ -136,7 +136,7 @@ model::GpuState GpuInquiry::OfUnlisted(const NvmlProcess& helper, const model::G
 
 model::GpuState GpuInquiry::OfUnused(const Known& gpu) const {
   model::GpuState state = IdentityOf(gpu.state);
-  if (gpu.news.processes_time() < start_time_) return state;
+  if (gpu.news.processes_time < start_time_) return state;
   state.processes = gpu.occupied >= start_time_ ? gpu.occupants : std::vector<model::GpuProcess>();
   state.processes->resize(std::min(state.processes->size(), kMostOccupants));
   return state;
@@ -153,7 +153,8 @@ std::vector<model::GpuState> GpuInquiry::Conclude(const NvmlProcess& helper) con
                                              : OfUsed(helper, used->answer.value_or(gpu)));
   }
   for (const Subject& subject : subjects_) {
-    if (Find(helper, subject.gpu) == nullptr) states.push_back(OfUnlisted(helper, subject.gpu));
+    if (FindKnown(helper, subject.gpu) == nullptr)
+      states.push_back(OfUnlisted(helper, subject.gpu));
   }
   return states;
 }

@@ -19,7 +19,9 @@ constexpr auto kReapInterval = 10ms;  // For a helper's first second of dying.
 constexpr auto kSlowInterval = 1s;
 constexpr int kNewsPerTurn = 64;
 
-bool EndedWell(const DumpOrder& order) { return order.death && order.death->exit_code == 0; }
+bool EndedWell(const DumpOrder& order) {
+  return order.task.death && order.task.death->exit_code == 0;
+}
 
 }  // namespace
 
@@ -77,7 +79,7 @@ void GpuWatch::Submit(DumpOrder order) {
   const bool asks = uses_gpu && !EndedWell(order);
   std::optional<model::DurationNs> timeout;
   if (asks) {
-    timeout = recorder::SettingsOf(*outline, config_.Get()->settings.dumps).device_flush_timeout;
+    timeout = config::SettingsOf(*outline, config_.Get()->settings.dumps).device_flush_timeout;
   }
 
   const std::lock_guard lock(mutex_);
@@ -117,7 +119,7 @@ os::Clock::time_point GpuWatch::Release(User& user) {
       behind.insert(entry++->order.segment->identity);
       continue;
     }
-    entry->order.gpus = entry->inquiry.Conclude(user.helper);
+    entry->order.task.gpus = entry->inquiry.Conclude(user.helper);
     next_(std::move(entry->order));
     entry = user.waiting.erase(entry);
   }

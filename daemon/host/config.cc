@@ -15,17 +15,17 @@ constexpr char kLastGoodFile[] = "/run/uctrace/last-good.toml";
 
 Result<fs::path> ChooseWorkPath(const Flags& flags, const config::Settings& settings) {
   if (!flags.work_path.empty()) return fs::path(flags.work_path);
-  if (recorder::OwnVariable(recorder::kWorkPathVariable).empty()) {
+  if (config::OwnVariable(config::kWorkPathVariable).empty()) {
     if (settings.work_path) return *settings.work_path;
     // Root's daemon serves all users, and they cannot enter root's home.
     if (flags.is_service || (geteuid() == 0 && !flags.is_private))
       return fs::path(config::kServiceWorkPath);
   }
-  return recorder::OwnWorkPath();
+  return config::OwnWorkPath();
 }
 
 std::string ChooseSocket(const Flags& flags, const config::Settings& settings) {
-  const std::string variable(recorder::OwnVariable(recorder::kSocketVariable));
+  const std::string variable(config::OwnVariable(config::kSocketVariable));
   for (const std::string& socket : {flags.socket, variable, settings.socket}) {
     if (!socket.empty()) return socket;
   }
@@ -41,7 +41,7 @@ Result<Config> MakeConfig(const Flags& flags, config::Settings settings) {
   Config config{fs::absolute(*work_path, error), ChooseSocket(flags, settings), flags.is_private,
                 std::move(settings)};
   if (error) return os::SystemError("cannot find the work path", error.value());
-  config.settings.dumps = recorder::OwnSettings(config.settings.dumps);
+  config.settings.dumps = config::OwnSettings(config.settings.dumps);
   if (!config.settings.socket.empty() && config.settings.socket != config.socket &&
       flags.is_service) {
     config.settings.dumps.warnings.push_back(

@@ -36,7 +36,7 @@ class Lane {
 
   size_t size() const { return size_; }
 
-  void Add(Segment segment, proto::Task task, TraceRoom& room) {
+  void Add(Segment segment, Task task, TraceRoom& room) {
     const std::lock_guard lock(mutex_);
     arrivals_.emplace_back(std::move(segment), std::move(task), room);
     ++size_;
@@ -82,10 +82,10 @@ Lane* LaneWithRoom(std::list<Lane>& lanes, const std::atomic<bool>& orphaned) {
 }
 
 // Only root can make the owner's folder in the node's work path. If it fails, so will writing.
-void PrepareUserFolder(const proto::Task& task) {
-  if (!task.serves_node() || geteuid() == task.uid()) return;
-  const Config node{.work_path = std::filesystem::path(task.work_path()).parent_path()};
-  static_cast<void>(MakeUserFolder(node, {task.uid(), task.gid()}));
+void PrepareUserFolder(const Task& task) {
+  if (!task.serves_node || geteuid() == task.uid) return;
+  const Config node{.work_path = std::filesystem::path(task.work_path).parent_path()};
+  static_cast<void>(MakeUserFolder(node, {task.uid, task.gid}));
 }
 
 }  // namespace
@@ -97,7 +97,7 @@ int RunDrainer() {
   std::atomic<bool> orphaned = false;
   std::list<Lane> lanes;
   os::ScopedFd segment;
-  while (std::optional<proto::Task> task = ReceiveTask(segment)) {
+  while (std::optional<Task> task = ReceiveTask(segment)) {
     PrepareUserFolder(*task);
     if (const Status changed = os::BecomeHelpersUser(); !changed) {
       Tell(changed.error());

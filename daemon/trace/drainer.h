@@ -1,5 +1,5 @@
 // A drainer: the helper that writes the traces of one job as its owner. It gets a Task
-// (proto/worker.proto) for each process, and sends a sentence for each problem.
+// (daemon/dump/task.h) for each process, and sends a sentence for each problem.
 // If its daemon is killed, it goes on until those processes have ended.
 #pragma once
 

@@ -8,11 +8,11 @@
 
 #include <algorithm>
 
+#include "config/variables.h"
 #include "daemon/dump/placement.h"
 #include "daemon/watch/oom_counter.h"
 #include "model/text.h"
 #include "recorder/reader/outline.h"
-#include "recorder/settings.h"
 #include "store/listing.h"
 #include "store/trace/growing.h"
 
@@ -32,7 +32,7 @@ Error CannotWrite(const fs::path& folder, const Error& cause) {
 }
 
 // Dumps may use what a trace leaves, and the job has output of its own.
-Status CheckDisk(const proto::Task& task, const fs::path& work_path, uint64_t wanted) {
+Status CheckDisk(const Task& task, const fs::path& work_path, uint64_t wanted) {
   std::error_code error;
   const fs::space_info space = fs::space(work_path, error);
   if (error || space.capacity == 0) return Ok{};  // Writing will tell.
@@ -54,8 +54,8 @@ Status CheckMemory(const fs::path& work_path, uint64_t wanted) {
 }
 
 // Aging cannot remove the traces of running jobs, so they must not use up the user's share.
-Status CheckQuota(const proto::Task& task, const fs::path& work_path, uint64_t wanted) {
-  const uint64_t quota = task.max_trace_bytes_in_node();
+Status CheckQuota(const Task& task, const fs::path& work_path, uint64_t wanted) {
+  const uint64_t quota = task.max_trace_bytes_in_node;
   if (quota == 0 || !IsInNodeWorkPath(task, work_path)) return Ok{};
   for (const store::GrowingTrace& trace : store::GrowingTracesIn(work_path)) wanted += trace.size;
   if (wanted <= quota) return Ok{};
@@ -82,17 +82,17 @@ Status TracedProcess::TryOpenIn(const fs::path& work_path, const model::Process&
   writer_.emplace(std::move(*writer));
   taken_ = writer_->bytes();
   room_.bytes += taken_;
-  limit_ = Capped(store::TraceSizeOf(outline).value_or(0), task_.max_trace_bytes());
+  limit_ = Capped(store::TraceSizeOf(outline).value_or(0), task_.max_trace_bytes);
   return Ok{};
 }
 
 Status TracedProcess::TryOpen() {
   const Result<model::Process> outline = recorder::ReadOutline(segment_.fd.get());
   if (!outline) return outline.error();
-  const fs::path own = recorder::WorkPathOf(*outline).value_or(task_.work_path());
+  const fs::path own = config::WorkPathOf(*outline).value_or(task_.work_path);
   Status opened = TryOpenIn(own, *outline);
-  if (!opened && own != task_.work_path() && store::IsOwnDirectory(task_.work_path()) &&
-      TryOpenIn(task_.work_path(), *outline)) {
+  if (!opened && own != task_.work_path && store::IsOwnDirectory(task_.work_path) &&
+      TryOpenIn(task_.work_path, *outline)) {
     return Ok{};
   }
   return opened;

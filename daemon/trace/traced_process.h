@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <optional>
 
+#include "daemon/dump/task.h"
 #include "daemon/watch/segment.h"
-#include "proto/worker.pb.h"
 #include "store/trace/writer.h"
 
 namespace uctrace::daemon {
@@ -20,7 +20,7 @@ struct TraceRoom {
 
 class TracedProcess {
  public:
-  TracedProcess(Segment segment, proto::Task task, TraceRoom& room)
+  TracedProcess(Segment segment, Task task, TraceRoom& room)
       : segment_(std::move(segment)), task_(std::move(task)), room_(room) {}
 
   // As TraceWriter::Drain. `orphaned` says that the daemon is gone.
@@ -36,7 +36,7 @@ class TracedProcess {
   bool TryTakeRoom(uint64_t bytes);
 
   Segment segment_;
-  proto::Task task_;
+  Task task_;
   TraceRoom& room_;
   std::filesystem::path work_path_;
   std::filesystem::path path_;

@@ -73,7 +73,7 @@ void Tracer::HandOver(Job& job, const Config& config) {
     if (member.handed_over) continue;
     // Our own descriptor holds our claim, which must not outlive us in a drainer.
     const os::ScopedFd own = os::Reopen(member.segment->fd.get(), O_RDONLY | O_NONBLOCK);
-    const std::string task = TaskFor(*member.segment, config).SerializeAsString();
+    const std::string task = Pack(TaskFor(*member.segment, config));
     member.handed_over = own && job.drainer.channel().Send(task, os::Deadline::Now(), own.get());
     if (own && !member.handed_over) return;
   }

@@ -29,7 +29,7 @@ constexpr auto kShutdownGrace = 1s;
 
 std::optional<model::DurationNs> OwnStallTimeout(const model::Process& outline) {
   const Result<model::DurationNs> own =
-      recorder::ParseStallTimeout(recorder::VariableOf(outline, recorder::kStallTimeoutVariable));
+      config::ParseStallTimeout(config::VariableOf(outline, config::kStallTimeoutVariable));
   return own ? std::optional(*own) : std::nullopt;
 }
 
@@ -84,7 +84,7 @@ Result<os::ScopedFd> Node::Watch(Arrival arrival) {
               .progress = Progress(own_timeout.value_or(config()->settings.dumps.stall_timeout)),
               .pid = segment->pid != 0 ? segment->pid : outline.own_pid,
               .job_key = std::string(outline.Fact(fact::kJobKey)),
-              .run_id = std::string(recorder::VariableOf(outline, recorder::kRunIdVariable)),
+              .run_id = std::string(config::VariableOf(outline, config::kRunIdVariable)),
               .own_stall_timeout = own_timeout,
               .kept_as = std::move(arrival.kept_as),
               .tickets = *tickets});
@@ -129,17 +129,17 @@ std::set<std::string> Node::SegmentNames() {
 
 void Node::Submit(DumpOrder order) {
   const SharedSegment segment = order.segment;
-  if (!order.death && order.reason != DumpReason::kShutdown) {
+  if (!order.task.death && order.task.reason != DumpReason::kShutdown) {
     const Status admitted = admission_.TakeDump(segment->owner.uid, os::Clock::now());
     if (!admitted) order.refusal = admitted.error();
   }
-  order.excess = ager_.Excess({segment->owner.uid, order.job_key});
-  if (order.excess > 0) ager_.AgeNodeSoon();  // The figure may be stale.
+  order.task.excess = ager_.Excess({segment->owner.uid, order.job_key});
+  if (order.task.excess > 0) ager_.AgeNodeSoon();  // The figure may be stale.
   order.done = [this, segment, job_key = order.job_key,
-                done = std::move(order.done)](const proto::Reply& reply) {
-    if (reply.outcome() == proto::Reply::WRITTEN) {
-      RememberWorkPath(*config(), segment->owner.uid, reply.report().work_path());
-      ager_.NoteUse(*segment, job_key, reply.report().work_path());
+                done = std::move(order.done)](const Reply& reply) {
+    if (reply.outcome == Reply::Outcome::kWritten) {
+      RememberWorkPath(*config(), segment->owner.uid, reply.report.work_path);
+      ager_.NoteUse(*segment, job_key, reply.report.work_path);
     }
     if (done) done(reply);
   };
@@ -165,7 +165,7 @@ void Node::NoteError(Id id) {
   if (std::exchange(process->error_dump_due, true)) return;
   Sample(*process);
   DumpOrder order = OrderFor(*process, DumpReason::kError);
-  order.done = [this, process](const proto::Reply& /*reply*/) {
+  order.done = [this, process](const Reply& /*reply*/) {
     const Lock done_lock(mutex_);
     process->error_dump_due = false;
   };
@@ -183,7 +183,7 @@ void Node::ServeDumpRequest(const SharedWatched& process, os::Clock::time_point 
   process->requests.Begin(now);
   Sample(*process);
   DumpOrder order = OrderFor(*process, DumpReason::kApplication);
-  order.done = [this, process](const proto::Reply& /*reply*/) {
+  order.done = [this, process](const Reply& /*reply*/) {
     const Lock lock(mutex_);
     process->requests.Finish();
   };
@@ -218,12 +218,12 @@ DumpOrder Node::OrderFor(Watched& process, DumpReason reason) const {
   }
   return {.segment = process.segment,
           .job_key = process.job_key,
-          .reason = reason,
-          .last_progress = process.progress.last_progress(),
-          .trace_problem = tracer_.ProblemOf(*process.segment, process.job_key),
-          .usage = process.usage.samples(),
-          .stood_until = process.progress.stood_until(),
-          .in_long_wait = process.job_is_overdue,
+          .task = {.reason = reason,
+                   .last_progress = process.progress.last_progress(),
+                   .stood_until = process.progress.stood_until(),
+                   .in_long_wait = process.job_is_overdue,
+                   .usage = process.usage.samples(),
+                   .trace_problem = tracer_.ProblemOf(*process.segment, process.job_key)},
           .root = process.root};
 }
 

@@ -70,20 +70,22 @@ class Node {
   // ---- For clients (node_requests.cc) ----
 
   std::shared_ptr<const Config> config() const { return config_.Get(); }
-  proto::Reports List(uint32_t uid, const proto::ListRequest& request, const Cancelled& cancelled);
-  proto::Reports Dump(uint32_t uid, const proto::DumpRequest& request);
+  model::Reports List(uint32_t uid, model::Scope scope, bool with_totals,
+                      const Cancelled& cancelled);
+  model::Reports Dump(uint32_t uid, const model::DumpRequest& request);
   // Of one job, or of all if `job_key` is empty.
   std::vector<SharedSegment> Living(uint32_t uid, const std::string& job_key);
   // False if it is leaving.
-  bool BeginRun(const os::Peer& caller, const proto::Run& run, Admission::Ticket ticket);
+  bool BeginRun(const os::Peer& caller, const model::RunBegin& run, Admission::Ticket ticket);
   // Both give nothing for a run that has not begun, and give up if the caller does.
-  std::optional<proto::EndRunReply> EndRun(const os::Peer& caller,
-                                           const proto::EndRunRequest& request,
-                                           const Cancelled& cancelled);
-  std::optional<proto::Stall> AwaitStall(uint32_t uid, const proto::AwaitStallRequest& request,
+  std::optional<model::RunOutcome> EndRun(const os::Peer& caller, const model::RunEnd& request,
+                                          const Cancelled& cancelled);
+  std::optional<model::Stall> AwaitStall(uint32_t uid, const std::string& run_id, uint64_t after,
                                          const Cancelled& cancelled);
 
  private:
+  static constexpr std::chrono::milliseconds kCancelInterval{200};
+
   // A dead process whose last dump could not be written.
   struct Held {
     os::Clock::time_point retry;
@@ -119,7 +121,7 @@ class Node {
     std::optional<model::Death> end;  // Once no more can be learned of it.
     int attempts = 0;                 // At its last dump.
     std::optional<Held> held;
-    std::optional<proto::Report> last_report;  // Unset while an attempt is under way.
+    std::optional<model::Report> last_report;  // Unset while an attempt is under way.
   };
   using SharedWatched = std::shared_ptr<Watched>;
   using Lock = std::unique_lock<std::mutex>;
@@ -128,7 +130,7 @@ class Node {
   Result<QuotaTickets> Admit(const Arrival& arrival);
   void Submit(DumpOrder order);
   // These take the mutex.
-  void DumpOrphansOf(const Run& run, const proto::EndRunRequest& request);
+  void DumpOrphansOf(const Run& run, const model::RunEnd& request);
   Ager::Needs NeedsOfAging();
   void RetryHeldNow();
   bool HasRoomToHold(const Segment& segment);
@@ -136,7 +138,7 @@ class Node {
   // Lets the dump go elsewhere, or its segment be dropped, if no work path takes it.
   void AllowLastResorts(DumpOrder& order);
   // Takes a share of the user's descriptors. None if it has ended and another daemon sees to it.
-  std::optional<DumpOrder> OrderForUnwatched(Segment segment, const proto::Report& read);
+  std::optional<DumpOrder> OrderForUnwatched(Segment segment, const model::Report& read);
 
   // The rest need the mutex held.
   std::shared_ptr<OomCounter> OomCounterOf(int32_t pid);
@@ -157,7 +159,7 @@ class Node {
   void DumpIfDead(const SharedWatched& process);
   void SubmitLastDump(const SharedWatched& process, const std::string& work_path = {},
                       bool in_user_folder = false);
-  void FinishLastDump(const SharedWatched& process, const proto::Reply& reply);
+  void FinishLastDump(const SharedWatched& process, const Reply& reply);
   void AwaitLastDump(Lock& lock, const SharedWatched& process, const Cancelled& cancelled);
 
   const LiveConfig& config_;

@@ -3,14 +3,12 @@
 
 #include "daemon/host/systemd.h"
 #include "daemon/watch/node.h"
-#include "proto/convert.h"
 
 namespace uctrace::daemon {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kCancelInterval = 200ms;
 // The pause doubles up to so many times, to about a minute.
 constexpr auto kFirstRetryPause = 1s;
 constexpr int kMostDoublings = 6;
@@ -43,15 +41,15 @@ void Node::SubmitLastDump(const SharedWatched& process, const std::string& work_
   process->last_report.reset();
   if (process->held) process->held->retry = os::Clock::time_point::max();
   DumpOrder order = OrderFor(*process, model::DumpReason::kEnded);
-  order.death = process->end;
-  order.last_progress = std::min(order.last_progress, process->end->time);
-  order.held = process->held_dump;
-  order.work_path = work_path;
+  order.task.death = process->end;
+  order.task.last_progress = std::min(order.task.last_progress, process->end->time);
+  order.task.held = process->held_dump;
+  order.task.requested_work_path = work_path;
   order.in_user_folder = in_user_folder && !work_path.empty();
   if (config()->is_private || process->attempts >= kAttemptsAtWorkPath) {
     if (work_path.empty()) AllowLastResorts(order);
   }
-  order.done = [this, process](const proto::Reply& reply) {
+  order.done = [this, process](const Reply& reply) {
     const Lock lock(mutex_);
     FinishLastDump(process, reply);
     dumped_.notify_all();
@@ -60,7 +58,7 @@ void Node::SubmitLastDump(const SharedWatched& process, const std::string& work_
 }
 
 void Node::AllowLastResorts(DumpOrder& order) {
-  order.may_spill = true;
+  order.task.may_spill = true;
   order.may_keep = [this, segment = order.segment](bool failure) {
     return failure && HasRoomToHold(*segment);
   };
@@ -82,17 +80,17 @@ bool Node::HasRoomToHold(const Segment& segment) {
   return bytes < kMostHeldBytes;
 }
 
-void Node::FinishLastDump(const SharedWatched& process, const proto::Reply& reply) {
-  proto::Report& report = process->last_report.emplace(reply.report());
+void Node::FinishLastDump(const SharedWatched& process, const Reply& reply) {
+  model::Report& report = process->last_report.emplace(reply.report);
   // The run must hear of it even if the segment has become unreadable.
-  report.mutable_process()->set_run_id(process->run_id);
+  report.process.run_id = process->run_id;
   if (process->attempts == 0) runs_.NoteEnded(report);
   // A private daemon must leave, and so leaves the segment to `uctrace-ctl dump`.
-  if (reply.outcome() == proto::Reply::UNWRITABLE && !config()->is_private) {
+  if (reply.outcome == Reply::Outcome::kUnwritable && !config()->is_private) {
     const auto pause = kFirstRetryPause * (1 << std::min(process->attempts++, kMostDoublings));
     // Its mounts may hold a private /dev/shm and /tmp, whose memory later jobs need.
     if (process->attempts > kAttemptsAtWorkPath) process->root.reset();
-    process->held = Held{os::Clock::now() + pause, proto::EndedBadly(report)};
+    process->held = Held{os::Clock::now() + pause, report.Failed()};
     if (process->attempts == 1) ager_.AgeNodeSoon(/*urgent=*/process->held->failure);
     return;
   }

@@ -5,7 +5,6 @@
 #include "daemon/api/readers.h"
 #include "daemon/dump/describe.h"
 #include "daemon/watch/node.h"
-#include "proto/convert.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -16,37 +15,35 @@ using model::DumpReason;
 // A launcher may end before the ranks that it has just killed.
 constexpr auto kStragglerGrace = 2s;
 constexpr auto kStragglerInterval = 5ms;
-constexpr auto kCancelInterval = 200ms;
 
 // Orders, and the wait for their reports.
 class Batch {
  public:
   DumpOrder Add(DumpOrder order) {
-    const auto promise = std::make_shared<std::promise<proto::Report>>();
+    const auto promise = std::make_shared<std::promise<model::Report>>();
     reports_.push_back(promise->get_future());
-    order.done = [promise](const proto::Reply& reply) { promise->set_value(reply.report()); };
+    order.done = [promise](const Reply& reply) { promise->set_value(reply.report); };
     return order;
   }
 
-  proto::Reports Await() {
-    proto::Reports all;
-    for (std::future<proto::Report>& report : reports_) *all.add_reports() = report.get();
+  model::Reports Await() {
+    model::Reports all;
+    for (std::future<model::Report>& report : reports_) all.push_back(report.get());
     return all;
   }
 
  private:
-  std::vector<std::future<proto::Report>> reports_;
+  std::vector<std::future<model::Report>> reports_;
 };
 
-bool Selects(const proto::DumpRequest& request, int32_t pid, const std::string& job_key) {
-  return (!request.has_pid() || request.pid() == pid) &&
-         (!request.has_job_key() || request.job_key() == job_key);
+bool Selects(const model::DumpRequest& request, int32_t pid, const std::string& job_key) {
+  return request.pid.value_or(pid) == pid && request.job_key.value_or(job_key) == job_key;
 }
 
 }  // namespace
 
-std::optional<DumpOrder> Node::OrderForUnwatched(Segment segment, const proto::Report& read) {
-  DumpOrder order{.job_key = read.process().job_key()};
+std::optional<DumpOrder> Node::OrderForUnwatched(Segment segment, const model::Report& read) {
+  DumpOrder order{.job_key = read.process.job_key};
   const Result<Admission::Ticket> ticket =
       admission_.Take(segment.owner.uid, Resource::kDescriptors);
   if (ticket) {
@@ -57,27 +54,27 @@ std::optional<DumpOrder> Node::OrderForUnwatched(Segment segment, const proto::R
   if (!segment.WriterLives()) {
     if (!segment.TryAdopt()) return std::nullopt;
     const Lock lock(mutex_);
-    order.reason = DumpReason::kEnded;
-    order.death = journal_.Find(segment.Key()).value_or(model::Death{});
+    order.task.reason = DumpReason::kEnded;
+    order.task.death = journal_.Find(segment.Key()).value_or(model::Death{});
   }
   order.segment = std::make_shared<Segment>(std::move(segment));
   return order;
 }
 
-proto::Reports Node::List(uint32_t uid, const proto::ListRequest& request,
+model::Reports Node::List(uint32_t uid, model::Scope scope, bool with_totals,
                           const Cancelled& cancelled) {
-  proto::Reports reports;
+  model::Reports reports;
   const std::shared_ptr<const Config> settings = config();
   Readers readers;
-  const auto add = [&](const Segment& segment) -> proto::Report& {
-    proto::Report& report = *reports.add_reports() = ReadReport(segment, *settings);
-    if (request.with_totals() && report.has_process()) readers.Count(segment, cancelled, report);
+  const auto add = [&](const Segment& segment) -> model::Report& {
+    model::Report& report = reports.emplace_back(ReadReport(segment, *settings));
+    if (with_totals && report.readable) readers.Count(segment, cancelled, report);
     return report;
   };
-  if (request.scope() == proto::UNWATCHED) {
+  if (scope == model::Scope::kUnwatched) {
     ForEachUnclaimedSegment(uid, nullptr, [&](const Segment& segment) {
-      proto::Report& report = add(segment);
-      if (!segment.WriterLives()) report.mutable_death();
+      model::Report& report = add(segment);
+      if (!segment.WriterLives()) report.death.emplace();
     });
     return reports;
   }
@@ -94,24 +91,24 @@ proto::Reports Node::List(uint32_t uid, const proto::ListRequest& request,
   }
   lock.unlock();
   for (const Seen& seen : visible) {
-    proto::Report& report = add(*seen.segment);
-    if (seen.dying) report.mutable_death();
-    report.set_stalled(seen.stalled && !seen.dying);
+    model::Report& report = add(*seen.segment);
+    if (seen.dying) report.death.emplace();
+    report.stalled = seen.stalled && !seen.dying;
   }
   return reports;
 }
 
-proto::Reports Node::Dump(uint32_t uid, const proto::DumpRequest& request) {
+model::Reports Node::Dump(uint32_t uid, const model::DumpRequest& request) {
   Batch batch;
   const auto submit = [&](DumpOrder order) {
     // Root's choice of a place is for other users' dumps only if they have no other.
-    if (order.segment->owner.uid == uid) order.work_path = request.work_path();
+    if (order.segment->owner.uid == uid) order.task.requested_work_path = request.work_path;
     Submit(batch.Add(std::move(order)));
   };
-  if (request.scope() == proto::UNWATCHED) {
+  if (request.scope == model::Scope::kUnwatched) {
     ForEachUnclaimedSegment(uid, nullptr, [&](Segment segment) {
-      const proto::Report read = ReadReport(segment, *config());
-      if (!Selects(request, read.pid(), read.process().job_key())) return;
+      const model::Report read = ReadReport(segment, *config());
+      if (!Selects(request, read.pid, read.process.job_key)) return;
       if (auto order = OrderForUnwatched(std::move(segment), read)) submit(std::move(*order));
     });
     return batch.Await();
@@ -123,7 +120,7 @@ proto::Reports Node::Dump(uint32_t uid, const proto::DumpRequest& request) {
     if (!segment.IsVisibleTo(uid) || !Selects(request, process->pid, process->job_key)) continue;
     if (process->death.dying()) {
       if (process->held && process->last_report) {
-        SubmitLastDump(process, request.work_path(), segment.owner.uid != uid);
+        SubmitLastDump(process, request.work_path, segment.owner.uid != uid);
       }
       dying.push_back(process);
     } else {
@@ -132,11 +129,11 @@ proto::Reports Node::Dump(uint32_t uid, const proto::DumpRequest& request) {
     }
   }
   lock.unlock();
-  proto::Reports reports = batch.Await();
+  model::Reports reports = batch.Await();
   lock.lock();
   for (const SharedWatched& process : dying) {
     AwaitLastDump(lock, process, [] { return false; });
-    if (process->last_report) *reports.add_reports() = *process->last_report;
+    if (process->last_report) reports.push_back(*process->last_report);
   }
   return reports;
 }
@@ -153,14 +150,14 @@ std::vector<SharedSegment> Node::Living(uint32_t uid, const std::string& job_key
   return living;
 }
 
-bool Node::BeginRun(const os::Peer& caller, const proto::Run& run, Admission::Ticket ticket) {
+bool Node::BeginRun(const os::Peer& caller, const model::RunBegin& run, Admission::Ticket ticket) {
   Lock lock(mutex_);
   if (leaving_ || shutdown_) return false;
   runs_.Begin(caller, run, std::move(ticket));
   const bool is_first = !std::exchange(ever_used_, true);
   lock.unlock();
-  if (is_first && run.save_orphans() && config()->is_private) {
-    DumpOrphansOfEarlierRuns(caller.user.uid, run.id());
+  if (is_first && run.save_orphans && config()->is_private) {
+    DumpOrphansOfEarlierRuns(caller.user.uid, run.id);
   }
   return true;
 }
@@ -169,8 +166,8 @@ bool Node::BeginRun(const os::Peer& caller, const proto::Run& run, Admission::Ti
 void Node::DumpOrphansOfEarlierRuns(uint32_t uid, const std::string& run_id) {
   ForEachUnclaimedSegment(uid, nullptr, [&](Segment segment) {
     if (segment.owner.uid != uid || segment.WriterLives()) return;
-    const proto::Report read = ReadReport(segment, *config());
-    if (!read.has_process() || read.process().run_id().starts_with(run_id)) return;
+    const model::Report read = ReadReport(segment, *config());
+    if (!read.readable || read.process.run_id.starts_with(run_id)) return;
     std::optional<DumpOrder> order = OrderForUnwatched(std::move(segment), read);
     if (!order) return;
     AllowLastResorts(*order);
@@ -198,35 +195,34 @@ void Node::AwaitStragglers(Lock& lock, const Run& run) {
 }
 
 // They could not reach this daemon, or were watched by one that has died.
-void Node::DumpOrphansOf(const Run& run, const proto::EndRunRequest& request) {
+void Node::DumpOrphansOf(const Run& run, const model::RunEnd& request) {
   Batch batch;
   ForEachUnclaimedSegment(run.uid, nullptr, [&](Segment segment) {
-    const proto::Report read = ReadReport(segment, *config());
-    if (!run.Covers(read.uid(), read.process().run_id())) return;
-    const bool is_child = read.pid() == request.child_pid();
+    const model::Report read = ReadReport(segment, *config());
+    if (!run.Covers(read.uid, read.process.run_id)) return;
+    const bool is_child = read.pid == request.child_pid;
     // Inside a launcher each caller knows how its own child ended, and a failed dump stays failed.
     Lock lock(mutex_);
     if ((!is_child && !run.callers.empty()) ||
-        std::ranges::count(run.ended, segment.name, &proto::Report::segment) > 0) {
+        std::ranges::count(run.ended, segment.name, &model::Report::segment) > 0) {
       return;
     }
     lock.unlock();
     std::optional<DumpOrder> order = OrderForUnwatched(std::move(segment), read);
-    if (!order || !order->death) return;
-    if (is_child) SetStatus(*order->death, request.wait_status());
+    if (!order || !order->task.death) return;
+    if (is_child) SetStatus(*order->task.death, request.wait_status);
     AllowLastResorts(*order);
     Submit(batch.Add(std::move(*order)));
   });
-  const proto::Reports reports = batch.Await();
+  const model::Reports reports = batch.Await();
   const Lock lock(mutex_);
-  for (const proto::Report& report : reports.reports()) runs_.NoteEnded(report);
+  for (const model::Report& report : reports) runs_.NoteEnded(report);
 }
 
-std::optional<proto::EndRunReply> Node::EndRun(const os::Peer& caller,
-                                               const proto::EndRunRequest& request,
-                                               const Cancelled& cancelled) {
+std::optional<model::RunOutcome> Node::EndRun(const os::Peer& caller, const model::RunEnd& request,
+                                              const Cancelled& cancelled) {
   Lock lock(mutex_);
-  const std::shared_ptr<Run> run = runs_.Find(caller.user.uid, request.run().id());
+  const std::shared_ptr<Run> run = runs_.Find(caller.user.uid, request.id);
   if (!run) return std::nullopt;
   if (const auto own = run->callers.find(caller.pid); own != run->callers.end()) {
     run->callers.erase(own);
@@ -235,8 +231,8 @@ std::optional<proto::EndRunReply> Node::EndRun(const os::Peer& caller,
   ++run->ending;
   const bool last = run->callers.empty();
   for (const SharedWatched& process : ProcessesOf(*run)) {
-    if (caller.pid != 0 && process->segment->pid == request.child_pid()) {
-      process->death.NoteStatus(request.wait_status());
+    if (caller.pid != 0 && process->segment->pid == request.child_pid) {
+      process->death.NoteStatus(request.wait_status);
     }
   }
   if (last) AwaitStragglers(lock, *run);
@@ -244,7 +240,7 @@ std::optional<proto::EndRunReply> Node::EndRun(const os::Peer& caller,
   std::erase_if(dying, [](const SharedWatched& process) { return !process->death.dying(); });
   for (const SharedWatched& process : dying) AwaitLastDump(lock, process, cancelled);
   const auto find_child = [&] {
-    return std::ranges::find(run->ended, request.child_pid(), &proto::Report::pid);
+    return std::ranges::find(run->ended, request.child_pid, &model::Report::pid);
   };
   if (last || find_child() == run->ended.end()) {
     lock.unlock();
@@ -255,31 +251,32 @@ std::optional<proto::EndRunReply> Node::EndRun(const os::Peer& caller,
 
   const auto child = find_child();
   const bool has_child = child != run->ended.end();
-  const bool failed = request.wait_status() != 0 || (has_child && proto::EndedBadly(*child));
-  proto::EndRunReply reply;
-  reply.set_summarize(!run->summarized &&
-                      ((failed && !request.interrupted()) || (last && run->has_first_rank)));
-  if (!reply.summarize()) {
-    if (has_child) *reply.add_ended() = *child;
+  const bool failed = request.wait_status != 0 || (has_child && child->Failed());
+  model::RunOutcome reply;
+  reply.summarize =
+      !run->summarized && ((failed && !request.interrupted) || (last && run->has_first_rank));
+  if (!reply.summarize) {
+    if (has_child) reply.ended = {*child};
     return reply;
   }
   run->summarized = true;
-  reply.mutable_ended()->Add(run->ended.begin(), run->ended.end());
+  reply.ended.assign(run->ended.begin(), run->ended.end());
   std::vector<SharedWatched> living = ProcessesOf(*run);
   std::erase_if(living, [](const SharedWatched& process) { return process->attempts > 0; });
   lock.unlock();
-  for (const SharedWatched& process : living)
-    *reply.add_living() = ReadReport(*process->segment, *config());
+  for (const SharedWatched& process : living) {
+    reply.living.push_back(ReadReport(*process->segment, *config()));
+  }
   return reply;
 }
 
-std::optional<proto::Stall> Node::AwaitStall(uint32_t uid, const proto::AwaitStallRequest& request,
-                                             const Cancelled& cancelled) {
+std::optional<model::Stall> Node::AwaitStall(uint32_t uid, const std::string& run_id,
+                                             uint64_t after, const Cancelled& cancelled) {
   Lock lock(mutex_);
   while (!cancelled()) {
-    const std::shared_ptr<Run> run = runs_.Find(uid, request.run_id());
+    const std::shared_ptr<Run> run = runs_.Find(uid, run_id);
     if (!run) break;
-    if (run->stall.number() > request.after()) return run->stall;
+    if (run->stall.number > after) return run->stall;
     stalled_.wait_for(lock, kCancelInterval);
   }
   return std::nullopt;

@@ -84,12 +84,12 @@ os::Clock::duration Node::SampleAll() {
 void Node::HoldDump(const SharedWatched& process) {
   SampleUsage(*process, /*memory_has_changed=*/true);
   DumpOrder order = OrderFor(*process, DumpReason::kStall);
-  order.to_memory = true;
+  order.task.to_memory = true;
   process->stall_dump_due = true;
-  order.done = [this, process](const proto::Reply& reply) {
+  order.done = [this, process](const Reply& reply) {
     const Lock lock(mutex_);
     process->stall_dump_due = false;
-    if (!reply.held().empty()) process->held_dump = reply.held();
+    if (!reply.held.empty()) process->held_dump = reply.held;
   };
   queue_.Submit(std::move(order));
 }
@@ -97,15 +97,15 @@ void Node::HoldDump(const SharedWatched& process) {
 void Node::DumpStall(const std::vector<SharedWatched>& job) {
   LogInfo(fmt::format("job {} of uid {} has stalled", job.front()->job_key,
                       job.front()->segment->owner.uid));
-  const auto reports = std::make_shared<std::vector<proto::Report>>();
+  const auto reports = std::make_shared<model::Reports>();
   for (const SharedWatched& process : job) {
     process->stall_dump_due = true;
     DumpOrder order = OrderFor(*process, DumpReason::kStall);
-    order.done = [this, process, reports, count = job.size()](const proto::Reply& reply) {
+    order.done = [this, process, reports, count = job.size()](const Reply& reply) {
       const Lock lock(mutex_);
       process->stall_dump_due = false;
-      if (reply.outcome() == proto::Reply::WRITTEN) process->held_dump = {};
-      reports->push_back(reply.report());
+      if (reply.outcome == Reply::Outcome::kWritten) process->held_dump = {};
+      reports->push_back(reply.report);
       if (reports->size() < count) return;
       runs_.NoteStall(*reports);
       stalled_.notify_all();

@@ -18,11 +18,11 @@ void Run::DropDeadCallers() {
   std::erase_if(callers, [](const auto& caller) { return caller.second.handle.Ended(); });
 }
 
-void Runs::Begin(const os::Peer& caller, const proto::Run& request, Admission::Ticket ticket) {
-  std::shared_ptr<Run> run = Find(caller.user.uid, request.id());
-  if (!run) run = runs_.emplace_back(std::make_shared<Run>(Run{caller.user.uid, request.id()}));
+void Runs::Begin(const os::Peer& caller, const model::RunBegin& request, Admission::Ticket ticket) {
+  std::shared_ptr<Run> run = Find(caller.user.uid, request.id);
+  if (!run) run = runs_.emplace_back(std::make_shared<Run>(Run{caller.user.uid, request.id}));
   run->callers.emplace(caller.pid, Run::Caller{os::ProcessHandle(caller.pid), std::move(ticket)});
-  run->has_first_rank |= request.rank() == 0;
+  run->has_first_rank |= request.rank == 0;
 }
 
 std::shared_ptr<Run> Runs::Find(uint32_t uid, const std::string& id) const {
@@ -31,22 +31,22 @@ std::shared_ptr<Run> Runs::Find(uint32_t uid, const std::string& id) const {
   return found != runs_.end() ? *found : nullptr;
 }
 
-void Runs::NoteEnded(const proto::Report& report) {
+void Runs::NoteEnded(const model::Report& report) {
   for (const auto& run : runs_) {
-    if (!run->Covers(report.uid(), report.process().run_id())) continue;
+    if (!run->Covers(report.uid, report.process.run_id)) continue;
     if (run->ended.size() == kMostEnded) run->ended.pop_front();
     run->ended.push_back(report);
   }
 }
 
-void Runs::NoteStall(const std::vector<proto::Report>& reports) {
+void Runs::NoteStall(const model::Reports& reports) {
   for (const auto& run : runs_) {
-    proto::Stall stall;
-    for (const proto::Report& report : reports) {
-      if (run->Covers(report.uid(), report.process().run_id())) *stall.add_reports() = report;
+    model::Stall stall;
+    for (const model::Report& report : reports) {
+      if (run->Covers(report.uid, report.process.run_id)) stall.reports.push_back(report);
     }
-    stall.set_number(run->stall.number() + 1);
-    if (!stall.reports().empty()) run->stall = std::move(stall);
+    stall.number = run->stall.number + 1;
+    if (!stall.reports.empty()) run->stall = std::move(stall);
   }
 }
 

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "daemon/watch/admission.h"
+#include "model/requests.h"
 #include "os/process_handle.h"
 #include "os/unix_socket.h"
-#include "proto/daemon.pb.h"
 
 namespace uctrace::daemon {
 
@@ -29,8 +29,8 @@ struct Run {
   int ending = 0;  // Callers that wait for their dumps.
   bool has_first_rank = false;
   bool summarized = false;
-  std::deque<proto::Report> ended;  // The latest.
-  proto::Stall stall;               // The latest.
+  std::deque<model::Report> ended;  // The latest.
+  model::Stall stall;               // The latest.
 
   // Whether a process of this user, with this UCTRACE_RUN_ID, is one of the run's.
   bool Covers(uint32_t process_uid, const std::string& run_id) const;
@@ -39,11 +39,11 @@ struct Run {
 
 class Runs {
  public:
-  void Begin(const os::Peer& caller, const proto::Run& request, Admission::Ticket ticket);
+  void Begin(const os::Peer& caller, const model::RunBegin& request, Admission::Ticket ticket);
   std::shared_ptr<Run> Find(uint32_t uid, const std::string& id) const;  // Null if there is none.
 
-  void NoteEnded(const proto::Report& report);
-  void NoteStall(const std::vector<proto::Report>& reports);
+  void NoteEnded(const model::Report& report);
+  void NoteStall(const model::Reports& reports);
 
   // Forgets the runs whose callers have all ended or been killed.
   void Prune();

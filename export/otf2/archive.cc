@@ -1,5 +1,6 @@
 #include "export/otf2/archive.h"
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <utility>
 #include <vector>
@@ -33,7 +34,7 @@ OTF2_FlushType AlwaysFlush(void* /*user*/, OTF2_FileType /*type*/, OTF2_Location
   return OTF2_FLUSH;
 }
 
-constexpr OTF2_MemoryCallbacks kMemory = {TakeChunk, ReturnChunk};
+constexpr OTF2_MemoryCallbacks kAllocator = {TakeChunk, ReturnChunk};
 constexpr OTF2_FlushCallbacks kFlush = {AlwaysFlush, nullptr};  // So flushes leave no records.
 
 }  // namespace
@@ -55,9 +56,9 @@ Archive::Archive(const std::filesystem::path& folder, const std::string& descrip
       OTF2_Archive_Open(folder.c_str(), kArchiveName, OTF2_FILEMODE_WRITE, OTF2_CHUNK_SIZE_MIN,
                         definition_chunk, OTF2_SUBSTRATE_POSIX, OTF2_COMPRESSION_NONE);
   Call(OTF2_Archive_SetFlushCallbacks, archive_, &kFlush, nullptr);
-  Call(OTF2_Archive_SetMemoryCallbacks, archive_, &kMemory, nullptr);
+  Call(OTF2_Archive_SetMemoryCallbacks, archive_, &kAllocator, nullptr);
   Call(OTF2_Archive_SetSerialCollectiveCallbacks, archive_);
-  Call(OTF2_Archive_SetCreator, archive_, (std::string(kCreator) + " " UCTRACE_VERSION).c_str());
+  Call(OTF2_Archive_SetCreator, archive_, fmt::format("{} " UCTRACE_VERSION, kCreator).c_str());
   Call(OTF2_Archive_SetDescription, archive_, description.c_str());
   Call(OTF2_Archive_OpenEvtFiles, archive_);
   Call(OTF2_Archive_OpenDefFiles, archive_);

@@ -7,7 +7,7 @@
 namespace uctrace::exports::otf2 {
 namespace {
 
-constexpr OTF2_SystemTreeNodeRef kRoot = 0;
+constexpr OTF2_SystemTreeNodeRef kMachine = 0;
 
 }  // namespace
 
@@ -38,7 +38,7 @@ OTF2_SystemTreeNodeRef SystemTree::HostNode(std::string_view host) {
   if (fresh) {
     archive_.Define(OTF2_GlobalDefWriter_WriteSystemTreeNode, entry->second,
                     archive_.String(host.empty() ? "unknown" : model::Printable(host)),
-                    archive_.String("node"), kRoot);
+                    archive_.String("node"), kMachine);
     archive_.Define(OTF2_GlobalDefWriter_WriteSystemTreeNodeDomain, entry->second,
                     OTF2_SYSTEM_TREE_DOMAIN_SHARED_MEMORY);
   }
@@ -46,10 +46,10 @@ OTF2_SystemTreeNodeRef SystemTree::HostNode(std::string_view host) {
 }
 
 void SystemTree::Define() {
-  archive_.Define(OTF2_GlobalDefWriter_WriteSystemTreeNode, kRoot,
+  archive_.Define(OTF2_GlobalDefWriter_WriteSystemTreeNode, kMachine,
                   archive_.String("job " + model::Printable(job_.id)), archive_.String("machine"),
                   OTF2_UNDEFINED_SYSTEM_TREE_NODE);
-  archive_.Define(OTF2_GlobalDefWriter_WriteSystemTreeNodeDomain, kRoot,
+  archive_.Define(OTF2_GlobalDefWriter_WriteSystemTreeNodeDomain, kMachine,
                   OTF2_SYSTEM_TREE_DOMAIN_MACHINE);
   for (OTF2_LocationGroupRef group = 0; group < groups_.size(); ++group) {
     const model::Process* process = groups_[group];

@@ -6,6 +6,8 @@
 
 #include "os/channel.h"
 #include "os/unix_socket.h"
+#include "proto/convert.h"
+#include "proto/local.pb.h"
 
 namespace uctrace::jobs {
 namespace {
@@ -53,58 +55,74 @@ Result<std::string> CallOnce(const std::string& address, const LocalRequest& req
   return Within(failure, {reply.error(), static_cast<ErrorCode>(reply.error_code())});
 }
 
-}  // namespace
-
 template <typename Reply>
-Result<Reply> DaemonClient::Call(const LocalRequest& request, Seconds timeout,
-                                 const std::stop_token& stop) const {
+Result<Reply> Call(const std::string& address, const LocalRequest& request,
+                   DaemonClient::Seconds timeout, const std::stop_token& stop = {}) {
   const os::Deadline deadline = os::Deadline::In(timeout);
   for (;; std::this_thread::sleep_for(kBusyPause)) {
-    const Result<std::string> answer = CallOnce(address_, request, deadline, stop);
+    const Result<std::string> answer = CallOnce(address, request, deadline, stop);
     if (Reply reply; answer && reply.ParseFromString(*answer)) return reply;
-    if (answer) return Error{"the reply of the daemon at " + address_ + " makes no sense"};
+    if (answer) return Error{"the reply of the daemon at " + address + " makes no sense"};
     if (answer.error().code != ErrorCode::kBusy || stop.stop_requested()) return answer.error();
     if (os::Clock::now() >= deadline.time)
       return Error{answer.error().message, ErrorCode::kTimeout};
   }
 }
 
-Result<proto::Info> DaemonClient::GetInfo(Seconds timeout) const {
+}  // namespace
+
+Result<model::DaemonInfo> DaemonClient::GetInfo(Seconds timeout) const {
   LocalRequest call;
   call.mutable_get_info();
-  return Call<proto::Info>(call, timeout);
+  const auto info = Call<proto::Info>(address_, call, timeout);
+  if (!info) return info.error();
+  return model::DaemonInfo{info->version(), info->pid(), info->work_path(), info->is_private()};
 }
 
-Result<proto::Reports> DaemonClient::List(proto::Scope scope, bool with_totals) const {
+Result<model::Reports> DaemonClient::List(model::Scope scope, bool with_totals) const {
   LocalRequest call;
-  call.mutable_list_processes()->set_scope(scope);
+  call.mutable_list_processes()->set_scope(static_cast<proto::Scope>(scope));
   call.mutable_list_processes()->set_with_totals(with_totals);
-  return Call<proto::Reports>(call, kListTimeout);
+  return proto::ToModel(Call<proto::Reports>(address_, call, kListTimeout));
 }
 
-Result<proto::Reports> DaemonClient::Dump(const proto::DumpRequest& request) const {
+Result<model::Reports> DaemonClient::Dump(const model::DumpRequest& request) const {
   LocalRequest call;
-  *call.mutable_dump() = request;
-  return Call<proto::Reports>(call, kDumpTimeout);
+  *call.mutable_dump() = proto::FromModel(request);
+  return proto::ToModel(Call<proto::Reports>(address_, call, kDumpTimeout));
 }
 
-Result<proto::BeginRunReply> DaemonClient::BeginRun(const proto::Run& run, Seconds timeout) const {
+Status DaemonClient::BeginRun(const model::RunBegin& run, Seconds timeout) const {
   LocalRequest call;
-  *call.mutable_begin_run() = run;
-  return Call<proto::BeginRunReply>(call, timeout);
+  proto::Run& request = *call.mutable_begin_run();
+  request.set_id(run.id);
+  request.set_rank(run.rank);
+  request.set_save_orphans(run.save_orphans);
+  const auto reply = Call<proto::BeginRunReply>(address_, call, timeout);
+  return reply ? Status(Ok{}) : reply.error();
 }
 
-Result<proto::EndRunReply> DaemonClient::EndRun(const proto::EndRunRequest& request) const {
+Result<model::RunOutcome> DaemonClient::EndRun(const model::RunEnd& end) const {
   LocalRequest call;
-  *call.mutable_end_run() = request;
-  return Call<proto::EndRunReply>(call, kDumpTimeout);
+  proto::EndRunRequest& request = *call.mutable_end_run();
+  request.mutable_run()->set_id(end.id);
+  request.set_child_pid(end.child_pid);
+  request.set_wait_status(end.wait_status);
+  request.set_interrupted(end.interrupted);
+  const auto reply = Call<proto::EndRunReply>(address_, call, kDumpTimeout);
+  if (!reply) return reply.error();
+  return model::RunOutcome{reply->summarize(), proto::ToModel(reply->ended()),
+                           proto::ToModel(reply->living())};
 }
 
-Result<proto::Stall> DaemonClient::AwaitStall(const proto::AwaitStallRequest& request,
+Result<model::Stall> DaemonClient::AwaitStall(const std::string& run_id, uint64_t after,
                                               const std::stop_token& stop) const {
   LocalRequest call;
-  *call.mutable_await_stall() = request;
-  return Call<proto::Stall>(call, kForever, stop);
+  call.mutable_await_stall()->set_run_id(run_id);
+  call.mutable_await_stall()->set_after(after);
+  const auto stall = Call<proto::Stall>(address_, call, kForever, stop);
+  if (!stall) return stall.error();
+  return model::Stall{stall->number(), proto::ToModel(stall->reports())};
 }
 
 }  // namespace uctrace::jobs

@@ -5,8 +5,8 @@
 #include <stop_token>
 #include <string>
 
+#include "model/requests.h"
 #include "model/result.h"
-#include "proto/worker.pb.h"
 
 namespace uctrace::jobs {
 
@@ -21,19 +21,15 @@ class DaemonClient {
 
   const std::string& address() const { return address_; }
 
-  Result<proto::Info> GetInfo(Seconds timeout) const;
-  Result<proto::Reports> List(proto::Scope scope, bool with_totals = false) const;
-  Result<proto::Reports> Dump(const proto::DumpRequest& request) const;
-  Result<proto::BeginRunReply> BeginRun(const proto::Run& run, Seconds timeout) const;
-  Result<proto::EndRunReply> EndRun(const proto::EndRunRequest& request) const;
-  Result<proto::Stall> AwaitStall(const proto::AwaitStallRequest& request,
+  Result<model::DaemonInfo> GetInfo(Seconds timeout) const;
+  Result<model::Reports> List(model::Scope scope, bool with_totals = false) const;
+  Result<model::Reports> Dump(const model::DumpRequest& request) const;
+  Status BeginRun(const model::RunBegin& run, Seconds timeout) const;
+  Result<model::RunOutcome> EndRun(const model::RunEnd& end) const;
+  Result<model::Stall> AwaitStall(const std::string& run_id, uint64_t after,
                                   const std::stop_token& stop) const;
 
  private:
-  template <typename Reply>
-  Result<Reply> Call(const proto::LocalRequest& request, Seconds timeout,
-                     const std::stop_token& stop = {}) const;
-
   std::string address_;
 };
 

@@ -8,12 +8,12 @@
 #include <random>
 #include <thread>
 
+#include "config/variables.h"
 #include "jobs/node_settings.h"
 #include "model/text.h"
 #include "os/spawn.h"
 #include "os/unix_socket.h"
 #include "recorder/registration.h"
-#include "recorder/settings.h"
 #include "recorder/units.h"
 
 namespace uctrace::jobs {
@@ -32,7 +32,7 @@ std::string OwnPrefix() { return fmt::format("{}{}/", kPrivatePrefix, geteuid())
 
 // A private daemon has no terminal, so it logs only on request.
 os::ScopedFd OpenLog(const fs::path& work_path) {
-  if (!recorder::ParseSwitch(recorder::OwnVariable("UCTRACE_LOG")).value_or(false)) return {};
+  if (!recorder::ParseSwitch(config::OwnVariable("UCTRACE_LOG")).value_or(false)) return {};
   std::error_code ignored;
   fs::create_directories(work_path, ignored);
   char host[HOST_NAME_MAX + 1] = {};
@@ -69,7 +69,7 @@ Result<fs::path> FindOwnFile(const std::vector<std::string>& candidates) {
 }
 
 std::string NodeDaemonAddress() {
-  const std::string_view named = recorder::OwnVariable(recorder::kSocketVariable);
+  const std::string_view named = config::OwnVariable(config::kSocketVariable);
   if (!named.empty()) return std::string(named);
   return NodeSettings().socket.empty() ? abi::kDefaultSocket : NodeSettings().socket;
 }
@@ -91,7 +91,7 @@ std::string RandomName() {
 }
 
 Result<DaemonClient> JoinPrivateDaemon(const std::string& name, const fs::path& work_path,
-                                       const proto::Run& run) {
+                                       const model::RunBegin& run) {
   DaemonClient daemon(OwnPrefix() + name);
   for (int attempt = 1, starts = 0;; ++attempt) {
     // Binding the name is the election. The others connect, and wait in the winner's backlog.

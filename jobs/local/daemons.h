@@ -25,6 +25,6 @@ std::string RandomName();
 // It stays at least until the run or this process ends.
 Result<DaemonClient> JoinPrivateDaemon(const std::string& name,
                                        const std::filesystem::path& work_path,
-                                       const proto::Run& run);
+                                       const model::RunBegin& run);
 
 }  // namespace uctrace::jobs

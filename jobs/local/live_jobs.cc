@@ -8,14 +8,13 @@
 #include <set>
 #include <tuple>
 
+#include "config/variables.h"
 #include "jobs/local/daemons.h"
 #include "jobs/node_settings.h"
 #include "jobs/observer.h"
 #include "model/text.h"
-#include "proto/convert.h"
 #include "recorder/clock.h"
 #include "recorder/segment_names.h"
-#include "recorder/settings.h"
 
 namespace uctrace::jobs {
 namespace {
@@ -36,53 +35,52 @@ bool HasOtherSegments(const std::set<std::string>& known) {
   return false;
 }
 
-std::string NameOfAll(const std::vector<const proto::Report*>& reports) {
+std::string NameOfAll(const std::vector<const model::Report*>& reports) {
   if (reports.size() == 1) return NameOf(*reports.front());
   std::vector<int32_t> ranks;
-  for (const proto::Report* report : reports) {
-    if (!report->process().has_rank()) return model::CountText(reports.size(), "process");
-    ranks.push_back(report->process().rank());
+  for (const model::Report* report : reports) {
+    if (report->process.rank < 0) return model::CountText(reports.size(), "process");
+    ranks.push_back(report->process.rank);
   }
   return model::RanksText(ranks);
 }
 
 }  // namespace
 
-store::DumpEntry EntryOf(const proto::Report& report) {
-  const proto::Process& process = report.process();
-  return {
-      .time = static_cast<model::TimeNs>(recorder::ReadNs(CLOCK_REALTIME)),
-      .start_time = process.start_time_ns(),
-      .host = process.host(),
-      .program = process.program(),
-      .pid = report.pid(),
-      .rank = process.has_rank() ? process.rank() : -1,
-      .mpi_phase = static_cast<MpiPhase>(process.mpi_phase()),
-      .death = report.has_death() ? std::optional(proto::ToModel(report.death())) : std::nullopt,
-      .job_key = process.job_key(),
-      .job_name = process.job_name(),
-      .run_id = process.run_id(),
-      .world_size = process.world_size(),
-      .live = true,
-      .spawn = process.spawn()};
+store::DumpEntry EntryOf(const model::Report& report) {
+  const model::ProcessSummary& process = report.process;
+  return {.time = static_cast<model::TimeNs>(recorder::ReadNs(CLOCK_REALTIME)),
+          .start_time = process.start_time,
+          .host = process.host,
+          .program = process.program,
+          .pid = report.pid,
+          .rank = process.rank,
+          .mpi_phase = process.mpi_phase,
+          .death = report.death,
+          .job_key = process.job_key,
+          .job_name = process.job_name,
+          .run_id = process.run_id,
+          .world_size = process.world_size,
+          .live = true,
+          .spawn = process.spawn};
 }
 
-std::string NameOf(const proto::Report& report) {
-  if (report.process().has_rank()) return fmt::format("rank {}", report.process().rank());
-  return report.pid() != 0 ? fmt::format("pid {}", report.pid())
-                           : recorder::kSegmentFolder + report.segment();
+std::string NameOf(const model::Report& report) {
+  if (report.process.rank >= 0) return fmt::format("rank {}", report.process.rank);
+  return report.pid != 0 ? fmt::format("pid {}", report.pid)
+                         : recorder::kSegmentFolder + report.segment;
 }
 
-size_t NoteTrouble(const std::vector<proto::Report>& reports) {
-  std::map<std::string, std::vector<const proto::Report*>> troubles;
+size_t NoteTrouble(const model::Reports& reports) {
+  std::map<std::string, std::vector<const model::Report*>> troubles;
   size_t failed = 0;
   bool kept = false;
-  for (const proto::Report& report : reports) {
-    for (const std::string& warning : report.warnings()) troubles[warning].push_back(&report);
-    if (report.error().empty()) continue;
-    troubles["not dumped: " + report.error()].push_back(&report);
+  for (const model::Report& report : reports) {
+    for (const std::string& warning : report.warnings) troubles[warning].push_back(&report);
+    if (report.error.empty()) continue;
+    troubles["not dumped: " + report.error].push_back(&report);
     ++failed;
-    kept |= report.has_death() && !report.omitted() && report.process().start_time_ns() != 0;
+    kept |= report.death && !report.omitted && report.process.start_time != 0;
   }
   for (const auto& [text, concerned] : troubles) Note(NameOfAll(concerned) + ": " + text);
   if (kept) {
@@ -106,7 +104,7 @@ LiveJobs LiveJobs::Find(const fs::path& work_path) {
   live.AskAboutWatched();
   if (HasOtherSegments(live.segments_)) live.AskAboutUnwatched();
   std::erase_if(live.processes_, [&](const LiveProcess& process) {
-    return !work_path.empty() && !IsSameWorkPath(process.report.work_path(), work_path);
+    return !work_path.empty() && !IsSameWorkPath(process.report.work_path, work_path);
   });
   live.GroupIntoJobs();
   return live;
@@ -123,7 +121,7 @@ LiveJobs LiveJobs::FindWithTotals() {
 void LiveJobs::Add(std::vector<LiveProcess> processes) {
   std::set<std::pair<std::string, model::TimeNs>> known;
   const auto is_new = [&](const LiveProcess& process) {
-    return known.emplace(process.report.segment(), process.report.process().start_time_ns()).second;
+    return known.emplace(process.report.segment, process.report.process.start_time).second;
   };
   for (const LiveProcess& process : processes_) is_new(process);
   for (LiveProcess& process : processes) {
@@ -133,48 +131,46 @@ void LiveJobs::Add(std::vector<LiveProcess> processes) {
 }
 
 void LiveJobs::KeepOnly(uint32_t uid) {
-  std::erase_if(processes_,
-                [&](const LiveProcess& process) { return process.report.uid() != uid; });
+  std::erase_if(processes_, [&](const LiveProcess& process) { return process.report.uid != uid; });
   GroupIntoJobs();
 }
 
 std::vector<fs::path> LiveJobs::WorkPaths() const {
   std::vector<fs::path> paths = daemon_paths_;
   for (const LiveProcess& process : processes_) {
-    if (process.report.has_process()) paths.emplace_back(process.report.work_path());
+    if (process.report.readable) paths.emplace_back(process.report.work_path);
   }
   return paths;
 }
 
 void LiveJobs::AskAboutWatched() {
   for (const std::string& address : DaemonAddresses()) {
-    Ask(DaemonClient(address), proto::WATCHED);
+    Ask(DaemonClient(address), model::Scope::kWatched);
   }
 }
 
-void LiveJobs::Ask(const DaemonClient& daemon, proto::Scope scope) {
-  const Result<proto::Info> info = daemon.GetInfo(kTimeout);
-  const Result<proto::Reports> reports = info ? daemon.List(scope, with_totals_) : info.error();
+void LiveJobs::Ask(const DaemonClient& daemon, model::Scope scope) {
+  const Result<model::DaemonInfo> info = daemon.GetInfo(kTimeout);
+  const Result<model::Reports> reports = info ? daemon.List(scope, with_totals_) : info.error();
   if (!reports) {
     if (reports.error().code == ErrorCode::kGone) return;
     Note(reports.error().message);
     complete_ = false;
     return;
   }
-  if (!info->is_private()) daemon_paths_.emplace_back(info->work_path());
-  for (const proto::Report& report : reports->reports()) {
-    if (!segments_.insert(report.segment()).second) continue;  // One daemon may have two addresses.
-    processes_.push_back({report, "", daemon.address(), scope == proto::WATCHED});
+  if (!info->is_private) daemon_paths_.emplace_back(info->work_path);
+  for (const model::Report& report : *reports) {
+    if (!segments_.insert(report.segment).second) continue;  // One daemon may have two addresses.
+    processes_.push_back({report, "", daemon.address(), scope == model::Scope::kWatched});
   }
 }
 
 void LiveJobs::AskAboutUnwatched() {
-  proto::Run run;
-  run.set_id(RandomName());
+  const model::RunBegin run{RandomName()};
   const Result<fs::path> own = DefaultWorkPath();
   Result<DaemonClient> daemon =
-      JoinPrivateDaemon(run.id(), fs::absolute(own ? *own : "uctrace"), run);
-  if (daemon) return Ask(*daemon, proto::UNWATCHED);
+      JoinPrivateDaemon(run.id, fs::absolute(own ? *own : "uctrace"), run);
+  if (daemon) return Ask(*daemon, model::Scope::kUnwatched);
   Note("cannot read the segments that no daemon watches: " + daemon.error().message);
   complete_ = false;
 }
@@ -182,7 +178,7 @@ void LiveJobs::AskAboutUnwatched() {
 void LiveJobs::GroupIntoJobs() {
   std::vector<store::DumpEntry> entries;
   for (const LiveProcess& process : processes_) {
-    if (process.report.has_process()) entries.push_back(EntryOf(process.report));
+    if (process.report.readable) entries.push_back(EntryOf(process.report));
   }
   catalog_.jobs = store::GroupIntoJobs(std::move(entries));
   std::vector<LiveProcess> ordered;
@@ -190,14 +186,14 @@ void LiveJobs::GroupIntoJobs() {
     std::ranges::move(ProcessesOf(job), std::back_inserter(ordered));
   }
   std::ranges::copy_if(processes_, std::back_inserter(ordered),
-                       [](const LiveProcess& process) { return !process.report.has_process(); });
+                       [](const LiveProcess& process) { return !process.report.readable; });
   processes_ = std::move(ordered);
 }
 
 std::vector<LiveProcess> LiveJobs::ProcessesOf(const store::JobEntry& job) const {
   std::map<std::pair<int32_t, model::TimeNs>, const LiveProcess*> left;
   for (const LiveProcess& process : processes_) {
-    left[{process.report.pid(), process.report.process().start_time_ns()}] = &process;
+    left[{process.report.pid, process.report.process.start_time}] = &process;
   }
   std::vector<LiveProcess> found;
   for (const store::DumpEntry& dump : job.dumps) {
@@ -208,27 +204,27 @@ std::vector<LiveProcess> LiveJobs::ProcessesOf(const store::JobEntry& job) const
   return found;
 }
 
-std::vector<proto::Report> DumpProcesses(const std::vector<LiveProcess>& processes, bool singly,
-                                         const fs::path& work_path) {
+model::Reports DumpProcesses(const std::vector<LiveProcess>& processes, bool singly,
+                             const fs::path& work_path) {
   std::map<std::tuple<std::string, std::string, int32_t>, std::vector<const LiveProcess*>> groups;
   for (const LiveProcess& process : processes) {
-    const proto::Report& report = process.report;
-    groups[{process.daemon, report.process().job_key(), singly ? report.pid() : 0}].push_back(
-        &process);
+    const model::Report& report = process.report;
+    groups[{process.daemon, report.process.job_key, singly ? report.pid : 0}].push_back(&process);
   }
-  std::vector<proto::Report> reports;
+  model::Reports reports;
   for (const auto& [key, members] : groups) {
     const auto& [address, job_key, pid] = key;
-    proto::DumpRequest request;
-    request.set_scope(members.front()->watched ? proto::WATCHED : proto::UNWATCHED);
-    singly ? request.set_pid(pid) : request.set_job_key(job_key);
-    request.set_work_path(work_path);
-    const Result<proto::Reports> dumped = DaemonClient(address).Dump(request);
-    if (dumped) reports.insert(reports.end(), dumped->reports().begin(), dumped->reports().end());
+    model::DumpRequest request;
+    request.scope = members.front()->watched ? model::Scope::kWatched : model::Scope::kUnwatched;
+    if (singly) request.pid = pid;
+    if (!singly) request.job_key = job_key;
+    request.work_path = work_path;
+    const Result<model::Reports> dumped = DaemonClient(address).Dump(request);
+    if (dumped) reports.insert(reports.end(), dumped->begin(), dumped->end());
     // A private daemon leaves with its last process.
     if (dumped || dumped.error().code == ErrorCode::kGone) continue;
     for (const LiveProcess* member : members) {
-      reports.emplace_back(member->report).set_error(dumped.error().message);
+      reports.emplace_back(member->report).error = dumped.error().message;
     }
   }
   return reports;

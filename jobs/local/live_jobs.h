@@ -12,19 +12,19 @@
 namespace uctrace::jobs {
 
 // What a dump of this process would say in its manifest, if it were written now.
-store::DumpEntry EntryOf(const proto::Report& report);
+store::DumpEntry EntryOf(const model::Report& report);
 
 // "rank 3", or "pid 4711" for a process that has no rank.
-std::string NameOf(const proto::Report& report);
+std::string NameOf(const model::Report& report);
 
 // Whether both name one directory, which need not exist.
 bool IsSameWorkPath(const std::filesystem::path& a, const std::filesystem::path& b);
 
 // Notes what went wrong in these reports, each thing once. Returns how many have an error.
-size_t NoteTrouble(const std::vector<proto::Report>& reports);
+size_t NoteTrouble(const model::Reports& reports);
 
 struct LiveProcess {
-  proto::Report report;
+  model::Report report;
   std::string job_id;  // Empty if its segment cannot be read.
   std::string daemon;  // The address of the one to ask about it.
   bool watched = true;
@@ -52,7 +52,7 @@ class LiveJobs {
   std::vector<LiveProcess> ProcessesOf(const store::JobEntry& job) const;
 
  private:
-  void Ask(const DaemonClient& daemon, proto::Scope scope);
+  void Ask(const DaemonClient& daemon, model::Scope scope);
   void AskAboutWatched();
   void AskAboutUnwatched();
   void GroupIntoJobs();
@@ -66,7 +66,7 @@ class LiveJobs {
 };
 
 // Has whole jobs dumped, or with `singly` just these processes. `work_path` may be empty.
-std::vector<proto::Report> DumpProcesses(const std::vector<LiveProcess>& processes, bool singly,
-                                         const std::filesystem::path& work_path);
+model::Reports DumpProcesses(const std::vector<LiveProcess>& processes, bool singly,
+                             const std::filesystem::path& work_path);
 
 }  // namespace uctrace::jobs

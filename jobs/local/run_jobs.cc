@@ -6,10 +6,10 @@
 #include <map>
 #include <set>
 
+#include "config/variables.h"
 #include "jobs/node_settings.h"
 #include "os/fd.h"
 #include "recorder/segment_names.h"
-#include "recorder/settings.h"
 #include "store/format/layout.h"
 #include "store/listing.h"
 #include "symbols/resolver.h"
@@ -34,17 +34,17 @@ void AddRecentTraces(const Run& run, std::set<fs::path>& traces) {
   }
 }
 
-Result<model::Process> ReadLiving(const proto::Report& report) {
-  const std::string path = recorder::kSegmentFolder + report.segment();
+Result<model::Process> ReadLiving(const model::Report& report) {
+  const std::string path = recorder::kSegmentFolder + report.segment;
   const os::ScopedFd segment(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   const auto snapshot = recorder::TakeSnapshot(segment.get(), recorder::Parts::kTables);
   Result<model::Process> process = snapshot ? recorder::Decode(*snapshot) : snapshot.error();
   if (process) {
     process->dump = {
         .time = static_cast<model::TimeNs>(snapshot->taken.realtime_ns),
-        .pid = report.pid(),
-        .uid = report.uid(),
-        .stall_timeout = recorder::SettingsOf(*process, NodeSettings().dumps).stall_timeout};
+        .pid = report.pid,
+        .uid = report.uid,
+        .stall_timeout = config::SettingsOf(*process, NodeSettings().dumps).stall_timeout};
   }
   return process;
 }
@@ -54,12 +54,12 @@ Result<model::Process> ReadLiving(const proto::Report& report) {
 void AddLiving(const store::JobEntry& entry, const Reports& living, model::Job& job) {
   symbols::Resolver resolver;
   std::map<std::tuple<int32_t, model::TimeNs, int32_t>, model::Process> by_rank;
-  for (const proto::Report& report : living) {
-    if (report.process().job_key() != entry.key) continue;
+  for (const model::Report& report : living) {
+    if (report.process.job_key != entry.key) continue;
     Result<model::Process> process = ReadLiving(report);
     if (!process) continue;
     resolver.Resolve(*process);
-    by_rank[{process->rank, process->start_time, report.pid()}] = std::move(*process);
+    by_rank[{process->rank, process->start_time, report.pid}] = std::move(*process);
   }
   if (by_rank.empty()) return;
   for (model::Process& dumped : job.processes) {
@@ -79,9 +79,9 @@ std::vector<int32_t> UnrecordedRanks(const store::JobEntry& job, const Reports& 
     if (rank >= 0 && rank < job.world_size) seen[rank] = true;
   };
   for (const store::DumpEntry& dump : job.dumps) see(dump.rank);
-  for (const proto::Report& report : others) {
-    if (report.process().job_key() == job.key && report.process().has_rank()) {
-      see(report.process().rank());
+  for (const model::Report& report : others) {
+    if (report.process.job_key == job.key && report.process.rank >= 0) {
+      see(report.process.rank);
     }
   }
   std::vector<int32_t> ranks;
@@ -94,8 +94,8 @@ std::vector<int32_t> UnrecordedRanks(const store::JobEntry& job, const Reports& 
 // A work path may be large, so it is searched only if the reports are not enough.
 std::vector<store::JobEntry> JobsOf(const Run& run, const Reports& reports, bool complete) {
   std::set<fs::path> traces;
-  for (const proto::Report& report : reports) {
-    if (!report.directory().empty()) traces.insert(fs::path(report.directory()).parent_path());
+  for (const model::Report& report : reports) {
+    if (!report.directory.empty()) traces.insert(fs::path(report.directory).parent_path());
   }
   const auto scan = [&] {
     Result<store::Catalog> catalog = store::Scan({traces.begin(), traces.end()});

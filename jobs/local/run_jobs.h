@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "proto/daemon.pb.h"
+#include "model/requests.h"
 #include "store/store.h"
 
 namespace uctrace::jobs {
 
-using Reports = std::vector<proto::Report>;
+using model::Reports;
 
 struct Run {
   std::string id;

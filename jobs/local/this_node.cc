@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <set>
 
+#include "config/variables.h"
 #include "jobs/local/live_jobs.h"
 #include "jobs/node_settings.h"
 #include "jobs/observer.h"
 #include "model/text.h"
-#include "recorder/settings.h"
 #include "store/listing.h"
 #include "store/write/empty_run.h"
 #include "store/write/spill.h"
@@ -20,7 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 Result<store::Catalog> ScanWorkPaths(std::vector<fs::path> paths) {
-  const Result<fs::path> own = recorder::OwnWorkPath();
+  const Result<fs::path> own = config::OwnWorkPath();
   if (!own && paths.empty()) return own.error();
   if (own) paths.insert(paths.begin(), *own);
   paths.push_back(OwnNodeWorkPath());
@@ -70,11 +70,11 @@ Result<store::Catalog> ScanWith(const fs::path& path, const LiveJobs& live,
 
 // Returns the work paths that the dumps went to.
 std::vector<fs::path> DumpAfresh(const std::vector<LiveProcess>& processes, bool singly) {
-  const std::vector<proto::Report> reports = DumpProcesses(processes, singly, {});
+  const model::Reports reports = DumpProcesses(processes, singly, {});
   NoteTrouble(reports);
   std::set<fs::path> work_paths;
-  for (const proto::Report& report : reports) {
-    if (!report.directory().empty()) work_paths.insert(report.work_path());
+  for (const model::Report& report : reports) {
+    if (!report.directory.empty()) work_paths.insert(report.work_path);
   }
   return {work_paths.begin(), work_paths.end()};
 }
@@ -84,9 +84,8 @@ std::vector<fs::path> DumpAfresh(const std::vector<LiveProcess>& processes, bool
 LiveJobs FindLive(const fs::path& path) {
   LiveJobs live = LiveJobs::Find(path);
   std::vector<LiveProcess> ending = live.processes();
-  std::erase_if(ending, [](const LiveProcess& process) {
-    return !process.watched || !process.report.has_death();
-  });
+  std::erase_if(
+      ending, [](const LiveProcess& process) { return !process.watched || !process.report.death; });
   if (path.empty() || ending.empty()) return live;
   DumpAfresh(ending, /*singly=*/true);
   return LiveJobs::Find(path);

@@ -25,7 +25,7 @@ template <typename T, auto kFree>
 using Owned = std::unique_ptr<T, Freer<kFree>>;
 
 std::string FlagOrVariable(const std::string& flag, const char* variable) {
-  return flag.empty() ? std::string(recorder::OwnVariable(variable)) : flag;
+  return flag.empty() ? std::string(config::OwnVariable(variable)) : flag;
 }
 
 Result<std::string> ReadPemFile(const std::string& name) {
@@ -97,7 +97,7 @@ Result<std::vector<Host>> NodeOptions::Hosts(const std::string& job) const {
 
 Result<Access> NodeOptions::Resolve() const {
   Access access{.port = port, .timeout = timeout};
-  if (const std::string_view text = recorder::OwnVariable("UCTRACE_PORT"); port == 0) {
+  if (const std::string_view text = config::OwnVariable("UCTRACE_PORT"); port == 0) {
     const Result<uint16_t> chosen =
         text.empty() ? NodeSettings().remote.PortToAsk() : config::ReadPort(text);
     if (!chosen) return Within("UCTRACE_PORT", chosen.error());

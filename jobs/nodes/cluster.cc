@@ -15,7 +15,7 @@ constexpr size_t kMostAskedAtOnce = 512;
 constexpr size_t kMostTroublesPerNode = 4;
 
 // Its numbers go into the same sums and tables as those of a dump.
-bool IsPlausible(const proto::Report& report) {
+bool IsPlausible(const model::Report& report) {
   store::DumpEntry entry = EntryOf(report);
   entry.directory = "trace_0/exit_event_0";
   return static_cast<bool>(proto::ToEntry(proto::FromEntry(entry)));
@@ -40,14 +40,14 @@ void Node::GiveUp(const Error& cause) {
 }
 
 Result<std::vector<LiveProcess>> Node::ListProcesses(bool with_totals) {
-  const Result<proto::Reports> reports = client_.ListProcesses(with_totals);
+  const Result<model::Reports> reports = client_.ListProcesses(with_totals);
   if (!reports) return reports.error();
   std::vector<LiveProcess> processes;
-  for (const proto::Report& report : reports->reports()) {
+  for (const model::Report& report : *reports) {
     if (!IsPlausible(report)) {
       Complain("it lists a process with a number that is out of range");
-    } else if (!report.has_process()) {
-      Complain("it cannot read a process's record: " + Quoted(report.error()));
+    } else if (!report.readable) {
+      Complain("it cannot read a process's record: " + Quoted(report.error));
     } else {
       processes.push_back({.report = report, .node = host_.Text()});
     }
@@ -55,22 +55,22 @@ Result<std::vector<LiveProcess>> Node::ListProcesses(bool with_totals) {
   return processes;
 }
 
-std::vector<proto::Report> Node::Dump(const std::vector<const LiveProcess*>& processes,
-                                      bool singly) {
+model::Reports Node::Dump(const std::vector<const LiveProcess*>& processes, bool singly) {
   std::set<std::pair<std::string, int32_t>> selections;
   for (const LiveProcess* process : processes) {
-    selections.emplace(process->report.process().job_key(), singly ? process->report.pid() : 0);
+    selections.emplace(process->report.process.job_key, singly ? process->report.pid : 0);
   }
-  std::vector<proto::Report> all;
+  model::Reports all;
   for (const auto& [job_key, pid] : selections) {
-    proto::DumpRequest request;
-    singly ? request.set_pid(pid) : request.set_job_key(job_key);
-    const Result<proto::Reports> reports = client_.Dump(request);
+    model::DumpRequest request;
+    if (singly) request.pid = pid;
+    if (!singly) request.job_key = job_key;
+    const Result<model::Reports> reports = client_.Dump(request);
     if (!reports) {
       Complain("not dumped: " + reports.error().message);
       break;
     }
-    std::ranges::copy_if(reports->reports(), std::back_inserter(all), IsPlausible);
+    std::ranges::copy_if(*reports, std::back_inserter(all), IsPlausible);
   }
   return all;
 }
@@ -126,11 +126,11 @@ std::vector<LiveProcess> Cluster::ListProcesses(bool with_totals) {
   return Joined(std::move(lists));
 }
 
-std::vector<proto::Report> Cluster::Dump(const std::vector<LiveProcess>& processes, bool singly) {
+model::Reports Cluster::Dump(const std::vector<LiveProcess>& processes, bool singly) {
   if (processes.empty()) return {};
   std::map<std::string, std::vector<const LiveProcess*>> by_node;
   for (const LiveProcess& process : processes) by_node[process.node].push_back(&process);
-  std::vector<std::vector<proto::Report>> lists(size());
+  std::vector<model::Reports> lists(size());
   Ask("Dumping", [&](Node& node) {
     if (const auto own = by_node.find(node.host().Text()); own != by_node.end()) {
       lists[node.index()] = node.Dump(own->second, singly);

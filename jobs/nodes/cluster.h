@@ -33,7 +33,7 @@ class Node {
   Result<std::vector<LiveProcess>> ListProcesses(bool with_totals = false);
 
   // Has the jobs of `processes` dumped, or with `singly` just these. A failed call is a trouble.
-  std::vector<proto::Report> Dump(const std::vector<const LiveProcess*>& processes, bool singly);
+  model::Reports Dump(const std::vector<const LiveProcess*>& processes, bool singly);
 
  private:
   Host host_;
@@ -64,7 +64,7 @@ class Cluster {
   // What all nodes watch.
   std::vector<LiveProcess> ListProcesses(bool with_totals = false);
   // As DumpProcesses, for those that are on these nodes. All nodes dump at about the same time.
-  std::vector<proto::Report> Dump(const std::vector<LiveProcess>& processes, bool singly);
+  model::Reports Dump(const std::vector<LiveProcess>& processes, bool singly);
 
   // One for each trouble. Its path lists the nodes that have it, and its message begins with them.
   std::vector<model::Problem> Problems() const;

@@ -9,7 +9,10 @@
 #include <string>
 
 #include "model/result.h"
-#include "proto/remote.pb.h"
+
+namespace uctrace::proto {
+class Piece;
+}
 
 namespace uctrace::jobs {
 

@@ -54,11 +54,11 @@ class Search {
       if (listed_keys_[node].empty() || listed_keys_[node].contains(jobs[0].key)) continue;
       keys_by_node[cluster_.node(node).host().Text()].insert(jobs[0].key);
     }
-    const std::vector<proto::Report> reports = cluster_.Dump(living, /*singly=*/false);
+    const model::Reports reports = cluster_.Dump(living, /*singly=*/false);
     NoteTrouble(reports);
-    for (const proto::Report& report : reports) {
-      if (report.directory().empty()) continue;
-      found_.fresh.emplace(report.pid(), report.process().start_time_ns());
+    for (const model::Report& report : reports) {
+      if (report.directory.empty()) continue;
+      found_.fresh.emplace(report.pid, report.process.start_time);
     }
     if (keys_by_node.empty()) return;
     cluster_.Ask("Listing", [&](Node& node) -> Status {

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "model/text.h"
+#include "proto/convert.h"
 #include "proto/remote.grpc.pb.h"
 #include "proto/stored_dump.h"
 
@@ -198,14 +199,15 @@ Result<Reply> NodeClient::Ask(Method method, const Request& request, millisecond
   return reply;
 }
 
-Result<proto::Reports> NodeClient::ListProcesses(bool with_totals) {
+Result<model::Reports> NodeClient::ListProcesses(bool with_totals) {
   proto::ListRequest request;
   request.set_with_totals(with_totals);
-  return Ask<proto::Reports>(&Stub::ListProcesses, request, access_.timeout);
+  return proto::ToModel(Ask<proto::Reports>(&Stub::ListProcesses, request, access_.timeout));
 }
 
-Result<proto::Reports> NodeClient::Dump(const proto::DumpRequest& request) {
-  return Ask<proto::Reports>(&Stub::Dump, request, kDumpTimeoutFactor * access_.timeout);
+Result<model::Reports> NodeClient::Dump(const model::DumpRequest& request) {
+  return proto::ToModel(Ask<proto::Reports>(&Stub::Dump, proto::FromModel(request),
+                                            kDumpTimeoutFactor * access_.timeout));
 }
 
 Result<proto::StoredDumps> NodeClient::ListDumps(const proto::ListDumpsRequest& request) {

@@ -7,7 +7,14 @@
 #include <string_view>
 
 #include "jobs/nodes/access.h"
-#include "proto/remote.pb.h"
+#include "model/requests.h"
+
+namespace uctrace::proto {
+class FetchRequest;
+class ListDumpsRequest;
+class Piece;
+class StoredDumps;
+}  // namespace uctrace::proto
 
 namespace uctrace::jobs {
 
@@ -22,8 +29,8 @@ class NodeClient {
   NodeClient(const NodeClient&) = delete;
   NodeClient& operator=(const NodeClient&) = delete;
 
-  Result<proto::Reports> ListProcesses(bool with_totals = false);
-  Result<proto::Reports> Dump(const proto::DumpRequest& request);
+  Result<model::Reports> ListProcesses(bool with_totals = false);
+  Result<model::Reports> Dump(const model::DumpRequest& request);
   Result<proto::StoredDumps> ListDumps(const proto::ListDumpsRequest& request);
 
   // Ends with the first error of `take`.

@@ -31,7 +31,7 @@ class ScopedDirectory {
   }
 
   Status Create() {
-    const std::string_view variable = recorder::OwnVariable("TMPDIR");
+    const std::string_view variable = config::OwnVariable("TMPDIR");
     const fs::path parent = fs::absolute(variable.empty() ? "/tmp" : variable);
     std::string name = parent / "uctrace-copies.XXXXXX";
     if (mkdtemp(name.data()) == nullptr) {

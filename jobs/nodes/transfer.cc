@@ -5,6 +5,7 @@
 
 #include "jobs/nodes/incoming_dump.h"
 #include "jobs/observer.h"
+#include "proto/remote.pb.h"
 
 namespace uctrace::jobs {
 namespace {

@@ -33,7 +33,7 @@ class DumpLoader {
   Result<model::Process> Load(recorder::Snapshot* undecoded) try {
     const Result<SectionFile> file = Open(BinaryFileName(kStoredLayers.front()));
     if (!file) return file.error();
-    const Result<std::string> annotations = file->Read(SectionKind::kAnnotations);
+    const Result<std::string> annotations = file->Read(SectionKind::kDump);
     if (!annotations) return annotations.error();
     const Result<std::string> tables = file->Read(SectionKind::kTables);
     if (!tables) return tables.error();
@@ -47,7 +47,7 @@ class DumpLoader {
     if (undecoded != nullptr) snapshot->parts = Parts::kTables;
     Result<model::Process> process = recorder::Decode(*snapshot);
     if (!process) return process;
-    if (const Status applied = ApplyAnnotations(*annotations, *process); !applied) {
+    if (const Status applied = ApplyDumpSection(*annotations, *process); !applied) {
       return applied.error();
     }
     AddOutput(*file, *process);
@@ -154,10 +154,10 @@ Result<model::Process> LoadStacks(const fs::path& directory, const model::Proces
   const std::string name = BinaryFileName(kStoredLayers.front());
   const Result<SectionFile> file = SectionFile::Open(directory / name);
   if (!file) return Within(name, file.error());
-  const Result<std::string> annotations = file->Read(SectionKind::kAnnotations);
+  const Result<std::string> annotations = file->Read(SectionKind::kDump);
   if (!annotations) return Within(name, annotations.error());
   model::Process process{.rank = newest.rank, .ops = newest.ops};
-  if (const Status applied = ApplyAnnotations(*annotations, process); !applied) {
+  if (const Status applied = ApplyDumpSection(*annotations, process); !applied) {
     return Within(name, applied.error());
   }
   KeepOnlyModulesOfStacks(process);

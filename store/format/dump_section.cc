@@ -103,7 +103,7 @@ model::Death Decode(const stored::Death& in) {
   return death;
 }
 
-model::Dump DecodeDump(const stored::Annotations& in) {
+model::Dump DecodeDump(const stored::Dump& in) {
   model::Dump dump{.time = BoundedNs(in.time()),
                    .pid = in.pid(),
                    .uid = in.uid(),
@@ -133,7 +133,7 @@ model::Dump DecodeDump(const stored::Annotations& in) {
   return dump;
 }
 
-void ApplySites(const stored::Annotations& in, std::vector<model::Site>& sites) {
+void ApplySites(const stored::Dump& in, std::vector<model::Site>& sites) {
   std::vector<const stored::Frame*> frames(in.sites().pointer_begin(), in.sites().pointer_end());
   std::ranges::sort(frames, {}, &stored::Frame::pc);
   const auto apply = [&](model::Frame& frame) {
@@ -152,9 +152,9 @@ void ApplySites(const stored::Annotations& in, std::vector<model::Site>& sites) 
 
 }  // namespace
 
-std::string EncodeAnnotations(const model::Process& process) {
+std::string EncodeDumpSection(const model::Process& process) {
   const model::Dump& dump = process.dump;
-  stored::Annotations out;
+  stored::Dump out;
   out.set_kind(static_cast<uint32_t>(dump.kind));
   out.set_reason(static_cast<uint32_t>(dump.reason));
   out.set_time(dump.time);
@@ -206,9 +206,9 @@ Status ApplyOutput(const std::string& untrusted, model::Process& process) {
   return Ok{};
 }
 
-Status ApplyAnnotations(std::string_view untrusted, model::Process& process) {
+Status ApplyDumpSection(std::string_view untrusted, model::Process& process) {
   google::protobuf::Arena arena;  // Else its many small blocks fragment the heap of a large job.
-  stored::Annotations& in = *google::protobuf::Arena::CreateMessage<stored::Annotations>(&arena);
+  stored::Dump& in = *google::protobuf::Arena::CreateMessage<stored::Dump>(&arena);
   if (untrusted.size() > INT_MAX ||
       !in.ParseFromArray(untrusted.data(), static_cast<int>(untrusted.size()))) {
     return Error{"corrupt: its account of the dump cannot be parsed"};

@@ -9,8 +9,8 @@
 
 namespace uctrace::store {
 
-std::string EncodeAnnotations(const model::Process& process);
-Status ApplyAnnotations(std::string_view untrusted, model::Process& process);
+std::string EncodeDumpSection(const model::Process& process);
+Status ApplyDumpSection(std::string_view untrusted, model::Process& process);
 
 // What the process wrote last to standard output and error. Empty if there is nothing.
 std::string EncodeOutput(const model::Process& process);

@@ -15,8 +15,8 @@ namespace {
 
 using model::GpuState;
 
-constexpr std::string_view kPrefix = "schedule_tracer_ts_";
-constexpr std::string_view kSuffix = ".txt";
+constexpr std::string_view kGpuFilePrefix = "schedule_tracer_ts_";
+constexpr std::string_view kGpuFileSuffix = ".txt";
 constexpr size_t kMostFiles = 16;
 constexpr char kUnknown[] = "unknown";
 
@@ -27,7 +27,7 @@ bool IsUuid(std::string_view text) {
          text.find_first_not_of("0123456789abcdef-", 4) == std::string_view::npos;
 }
 
-void AddField(std::string& text, std::string_view name, std::string_view untrusted) {
+void AddGpuField(std::string& text, std::string_view name, std::string_view untrusted) {
   text += fmt::format("{}: {}\n", name, untrusted.empty() ? kUnknown : model::Printable(untrusted));
 }
 
@@ -82,33 +82,34 @@ void AddProcesses(const GpuState& gpu, int32_t own_pid, std::string& text) {
     if (process.pid == 0) {
       text += "processes of other users, or that have just ended\n";
     } else {
-      AddField(text,
-               fmt::format("pid {}{}", process.pid, process.pid == own_pid ? " (this one)" : ""),
-               process.memory ? model::SizeText(*process.memory) : "");
+      AddGpuField(text,
+                  fmt::format("pid {}{}", process.pid, process.pid == own_pid ? " (this one)" : ""),
+                  process.memory ? model::SizeText(*process.memory) : "");
     }
   }
 }
 
 std::string TextOf(const model::Process& process, const model::Gpu& used, const GpuState& gpu) {
   std::string text = "[device]\n";
-  AddField(text, "name", used.name.empty() ? gpu.name : used.name);
-  AddField(text, "uuid", used.uuid);
-  AddField(text, "pci", used.pci);
-  AddField(text, "index in nvidia-smi", IndexText(gpu.index));
-  AddField(text, "ordinal in this process", IndexText(used.ordinal));
-  AddField(text, "numa node", IndexText(gpu.numa));
-  AddField(text, "host", process.Fact(fact::kHost));
-  AddField(text, "dumped", model::PreciseTimeText(process.dump.time));
-  if (gpu.lost) AddField(text, "lost", "it has fallen off the bus, or is otherwise out of reach");
-  if (!gpu.trouble.empty()) AddField(text, "incomplete", gpu.trouble);
+  AddGpuField(text, "name", used.name.empty() ? gpu.name : used.name);
+  AddGpuField(text, "uuid", used.uuid);
+  AddGpuField(text, "pci", used.pci);
+  AddGpuField(text, "index in nvidia-smi", IndexText(gpu.index));
+  AddGpuField(text, "ordinal in this process", IndexText(used.ordinal));
+  AddGpuField(text, "numa node", IndexText(gpu.numa));
+  AddGpuField(text, "host", process.Fact(fact::kHost));
+  AddGpuField(text, "dumped", model::PreciseTimeText(process.dump.time));
+  if (gpu.lost)
+    AddGpuField(text, "lost", "it has fallen off the bus, or is otherwise out of reach");
+  if (!gpu.trouble.empty()) AddGpuField(text, "incomplete", gpu.trouble);
   text += "\n[xid errors]\n";
   AddErrors(gpu, text);
   text += "\n[state]\n";
-  AddField(text, "corrected ECC errors", NumberText(gpu.corrected_ecc));
-  AddField(text, "uncorrected ECC errors", NumberText(gpu.uncorrected_ecc));
-  AddField(text, "memory", MemoryText(gpu));
-  AddField(text, "utilisation", NumberText(gpu.utilisation, "%"));
-  AddField(text, "throttling", ThrottlingText(gpu.throttling));
+  AddGpuField(text, "corrected ECC errors", NumberText(gpu.corrected_ecc));
+  AddGpuField(text, "uncorrected ECC errors", NumberText(gpu.uncorrected_ecc));
+  AddGpuField(text, "memory", MemoryText(gpu));
+  AddGpuField(text, "utilisation", NumberText(gpu.utilisation, "%"));
+  AddGpuField(text, "throttling", ThrottlingText(gpu.throttling));
   text += "\n[processes]\n";
   AddProcesses(gpu, PidOf(process), text);
   return text;
@@ -122,15 +123,16 @@ std::map<std::string, std::string> GpuFiles(const model::Process& process) {
   for (const model::Gpu& used : model::UsedGpus(process)) {
     const GpuState* gpu = model::FindState(process.dump.hardware, used);
     if (gpu == nullptr || !IsUuid(used.uuid) || files.size() == kMostFiles) continue;
-    files.emplace(fmt::format("{}{}{}", kPrefix, used.uuid, kSuffix), TextOf(process, used, *gpu));
+    files.emplace(fmt::format("{}{}{}", kGpuFilePrefix, used.uuid, kGpuFileSuffix),
+                  TextOf(process, used, *gpu));
   }
   return files;
 }
 
 bool IsGpuFileName(std::string_view name) {
-  if (!name.starts_with(kPrefix) || !name.ends_with(kSuffix)) return false;
-  name.remove_suffix(kSuffix.size());
-  return IsUuid(name.substr(kPrefix.size()));
+  if (!name.starts_with(kGpuFilePrefix) || !name.ends_with(kGpuFileSuffix)) return false;
+  name.remove_suffix(kGpuFileSuffix.size());
+  return IsUuid(name.substr(kGpuFilePrefix.size()));
 }
 
 }  // namespace uctrace::store

@@ -93,15 +93,4 @@ model::Hardware Decode(const stored::Hardware& untrusted) {
   return hardware;
 }
 
-std::string EncodeHardware(const model::Hardware& hardware) {
-  stored::Hardware out;
-  Encode(hardware, out);
-  return out.SerializeAsString();
-}
-
-model::Hardware DecodeHardware(const std::string& untrusted) {
-  stored::Hardware in;
-  return in.ParseFromString(untrusted) ? Decode(in) : model::Hardware{};
-}
-
 }  // namespace uctrace::store

@@ -14,8 +14,4 @@ namespace uctrace::store {
 void Encode(const model::Hardware& hardware, stored::Hardware& out);
 model::Hardware Decode(const stored::Hardware& untrusted);  // Its texts are printable.
 
-// For passing it between the daemon's processes. Bytes that cannot be parsed give no hardware.
-std::string EncodeHardware(const model::Hardware& hardware);
-model::Hardware DecodeHardware(const std::string& untrusted);
-
 }  // namespace uctrace::store

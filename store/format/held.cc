@@ -16,7 +16,7 @@ constexpr uint64_t kLargestHeld = 256 << 20;
 // Comes before one zstd frame with these parts.
 struct Sizes {
   uint64_t tables;
-  uint64_t annotations;
+  uint64_t dump;
   uint64_t output;
 };
 
@@ -24,18 +24,18 @@ struct Sizes {
 
 Result<std::string> Hold(const recorder::Snapshot& snapshot, const model::Process& process) {
   const std::string tables = EncodeTables(snapshot);
-  const std::string annotations = EncodeAnnotations(process);
+  const std::string dump = EncodeDumpSection(process);
   const std::string output = EncodeOutput(process);
-  const Result<std::string> frame = Compress(tables + annotations + output);
+  const Result<std::string> frame = Compress(tables + dump + output);
   if (!frame) return frame.error();
   std::string held;
-  AppendBytes(held, Sizes{tables.size(), annotations.size(), output.size()});
+  AppendBytes(held, Sizes{tables.size(), dump.size(), output.size()});
   return held + *frame;
 }
 
 Result<HeldDump> Release(std::string_view held) {
   const auto sizes = ByteReader(held).Read<Sizes>();
-  const uint64_t size = sizes.tables + sizes.annotations + sizes.output;
+  const uint64_t size = sizes.tables + sizes.dump + sizes.output;
   if (held.size() < sizeof sizes || size > kLargestHeld) return Error{"the held dump is corrupt"};
   const Result<std::string> bytes = Decompress(held.substr(sizeof sizes), size);
   if (!bytes) return bytes.error();
@@ -43,7 +43,7 @@ Result<HeldDump> Release(std::string_view held) {
   Result<recorder::Snapshot> snapshot = DecodeTables(parts.Take(sizes.tables));
   Result<model::Process> process = snapshot ? recorder::Decode(*snapshot) : snapshot.error();
   if (!process) return process.error();
-  Status applied = ApplyAnnotations(parts.Take(sizes.annotations), *process);
+  Status applied = ApplyDumpSection(parts.Take(sizes.dump), *process);
   if (applied) applied = ApplyOutput(std::string(parts.Take(sizes.output)), *process);
   if (!applied) return applied.error();
   return HeldDump{std::move(*snapshot), std::move(*process)};
@@ -62,7 +62,7 @@ Result<std::string> WithoutOutput(const std::filesystem::path& path) {
   const Result<SectionFile> file = SectionFile::Open(path);
   if (!file) return file.error();
   std::vector<Section> sections;
-  for (const auto kind : {SectionKind::kAnnotations, SectionKind::kTables, SectionKind::kRecords}) {
+  for (const auto kind : {SectionKind::kDump, SectionKind::kTables, SectionKind::kRecords}) {
     Result<std::string> bytes = file->Read(kind);
     if (!bytes) return bytes.error();
     sections.push_back({kind, std::move(*bytes)});

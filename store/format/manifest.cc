@@ -3,10 +3,10 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "config/variables.h"
 #include "model/bounds.h"
 #include "model/facts.h"
 #include "model/text.h"
-#include "recorder/settings.h"
 #include "store/file.h"
 #include "store/format/layout.h"
 #include "store/format/section_file.h"
@@ -191,12 +191,12 @@ DumpEntry EntryOf(const model::Process& process) {
           .job_key = Clipped(process.Fact(fact::kJobKey)),
           .job_name = Clipped(process.Fact(fact::kJobName)),
           .launcher = Clipped(process.Fact(fact::kLauncher)),
-          .run_id = Clipped(recorder::VariableOf(process, recorder::kRunIdVariable)),
+          .run_id = Clipped(config::VariableOf(process, config::kRunIdVariable)),
           .world_size = process.world_size,
           .trace = dump.trace,
           .spawn = model::SpawnOf(process),
           .first_rank = process.alone ? 0 : process.first_rank,
-          .work_path = Clipped(recorder::VariableOf(process, recorder::kWorkPathVariable))};
+          .work_path = Clipped(config::VariableOf(process, config::kWorkPathVariable))};
 }
 
 std::string ManifestText(const model::Process& process) {

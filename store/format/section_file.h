@@ -17,7 +17,7 @@ inline constexpr uint16_t kDumpFormatMinor = 2;
 
 Error NewerFormatError(uint64_t major);
 
-enum class SectionKind : uint32_t { kTables = 1, kAnnotations = 2, kRecords = 3, kOutput = 4 };
+enum class SectionKind : uint32_t { kTables = 1, kDump = 2, kRecords = 3, kOutput = 4 };
 
 struct FileHeader {
   uint64_t magic;

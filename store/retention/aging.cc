@@ -8,11 +8,12 @@
 #include <map>
 
 #include "model/text.h"
+#include "os/message.h"
 #include "recorder/clock.h"
 #include "store/format/layout.h"
 #include "store/listing.h"
 #include "store/parallel.h"
-#include "store/retention/prune_helper.pb.h"
+#include "store/retention/prune_helper.h"
 #include "store/retention/rules.h"
 #include "store/write/spill.h"
 
@@ -22,12 +23,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMostHelpers = 4;  // At a time, so that one that hangs does not hold up the rest.
-
-struct Entry {
-  Job job;  // Its cause says that it was chosen.
-  uint64_t fingerprint = 0;
-  bool removed = false;
-};
 
 // One place, and what became of it.
 struct Visit {
@@ -74,70 +69,57 @@ void ForEach(std::vector<Visit>& visits, const Request& request,
                           [&](size_t index) { step(request, visits[index]); });
 }
 
-wire::Order OrderFor(const Request& request, const UserWorkPath& place) {
-  wire::Order order;
-  order.set_work_path(place.work_path);
-  order.set_only_this_host(request.only_this_host);
-  order.set_takes_turns(request.takes_turns);
-  order.set_dry_run(request.dry_run);
+Order OrderFor(const Request& request, const UserWorkPath& place) {
+  Order order{place.work_path, request.only_this_host, request.takes_turns, request.dry_run};
   for (const auto& [uid, key] : request.spared) {
-    if (uid == place.owner.credentials.uid) order.add_spared_keys(model::Printable(key));
+    if (uid == place.owner.credentials.uid) order.spared_keys.push_back(model::Printable(key));
   }
   return order;
 }
 
 // The account comes from a process of the user, and is not to be trusted.
-Result<wire::Account> CallPruneHelper(const Request& request, const UserWorkPath& place,
-                                      const wire::Order& order) {
+Result<Account> CallPruneHelper(const Request& request, const UserWorkPath& place,
+                                const Order& order) {
   Result<os::Helper> helper = os::Helper::Start({kPruneRole, place.owner, request.helper_program});
   if (!helper) return helper.error();
-  const Result<std::string> answer =
-      helper->Ask(order.SerializeAsString(), kLongestAccount,
-                  os::Deadline::In(request.timeout, request.cancelled));
-  wire::Account account;
-  if (answer && account.ParseFromString(*answer)) return account;
+  const Result<std::string> answer = helper->Ask(
+      os::Pack(order), kLongestAccount, os::Deadline::In(request.timeout, request.cancelled));
+  if (auto account = answer ? os::Unpack<Account>(*answer) : std::nullopt) return *account;
   return Error{"its helper " +
                (answer ? "gave an answer that makes no sense" : answer.error().message)};
 }
 
-wire::Account Call(const Request& request, const wire::Order& order, Visit& visit) {
-  const Result<wire::Account> account = CallPruneHelper(request, visit.place, order);
+Account Call(const Request& request, const Order& order, Visit& visit) {
+  const Result<Account> account = CallPruneHelper(request, visit.place, order);
   if (!account) {
     visit.problems.push_back(Problem(visit.place.work_path, account.error().message));
     return {};
   }
-  for (const std::string& problem : account->problems()) {
+  for (const std::string& problem : account->problems) {
     visit.problems.push_back(Problem(visit.place.work_path, problem));
   }
   return *account;
 }
 
 void HoldToUserQuota(const Request& request, Visit& visit) {
-  wire::Order order = OrderFor(request, visit.place);
-  order.set_max_jobs(request.rules.user.max_jobs);
-  order.set_max_bytes(request.rules.user.max_bytes);
+  Order order = OrderFor(request, visit.place);
+  order.quota = request.rules.user;
   if (visit.place.work_path == store::SpillPath(visit.place.owner.credentials.uid)) {
-    order.set_max_jobs(store::kMostSpilledJobs);
-    order.set_max_bytes(store::kMostSpilledBytes);
+    order.quota.max_jobs = store::kMostSpilledJobs;
+    order.quota.max_bytes = store::kMostSpilledBytes;
   }
-  order.set_max_age_ns(request.rules.user.max_age);
-  const wire::Account account = Call(request, order, visit);
-  visit.dumps_of_other_hosts = account.dumps_of_other_hosts();
+  Account account = Call(request, order, visit);
+  visit.dumps_of_other_hosts = account.dumps_of_other_hosts;
+  visit.entries = std::move(account.entries);
   const model::TimeNs now = Now();
-  for (const wire::Job& told : account.jobs()) {
-    const uint32_t cause = std::min(told.cause(), static_cast<uint32_t>(Cause::kUserBytes));
-    Job job{.work_path = visit.place.work_path,
-            .uid = visit.place.owner.credentials.uid,
-            .id = model::Printable(told.id()),
-            .key = model::Printable(told.key()),
-            .program = model::Printable(told.program()),
-            .time = std::clamp<model::TimeNs>(told.time_ns(), 0, now),
-            .bytes = told.bytes(),
-            .failed = told.failed(),
-            .spared = told.spared(),
-            .in_node_work_path = visit.in_node_work_path,
-            .cause = static_cast<Cause>(cause)};
-    visit.entries.push_back({std::move(job), told.fingerprint(), told.removed()});
+  for (Entry& entry : visit.entries) {
+    Job& job = entry.job;
+    job.work_path = visit.place.work_path;
+    job.uid = visit.place.owner.credentials.uid;
+    job.in_node_work_path = visit.in_node_work_path;
+    for (std::string* text : {&job.id, &job.key, &job.program}) *text = model::Printable(*text);
+    job.time = std::clamp<model::TimeNs>(job.time, 0, now);
+    job.cause = std::min(job.cause, Cause::kUserBytes);
   }
 }
 
@@ -170,15 +152,13 @@ bool Choose(std::vector<Visit>& visits, bool only_removable,
 // A second helper looks afresh, and leaves a job that has changed since the first one saw it.
 void Evict(const Request& request, Visit& visit) {
   if (visit.evicted.empty()) return;
-  wire::Order order = OrderFor(request, visit.place);
+  Order order = OrderFor(request, visit.place);
   for (const Entry* entry : visit.evicted) {
-    wire::Eviction& eviction = *order.add_evictions();
-    eviction.set_fingerprint(entry->fingerprint);
-    eviction.set_cause(static_cast<uint32_t>(entry->job.cause));
+    order.evictions.emplace_back(entry->fingerprint, entry->job.cause);
   }
-  const wire::Account account = Call(request, order, visit);
+  const Account account = Call(request, order, visit);
   std::map<uint64_t, bool> removed;
-  for (const wire::Job& told : account.jobs()) removed[told.fingerprint()] = told.removed();
+  for (const Entry& told : account.entries) removed[told.fingerprint] = told.removed;
   for (Entry* entry : visit.evicted) {
     entry->removed = removed[entry->fingerprint];
     visit.refused |= !entry->removed;

@@ -63,7 +63,7 @@ enum class Cause : uint8_t {
 };
 
 struct Job {
-  std::filesystem::path work_path;
+  std::string work_path;
   uint32_t uid = 0;
   std::string id;
   std::string key;

@@ -31,10 +31,9 @@ std::vector<Job*> Queue(std::span<Job> jobs) {
   // A job that still runs may yet end well, so it does not take the place of a certain failure.
   std::map<std::string_view, const Job*> newest_failures;
   for (const Job* job : queue) {
-    if (job->failed && !job->spared) newest_failures[job->work_path.native()] = job;
+    if (job->failed && !job->spared) newest_failures[job->work_path] = job;
   }
-  std::erase_if(queue,
-                [&](const Job* job) { return newest_failures[job->work_path.native()] == job; });
+  std::erase_if(queue, [&](const Job* job) { return newest_failures[job->work_path] == job; });
   return queue;
 }
 

@@ -23,7 +23,7 @@ constexpr char kNotesFolder[] = ".nodes";
 constexpr char kTurnLink[] = ".aging";
 constexpr time_t kLongestTurnSeconds = 300;
 // A note is made before its directory.
-constexpr time_t kStaleSeconds = 3600;
+constexpr time_t kStaleNoteSeconds = 3600;
 
 fs::path OwnNotesFolder(const fs::path& work_path) {
   return work_path / kNotesFolder / fmt::format("{:016x}", recorder::DigestText(OwnHost().c_str()));
@@ -58,7 +58,7 @@ void RemoveStaleNotesIn(const fs::path& folder, const fs::path& traces) {
     const fs::path note = folder / NoteOf(trace);
     const std::optional<struct stat> status = StatusOf(note);
     if (status && S_ISREG(status->st_mode) && status->st_size == 0 &&
-        status->st_mtime < time(nullptr) - kStaleSeconds) {
+        status->st_mtime < time(nullptr) - kStaleNoteSeconds) {
       unlink(note.c_str());
     }
   }

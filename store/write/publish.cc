@@ -35,7 +35,7 @@ Status AddRecords(const recorder::Snapshot& snapshot, const model::Process& proc
                   const RecordFile& file, Staging& staging) {
   std::vector<Section> sections;
   if (file.layer == kStoredLayers.front()) {
-    sections.push_back({SectionKind::kAnnotations, EncodeAnnotations(process)});
+    sections.push_back({SectionKind::kDump, EncodeDumpSection(process)});
     sections.push_back({SectionKind::kTables, EncodeTables(snapshot)});
     if (std::string output = EncodeOutput(process); !output.empty()) {
       sections.push_back({SectionKind::kOutput, std::move(output)});

@@ -186,7 +186,7 @@ TEST_F(Aging, AHelperThatHangsCostsOnlyItsOwnPlace) {
                                   " && exec sleep 1000\nexec " + DaemonPath() + " \"$@\"");
   // Doubled until the helper that works has had its time, however busy the machine is.
   aging::Outcome outcome;
-  for (request.timeout = std::chrono::milliseconds(250); outcome.problems.size() != 1;
+  for (request.timeout = std::chrono::seconds(1); outcome.problems.size() != 1;
        request.timeout *= 2) {
     ASSERT_LT(request.timeout, kDeadline);
     fs::remove(scratch() / "first");

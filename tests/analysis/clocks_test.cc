@@ -189,7 +189,7 @@ TEST(Clocks, OwnUpToAStepBetweenTwoDumpsOfAHost) {
   EXPECT_GE(report.hosts[2].error, std::abs(report.hosts[2].offset - 3 * kSecond));
 }
 
-TEST(Clocks, SettleAlongAChainOfManyHosts) {
+TEST(Clocks, ConvergeAlongAChainOfManyHosts) {
   std::vector<Skew> skews;
   skews.reserve(200);
   for (int host = 0; host < 200; ++host) skews.push_back({host * 37 % 101 * kSecond});

@@ -187,7 +187,7 @@ TEST_F(Daemon, BadRegistrationsAreRefusedAndCostOthersNothing) {
   const auto daemon = StartDaemon(work());
   const auto send = [](std::string_view bytes, int attached) {
     os::ScopedFd socket = os::TryConnect(abi::kDefaultSocket);
-    EXPECT_TRUE(os::TrySend(socket.get(), bytes, attached));
+    EXPECT_EQ(os::TrySend(socket.get(), {bytes}, attached), bytes.size());
     return socket;
   };
   const abi::Message message{abi::kMessageMagic, 1, abi::MessageKind::kRegister, "uctrace.0.1.2"};

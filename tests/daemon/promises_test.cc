@@ -80,6 +80,22 @@ TEST_F(Promises, TheCommandRunsHoweverFewProcessesItsUserMayHave) {
   }
 }
 
+TEST_F(Promises, RunStandsBesideEachOf128RanksWithinALimitOf1024Processes) {
+  if (!CanBecomeOthers()) GTEST_SKIP() << "only root can act as other users";
+  constexpr int kUser = 60078;
+  const Installation installed(scratch() / "prefix");
+  const fs::path own = MakeFolderOf(kUser, scratch() / "own");
+  // Each waits until all have started.
+  const Argv rank = {installed.ctl, "run", "--work-path", own, "--", "sh", "-c",
+                     R"(echo >>"$0"; until [ "$(wc -l <"$0")" = 128 ];
+  do sleep 1;
+  done; echo)", own / "started"};
+  const Outcome outcome = RunCommand(AsUser(kUser, Limited("-u 1024", Mpich().Launch(128, rank))));
+  EXPECT_TRUE(outcome.ok()) << outcome;
+  EXPECT_EQ(outcome.out, std::string(128, '\n')) << outcome;
+  EXPECT_THAT(outcome.err, testing::Not(HasSubstr("cannot")));
+}
+
 TEST_F(Promises, InsideALauncherRunTakesTwoThreadsAndLittleMemory) {
   const BackgroundCommand job(
       RecordedJob(work(), Mpich(), Placement::kInside, 2, Puppet({"ready", "pause"})));

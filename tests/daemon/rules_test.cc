@@ -1,10 +1,10 @@
 // The daemon's decisions that need no process: stalls, OOM kills and settings.
 #include <gmock/gmock.h>
 
+#include "config/variables.h"
 #include "daemon/watch/oom_counter.h"
 #include "daemon/watch/stall.h"
 #include "daemon/watch/usage_log.h"
-#include "recorder/settings.h"
 #include "tests/support/files.h"
 
 namespace uctrace::test {
@@ -206,10 +206,10 @@ TEST(OomCounter, PutsEachNewKillDownToOneDeath) {
   }
 }
 
-recorder::DumpSettings SettingsWith(const std::string& variable, const std::string& value) {
+config::DumpSettings SettingsWith(const std::string& variable, const std::string& value) {
   model::Process process;
   process.facts["env." + variable] = value;
-  return recorder::SettingsOf(process, {});
+  return config::SettingsOf(process, {});
 }
 
 TEST(DumpSettings, AreReadAsPeopleTypeThem) {
@@ -222,7 +222,7 @@ TEST(DumpSettings, AreReadAsPeopleTypeThem) {
 
 TEST(DumpSettings, ABadValueIsNamedAndPassedOver) {
   for (const char* value : {"9", "1001", "ten", "-5", "10x", "99999999999"}) {
-    const recorder::DumpSettings settings = SettingsWith("UCTRACE_RECORD_NUM", value);
+    const config::DumpSettings settings = SettingsWith("UCTRACE_RECORD_NUM", value);
     EXPECT_EQ(settings.record_num, 10);
     EXPECT_THAT(settings.warnings,
                 ElementsAre(HasSubstr("UCTRACE_RECORD_NUM='" + std::string(value) + "'")));

@@ -33,7 +33,7 @@ namespace fs = std::filesystem;
 using store::SectionKind;
 
 constexpr std::string_view kSeparator = "\n<part>\n";
-enum Part : uint8_t { kManifest, kAnnotations, kTables, kFirstRecords };
+enum Part : uint8_t { kManifest, kDump, kTables, kFirstRecords };
 constexpr size_t kParts = kFirstRecords + store::kStoredLayers.size();
 constexpr size_t kColumns = 5;
 
@@ -52,8 +52,7 @@ std::string Pack(const std::vector<std::string>& parts, size_t layer) {
   if (parts.size() < kParts) return layer == 0 && parts.size() > 1 ? parts[1] : "";
   std::vector<store::Section> sections;
   if (layer == 0) {
-    sections = {{SectionKind::kAnnotations, parts[kAnnotations]},
-                {SectionKind::kTables, parts[kTables]}};
+    sections = {{SectionKind::kDump, parts[kDump]}, {SectionKind::kTables, parts[kTables]}};
   }
   sections.push_back({SectionKind::kRecords, parts[kFirstRecords + layer]});
   return *store::EncodeSectionFile(/*dump_id=*/1, sections);
@@ -141,7 +140,7 @@ std::string Unpacked(const fs::path& dump) {
     input += kSeparator;
     input += *store::SectionFile::Open(dump / store::BinaryFileName(layer))->Read(kind);
   };
-  append(Layer::kMpi, SectionKind::kAnnotations);
+  append(Layer::kMpi, SectionKind::kDump);
   append(Layer::kMpi, SectionKind::kTables);
   for (const Layer layer : store::kStoredLayers) append(layer, SectionKind::kRecords);
   return input;

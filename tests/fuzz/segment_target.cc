@@ -26,7 +26,7 @@ void Encode(const recorder::Snapshot& snapshot, const model::Process& process) {
   const auto fault = recorder::DecodeFaultContext(snapshot);
   store::StackcoreText(process, fault ? fault->maps : "");
   store::ManifestText(process);
-  store::EncodeAnnotations(process);
+  store::EncodeDumpSection(process);
   const std::string names = store::TraceDirectoryName(process) + store::StackcoreFileName(process);
   if (names.find('/') != std::string::npos) throw std::logic_error("a name leaves its directory");
 

@@ -56,7 +56,6 @@ add_dependencies(agent_without_cuda uctrace)
 
 # What a build without nvml.h has instead must keep compiling.
 add_library(daemon_without_nvml OBJECT ${PROJECT_SOURCE_DIR}/daemon/gpu/no_driver.cc)
-target_link_libraries(daemon_without_nvml PRIVATE uctrace_proto)
 target_compile_options(daemon_without_nvml PRIVATE -O0)
 
 # The tests compile gpu_job.c themselves, for the MPI that they find.

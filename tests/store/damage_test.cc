@@ -199,7 +199,7 @@ TEST_F(Damage, SeededInTheManifestSparesTheOtherRanks) {
 TEST_F(Damage, SeededBeneathTheChecksumsIsSurvived) {
   const auto file = store::SectionFile::Open(directory_ / kTables);
   std::vector<store::Section> whole;
-  for (const auto kind : {SectionKind::kTables, SectionKind::kAnnotations, SectionKind::kRecords}) {
+  for (const auto kind : {SectionKind::kTables, SectionKind::kDump, SectionKind::kRecords}) {
     whole.push_back({kind, *file->Read(kind)});
   }
   const uint64_t memory = PeakMemoryBytes();

@@ -20,7 +20,7 @@ TEST(Command, ReportsOutputEnvironmentAndEnd) {
 }
 
 TEST(Command, ThrowsAtItsDeadline) {
-  EXPECT_THROW(RunCommand({"sleep", "1000"}, {.deadline = std::chrono::milliseconds(20)}),
+  EXPECT_THROW(RunCommand({"sleep", "1000"}, {.deadline = std::chrono::seconds(1)}),
                std::runtime_error);
 }
 

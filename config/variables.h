@@ -11,7 +11,7 @@
 #include "model/process.h"
 #include "model/result.h"
 
-namespace uctrace::recorder {
+namespace uctrace::config {
 
 inline constexpr char kWorkPathVariable[] = "UCTRACE_WORK_PATH";
 inline constexpr char kStallTimeoutVariable[] = "UCTRACE_STALL_TIMEOUT";
@@ -49,4 +49,4 @@ std::string_view VariableOf(const model::Process& process, std::string_view name
 // The value of one of this process's variables; empty if it is not set.
 std::string_view OwnVariable(const char* name);
 
-}  // namespace uctrace::recorder
+}  // namespace uctrace::config

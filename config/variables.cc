@@ -1,4 +1,4 @@
-#include "recorder/settings.h"
+#include "config/variables.h"
 
 #include <charconv>
 #include <cstdlib>
@@ -8,7 +8,7 @@
 #include "model/text.h"
 #include "recorder/units.h"
 
-namespace uctrace::recorder {
+namespace uctrace::config {
 namespace {
 
 constexpr uint32_t kLeastRecords = 10;
@@ -51,20 +51,21 @@ Result<uint32_t> ParseRecordNum(std::string_view text) {
 }
 
 Result<bool> ParseOnOrOff(std::string_view text) {
-  const std::optional<bool> on = ParseSwitch(text);
+  const std::optional<bool> on = recorder::ParseSwitch(text);
   if (!on) return IsNot(text, "true or false");
   return *on;
 }
 
 Result<model::DurationNs> ParseStallTimeout(std::string_view text) {
-  const std::optional<uint64_t> duration = ParseDuration(text);
+  const std::optional<uint64_t> duration = recorder::ParseDuration(text);
   if (!duration) return IsNot(text, "a duration such as 300, 0.5, 90s or 5m");
   return BoundedNs(*duration);
 }
 
 Result<model::DurationNs> ParseDeviceFlushTimeout(std::string_view text) {
   const bool bare = text.find_first_not_of("0123456789. ") == std::string_view::npos;
-  const std::optional<uint64_t> duration = ParseDuration(std::string(text) + (bare ? "ms" : ""));
+  const std::optional<uint64_t> duration =
+      recorder::ParseDuration(std::string(text) + (bare ? "ms" : ""));
   if (!duration || *duration > kLongestDeviceFlush) {
     return IsNot(text, "a number of milliseconds from 0 to 180000");
   }
@@ -101,4 +102,4 @@ std::string_view OwnVariable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-}  // namespace uctrace::recorder
+}  // namespace uctrace::config

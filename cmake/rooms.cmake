@@ -1,0 +1,22 @@
+# Compiles each room (a target's sources in one folder) as one unit. The headers and the templates
+# that its files share would otherwise take most of the time. So the files of a room need distinct
+# names in their anonymous namespaces. A file with flags of its own is compiled by itself.
+function(uctrace_compile_by_room folder)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  foreach(target ${targets})
+    get_target_property(type ${target} TYPE)
+    if(type MATCHES "UTILITY|INTERFACE")
+      continue()
+    endif()
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+    get_target_property(sources ${target} SOURCES)
+    list(FILTER sources INCLUDE REGEX "\\.cc$")
+    foreach(source ${sources})
+      cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/${folder})
+      cmake_path(GET source PARENT_PATH room)
+      cmake_path(GET room FILENAME room)
+      set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY UNITY_GROUP ${room})
+    endforeach()
+  endforeach()
+endfunction()
