@@ -86,10 +86,9 @@ TEST_F(Promises, RunStandsBesideEachOf128RanksWithinALimitOf1024Processes) {
   const Installation installed(scratch() / "prefix");
   const fs::path own = MakeFolderOf(kUser, scratch() / "own");
   // Each waits until all have started.
-  const Argv rank = {installed.ctl, "run", "--work-path", own, "--", "sh", "-c",
-                     R"(echo >>"$0"; until [ "$(wc -l <"$0")" = 128 ];
-  do sleep 1;
-  done; echo)", own / "started"};
+  const char* script = R"sh(echo >>$0; until [ $(wc -l <$0) = 128 ]; do sleep 1; done; echo)sh";
+  const Argv rank = {installed.ctl, "run",  "--work-path",  own, "--", "sh",
+                     "-c",          script, own / "started"};
   const Outcome outcome = RunCommand(AsUser(kUser, Limited("-u 1024", Mpich().Launch(128, rank))));
   EXPECT_TRUE(outcome.ok()) << outcome;
   EXPECT_EQ(outcome.out, std::string(128, '\n')) << outcome;
