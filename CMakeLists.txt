@@ -27,7 +27,7 @@ foreach(folder model os recorder config agent proto store symbols analysis expor
   add_subdirectory(${folder})
   get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
   add_dependencies(product ${targets})
-  if(UCTRACE_UNITY AND NOT folder STREQUAL agent)
+  if(UCTRACE_UNITY)
     uctrace_compile_by_room(${folder})
   endif()
 endforeach()

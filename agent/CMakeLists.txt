@@ -2,8 +2,8 @@
 find_path(UCX_INCLUDE_DIR uct/api/uct.h REQUIRED)
 
 # Fortran's symbols are in lower case, which the preprocessor cannot make.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS mpi/calls.def)
-file(STRINGS mpi/calls.def calls REGEX "^MPI_(CALL|COUNTED)\\(")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS layers/mpi/calls.def)
+file(STRINGS layers/mpi/calls.def calls REGEX "^MPI_(CALL|COUNTED)\\(")
 foreach(call ${calls})
   string(REGEX MATCH "^MPI_([A-Z]+)\\(([A-Za-z_]+)" call "${call}")
   string(TOLOWER ${CMAKE_MATCH_2} lower)
@@ -11,83 +11,42 @@ foreach(call ${calls})
 endforeach()
 file(CONFIGURE OUTPUT fortran_calls.def CONTENT "${fortran_calls}")
 
-add_library(
-  uctrace SHARED
-  application/annotator.cc
-  application/entries.cc
-  application/guard.cc
-  application/labels.cc
-  application/marks.cc
-  application/objects.cc
-  application/sites.cc
-  core/absent_symbols.cc
-  core/call.cc
-  core/call_stacks.cc
-  core/daemon_link.cc
-  core/failures.cc
-  core/modules.cc
-  core/ops.cc
-  core/process_facts.cc
-  core/recording.cc
-  core/sanitizer.cc
-  core/settings.cc
-  core/shortcut.cc
-  core/symbols.cc
-  core/thread.cc
-  core/thread_start.cc
-  core/tracing.cc
-  core/ucx_library.cc
-  cuda/gpus.cc
-  cuda/place.cc
-  mpi/callers.cc
-  mpi/channels.cc
-  mpi/collectives.cc
-  mpi/comms.cc
-  mpi/completion.cc
-  mpi/epochs.cc
-  mpi/errors.cc
-  mpi/fortran.cc
-  mpi/gpu_buffers.cc
-  mpi/handles.cc
-  mpi/library.cc
-  mpi/lifecycle.cc
-  mpi/members.cc
-  mpi/point_to_point.cc
-  mpi/polls.cc
-  mpi/requests.cc
-  mpi/retries.cc
-  mpi/shortcuts.cc
-  mpi/world.cc
-  mpi/wrappers.cc
-  process/alternate_stack.cc
-  process/copies.cc
-  process/exceptions.cc
-  process/exits.cc
-  process/note.cc
-  process/output.cc
-  process/python.cc
-  process/signals.cc
-  ucp/completions.cc
-  ucp/lifecycle.cc
-  ucp/memory.cc
-  ucp/messages.cc
-  ucp/operation.cc
-  ucp/pending.cc
-  uct/completion_proxy.cc
-  uct/endpoint.cc
-  uct/gpu_buffers.cc
-  uct/interface.cc
-  uct/operations.cc
-  uct/transfer.cc)
+add_library(uctrace SHARED
+  ops.cc layers/hooks.cc
+  runtime/absent_symbols.cc runtime/daemon_link.cc runtime/modules.cc runtime/process_facts.cc
+  runtime/recording.cc runtime/sanitizer.cc runtime/settings.cc runtime/symbols.cc
+  runtime/thread_start.cc runtime/tracing.cc
+  record/call.cc record/call_stacks.cc record/failures.cc record/thread.cc
+  layers/application/annotator.cc layers/application/entries.cc layers/application/guard.cc
+  layers/application/labels.cc layers/application/marks.cc layers/application/objects.cc
+  layers/application/sites.cc
+  layers/cuda/gpus.cc layers/cuda/memory.cc
+  layers/mpi/callers.cc layers/mpi/channels.cc layers/mpi/collectives.cc layers/mpi/comms.cc
+  layers/mpi/epochs.cc layers/mpi/errors.cc layers/mpi/fortran.cc
+  layers/mpi/gpu_buffers.cc layers/mpi/handles.cc layers/mpi/library.cc layers/mpi/lifecycle.cc
+  layers/mpi/members.cc layers/mpi/point_to_point.cc layers/mpi/polls.cc layers/mpi/requests.cc
+  layers/mpi/retries.cc layers/mpi/signatures.cc layers/mpi/starts.cc layers/mpi/waits.cc
+  layers/mpi/world.cc layers/mpi/wrappers.cc
+  layers/process/alternate_stack.cc layers/process/copies.cc layers/process/exceptions.cc
+  layers/process/exits.cc layers/process/note.cc layers/process/output.cc layers/process/python.cc
+  layers/process/signals.cc
+  layers/ucp/completions.cc layers/ucp/lifecycle.cc layers/ucp/memory.cc layers/ucp/messages.cc
+  layers/ucp/operation.cc layers/ucp/pending.cc layers/ucp/ucx_library.cc
+  layers/uct/completion_proxy.cc layers/uct/endpoint.cc layers/uct/gpu_buffers.cc
+  layers/uct/interface.cc layers/uct/operations.cc layers/uct/transfer.cc)
 if(UCTRACE_CUDA_INCLUDE)
-  target_sources(uctrace PRIVATE cuda/driver.cc)
+  target_sources(uctrace PRIVATE layers/cuda/driver.cc)
   target_link_libraries(uctrace PRIVATE uctrace_cuda_header)
 else()
-  target_sources(uctrace PRIVATE cuda/no_driver.cc)
+  target_sources(uctrace PRIVATE layers/cuda/no_driver.cc)
 endif()
+# The wrappers of libc's functions each need their own view of its headers, and a test swaps the driver.
+file(GLOB apart layers/process/*.cc layers/cuda/*driver.cc layers/mpi/wrappers.cc)
+set_source_files_properties(${apart} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(uctrace PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(uctrace SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
-target_compile_options(uctrace PRIVATE -fno-plt -fno-semantic-interposition)
+# Gathering a record's fields in vector registers costs more than storing them one by one.
+target_compile_options(uctrace PRIVATE -fno-plt -fno-semantic-interposition -fno-tree-slp-vectorize)
 set_target_properties(uctrace PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
                                          LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_libraries(uctrace PRIVATE uctrace_writer ${CMAKE_DL_LIBS})

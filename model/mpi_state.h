@@ -52,6 +52,39 @@ struct Channel {
   uint64_t largest_send_bytes = 0;
   SiteId last_send_site = 0;
   SiteId largest_send_site = 0;
+  uint32_t last_send_call = 0;
+  uint32_t send_signature = 0;  // These index Process::signatures.
+  uint32_t receive_signature = 0;
+};
+
+// Modulo 2^64.
+struct TagSums {
+  uint64_t tags = 0;
+  uint64_t digests = 0;
+
+  TagSums& operator+=(const TagSums& other) {
+    return *this = {tags + other.tags, digests + other.digests};
+  }
+  TagSums& operator-=(const TagSums& other) {
+    return *this = {tags - other.tags, digests - other.digests};
+  }
+  bool operator==(const TagSums&) const = default;
+};
+
+// Of the messages that a peer's channel of kMergedTags counts. Its other channels then have only
+// the recent messages of their tags.
+struct RetiredTags {
+  uint32_t comm = kNoComm;
+  int32_t peer = kNoPeer;
+  TagSums sent;
+  TagSums received;
+};
+
+struct Signature {
+  uint64_t digest = 0;
+  uint64_t elements = 0;
+  uint64_t bytes = 0;
+  std::string name;
 };
 
 struct Request {
@@ -119,6 +152,7 @@ struct CollectiveSite {
   uint64_t count = 0;
   DurationNs time = 0;
   DurationNs longest = 0;
+  bool mixed = false;
 };
 
 struct HandleSite {

@@ -67,7 +67,9 @@ struct Process {
   std::vector<Site> sites{1};
   std::vector<Thread> threads;
 
-  std::vector<Channel> channels;  // Sorted by comm, peer and tag.
+  std::vector<Channel> channels;          // Sorted by comm, peer and tag.
+  std::vector<RetiredTags> retired_tags;  // Likewise.
+  std::vector<Signature> signatures{1};
   std::vector<Request> requests;
   std::vector<Comm> comms;  // Sorted by comm.
   std::vector<CollectiveSite> collective_sites;

@@ -55,7 +55,7 @@ enum OpTrait : uint16_t {
 enum EventFlag : uint16_t {
   // The end of an earlier operation, whose op, site and numbers this event repeats.
   kFlagCompletion = 1 << 0,
-  kFlagTimeReused = 1 << 1,  // The time is that of the enclosing call.
+  kFlagTimeReused = 1 << 1,  // The time is that of the enclosing call, or of an event in it.
   kFlagPollRun = 1 << 2,     // Stands for a run of fruitless polls.
   kFlagAnySource = 1 << 3,   // Posted with MPI_ANY_SOURCE.
   kFlagAnyTag = 1 << 4,
@@ -79,7 +79,13 @@ inline constexpr int32_t kUnknownPeer = -4;  // Out of range, or outside MPI_COM
 
 inline constexpr int32_t kNoTag = -1;
 inline constexpr int32_t kAnyTag = -2;
-inline constexpr int32_t kMergedTags = -3;  // A channel for all tags that found no room.
+inline constexpr int32_t kMergedTags = -3;  // A channel for all that no row of a tag counts.
+
+// For abi::TagSums. Sums of it must not follow from sums of the tags.
+constexpr uint64_t DigestTag(int32_t tag) {
+  const uint64_t spread = (static_cast<uint32_t>(tag) + uint64_t{1}) * 0x9e3779b97f4a7c15;
+  return spread * ((spread >> 29) | 1);
+}
 
 inline constexpr uint64_t kUnknownBytes = ~uint64_t{0};
 
@@ -87,6 +93,8 @@ inline constexpr uint64_t kUnknownBytes = ~uint64_t{0};
 inline constexpr uint32_t kNoComm = 0;  // In a channel: all communicators that found no room.
 inline constexpr uint32_t kWorldComm = 1;
 inline constexpr uint32_t kSelfComm = 2;
+inline constexpr uint32_t kFreedComms =
+    ~uint32_t{0};  // In a channel: all that were freed long ago.
 
 enum class HandleKind : uint8_t {
   kCommunicator = 0,

@@ -6,9 +6,10 @@ set_target_properties(uctrace_writer PROPERTIES POSITION_INDEPENDENT_CODE ON
 
 add_library(uctrace_reader STATIC
   reader/decode.cc reader/decode_application.cc reader/record_fields.cc
-  reader/decode_mpi.cc reader/decode_process.cc
+  reader/decode_channels.cc reader/decode_mpi.cc reader/decode_process.cc
   reader/decode_threads.cc reader/decode_ucx.cc
-  reader/decoder.cc reader/event_order.cc reader/op_table.cc reader/outline.cc
+  reader/decoder.cc reader/event_order.cc reader/format1.cc reader/late_operations.cc
+  reader/op_table.cc reader/outline.cc
   reader/segment_file.cc reader/snapshot.cc reader/table_view.cc reader/decode_gpus.cc)
 target_link_libraries(uctrace_reader PUBLIC uctrace_model uctrace_writer)
 

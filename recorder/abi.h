@@ -23,12 +23,13 @@
 #include <cstdint>
 
 #include "model/vocabulary.h"
+#include "recorder/abi_messages.h"
 
 namespace uctrace::abi {
 
 inline constexpr uint64_t kSegmentMagic = 0x0045'4341'5254'4355;  // "UCTRACE\0"
-inline constexpr uint16_t kFormatMajor = 1;
-inline constexpr uint16_t kFormatMinor = 2;
+inline constexpr uint16_t kFormatMajor = 2;
+inline constexpr uint16_t kFormatMinor = 0;
 
 // A segment is the POSIX shared-memory object "uctrace.<uid>.<pid>.<start in ns>". Its writer holds
 // an exclusive flock on it for as long as it is mapped, so a free lock means an orphan, in whatever
@@ -99,12 +100,15 @@ struct Header {
   int32_t bad_copy_pid;  // The process whose address it is.
   uint32_t reserved2;
   PythonFields python;
-  uint64_t reserved[13];
+  // Words: the request handles that need no row. MPI_REQUEST_NULL, and those that the library
+  // gives to every operation that was complete at once. So do MPICH's built-in objects.
+  uint64_t void_requests[3];
+  uint64_t reserved[10];
 };
 static_assert(sizeof(Header) == 512);
 
 enum class Table : uint32_t {
-  kRing = 1,     // Record; one chunk per thread slot.
+  kRing = 1,     // RingRecord in the segment, and Record once it is copied. One per thread slot.
   kThread = 2,   // ThreadRow; one chunk of one row per thread slot.
   kStrings = 3,  // Bytes. A string's id is that of its first byte, and a NUL ends it.
   kOps = 4,
@@ -136,12 +140,23 @@ enum class Table : uint32_t {
   kOutput = 30,  // And of these in abi_process.h.
   kException = 31,
   kCrashScript = 32,
+  kPeers = 33,
+  kSignatures = 34,
+  // The handles that the thread's last wait was given, each as wide as a row. Only the slot's last
+  // chunk counts, and its `used` changes with each wait.
+  kAwaited = 35,
+  kTagMasks = 36,  // 64 bits each.
+  kLayers = 37,
+  kLiveRequests = 38,  // Only in a segment. A copy has them as kRequests.
 };
-inline constexpr uint32_t kTableLimit = 33;
+inline constexpr uint32_t kTableLimit = 39;
+
+// So many records after a ring's `used` may be half-written.
+inline constexpr uint32_t kMostUnpublished = 3;
 
 struct ChunkHeader {
   // Counter, stored with release: the rows in use. In a ring it counts all records ever published;
-  // record n lies at index n % capacity, and the next few may be half-written: see folded.h.
+  // record n lies at index n % capacity, and the next few may be half-written.
   uint64_t used;
   uint64_t size;  // Bytes to the next chunk, a multiple of 64.
   Table table;
@@ -177,10 +192,20 @@ struct UcxFields {
   MemoryKind memory;
   uint8_t gpu;
   uint32_t endpoint;  // A row of kUcpEndpoints or kUctEndpoints, by layer.
-  uint32_t key;       // The active-message id, or a digest of the remote key.
-  uint64_t address;   // The remote address, or the tag (the sender's, once a receive is complete).
-  uint64_t extra;  // A UCP receive: the tag mask. UCT: a number shared with its completion, or 0.
+  // The active-message id, or a digest of the remote key. A UCP send or receive: the low half of
+  // its buffer's address.
+  uint32_t key;
+  uint64_t address;  // The remote address, or the tag (the sender's, once a receive is complete).
+  // A UCP receive: its tag mask, as a row of kTagMasks. UCT: a number that it shares with its
+  // completion and with no other operation in flight, or 0.
+  uint64_t extra;
 };
+
+// In Record::flags of a UCT operation whose origin is unknown. They say that `ucp` holds a clue,
+// from which a reader finds the origin.
+inline constexpr uint16_t kClueOfReceive = 1 << 13;  // The low half of an address in its buffer.
+// `address` is its tag, and the clue is the low half of its buffer's address, or else of its size.
+inline constexpr uint16_t kClueOfSend = 1 << 14;
 
 // See model/application.h.
 struct ApplicationFields {
@@ -243,19 +268,26 @@ struct ThreadRow {
   uint32_t ended;      // Word: 1 once the thread has exited.
   uint32_t helper;     // 1 if it is a library's thread, which has made no MPI call.
   uint64_t left_time;  // Word: when the last call other than a fruitless poll returned.
-  // The requests that a wait or a poll run is about are those whose RequestRow::waiter is
-  // (slot << 32 | wait_mark).
+  // A wait is about the requests in kAwaited, and a poll run about those whose RequestRow::waiter
+  // is (slot << 32 | wait_mark).
   uint32_t wait_mark;           // Word.
-  uint32_t untracked_requests;  // Word: how many more it is about, which have no row.
+  uint32_t untracked_requests;  // Word: how many more it is about, which are in neither.
   // A poll run is open while poll_count is above 0. Any other call, or a poll that finds
   // something, ends it and moves `polls` to the ring.
-  uint32_t poll_sequence;      // Guards poll_count and all of `polls` but `duration` and `extra`.
-  uint32_t poll_count;         // Distinct polls in the run; above kMaxPolls if some found no room.
-  uint64_t poll_time;          // Word: a recent poll's time. At most 256 polls old.
-  SendProgress send_progress;  // Word: of the send in `call`, if it has one.
-  uint32_t reserved[3];
-  Record call;     // The current call with its arguments, or else the last one.
-  Record receive;  // The receive of `call`, if that is a kSendReceive.
+  uint32_t poll_sequence;  // Guards poll_count and all of `polls` but `duration` and `extra`.
+  uint32_t poll_count;     // Distinct polls in the run; above kMaxPolls if some found no room.
+  uint64_t poll_time;      // Word: a recent poll's time. At most 256 polls old.
+  SendState send_state;    // Word: of the send in `call`, if it has one.
+  uint32_t packed;         // 1 if the next two are RingRecords.
+  uint32_t reserved[2];
+  union {  // The current call with its arguments, or else the last one.
+    Record call;
+    RingRecord packed_call;
+  };
+  union {  // The receive of `call`, if that is a kSendReceive.
+    Record receive;
+    RingRecord packed_receive;
+  };
   // `time` is the first such poll; `extra` (counter) how many; `duration` (counter) the time inside
   // them, estimated from a sample.
   Record polls[kMaxPolls];
@@ -274,6 +306,12 @@ struct OpRow {
   uint16_t traits;
 };
 static_assert(sizeof(OpRow) == 48);
+
+// The layers that OpRow names. Records of a layer that a reader does not know have MpiFields.
+struct LayerRow {
+  char name[23];
+  Layer layer;
+};
 
 // A later row replaces an earlier one with the same key. The keys are in model/facts.h.
 struct FactRow {
@@ -315,130 +353,7 @@ struct ScriptSiteRow {
   uint32_t line;
 };
 
-// ---- MPI state ----
-
-// Per thread: point-to-point totals. A receive is posted on the row of its arguments, wildcards
-// included, and finishes on the row of its actual source and tag. Failed and cancelled operations
-// are taken back. Every field from `flags` on is a counter or word.
-inline constexpr uint32_t kChannelUncertain = 1;  // A receive was freed in flight, or failed.
-struct ChannelRow {
-  uint32_t comm;
-  int32_t peer;
-  int32_t tag;
-  uint32_t flags;
-  uint64_t sends;  // Raised when a send starts.
-  uint64_t sent_bytes;
-  uint64_t posted;
-  uint64_t received;  // Raised when the application is told that a receive has finished.
-  uint64_t received_bytes;
-  uint64_t last_send_bytes;
-  uint64_t largest_send_bytes;
-  uint32_t last_send_site;
-  uint32_t largest_send_site;
-};
-static_assert(sizeof(ChannelRow) == 80);
-
-enum class RequestState : uint8_t { kFree = 0, kActive = 1, kInactive = 2 };
-
-// Requests that the application has not yet seen finish. A send that was complete when its call
-// returned may have no row. That of a kSendReceive describes its receive. Rows are used again.
-struct RequestRow {
-  uint32_t sequence;
-  uint16_t op;  // The call that made it.
-  RequestState state;
-  uint8_t cancelled;  // Word: MPI_Cancel was called.
-  uint64_t waiter;    // Word: see ThreadRow::wait_mark.
-  uint64_t time;      // When it was started.
-  uint64_t bytes;
-  uint32_t site;
-  uint32_t call;
-  uint32_t comm;
-  int32_t peer;
-  int32_t tag;
-  SendProgress send_progress;  // Word.
-  // A collective: its number on the communicator. A send or receive: ChannelRow::sends or ::posted
-  // of the starting thread, this one included.
-  uint64_t number;
-  uint64_t buffer;  // Its address. Of a collective with two, that of the one it fills.
-};
-static_assert(sizeof(RequestRow) == 72);
-
-// World ranks first, first + stride, ... A list's rows have consecutive ids. Members outside
-// MPI_COMM_WORLD have first = kUnknownPeer and stride 0.
-struct RangeRow {
-  int32_t first;
-  int32_t stride;
-  uint32_t count;
-};
-
-// What all members of a collective must agree on. Arguments that may differ are left out:
-// root is kNoPeer and bytes is kUnknownBytes.
-struct CollectiveSignature {
-  uint16_t op;
-  Reduction reduction;
-  uint8_t reserved;
-  int32_t root;
-  uint64_t bytes;
-};
-
-struct CollectiveEntry {
-  CollectiveSignature signature;
-  uint64_t time;
-  uint32_t site;
-  uint32_t hash;  // Of the signatures of all collectives up to this one; ops count by their names.
-};
-static_assert(sizeof(CollectiveEntry) == 32);
-
-inline constexpr uint32_t kRecentCollectives = 8;
-inline constexpr uint8_t kCommFreed = 1;
-inline constexpr uint8_t kCommInter = 2;
-inline constexpr uint8_t kCommNoIdentity = 4;  // Reaches beyond the job (spawn, connect).
-
-// A communicator, window or file. The row of a freed one may be used again. A persistent collective
-// has a row of its own, named after it, whose collectives are its starts.
-struct CommRow {
-  uint32_t sequence;
-  uint32_t comm;
-  uint64_t identity;  // The same in all members.
-  HandleKind kind;
-  uint8_t flags;
-  uint16_t reserved;
-  uint32_t site;  // Where it was made.
-  uint32_t name;  // String: from MPI_Comm_set_name, or a file's path.
-  uint32_t parent;
-  uint32_t members;  // The first row of kRanges; 0 if they found no room.
-  uint32_t member_ranges;
-  uint32_t remote_members;  // Of an intercommunicator.
-  uint32_t remote_ranges;
-  uint64_t collectives;  // How many were entered. Number n is in recent[(n - 1) % 8].
-  uint64_t reserved2;
-  CollectiveEntry recent[kRecentCollectives];
-};
-static_assert(sizeof(CommRow) == 320);
-
-// Per thread: each distinct collective that a site has made on a communicator. It places a
-// disagreement that has left CommRow::recent, and shows who waits least.
-struct CollectiveSiteRow {
-  CollectiveSignature signature;
-  uint32_t comm;
-  uint32_t site;
-  uint64_t first;          // Number on the communicator.
-  uint64_t last;           // Word.
-  uint64_t count;          // Counter, raised on entry.
-  uint64_t ticks;          // Counter, raised on return.
-  uint64_t longest_ticks;  // Word.
-};
-static_assert(sizeof(CollectiveSiteRow) == 64);
-
-// Handles other than requests, by the site that made them.
-struct HandleSiteRow {
-  uint32_t site;
-  HandleKind kind;
-  uint8_t reserved[3];
-  uint64_t created;  // Counter.
-  uint64_t freed;    // Counter.
-};
-static_assert(sizeof(HandleSiteRow) == 24);
+// ---- Errors ----
 
 // The first few errors and the newest few. Rows are used again.
 struct ErrorRow {
@@ -460,52 +375,6 @@ struct ErrorRow {
   uint32_t reserved2;
 };
 static_assert(sizeof(ErrorRow) == 776);
-
-// ---- UCX state ----
-// Addresses are digests. An endpoint's peer is the process that has its `remote_address` as the
-// `address` of an interface or endpoint.
-
-struct InterfaceRow {
-  uint32_t transport;  // String.
-  uint32_t device;     // String.
-  uint32_t domain;     // String: the memory domain.
-  uint32_t reserved;
-  uint64_t address;
-};
-static_assert(sizeof(InterfaceRow) == 24);
-
-// The function that this process runs for an active-message id.
-struct HandlerRow {
-  uint32_t id;
-  uint32_t name;  // String; 0 if the symbol is not exported.
-  uint64_t function;
-};
-
-struct UctEndpointRow {
-  uint32_t interface;
-  int32_t error;            // Word: the ucs_status_t that it failed with.
-  uint64_t address;         // Word; 0 unless it was given to a peer.
-  uint64_t remote_address;  // Word; 0 until it is connected.
-};
-static_assert(sizeof(UctEndpointRow) == 24);
-
-struct UcpEndpointRow {
-  uint32_t uct_endpoint;  // Word: one that it has used, and so has the same peer.
-  int32_t error;          // Word.
-};
-
-// Lifetime totals per UCT endpoint, op and memory. UCX's own lock orders the writers.
-struct TrafficRow {
-  uint32_t endpoint;
-  uint16_t op;
-  MemoryKind memory;
-  uint8_t gpu;       // A row of kGpus, as in records.
-  uint64_t count;    // Counter: operations that the transport accepted.
-  uint64_t bytes;    // Counter.
-  uint64_t retries;  // Counter: attempts refused for lack of resources.
-  uint64_t errors;   // Counter.
-};
-static_assert(sizeof(TrafficRow) == 40);
 
 // ---- Crashes ----
 

@@ -9,8 +9,8 @@
 
 namespace uctrace::abi {
 
-// Records name a GPU in one byte.
-inline constexpr uint32_t kMaxGpus = UINT8_MAX;
+// Records name a GPU in six bits.
+inline constexpr uint32_t kMaxGpus = 63;
 
 // A GPU on which the process has had a context or a buffer. Without one, the table has no chunk.
 struct GpuRow {

@@ -14,6 +14,10 @@ inline uint64_t ReadNs(clockid_t clock) {
   return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(now.tv_nsec);
 }
 
+[[gnu::cold, gnu::noinline]] inline uint64_t ReadWithoutCounter() {
+  return ReadNs(CLOCK_MONOTONIC);
+}
+
 [[gnu::always_inline]] inline uint64_t ReadTicks(abi::Clock clock) {
   if (clock == abi::Clock::kCycles) [[likely]] {
 #if defined(__x86_64__)
@@ -24,7 +28,7 @@ inline uint64_t ReadNs(clockid_t clock) {
     return ticks;
 #endif
   }
-  return ReadNs(CLOCK_MONOTONIC);
+  return ReadWithoutCounter();
 }
 
 // The cycle counter if it runs at one rate on all cores, else the monotonic clock.

@@ -15,6 +15,22 @@ template <typename T>
   return value;
 }
 
+// Whether such a word has this value.
+template <typename T>
+[[gnu::always_inline]] inline bool Holds(const std::atomic<T>& word,
+                                         std::type_identity_t<T> value) {
+#if defined(__x86_64__)
+  // The compiler never compares with an atomic load in one instruction.
+  bool same = false;
+  asm volatile("cmp%z1 %2, %1"
+               : "=@ccz"(same)
+               : "m"(reinterpret_cast<const T&>(word)), "er"(value));
+  return same;
+#else
+  return word.load(std::memory_order_relaxed) == value;
+#endif
+}
+
 // One untorn store.
 template <typename T>
 [[gnu::always_inline]] inline void Store(T& word, std::type_identity_t<T> value) {
@@ -57,10 +73,14 @@ inline T AddShared(T& counter, std::type_identity_t<T> amount) {
 class ScopedChange {
  public:
   explicit ScopedChange(uint32_t& sequence) : sequence_(sequence) {
-    Store(sequence_, sequence_ | 1);
+    OrderStores();
+    sequence_ |= 1;
     OrderStores();
   }
-  ~ScopedChange() { Publish(sequence_, sequence_ + 1); }
+  ~ScopedChange() {
+    OrderStores();
+    Add(sequence_, 1);
+  }
   ScopedChange(const ScopedChange&) = delete;
   ScopedChange& operator=(const ScopedChange&) = delete;
 

@@ -31,7 +31,7 @@ struct Chunk {
   }
 };
 
-// A private, settled copy of a segment. Its contents are still not trusted.
+// A private copy of a segment. Its contents are still not trusted.
 // A row that would not hold still has an odd sequence.
 struct Snapshot {
   abi::Header header;
@@ -44,6 +44,10 @@ struct Snapshot {
 
 // Copies with pread, from a live or dead writer. Accepts only a file on tmpfs.
 Result<Snapshot> TakeSnapshot(int fd, Parts parts);
+
+// Turns the rows that were copied from a segment's ring into abi::Records, and leaves other chunks
+// alone.
+void ExpandRing(const abi::Preamble& preamble, Chunk& chunk);
 
 // Fills everything but Process::dump and the frames' locations.
 Result<model::Process> Decode(const Snapshot& snapshot);

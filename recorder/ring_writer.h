@@ -1,25 +1,22 @@
 // One thread's history.
 #pragma once
 
-#include <cstdint>
-#include <new>
-
-#include "recorder/abi.h"
-#include "recorder/folded.h"
 #include "recorder/ordering.h"
 #include "recorder/segment.h"
 
 namespace uctrace::recorder {
 
+inline constexpr uint32_t kLeastRingCapacity = 16;
+
+template <typename Row>
 class RingWriter {
  public:
-  static constexpr uint32_t kMinCapacity = 16;
-
-  // `capacity` is a power of two. It is halved until the ring finds room.
-  bool TryCreate(Segment& segment, uint32_t capacity, uint32_t thread) {
-    for (; capacity >= kMinCapacity; capacity /= 2) {
-      if (auto* chunk =
-              segment.TryAppend(abi::Table::kRing, sizeof(abi::Record), capacity, thread)) {
+  // `capacity` is a power of two. It is halved until the ring leaves `margin` bytes of room, which
+  // the smallest need not.
+  bool TryCreate(Segment& segment, uint32_t capacity, uint32_t thread, uint64_t margin = 0) {
+    for (; capacity >= kLeastRingCapacity; capacity /= 2) {
+      if (auto* chunk = segment.TryAppend(abi::Table::kRing, sizeof(Row), capacity, thread,
+                                          capacity > kLeastRingCapacity ? margin : 0)) {
         Use(chunk);
         return true;
       }
@@ -30,53 +27,41 @@ class RingWriter {
   // Instead of TryCreate, for a new chunk.
   void Use(abi::ChunkHeader* chunk) {
     chunk_ = chunk;
-    records_ = RowsOf<abi::Record>(chunk);
-    mask_ = chunk->capacity - 1;
+    next_ = RowsOf<Row>(chunk);
+    end_ = next_ + chunk->capacity;
   }
 
-  // The next record, holding stale bytes. Readers ignore it until Commit.
-  [[gnu::always_inline]] abi::Record& Begin() { return At(used_); }
-
-  [[gnu::always_inline]] void Commit() { PublishUpTo(used_ + 1); }
-
-  [[gnu::always_inline]] void Append(const abi::Record& record) {
-    Begin() = record;
-    Commit();
-  }
-
-  // `fill` writes one record that stands for so many.
+  // `fill` gets the next row, which holds stale bytes.
   template <typename Fill>
-  [[gnu::always_inline]] void AppendFolded(uint32_t records, Fill fill) {
-    const uint64_t end = used_ + records;
-    auto& place = At(end - 1);
-    fill(*new (&place) abi::FoldedRecord);
-    PublishUpTo(end);
-  }
-
-  // The newest record but `back`, as it lies in the ring.
-  const abi::Record& Recent(uint32_t back) const { return records_[(used_ - 1 - back) & mask_]; }
-
-  uint64_t used() const { return used_; }
-  uint32_t capacity() const { return static_cast<uint32_t>(mask_ + 1); }
-
- private:
-  [[gnu::always_inline]] abi::Record& At(uint64_t position) {
-    abi::Record* record = records_ + (position & mask_);
-    // A ring is larger than the near caches. Steps of one, two or three all land this far ahead.
-    __builtin_prefetch(reinterpret_cast<char*>(record) + 30 * sizeof *record, 1);
-    return *record;
-  }
-
-  [[gnu::always_inline]] void PublishUpTo(uint64_t end) {
-    used_ = end;
-    Publish(chunk_->used, end);
+  [[gnu::always_inline]] void Write(Fill fill) {
+    Row* row = next_;
+    __builtin_prefetch(reinterpret_cast<char*>(row) + 1024, 1);  // A ring outgrows the near caches.
+    fill(*row);
+    next_ = ++row;
+    if (row == end_) [[unlikely]] {
+      OrderStores();  // Keeps the compiler from doing this every time.
+      next_ = RowsOf<Row>(chunk_);
+    }
+    OrderStores();
+    Add(chunk_->used, 1);
     OrderStores();  // The next record overwrites one that readers give up only on seeing this.
   }
 
+  [[gnu::always_inline]] void Append(const Row& row) {
+    Write([&](Row & next) __attribute__((always_inline)) { next = row; });
+  }
+
+  // The newest row but `back`.
+  const Row& Recent(uint32_t back) const {
+    return RowsOf<Row>(chunk_)[(used() - 1 - back) % capacity()];
+  }
+  uint64_t used() const { return chunk_->used; }
+  uint32_t capacity() const { return chunk_->capacity; }
+
+ private:
+  Row* next_ = nullptr;
+  Row* end_ = nullptr;
   abi::ChunkHeader* chunk_ = nullptr;
-  abi::Record* records_ = nullptr;
-  uint64_t mask_ = 0;
-  uint64_t used_ = 0;  // As in the chunk, one load nearer.
 };
 
 }  // namespace uctrace::recorder

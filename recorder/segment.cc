@@ -60,7 +60,12 @@ constexpr std::array<const char*, abi::kTableLimit> kTableNames = {"",
                                                                    "gpu_traffic",
                                                                    "output",
                                                                    "exception",
-                                                                   "crash_script"};
+                                                                   "crash_script",
+                                                                   "peers",
+                                                                   "signatures",
+                                                                   "awaited",
+                                                                   "tag_masks",
+                                                                   "layers"};
 
 constexpr uint64_t RoundUp(uint64_t value, uint64_t unit) {
   return (value + unit - 1) / unit * unit;
@@ -201,12 +206,13 @@ abi::ChunkHeader* Segment::TryPlace(abi::ChunkHeader fresh, const char* name, ui
 }
 
 abi::ChunkHeader* Segment::TryAppend(abi::Table table, uint32_t row_size, uint32_t capacity,
-                                     uint32_t thread) {
+                                     uint32_t thread, uint64_t margin) {
   const ScopedLock lock(mutex_);
   const uint64_t size = ChunkBytes(row_size, capacity);
   const uint64_t charge = table == abi::Table::kRing ? 0 : size;
   if (charge > table_budget_) return nullptr;
-  abi::ChunkHeader* chunk = TryPlace({0, size, table, row_size, capacity, 0, thread}, nullptr, 0);
+  abi::ChunkHeader* chunk =
+      TryPlace({0, size, table, row_size, capacity, 0, thread}, nullptr, margin);
   if (chunk != nullptr) table_budget_ -= charge;
   return chunk;
 }
@@ -218,7 +224,7 @@ abi::ChunkHeader* Segment::TryAppendSpare(abi::Table table, uint32_t row_size, u
   // A ring leaves room for the totals of points and regions too.
   const uint64_t kept = table == abi::Table::kRing ? kKeptFromSpareRings : 0;
   if (size + kept > spare_budget_) return nullptr;
-  const uint64_t margin = std::min(table_budget_, max_bytes_) + spare_margin_ + kept;
+  const uint64_t margin = std::min(table_budget_, kRoomForTables) + spare_margin_ + kept;
   abi::ChunkHeader* chunk = TryPlace({0, size, table, row_size, capacity}, name, margin);
   if (chunk != nullptr) spare_budget_ -= size;
   return chunk;

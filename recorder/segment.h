@@ -12,6 +12,9 @@
 
 namespace uctrace::recorder {
 
+// What history other than the first thread's leaves for the tables to grow into.
+inline constexpr uint64_t kRoomForTables = 2 << 20;
+
 // It has no destructor: a segment outlives its writer, and whoever dumps it removes it.
 class Segment {
  public:
@@ -19,9 +22,10 @@ class Segment {
   int Create(uint64_t max_bytes);
 
   // Appends a zeroed chunk whose pages are reserved, so that touching them cannot raise SIGBUS.
-  // Null if there is no room. Any thread may call it; it makes system calls.
+  // Null unless there is room for it and for `margin` more. Any thread may call it; it makes system
+  // calls.
   abi::ChunkHeader* TryAppend(abi::Table table, uint32_t row_size, uint32_t capacity,
-                              uint32_t thread);
+                              uint32_t thread, uint64_t margin = 0);
 
   // Likewise for the application's annotations, which get only the room that all else can spare.
   // The chunk belongs to no thread. Without a name it has its table's.

@@ -57,6 +57,7 @@ class TableWriter {
   }
 
   uint32_t size() const { return size_; }
+  uint32_t thread() const { return thread_; }
 
  private:
   static constexpr uint32_t kFirstRows = std::max<uint32_t>(1, 2048 / sizeof(Row));

@@ -25,9 +25,9 @@ struct SizeSetting {
   uint64_t most;
   const char* range;
 };
-inline constexpr SizeSetting kBufferSize = {"UCTRACE_BUFFER_SIZE", 2 << 20, 4 << 10, 1 << 30,
+inline constexpr SizeSetting kBufferSize = {"UCTRACE_BUFFER_SIZE", 3 << 20, 4 << 10, 1 << 30,
                                             "4K to 1G"};
-inline constexpr SizeSetting kTableSize = {"UCTRACE_TABLE_SIZE", 2 << 20, 1 << 20, 1 << 30,
+inline constexpr SizeSetting kTableSize = {"UCTRACE_TABLE_SIZE", 64 << 20, 1 << 20, 1 << 30,
                                            "1M to 1G"};
 // With kTraceVariable: the most that the traces of a job may take on one node.
 inline constexpr SizeSetting kTraceSize = {"UCTRACE_TRACE_SIZE", uint64_t{2} << 30, 64 << 10,

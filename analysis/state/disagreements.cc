@@ -27,7 +27,7 @@ class History {
       : process_(job.processes[member.process]), row_(*member.row) {
     uint64_t counted = 0;
     for (const CollectiveSite& site : process_.collective_sites) {
-      if (site.comm != row_.comm) continue;
+      if (site.comm != row_.comm || site.mixed) continue;
       sites_.emplace(KeyOf(site.signature), &site);
       counted += site.count;
     }

@@ -27,24 +27,6 @@ uint64_t Sum(Channels rows, uint64_t Channel::*field) {
   return sum;
 }
 
-void AddQueues(Channels sent, Channels received, Queue queue, std::vector<Queue>& queues) {
-  const auto add = [&](const Channel& row, uint64_t sends, uint64_t receives) {
-    queue.sent = &row;
-    queue.left = queue.length = sends - receives;
-    if (sends > receives) queues.push_back(queue);
-  };
-  if (WithTag(sent, kMergedTags) != nullptr || WithTag(received, kMergedTags) != nullptr) {
-    queue.merged = true;
-    add(*std::ranges::max_element(sent, {}, &Channel::largest_send_bytes),
-        Sum(sent, &Channel::sends), Sum(received, &Channel::received));
-    return;
-  }
-  for (const Channel& row : sent) {
-    const Channel* other = WithTag(received, row.tag);
-    add(row, row.sends, other != nullptr ? other->received : 0);
-  }
-}
-
 // The communicators on which receives that are not in the tables may have taken messages.
 std::set<uint32_t> DoubtfulComms(const Process& process) {
   std::set<uint32_t> comms;
@@ -88,6 +70,39 @@ MessageMatcher::MessageMatcher(const model::Job& job, const Roster& roster, cons
   for (auto& [receiver, box] : boxes_) Deliver(receiver, box);
 }
 
+std::vector<Queue> MessageMatcher::QueuesBetween(const ChannelEnd& sent, const ChannelEnd& received,
+                                                 Queue queue) {
+  std::vector<Queue> queues;
+  const auto add = [&](const Channel& row, uint64_t sends, uint64_t receives) {
+    queue.sent = &row;
+    queue.left = queue.length = sends - receives;
+    if (sends > receives) queues.push_back(queue);
+  };
+  if (WithTag(sent.rows, kMergedTags) == nullptr &&
+      WithTag(received.rows, kMergedTags) == nullptr) {
+    for (const Channel& row : sent.rows) {
+      const Channel* other = WithTag(received.rows, row.tag);
+      add(row, row.sends, other != nullptr ? other->received : 0);
+    }
+  } else if (const auto tags = UnreceivedTags(sent, received)) {
+    queue.recent = true;
+    for (const auto& [tag, count] : *tags) {
+      const Channel* row = WithTag(sent.rows, tag);
+      const Channel stand_in{.comm = sent.comm,
+                             .peer = sent.peer,
+                             .tag = tag,
+                             .sends = count,
+                             .last_send_bytes = kUnknownBytes};
+      add(row != nullptr && row->sends > 0 ? *row : retired_.emplace_back(stand_in), count, 0);
+    }
+  } else {
+    queue.merged = true;
+    add(*std::ranges::max_element(sent.rows, {}, &Channel::largest_send_bytes),
+        Sum(sent.rows, &Channel::sends), Sum(received.rows, &Channel::received));
+  }
+  return queues;
+}
+
 void MessageMatcher::Post(ProcessIndex sender) {
   const Process& process = job_.processes[sender];
   some_are_blind_ |= process.losses[Drop::kChannels] > 0;
@@ -101,10 +116,13 @@ void MessageMatcher::Post(ProcessIndex sender) {
       if (Sum(sent, &Channel::sends) > 0) boxes_[*peer].blind.insert(process.rank);
       if (Sum(sent, &Channel::received) > 0) boxes_[sender].blind.insert(first.peer);
     } else if (const model::Comm* comm = comms_.Translate(sender, first.comm, *peer)) {
-      std::vector<Queue> queues;
-      AddQueues(sent, ChannelsWith(job_.processes[*peer], comm->comm, process.rank),
-                {.sender = sender, .comm = comm->comm}, queues);
-      for (const Queue& queue : queues) boxes_[*peer].queues.push_back(queue);
+      const Process& receiver = job_.processes[*peer];
+      const ChannelEnd received{receiver, comm->comm, process.rank,
+                                ChannelsWith(receiver, comm->comm, process.rank)};
+      for (const Queue& queue : QueuesBetween({process, first.comm, first.peer, sent}, received,
+                                              {.sender = sender, .comm = comm->comm})) {
+        boxes_[*peer].queues.push_back(queue);
+      }
     }
   }
 }
@@ -195,6 +213,11 @@ Match MessageMatcher::MatchOfSend(ProcessIndex sender, const Operation& send) co
   const Queue& queue = box.queues[found->second.queues.front()];
   if (!queue.exact) return Match::kUnsure;
   if (queue.left == 0) return Match::kMatched;
+  if (queue.recent) {  // The send's number may be that of a retired row.
+    const bool is_among =
+        send.number == 0 || std::max(send.number, queue.length) >= queue.sent->sends;
+    return queue.left == queue.length && is_among ? Match::kUnmatched : Match::kUnsure;
+  }
   if (queue.sent->several_threads) return Match::kUnsure;
   // Messages of one channel do not overtake each other.
   const bool among_the_last = send.number == 0 || send.number > queue.sent->sends - queue.left;

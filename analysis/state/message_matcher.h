@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <set>
 #include <tuple>
@@ -11,6 +12,7 @@
 #include "analysis/state/comms.h"
 #include "analysis/state/operation.h"
 #include "analysis/state/roster.h"
+#include "analysis/state/unreceived_tags.h"
 
 namespace uctrace::analysis {
 
@@ -25,6 +27,7 @@ struct Queue {
   uint64_t left = 0;    // Those that no pending receive has taken.
   bool merged = false;  // It stands for all tags, and `sent` is the row with the largest message.
   bool exact = true;    // Else `left` is a guess.
+  bool recent = false;  // `sent` may lack older messages of its tag.
 };
 
 class MessageMatcher {
@@ -53,6 +56,7 @@ class MessageMatcher {
   };
 
   void Post(ProcessIndex sender);
+  std::vector<Queue> QueuesBetween(const ChannelEnd& sent, const ChannelEnd& received, Queue queue);
   void Deliver(ProcessIndex receiver, MatchQueues& box) const;
   const MatchQueues& BoxOf(ProcessIndex receiver) const;
   bool IsInSight(ProcessIndex receiver, uint32_t comm, int32_t source) const;
@@ -64,6 +68,7 @@ class MessageMatcher {
   const CommIndex& comms_;
   std::unordered_map<ProcessIndex, MatchQueues> boxes_;  // Only those with something in them.
   bool some_are_blind_ = false;
+  std::deque<model::Channel> retired_;  // Stand-ins for the rows of retired tags.
 };
 
 // A process's receives that are under way, in the order of their posting.

@@ -19,7 +19,8 @@ constexpr model::DurationNs kRest = 1'000'000'000;
 }  // namespace
 
 bool HasLostTags(const Process& process) {
-  return process.losses[Drop::kChannelTags] > 0 || process.losses[Drop::kChannelComms] > 0;
+  return process.losses[Drop::kChannelTags] > 0 || process.losses[Drop::kChannelComms] > 0 ||
+         !process.retired_tags.empty();
 }
 
 const Channel* FindChannel(const Process& process, uint32_t comm, int32_t peer, int32_t tag) {

@@ -6,6 +6,7 @@
 #include "recorder/reader.h"
 #include "recorder/reader/decode_application.h"
 #include "recorder/reader/decoder.h"
+#include "recorder/reader/format1.h"
 #include "recorder/reader/segment_file.h"
 
 namespace uctrace::recorder {
@@ -138,6 +139,7 @@ Result<model::Process> Decode(const Snapshot& snapshot) try {
   DecodeApplicationTables(decoder);
   DecodeGpuTables(decoder);
   DecodeThreads(decoder);
+  if (format1::Has(snapshot.header.preamble)) format1::Complete(snapshot.header, process);
   return process;
 } catch (const std::bad_alloc&) {
   return Error{"not enough memory to decode the record", ErrorCode::kNoMemory};

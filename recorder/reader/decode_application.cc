@@ -6,7 +6,6 @@
 #include "model/facts.h"
 #include "model/text.h"
 #include "recorder/abi_application.h"
-#include "recorder/folded.h"
 #include "recorder/reader/decoder.h"
 #include "recorder/reader/record_fields.h"
 

@@ -21,7 +21,7 @@ void DecodeGpuTables(Decoder& decoder) {
   using Way = model::GpuTraffic::Way;
   model::Process& process = decoder.process();
   decoder.gpus().ForEach<abi::GpuRow>([&](const abi::GpuRow& row, uint32_t /*thread*/) {
-    if (process.gpus.size() > abi::kMaxGpus) return decoder.CountMalformed();
+    if (process.gpus.size() > UINT8_MAX) return decoder.CountMalformed();
     process.gpus.push_back({abi::UuidOf(row).data(), PciOf(row), FixedText(row.name), row.ordinal});
   });
   decoder.View<abi::GpuTrafficRow>(abi::Table::kGpuTraffic)

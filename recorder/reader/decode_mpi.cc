@@ -8,60 +8,6 @@ namespace {
 
 using abi::Table;
 
-auto KeyOf(const model::Channel& channel) {
-  return std::tuple(channel.comm, channel.peer, channel.tag);
-}
-
-void AddTo(model::Channel& sum, const model::Channel& other) {
-  sum.several_threads = true;
-  sum.uncertain |= other.uncertain;
-  // Which thread sent last is not recorded: the one that sent most speaks for the channel.
-  if (other.sends > sum.sends) {
-    sum.last_send_bytes = other.last_send_bytes;
-    sum.last_send_site = other.last_send_site;
-  }
-  if (sum.sends == 0 || other.largest_send_bytes > sum.largest_send_bytes) {
-    sum.largest_send_bytes = other.largest_send_bytes;
-    sum.largest_send_site = other.largest_send_site;
-  }
-  sum.sends += other.sends;
-  sum.sent_bytes += other.sent_bytes;
-  sum.posted += other.posted;
-  sum.received += other.received;
-  sum.received_bytes += other.received_bytes;
-}
-
-void DecodeChannels(Decoder& decoder) {
-  std::vector<model::Channel>& channels = decoder.process().channels;
-  const TableView table = decoder.View<abi::ChannelRow>(Table::kChannels);
-  channels.reserve(table.size());
-  table.ForEach<abi::ChannelRow>([&](const abi::ChannelRow& row, uint32_t /*thread*/) {
-    channels.push_back({.comm = row.comm,
-                        .peer = decoder.Peer(row.peer),
-                        .tag = row.tag,
-                        .uncertain = (row.flags & abi::kChannelUncertain) != 0,
-                        .sends = row.sends,
-                        .sent_bytes = row.sent_bytes,
-                        .posted = row.posted,
-                        .received = row.received,
-                        .received_bytes = row.received_bytes,
-                        .last_send_bytes = row.last_send_bytes,
-                        .largest_send_bytes = row.largest_send_bytes,
-                        .last_send_site = decoder.Site(row.last_send_site),
-                        .largest_send_site = decoder.Site(row.largest_send_site)});
-  });
-  std::ranges::stable_sort(channels, {}, KeyOf);
-  size_t kept = 0;
-  for (const model::Channel& channel : channels) {
-    if (kept > 0 && KeyOf(channels[kept - 1]) == KeyOf(channel)) {
-      AddTo(channels[kept - 1], channel);
-    } else {
-      channels[kept++] = channel;
-    }
-  }
-  channels.resize(kept);
-}
-
 bool IsPlausible(const abi::RangeRow& range) {
   if (range.count == 0 || range.count > kMaxRanks) return false;
   if (range.first == kUnknownPeer) return range.stride == 0;
@@ -116,7 +62,7 @@ void DecodeComms(Decoder& decoder) {
   const TableView ranges = decoder.View<abi::RangeRow>(Table::kRanges);
   decoder.View<abi::CommRow>(Table::kComms)
       .ForEach<abi::CommRow>([&](const abi::CommRow& row, uint32_t /*thread*/) {
-        if (!decoder.HasLasted(row.sequence) || row.comm == kNoComm) return;
+        if (!decoder.IsSteady(row.sequence) || row.comm == kNoComm) return;
         comms.push_back(
             {.comm = row.comm,
              .identity = row.identity + decoder.process().first_rank,  // Each world has its own.
@@ -142,11 +88,11 @@ void DecodeSiteTotals(Decoder& decoder) {
   model::Process& process = decoder.process();
   decoder.View<abi::CollectiveSiteRow>(Table::kCollectiveSites)
       .ForEach<abi::CollectiveSiteRow>([&](const abi::CollectiveSiteRow& row, uint32_t /*thread*/) {
-        if (row.count == 0) return;  // Its only call was taken back.
+        if (row.count == 0 || row.sequence % 2 != 0) return;  // It was taken back or retired.
         process.collective_sites.push_back({Signature(decoder, row.signature), row.comm,
                                             decoder.Site(row.site), row.first, row.last, row.count,
                                             decoder.Duration(row.ticks),
-                                            decoder.Duration(row.longest_ticks)});
+                                            decoder.Duration(row.longest_ticks), row.mixed != 0});
       });
   decoder.View<abi::HandleSiteRow>(Table::kHandleSites)
       .ForEach<abi::HandleSiteRow>([&](const abi::HandleSiteRow& row, uint32_t /*thread*/) {
@@ -159,7 +105,7 @@ void DecodeFailures(Decoder& decoder) {
   std::vector<model::Failure>& failures = decoder.process().failures;
   decoder.View<abi::ErrorRow>(Table::kErrors)
       .ForEach<abi::ErrorRow>([&](const abi::ErrorRow& row, uint32_t /*thread*/) {
-        if (!decoder.HasLasted(row.sequence) || row.number == 0) return;
+        if (!decoder.IsSteady(row.sequence) || row.number == 0) return;
         std::optional<model::Event> call = decoder.ToEvent(row.call);
         if (call) call->tid = row.tid;
         failures.push_back({.number = row.number,

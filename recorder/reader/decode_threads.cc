@@ -1,10 +1,13 @@
 // Threads, the requests that they wait for, and their rings.
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "recorder/abi_application.h"
+#include "recorder/packing.h"
 #include "recorder/reader/decode_application.h"
 #include "recorder/reader/decoder.h"
+#include "recorder/reader/late_operations.h"
 
 namespace uctrace::recorder {
 namespace {
@@ -12,24 +15,30 @@ namespace {
 using abi::Table;
 using model::Event;
 
-// The requests that carry each RequestRow::waiter.
-using Waiters = std::map<uint64_t, std::vector<uint32_t>>;
+// Indexes of Process::requests.
+struct RequestIndex {
+  std::map<uint64_t, std::vector<uint32_t>> by_waiter;
+  std::multimap<uint64_t, uint32_t> by_handle;
+  std::set<uint64_t> superseded;  // Handles.
+};
 
-bool IsSince12(const Decoder& decoder) { return decoder.snapshot().header.preamble.minor >= 2; }
-
-Waiters DecodeRequests(Decoder& decoder) {
-  Waiters waiters;
+RequestIndex DecodeRequests(Decoder& decoder) {
+  RequestIndex index;
   std::vector<model::Request>& requests = decoder.process().requests;
   decoder.View<abi::RequestRow>(Table::kRequests)
       .ForEach<abi::RequestRow>([&](const abi::RequestRow& row, uint32_t /*thread*/) {
-        if (!decoder.HasLasted(row.sequence)) return;
-        const abi::RequestState state = decoder.Checked(row.state, abi::RequestState::kInactive);
-        if (state == abi::RequestState::kFree) return;
-        if (row.waiter != 0) waiters[row.waiter].push_back(static_cast<uint32_t>(requests.size()));
+        if (!decoder.IsSteady(row.sequence)) return;
+        const abi::RequestState state = decoder.Checked(row.state, abi::RequestState::kSuperseded);
+        if (state == abi::RequestState::kSuperseded) index.superseded.insert(row.handle);
+        if (state == abi::RequestState::kFree || state == abi::RequestState::kSuperseded) return;
+        const bool active = state == abi::RequestState::kActive;
+        const auto at = static_cast<uint32_t>(requests.size());
+        if (row.waiter != 0 && active) index.by_waiter[row.waiter].push_back(at);
+        if (row.handle != 0) index.by_handle.emplace(row.handle, at);
         requests.push_back(
             {.op = decoder.Op(row.op),
-             .active = state == abi::RequestState::kActive,
-             .cancelled = row.cancelled != 0,
+             .active = active,
+             .cancelled = row.cancelled != 0 && active,
              .time = decoder.Time(row.time),
              .bytes = row.bytes,
              .site = decoder.Site(row.site),
@@ -38,10 +47,33 @@ Waiters DecodeRequests(Decoder& decoder) {
              .peer = decoder.Peer(row.peer),
              .tag = row.tag,
              .number = row.number,
-             .send_progress = decoder.Checked(row.send_progress, SendProgress::kDone),
-             .buffer = IsSince12(decoder) ? std::optional(row.buffer) : std::nullopt});
+             .send_progress = decoder.Checked(abi::ProgressOf(row.send_state), SendProgress::kDone),
+             .buffer = row.buffer});
       });
-  return waiters;
+  return index;
+}
+
+// False if the thread has no list of handles.
+bool TryJoinAwaited(Decoder& decoder, const RequestIndex& index, model::Thread& thread) {
+  const Chunk* list = nullptr;
+  for (const Chunk& chunk : decoder.snapshot().chunks) {
+    if (chunk.header.table == Table::kAwaited && chunk.header.thread == thread.slot) list = &chunk;
+  }
+  if (list == nullptr || list->size() != thread.call->extra) return false;
+  for (size_t at = 0; at < list->size(); ++at) {
+    const auto handle = RowAt<uint64_t>(*list, at);
+    const bool built_in = list->header.row_size == sizeof(uint32_t) && handle >> 30 == 1;
+    if (built_in || std::ranges::count(decoder.snapshot().header.void_requests, handle) > 0)
+      continue;
+    const auto found = index.by_handle.find(handle);
+    if (index.superseded.contains(handle) || found == index.by_handle.end()) {
+      ++thread.untracked_requests;
+    } else if (decoder.process().requests[found->second].active) {
+      thread.awaited.push_back(found->second);
+    }
+  }
+  std::ranges::sort(thread.awaited);
+  return true;
 }
 
 std::optional<Event> EventOf(Decoder& decoder, const model::Thread& thread,
@@ -60,12 +92,12 @@ std::optional<Event> EventOf(Decoder& decoder, const model::Thread& thread,
 void DecodeCall(Decoder& decoder, const abi::ThreadRow& row, model::Thread& thread) {
   const bool inside = (row.sequence & abi::kThreadInside) != 0;
   const uint16_t flags = inside ? kFlagUnfinished : 0;
-  thread.call = EventOf(decoder, thread, row.call, flags);
+  thread.call = EventOf(decoder, thread, abi::CallOf(row), flags);
   if (!thread.call) return;
   thread.inside = inside;
-  thread.send_progress = decoder.Checked(row.send_progress, SendProgress::kDone);
+  thread.send_progress = decoder.Checked(abi::ProgressOf(row.send_state), SendProgress::kDone);
   if (decoder.process().op(thread.call->op).kind == OpKind::kSendReceive) {
-    thread.receive = EventOf(decoder, thread, row.receive, flags | kFlagPart);
+    thread.receive = EventOf(decoder, thread, abi::ReceiveOf(row), flags | kFlagPart);
   }
 }
 
@@ -86,22 +118,26 @@ bool WaitsForRequests(const model::Process& process, const model::Thread& thread
 }
 
 model::Thread DecodeThread(Decoder& decoder, const abi::ThreadRow& row, uint16_t slot,
-                           Waiters& waiters) {
+                           RequestIndex& requests) {
   model::Thread thread{.slot = slot,
                        .tid = row.tid,
                        .ended = row.ended != 0,
                        .helper = row.helper != 0,
                        .left_time = decoder.Time(row.left_time),
                        .poll_time = decoder.Time(row.poll_time)};
-  const bool call_settled = (row.sequence & abi::kThreadWriting) == 0;
-  const bool polls_settled = (row.poll_sequence & 1) == 0;
-  thread.busy = !call_settled || !polls_settled;
-  if (IsSince12(decoder)) thread.longest_wait = decoder.Duration(row.longest_wait);
-  if (call_settled) DecodeCall(decoder, row, thread);
-  if (polls_settled) DecodePolls(decoder, row, thread);
-  if (WaitsForRequests(decoder.process(), thread)) {
-    thread.awaited = std::move(waiters[uint64_t{slot} << 32 | row.wait_mark]);
-    thread.untracked_requests = row.untracked_requests;
+  const bool call_steady = (row.sequence & abi::kThreadWriting) == 0;
+  const bool polls_steady = (row.poll_sequence & 1) == 0;
+  thread.busy = !call_steady || !polls_steady;
+  thread.longest_wait = decoder.Duration(row.longest_wait);
+  if (call_steady) DecodeCall(decoder, row, thread);
+  if (polls_steady) DecodePolls(decoder, row, thread);
+  if (!WaitsForRequests(decoder.process(), thread)) return thread;
+  if (thread.polls.empty() && TryJoinAwaited(decoder, requests, thread)) return thread;
+  thread.awaited = std::move(requests.by_waiter[uint64_t{slot} << 32 | row.wait_mark]);
+  thread.untracked_requests = row.untracked_requests;
+  if (thread.polls.empty() && thread.awaited.empty() &&
+      decoder.process().losses[Drop::kRequests] > 0) {
+    thread.untracked_requests = std::max(thread.untracked_requests, 1U);
   }
   return thread;
 }
@@ -208,7 +244,7 @@ std::vector<Event> OpenCalls(Decoder& decoder) {
 
 void DecodeThreads(Decoder& decoder) {
   model::Process& process = decoder.process();
-  Waiters waiters = DecodeRequests(decoder);
+  RequestIndex requests = DecodeRequests(decoder);
   std::map<uint32_t, model::Thread> threads;
   std::map<uint32_t, abi::RetryLoop> loops;
   decoder.View<abi::ThreadRow>(Table::kThread)
@@ -216,7 +252,7 @@ void DecodeThreads(Decoder& decoder) {
         if (slot == 0 || slot > UINT16_MAX || threads.contains(slot)) {
           return decoder.CountMalformed();
         }
-        threads[slot] = DecodeThread(decoder, row, static_cast<uint16_t>(slot), waiters);
+        threads[slot] = DecodeThread(decoder, row, static_cast<uint16_t>(slot), requests);
         loops[slot] = row.retries;
       });
 
@@ -255,6 +291,7 @@ void DecodeThreads(Decoder& decoder) {
     process.threads.push_back(std::move(thread));
   }
   SortEvents(process.events);
+  LateOperations().Attribute(process, process.events);
 }
 
 }  // namespace uctrace::recorder

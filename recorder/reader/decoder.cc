@@ -44,6 +44,7 @@ Decoder::Decoder(const Snapshot& snapshot, model::Process& process)
       uct_endpoints_(View<abi::UctEndpointRow>(abi::Table::kUctEndpoints)),
       ucp_endpoints_(View<abi::UcpEndpointRow>(abi::Table::kUcpEndpoints)),
       gpus_(View<abi::GpuRow>(abi::Table::kGpus)),
+      tag_masks_(View<uint64_t>(abi::Table::kTagMasks)),
       ns_per_tick_(NsPerTick(snapshot)),
       allowance_(Allowance(snapshot)) {
   process.ops = SharedOpTable(ops_);
@@ -80,7 +81,7 @@ uint32_t Decoder::Index(const TableView& table, uint32_t id) {
 }
 
 uint8_t Decoder::Gpu(uint8_t id) {
-  return static_cast<uint8_t>(Checked(Index(gpus_, id), abi::kMaxGpus));
+  return static_cast<uint8_t>(Checked<uint32_t>(Index(gpus_, id), UINT8_MAX));
 }
 
 int32_t Decoder::Peer(int32_t peer) {
@@ -109,7 +110,7 @@ std::string Decoder::String(uint32_t id) {
   return {text, length};
 }
 
-bool Decoder::HasLasted(uint32_t sequence) {
+bool Decoder::IsSteady(uint32_t sequence) {
   process_.losses.unsettled += sequence & 1;
   return (sequence & 1) == 0;
 }
@@ -145,6 +146,10 @@ std::optional<model::Event> Decoder::ToEvent(const abi::Record& record) {
     event.key = fields.key;
     event.address = fields.address;
     event.extra = fields.extra;
+    if (const auto mask =
+            event.layer == Layer::kUcp ? tag_masks_.Find(fields.extra) : std::nullopt) {
+      event.extra = RowAt<uint64_t>(*mask->chunk, mask->index);
+    }
     event.memory = Checked(fields.memory, MemoryKind::kPinnedHost);
     event.gpu = Gpu(fields.gpu);
     return event;

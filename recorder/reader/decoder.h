@@ -59,7 +59,7 @@ class Decoder {
   Reduction Checked(Reduction op) { return Checked(op, Reduction::kNoOp, Reduction::kUser); }
 
   // False, and counted, if the row was changing.
-  bool HasLasted(uint32_t sequence);
+  bool IsSteady(uint32_t sequence);
 
   // Empty for a blank record and for one that makes no sense.
   std::optional<model::Event> ToEvent(const abi::Record& record);
@@ -78,6 +78,7 @@ class Decoder {
   TableView uct_endpoints_;
   TableView ucp_endpoints_;
   TableView gpus_;
+  TableView tag_masks_;
   uint64_t ns_per_tick_;  // Fixed point.
   uint64_t allowance_;
   int32_t own_world_size_ = 0;
@@ -87,6 +88,7 @@ class Decoder {
 std::shared_ptr<const model::OpTable> SharedOpTable(const TableView& ops);
 
 void DecodeProcessTables(Decoder& decoder);
+void DecodeChannels(Decoder& decoder);
 void DecodeMpiTables(Decoder& decoder);
 void DecodeUcxTables(Decoder& decoder);
 void DecodeGpuTables(Decoder& decoder);

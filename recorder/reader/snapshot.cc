@@ -5,8 +5,9 @@
 
 #include "recorder/abi_application.h"
 #include "recorder/clock.h"
-#include "recorder/folded.h"
+#include "recorder/packing.h"
 #include "recorder/reader.h"
+#include "recorder/reader/format1.h"
 #include "recorder/reader/segment_file.h"
 #include "recorder/reader/table_view.h"
 
@@ -18,14 +19,16 @@ using abi::Table;
 // A row exists before anything refers to it. So if tables are read before those that they refer
 // to, every id resolves. The header belongs between the two lists.
 constexpr std::array kReferringTables = {
-    Table::kThread,      Table::kErrors,          Table::kRequests,    Table::kChannels,
-    Table::kTraffic,     Table::kCollectiveSites, Table::kHandleSites, Table::kComms,
-    Table::kLabelTotals, Table::kGpuTraffic,      Table::kException,   Table::kOutput};
+    Table::kThread,          Table::kAwaited,     Table::kErrors, Table::kRequests,
+    Table::kLiveRequests,    Table::kChannels,    Table::kPeers,  Table::kTraffic,
+    Table::kCollectiveSites, Table::kHandleSites, Table::kComms,  Table::kLabelTotals,
+    Table::kGpuTraffic,      Table::kException,   Table::kOutput};
 constexpr std::array kReferredTables = {
     Table::kUcpEndpoints, Table::kUctEndpoints, Table::kInterfaces, Table::kHandlers,
     Table::kSites,        Table::kScriptSites,  Table::kCallers,    Table::kRanges,
     Table::kObjects,      Table::kLabels,       Table::kGpus,       Table::kModules,
-    Table::kFacts,        Table::kOps,          Table::kStrings};
+    Table::kFacts,        Table::kOps,          Table::kLayers,     Table::kSignatures,
+    Table::kTagMasks,     Table::kStrings};
 static_assert(kReferringTables.size() + kReferredTables.size() + 5 == abi::kTableLimit - 1,
               "every table but the rings and the four of a crash is in one of the lists");
 
@@ -38,11 +41,15 @@ constexpr uint64_t kLargestPiece = 4096;
 std::vector<size_t> SequenceOffsets(const abi::ChunkHeader& chunk) {
   std::vector<size_t> offsets;
   if (chunk.table == Table::kThread) offsets = {0, offsetof(abi::ThreadRow, poll_sequence)};
-  if (chunk.table == Table::kRequests || chunk.table == Table::kComms ||
-      chunk.table == Table::kErrors || chunk.table == Table::kCrash ||
-      chunk.table == Table::kException) {
+  if (chunk.table == Table::kRequests || chunk.table == Table::kLiveRequests ||
+      chunk.table == Table::kComms || chunk.table == Table::kErrors ||
+      chunk.table == Table::kCrash || chunk.table == Table::kException ||
+      chunk.table == Table::kPeers) {
     offsets = {0};
   }
+  if (chunk.table == Table::kChannels) offsets = {offsetof(abi::ChannelRow, sequence)};
+  if (chunk.table == Table::kCollectiveSites)
+    offsets = {offsetof(abi::CollectiveSiteRow, sequence)};
   std::erase_if(offsets, [&](size_t offset) { return offset + sizeof(uint32_t) > chunk.row_size; });
   return offsets;
 }
@@ -55,22 +62,20 @@ uint32_t WordAt(std::span<const std::byte> bytes, size_t offset) {
 
 void MarkUnsettled(std::byte& sequence) { sequence |= std::byte{1}; }
 
-// Puts the records that a folded one stands for in their places, as far as the copy reaches back.
-void Unfold(Chunk& ring) {
-  const size_t row_size = ring.header.row_size;
-  if (row_size < sizeof(abi::FoldedRecord)) return;
-  for (size_t end = ring.size(); end > 0;) {
-    abi::FoldedRecord folded;
-    std::memcpy(&folded, &ring.rows[(end - 1) * row_size], sizeof folded);
-    if ((folded.flags & abi::kRecordFolded) == 0) {
-      --end;
-      continue;
-    }
-    const std::array records = {folded.Mpi(), folded.Ucp(), folded.Uct()};
-    for (size_t i = 0; i < (folded.is_send() ? 3 : 2) && end > 0; ++i) {
-      std::memcpy(&ring.rows[--end * row_size], &records[i], sizeof(abi::Record));
-    }
+// A burst leaves many free rows, and the writer's notes are of no use.
+void KeepRequestsInUse(Chunk& chunk) {
+  const bool packed = std::exchange(chunk.header.table, Table::kRequests) == Table::kLiveRequests;
+  std::vector<std::byte> kept;
+  for (size_t index = 0; index < chunk.size(); ++index) {
+    const abi::RequestRow row = packed ? abi::Unpack(RowAt<abi::LiveRequest>(chunk, index))
+                                       : RowAt<abi::RequestRow>(chunk, index);
+    if (row.state == abi::RequestState::kFree && row.sequence % 2 == 0) continue;
+    const std::span bytes = std::as_bytes(std::span(&row, 1));
+    kept.insert(kept.end(), bytes.begin(), bytes.end());
   }
+  chunk.rows = std::move(kept);
+  chunk.header.row_size = sizeof(abi::RequestRow);
+  chunk.header.used = chunk.size();
 }
 
 class Copier {
@@ -86,6 +91,7 @@ class Copier {
     snapshot_.header = file_.ReadHeader();
     for (const Table table : kReferredTables) CopyTable(table);
     snapshot_.taken = SampleClocks(snapshot_.header.clock);
+    for (Chunk& chunk : snapshot_.chunks) ExpandRing(snapshot_.header.preamble, chunk);
     snapshot_.parts = parts;
     snapshot_.malformed_chunks = file_.malformed_chunks();
     return std::move(snapshot_);
@@ -116,7 +122,6 @@ class Copier {
       Chunk other = TryCopyRing(ring);
       if (other.size() > best.size()) best = std::move(other);
     }
-    Unfold(best);
     return best;
   }
 
@@ -126,6 +131,7 @@ class Copier {
     const uint64_t row_size = ring.header.row_size;
     Chunk copy = CopyRingHead(ring);
     const uint64_t count = copy.header.used - copy.first_position;
+    copy.rows.reserve(count * std::max(row_size, sizeof(abi::Record)));  // For ExpandRing.
     copy.rows.resize(count * row_size);
     // Faulting those pages in takes as long as a fast writer needs for a lap.
     if (count == MostWhole(ring))
@@ -150,7 +156,10 @@ class Copier {
 
   void CopyTable(Table table) {
     for (const ChunkPlace& place : file_.ChunksOf(table)) {
-      snapshot_.chunks.push_back(CopyRows(place));
+      Chunk copy = CopyRows(place);
+      const bool has_requests = table == Table::kRequests || table == Table::kLiveRequests;
+      if (has_requests) KeepRequestsInUse(copy);
+      if (!has_requests || !copy.rows.empty()) snapshot_.chunks.push_back(std::move(copy));
     }
   }
 
@@ -236,6 +245,19 @@ class Copier {
 };
 
 }  // namespace
+
+void ExpandRing(const abi::Preamble& preamble, Chunk& chunk) {
+  if (chunk.header.table != Table::kRing) return;
+  if (format1::Has(preamble)) return format1::Unfold(chunk);
+  if (chunk.header.row_size != sizeof(abi::RingRecord)) return;
+  const size_t count = chunk.size();
+  chunk.rows.resize(count * sizeof(abi::Record));
+  for (size_t index = count; index-- > 0;) {
+    const abi::Record record = abi::Unpack(RowAt<abi::RingRecord>(chunk, index));
+    std::memcpy(&chunk.rows[index * sizeof record], &record, sizeof record);
+  }
+  chunk.header.row_size = sizeof(abi::Record);
+}
 
 Result<Snapshot> TakeSnapshot(int fd, Parts parts) try {
   Result<SegmentFile> file = SegmentFile::Open(fd);

@@ -13,6 +13,7 @@
 #include "model/text.h"
 #include "recorder/abi_application.h"
 #include "recorder/reader/decoder.h"
+#include "recorder/reader/late_operations.h"
 #include "store/catalog/undecoded.h"
 #include "store/format/layout.h"
 #include "store/format/unfinished_calls.h"
@@ -94,6 +95,7 @@ class ProcessHistory::Reader {
 
   void Seek(TimeNs since, TimeNs until) {
     unread_ = {};
+    late_ = {};
     first_unread_.assign(rings_.size(), UINT32_MAX);
     for (uint32_t ring = 0; ring < rings_.size(); ++ring) {
       const std::vector<RingHistory::Block>& blocks = rings_[ring].blocks();
@@ -137,6 +139,7 @@ class ProcessHistory::Reader {
     pending.erase(later, pending.end());
     piece.events.swap(pending);
     if (!keeps_file_) pending.shrink_to_fit();
+    late_.Attribute(process_, piece.events);
     SplitTexts(piece);
     return !piece.events.empty() || !piece.gaps.empty();
   }
@@ -301,6 +304,7 @@ class ProcessHistory::Reader {
   std::priority_queue<Unread, std::vector<Unread>, std::greater<>> unread_;
   std::vector<uint32_t> first_unread_;  // By ring.
   std::multimap<TimeNs, Gap> untold_;
+  recorder::LateOperations late_;
 };
 
 Result<ProcessHistory> ProcessHistory::Open(const fs::path& directory, Company company,

@@ -6,7 +6,6 @@
 
 #include "model/facts.h"
 #include "model/text.h"
-#include "recorder/folded.h"
 #include "store/format/layout.h"
 #include "store/format/texts.h"
 #include "store/format/unfinished_calls.h"

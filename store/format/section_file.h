@@ -12,8 +12,8 @@
 namespace uctrace::store {
 
 // Of event directories as a whole. The segment inside has a version of its own.
-inline constexpr uint16_t kDumpFormatMajor = 1;
-inline constexpr uint16_t kDumpFormatMinor = 2;
+inline constexpr uint16_t kDumpFormatMajor = 2;
+inline constexpr uint16_t kDumpFormatMinor = 0;
 
 Error NewerFormatError(uint64_t major);
 

@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "recorder/abi_application.h"
-#include "recorder/folded.h"
+#include "recorder/clock.h"
 #include "recorder/reader/table_view.h"
+#include "recorder/ring_record.h"
 #include "store/trace/codec.h"
 
 namespace uctrace::store {
@@ -20,8 +21,14 @@ uint64_t OldestWhole(const ChunkPlace& ring, uint64_t used) {
   return used - std::min<uint64_t>(used, capacity - std::min(capacity, abi::kMostUnpublished));
 }
 
+// Once they are expanded.
+uint32_t MostRecordsFrom(const ChunkPlace& ring) {
+  const uint32_t size = ring.header.row_size;
+  return MostRecordsOf(size == sizeof(abi::RingRecord) ? sizeof(abi::Record) : size);
+}
+
 uint32_t RecordsWorthABlock(const ChunkPlace& ring) {
-  return std::min(MostRecordsOf(ring.header.row_size), std::max(ring.header.capacity / 8, 1U));
+  return std::min(MostRecordsFrom(ring), std::max(ring.header.capacity / 8, 1U));
 }
 
 bool IsSealed(const recorder::Chunk& rows, size_t index) {
@@ -48,6 +55,7 @@ void CutAtUnfinishedRow(uint64_t used, recorder::Chunk& rows) {
 
 TraceWriter::TraceWriter(recorder::SegmentFile segment, const model::Process& outline, File file)
     : segment_(std::move(segment)),
+      header_(segment_.ReadHeader()),
       ops_(outline.ops),
       start_time_(outline.start_time),
       file_(std::move(file)),
@@ -67,13 +75,15 @@ bool TraceWriter::TryCopy(const ChunkPlace& ring, uint64_t used, uint64_t next) 
   const uint64_t oldest = OldestWhole(ring, used);
   // With a head start, or the next lap would follow at once and make countless small gaps.
   const uint64_t from = next >= oldest ? next : oldest + (used - oldest) / 4;
-  const uint64_t count = std::min(
-      {used - from, uint64_t{MostRecordsOf(ring.header.row_size)}, capacity - from % capacity});
+  const uint64_t count =
+      std::min({used - from, uint64_t{MostRecordsFrom(ring)}, capacity - from % capacity});
   rows_.header = ring.header;
   rows_.first_position = from;
   rows_.rows.resize(count * ring.header.row_size);
   segment_.Read(ring.RowOffset(from % capacity), rows_.rows);
-  return count > 0 && OldestWhole(ring, segment_.ReadUsed(ring)) <= from && !segment_.error();
+  const bool whole = OldestWhole(ring, segment_.ReadUsed(ring)) <= from;
+  recorder::ExpandRing(header_.preamble, rows_);
+  return count > 0 && whole && !segment_.error();
 }
 
 Status TraceWriter::AddBlock(uint32_t ring, const Room& room) {

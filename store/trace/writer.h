@@ -38,6 +38,7 @@ class TraceWriter {
   void GiveBackRoom();
 
   recorder::SegmentFile segment_;
+  abi::Header header_;
   std::shared_ptr<const model::OpTable> ops_;
   model::TimeNs start_time_;
   File file_;

@@ -6,9 +6,9 @@
 #include <thread>
 #include <vector>
 
-#include "agent/core/handle_map.h"
-#include "agent/core/local_map.h"
-#include "agent/core/pool.h"
+#include "agent/record/handle_map.h"
+#include "agent/record/local_map.h"
+#include "agent/record/pool.h"
 
 namespace uctrace::agent {
 namespace {

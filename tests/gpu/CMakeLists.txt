@@ -46,7 +46,7 @@ add_executable(list_gpus programs/list_gpus.c)
 target_link_libraries(list_gpus PRIVATE ${CMAKE_DL_LIBS})
 
 # The agent as a build without cuda.h makes it.
-add_library(agent_without_cuda MODULE ${PROJECT_SOURCE_DIR}/agent/cuda/no_driver.cc
+add_library(agent_without_cuda MODULE ${PROJECT_SOURCE_DIR}/agent/layers/cuda/no_driver.cc
                                       "$<FILTER:$<TARGET_OBJECTS:uctrace>,EXCLUDE,/driver.cc>")
 target_link_libraries(agent_without_cuda PRIVATE uctrace_writer ${CMAKE_DL_LIBS})
 target_link_options(agent_without_cuda PRIVATE $<TARGET_PROPERTY:uctrace,LINK_OPTIONS>)

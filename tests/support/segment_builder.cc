@@ -5,9 +5,8 @@
 #include <stdexcept>
 #include <vector>
 
-#include "agent/core/ops.h"
+#include "agent/ops.h"
 #include "model/facts.h"
-#include "recorder/folded.h"
 #include "store/store.h"
 
 namespace uctrace::test {

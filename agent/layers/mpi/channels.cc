@@ -1,0 +1,150 @@
+#include "agent/layers/mpi/channels.h"
+
+#include "agent/layers/mpi/gpu_buffers.h"
+#include "agent/layers/mpi/thread_state.h"
+
+namespace uctrace::agent::mpi {
+namespace {
+
+constexpr uint32_t kPeerCap = 1 << 18;
+constexpr uint32_t kTagRows = 3072;
+
+[[gnu::always_inline]] inline void AddTags(abi::TagSums& sums, int32_t tag, uint64_t digest,
+                                           uint64_t messages) {
+  recorder::Add(sums.tags, messages * static_cast<uint32_t>(tag));
+  recorder::Add(sums.digests, messages * digest);
+}
+
+[[gnu::always_inline]] inline void RetireTag(const Channel& channel) {
+  const abi::ChannelRow& row = *channel.tagged;
+  abi::PeerRow& all = *channel.all;
+  all.flags |= row.flags | abi::kPeerHasRetired;
+  const uint64_t digest = DigestTag(channel.tag);
+  AddTags(all.sent_tags, channel.tag, digest, row.sends);
+  AddTags(all.received_tags, channel.tag, digest, row.received);
+  *channel.link = channel.next;
+  if (channel.next != nullptr) channel.next->link = channel.link;
+}
+
+}  // namespace
+
+Channels::Channels(uint32_t slot)
+    : peers_(abi::Table::kPeers, slot, kPeerCap), tag_rows_(segment, abi::Table::kChannels, slot) {}
+
+abi::PeerRow* Channels::TryAddPeer(uint32_t comm, int32_t peer) {
+  const uint64_t key = uint64_t{comm} << 32 | static_cast<uint32_t>(peer);
+  abi::PeerRow* row = peers_.Find(key, 0);
+  return row != nullptr ? row : peers_.TryAdd(key, 0, {0, comm, peer});
+}
+
+abi::PeerRow& Channels::WithPeer(uint32_t comm, int32_t peer) {
+  if (peer == kNullPeer) return nobody_;
+  if (abi::PeerRow* row = peers_.Find(uint64_t{comm} << 32 | static_cast<uint32_t>(peer), 0))
+    return *row;
+  if (peers_.IsDueToRetire()) RetireFreedComms();
+  if (abi::PeerRow* row = TryAddPeer(comm, peer)) return *row;
+  segment.CountDrop(Drop::kChannels);
+  return nobody_;
+}
+
+void Channels::RetireFreedComms() {
+  const KeptComms kept;
+  for (Channel* channel = turn_; channel != nullptr;) {
+    if (channel->all != nullptr && kept.Lacks(channel->all->comm)) {
+      const recorder::ScopedChange change(channel->tagged->sequence);
+      RetireTag(*channel);
+      channel->all = nullptr;
+      channel->tagged->peer = kNoPeer;
+    }
+    if ((channel = channel->next_in_turn) == turn_) break;
+  }
+  peers_.Retire(kept, [&](abi::PeerRow& row) {
+    abi::PeerRow* freed = TryAddPeer(kFreedComms, row.peer);
+    const recorder::ScopedChange change(row.sequence);
+    row.peer = kNoPeer;
+    if (freed == nullptr) return segment.CountDrop(Drop::kChannels);
+    const recorder::ScopedChange sum_change(freed->sequence);
+    freed->flags |= row.flags | abi::kPeerHasRetired;
+    freed->sends += row.sends;
+    freed->sent_bytes += row.sent_bytes;
+    freed->posted += row.posted;
+    freed->received += row.received;
+    freed->received_bytes += row.received_bytes;
+  });
+}
+
+[[gnu::always_inline]] inline Channel& Channels::Assign(Channel& idle, uint64_t partner,
+                                                        int32_t tag, abi::PeerRow& all) {
+  abi::ChannelRow& row = *idle.tagged;
+  {
+    const recorder::ScopedChange change(row.sequence);
+    if (Likely(idle.all != nullptr)) RetireTag(idle);
+    std::memset(&row.sends, 0,
+                offsetof(abi::ChannelRow, sequence) - offsetof(abi::ChannelRow, sends));
+    row.comm = all.comm;
+    row.peer = all.peer;
+    row.tag = tag;
+    row.flags = row.send_signature = row.receive_signature = 0;
+  }
+  Channel*& chain = ChainOf(partner, tag);
+  idle.all = &all;
+  idle.partner = partner;
+  idle.tag = tag;
+  idle.link = &chain;
+  idle.next = std::exchange(chain, &idle);
+  if (idle.next != nullptr) idle.next->link = &idle.next;
+  return idle;
+}
+
+[[gnu::always_inline]] inline Channel& Channels::NextIdle() {
+  Channel* idle = turn_->next_in_turn;
+  for (; !Likely(!idle->used); idle = idle->next_in_turn) idle->used = false;
+  return *(turn_ = idle);
+}
+
+[[gnu::noinline]] Channel& Channels::AddWithNewRow(uint64_t partner, int32_t tag,
+                                                   abi::PeerRow& all) {
+  auto* fresh = &all != &nobody_ && tag_rows_.TryMakeRoom(1) ? TryNew<Channel>() : nullptr;
+  if (fresh != nullptr) {
+    fresh->tagged = tag_rows_.TryAdd({.peer = kNoPeer}).row;
+    fresh->next_in_turn = turn_ == nullptr ? fresh : std::exchange(turn_->next_in_turn, fresh);
+    has_all_rows_ = tag_rows_.size() == kTagRows;
+    return Assign(*(turn_ = fresh), partner, tag, all);
+  }
+  if (&all != &nobody_ && turn_ != nullptr) return Assign(NextIdle(), partner, tag, all);
+  recorder::Store(all.flags, all.flags | abi::kPeerHasRetired);
+  untagged_.all = &all;
+  return untagged_;
+}
+
+[[gnu::noinline]] Channel& Channels::Add(uint64_t partner, int32_t tag, abi::PeerRow& all) {
+  if (!has_all_rows_ || &all == &nobody_) return AddWithNewRow(partner, tag, all);
+  return Assign(NextIdle(), partner, tag, all);
+}
+
+Channel& Channels::Add(uint64_t partner, int32_t tag) {
+  return Add(partner, tag, WithPeer(static_cast<uint32_t>(partner), abi::PeerIn(partner)));
+}
+
+void TakeBackSend(ThreadState& state, const abi::Record& send) {
+  const Channel& channel = state.channels.Of(send.mpi);
+  abi::PeerRow& all = *channel.all;
+  abi::ChannelRow& row = *channel.tagged;
+  const uint64_t bytes = send.bytes == kUnknownBytes ? 0 : send.bytes;
+  if (IsOnCuda(send)) TakeBackGpuSend(state, send, row.sends);
+  // On another thread's row, or a fresh one, a count goes below zero. Sums over rows stay right.
+  recorder::Store(row.sends, row.sends - 1);
+  recorder::Store(row.sent_bytes, row.sent_bytes - bytes);
+  recorder::Store(all.sends, all.sends - 1);
+  recorder::Store(all.sent_bytes, all.sent_bytes - bytes);
+}
+
+void TakeBackReceive(ThreadState& state, const abi::Record& receive, bool uncertain) {
+  const Channel& channel = state.channels.Of(receive.mpi);
+  abi::ChannelRow& row = *channel.tagged;
+  recorder::Store(row.posted, row.posted - 1);
+  recorder::Store(channel.all->posted, channel.all->posted - 1);
+  if (uncertain) recorder::Store(row.flags, row.flags | abi::kChannelUncertain);
+}
+
+}  // namespace uctrace::agent::mpi

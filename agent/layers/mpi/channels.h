@@ -1,0 +1,131 @@
+// A thread's point-to-point totals: by communicator and peer for good, and by tag for recent tags.
+#pragma once
+
+#include "agent/layers/mpi/library.h"
+#include "agent/layers/mpi/rows_by_comm.h"
+#include "recorder/packing.h"
+
+namespace uctrace::agent::mpi {
+
+// A recent tag, with the two rows that count its messages.
+struct Channel {
+  abi::PeerRow* all = nullptr;  // Null while it is free.
+  abi::ChannelRow* tagged = nullptr;
+  uint64_t partner = 0;
+  int32_t tag = 0;
+  bool used = false;  // Since its last turn.
+  Channel* next = nullptr;
+  Channel** link = nullptr;  // What points to it.
+  Channel* next_in_turn = nullptr;
+};
+
+// A channel stays its tag's until the next tag is asked for but one.
+class Channels {
+ public:
+  explicit Channels(uint32_t slot);
+
+  // The row stays this peer's until a communicator is freed and another peer is asked for.
+  abi::PeerRow& WithPeer(uint32_t comm, int32_t peer);
+
+  // Null unless the tag is recent. `partner` is abi::PartnerOf a communicator and a peer.
+  [[gnu::always_inline]] Channel* Find(uint64_t partner, int32_t tag) {
+    for (Channel* known = ChainOf(partner, tag); known != nullptr; known = known->next) {
+      if (Likely(known->tag == tag) && Likely(known->partner == partner)) {
+        known->used = true;
+        return known;
+      }
+    }
+    return nullptr;
+  }
+
+  [[gnu::always_inline]] Channel& Of(uint64_t partner, int32_t tag, abi::PeerRow& all) {
+    Channel* known = Find(partner, tag);
+    return Likely(known != nullptr) ? *known : Add(partner, tag, all);
+  }
+
+  [[gnu::always_inline]] Channel& Of(uint64_t partner, int32_t tag) {
+    Channel* known = Find(partner, tag);
+    return Likely(known != nullptr) ? *known : Add(partner, tag);
+  }
+
+  Channel& Of(const abi::MpiFields& fields) {
+    return Of(abi::PartnerOf(fields.comm, fields.peer), fields.tag);
+  }
+
+  // For MPI_PROC_NULL, and for what is counted nowhere.
+  abi::PeerRow& nobody() { return nobody_; }
+
+ private:
+  static constexpr int kChainBits = 12;
+
+  [[gnu::always_inline]] Channel*& ChainOf(uint64_t partner, int32_t tag) {
+    const uint64_t key = partner + int64_t{tag} * 0x2545f491;
+    return chains_[key * 0x9e3779b97f4a7c15 >> (64 - kChainBits)];
+  }
+
+  abi::PeerRow* TryAddPeer(uint32_t comm, int32_t peer);
+  void RetireFreedComms();
+  Channel& Add(uint64_t partner, int32_t tag);
+  Channel& Add(uint64_t partner, int32_t tag, abi::PeerRow& all);
+  Channel& AddWithNewRow(uint64_t partner, int32_t tag, abi::PeerRow& all);
+  Channel& Assign(Channel& idle, uint64_t partner, int32_t tag, abi::PeerRow& all);
+  Channel& NextIdle();
+
+  RowsByComm<abi::PeerRow> peers_;
+  Channel* turn_ = nullptr;  // They form a circle, in which the one after this is retired next.
+  bool has_all_rows_ = false;
+  recorder::TableWriter<abi::ChannelRow> tag_rows_;
+  abi::PeerRow nobody_{};
+  abi::ChannelRow no_tag_{};
+  Channel untagged_{&nobody_, &no_tag_};
+  std::array<Channel*, 1 << kChainBits> chains_{};
+};
+
+// `send` is the record of the call that starts it. Returns its number in the channel.
+[[gnu::always_inline]] inline uint64_t CountSend(const Channel& channel,
+                                                 const abi::RingRecord& send, uint64_t bytes,
+                                                 uint32_t signature) {
+  abi::PeerRow& all = *channel.all;
+  abi::ChannelRow& row = *channel.tagged;
+  const uint32_t site = send.site;
+  recorder::Store(row.last_send_call, send.call);
+  recorder::Store(row.last_send_site, site);
+  recorder::Store(row.last_send_bytes, bytes);
+  recorder::Store(row.send_signature, signature);
+  recorder::Add(all.sends, 1);
+  recorder::Add(row.sends, 1);
+  recorder::Add(all.sent_bytes, bytes);
+  recorder::Add(row.sent_bytes, bytes);
+  if (bytes > row.largest_send_bytes) [[unlikely]] {
+    recorder::Store(row.largest_send_site, site);
+    recorder::Store(row.largest_send_bytes, bytes);
+  }
+  return row.sends;
+}
+
+[[gnu::always_inline]] inline uint64_t CountPosted(const Channel& channel) {
+  abi::ChannelRow& row = *channel.tagged;
+  recorder::Add(channel.all->posted, 1);
+  recorder::Add(row.posted, 1);
+  return row.posted;
+}
+
+[[gnu::always_inline]] inline void CountReceived(const Channel& channel, uint64_t bytes,
+                                                 uint32_t signature) {
+  abi::PeerRow& all = *channel.all;
+  abi::ChannelRow& row = *channel.tagged;
+  recorder::Add(all.received, 1);
+  recorder::Add(all.received_bytes, bytes);
+  recorder::Add(row.received, 1);
+  recorder::Add(row.received_bytes, bytes);
+  recorder::Store(row.receive_signature, signature);
+}
+
+struct ThreadState;
+
+// For a send that failed or was cancelled.
+void TakeBackSend(ThreadState& state, const abi::Record& send);
+// For a receive, as it was posted, that has ended and may or may not have taken a message.
+void TakeBackReceive(ThreadState& state, const abi::Record& receive, bool uncertain);
+
+}  // namespace uctrace::agent::mpi

@@ -1,0 +1,200 @@
+#include "agent/layers/mpi/collectives.h"
+
+#include <algorithm>
+
+#include "agent/layers/mpi/comms.h"
+#include "agent/layers/mpi/gpu_buffers.h"
+#include "agent/layers/mpi/handlers.h"
+#include "agent/layers/mpi/handles.h"
+#include "agent/layers/mpi/requests.h"
+#include "recorder/digest.h"
+
+namespace uctrace::agent::mpi {
+namespace {
+
+using recorder::Mix;
+using enum Parameter;
+
+// Beyond so many, the further signatures of a site share one row.
+constexpr uint32_t kMostMoreSignatures = 1024;
+
+// Ranks may carry different builds of the agent, so an op counts by its name.
+constexpr auto kOpDigests = [] {
+  std::array<uint32_t, kOps.size()> digests{};
+  for (size_t i = 0; i < kOps.size(); ++i) {
+    digests[i] = static_cast<uint32_t>(recorder::DigestText(kOps[i].name));
+  }
+  return digests;
+}();
+
+uint64_t ArgumentBytes(const Invocation& invocation, Parameter elements, Parameter type) {
+  const int64_t number = invocation.Has(elements) ? invocation.Count(elements) : 1;
+  return number == 0 ? 0 : BytesOf(number, TypeSize(invocation[type]));
+}
+
+uint64_t DigestOfSignature(const abi::CollectiveSignature& signature) {
+  const uint64_t kind =
+      uint64_t{kOpDigests[signature.op]} << 32 | static_cast<uint32_t>(signature.root);
+  return Mix(Mix(Mix(0, kind), signature.bytes), static_cast<uint8_t>(signature.reduction));
+}
+
+// A site's first row is found without a digest, its row of mixed signatures with 1, and each other
+// with its own.
+abi::CollectiveSiteRow* SiteRowOf(ThreadState& state, const CollectiveDescriptor& known) {
+  RowsByComm<abi::CollectiveSiteRow>& rows = state.collective_sites;
+  const uint64_t place = uint64_t{known.record.comm} << 32 | known.site.id;
+  if (abi::CollectiveSiteRow* exact = rows.Find(place, known.digest)) return exact;
+  abi::CollectiveSiteRow* first = rows.Find(place, 0);
+  if (first != nullptr && DigestOfSignature(first->signature) == known.digest) return first;
+  const bool mixed = first != nullptr && state.more_signatures >= kMostMoreSignatures;
+  if (abi::CollectiveSiteRow* rest = mixed ? rows.Find(place, 1) : nullptr) return rest;
+  if (rows.IsDueToRetire()) {
+    rows.Retire(KeptComms(), [](abi::CollectiveSiteRow& row) { recorder::Store(row.count, 0); });
+  }
+  if (first != nullptr && !mixed) ++state.more_signatures;
+  abi::CollectiveSiteRow fresh{known.signature, known.record.comm, known.site.id};
+  if (mixed) fresh.signature = {known.signature.op, Reduction::kNone, 0, kNoPeer, kUnknownBytes};
+  fresh.mixed = mixed ? 1 : 0;
+  return rows.TryAdd(place, first == nullptr ? 0 : mixed ? 1 : known.digest, fresh);
+}
+
+Word BufferOf(const Invocation& invocation) {
+  for (const Parameter buffer : {recvbuf, buf, origin}) {
+    if (invocation.Has(buffer)) return invocation[buffer];
+  }
+  return 0;
+}
+
+void TrackIfNonblocking(Thread& thread, const Invocation& invocation) {
+  if (!invocation.Is(kTraitNonblocking)) return;
+  TrackOtherRequest(thread, thread.row->packed_call, invocation[request],
+                    {thread.LastCall().mpi.extra, BufferOf(invocation)});
+}
+
+// Members may start their persistent collectives in any order, so each one has a series of its own,
+// which is stored like a communicator.
+void TrackPersistent(Thread& thread, const Invocation& invocation, Comm& on) {
+  Comm* series = AddSeries(on, InfoOf(PlainFormOf(invocation.op)).name);
+  if (series == nullptr) return;
+  series->repeated = on.row->recent[(on.row->collectives - 1) % abi::kRecentCollectives].signature;
+  abi::RingRecord record = thread.row->packed_call;
+  record.comm = series->row->comm;
+  TrackOtherRequest(thread, record, invocation[request], {0, BufferOf(invocation), series});
+}
+
+}  // namespace
+
+CollectiveDescriptor& DescribeCollective(Thread& thread, const Invocation& invocation) {
+  CollectiveDescriptor& fresh = thread.mpi->collectives.Claim(KeyOfCollective(invocation));
+  Comm* on = CommOf(invocation);
+  fresh.site = thread.SiteFor(invocation.op, invocation.return_address);
+  fresh.on = on;
+  fresh.row = on != nullptr ? on->row : &thread.mpi->unknown_comm;
+  abi::Record call{.op = IdOf(invocation.op), .site = fresh.site.id};
+  call.mpi = {0, fresh.row->comm, kNoPeer, kNoTag};
+  fresh.record = abi::PackMpi(call);
+  fresh.signature = {IdOf(PlainFormOf(invocation.op)), Reduction::kNone, 0, kNoPeer, kUnknownBytes};
+  fresh.own_size = invocation.Has(fh);
+  fresh.type_size = kUnknownBytes;
+  fresh.count = kNotCountedYet;
+  if (on == nullptr) {
+    segment.CountDrop(Drop::kCommunicators);
+    Expire(fresh.key);
+    return fresh;
+  }
+  const int32_t own_rank = segment.header().rank;
+  if (invocation.Has(root)) {
+    const int32_t given = invocation.Int(root);
+    // On an intercommunicator, the root calls itself MPI_ROOT and its group passes MPI_PROC_NULL.
+    const bool is_mpi_root = on->is_inter() && given < 0 && given != library.proc_null;
+    call.mpi.peer = is_mpi_root ? own_rank : PeerOf(on, given);
+    if (!on->is_inter()) fresh.signature.root = call.mpi.peer;
+    fresh.counts_sent = (fresh.signature.root == own_rank) == invocation.Is(kTraitFromRoot);
+  }
+  if (invocation.Has(op) && call.mpi.peer != kNullPeer) {
+    call.mpi.reduction = library.ReductionOf(invocation[op]);
+    if (!on->is_inter()) fresh.signature.reduction = call.mpi.reduction;
+  }
+  fresh.record = abi::PackMpi(call);
+  return fresh;
+}
+
+void Resize(ThreadState& state, CollectiveDescriptor& known, int64_t count, Word type) {
+  const bool same_signature = known.own_size && known.count != kNotCountedYet;
+  known.count = count;
+  uint64_t bytes = kUnknownBytes;
+  if (known.on == nullptr || count == kNoSize) {
+    bytes = 0;
+  } else if (count != kNoAgreedSize && (!known.on->is_inter() || known.own_size)) {
+    if (count != 0 && known.type_size == kUnknownBytes) known.type_size = TypeSize(type);
+    bytes = BytesOf(count, known.type_size);
+    if (!known.own_size) known.signature.bytes = bytes;
+  }
+  known.record.flags = 0;
+  abi::SetBytes(known.record, bytes);
+  if (same_signature) return;
+  known.digest = DigestOfSignature(known.signature);
+  known.totals = known.on != nullptr ? SiteRowOf(state, known) : &state.uncounted_site;
+  if (known.totals != nullptr) return;
+  segment.CountDrop(Drop::kCollectiveSites);
+  known.totals = &state.uncounted_site;
+  known.count = kNotCountedYet;
+}
+
+void TakeBackCollective(abi::CommRow& row, abi::CollectiveEntry overwritten,
+                        abi::CollectiveSiteRow& totals, uint64_t last_at_site) {
+  const recorder::ScopedChange change(row.sequence);
+  row.recent[--row.collectives % abi::kRecentCollectives] = overwritten;
+  recorder::Store(totals.count, totals.count - 1);
+  recorder::Store(totals.last, last_at_site);
+}
+
+void AdoptResults(Thread& thread, const Invocation& invocation, Comm* on) {
+  const abi::Record call = thread.LastCall();
+  AdoptResult(invocation, on, call.site);
+  if (IsOnCuda(call) && invocation.Has(newwin))
+    CountGpuWindow(*thread.mpi, call, library.HandleAt(invocation[newwin]));
+  TrackIfNonblocking(thread, invocation);
+  if (on != nullptr && invocation.Is(kTraitPersistent)) TrackPersistent(thread, invocation, *on);
+}
+
+uint64_t CountRepetition(Comm& series, const abi::Record& start) {
+  return CountCollective(*series.row, {series.repeated, start.time, start.site},
+                         DigestOfSignature(series.repeated));
+}
+
+int MakeComm(Thread& thread, const Invocation& invocation) {
+  Call call = Begin(thread, invocation);
+  Comm* parent = NoteComm(call, invocation);
+  return Run(call, invocation, [&] { AdoptResult(invocation, parent, call.site().id); });
+}
+
+int NameComm(Thread& thread, const Invocation& invocation) {
+  Call call = Begin(thread, invocation);
+  Comm* on = NoteComm(call, invocation);
+  return Run(call, invocation, [&] {
+    if (on != nullptr) SetName(*on, PointerOf<const char>(invocation[name]));
+  });
+}
+
+// Formally it is collective, but neither MPI waits in it, and programs free in any order.
+int FreeComm(Thread& thread, const Invocation& invocation) {
+  Call call = Begin(thread, invocation);
+  NoteComm(call, invocation);
+  ForgetFreed(invocation);
+  return Run(call, invocation, [] {});
+}
+
+// One process's access to a window or file.
+int Access(Thread& thread, const Invocation& invocation) {
+  Call call = Begin(thread, invocation);
+  abi::Record& record = call.record();
+  const Comm* on = NoteComm(call, invocation);
+  if (invocation.Has(target)) record.mpi.peer = PeerOf(on, invocation.Int(target));
+  if (invocation.Has(datatype)) record.bytes = ArgumentBytes(invocation, count, datatype);
+  if (invocation.Has(op)) record.mpi.reduction = library.ReductionOf(invocation[op]);
+  if (cuda::IsDriverLoaded()) MarkBuffers(thread, record, invocation);
+  return Run(call, invocation, [&] { TrackIfNonblocking(thread, invocation); });
+}
+
+}  // namespace uctrace::agent::mpi

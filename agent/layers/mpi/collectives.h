@@ -1,0 +1,145 @@
+// Calls that all members of a communicator, window or file make.
+#pragma once
+
+#include <numeric>
+
+#include "agent/layers/mpi/gpu_buffers.h"
+#include "agent/layers/mpi/handles.h"
+#include "agent/layers/mpi/requests.h"
+
+namespace uctrace::agent::mpi {
+
+// In place of a number of elements.
+inline constexpr int64_t kNoAgreedSize = INT64_MIN;
+inline constexpr int64_t kNoSize = INT64_MIN + 2;
+inline constexpr int64_t kNotCountedYet = INT64_MIN + 1;
+
+[[gnu::cold]] CollectiveDescriptor& DescribeCollective(Thread& thread,
+                                                       const Invocation& invocation);
+// Makes the descriptor that of a call of so many elements.
+void Resize(ThreadState& state, CollectiveDescriptor& known, int64_t count, Word datatype);
+// After a collective that has failed. `overwritten` is the entry that it has replaced.
+[[gnu::cold]] void TakeBackCollective(abi::CommRow& row, abi::CollectiveEntry overwritten,
+                                      abi::CollectiveSiteRow& totals, uint64_t last_at_site);
+// After one that has succeeded: its request, and the handle that it has made.
+void AdoptResults(Thread& thread, const Invocation& invocation, Comm* on);
+
+// Returns the collective's number.
+[[gnu::always_inline]] inline uint64_t CountCollective(abi::CommRow& row,
+                                                       const abi::CollectiveEntry& entry,
+                                                       uint64_t digest) {
+  const uint64_t before = row.collectives;
+  const uint32_t hash = row.recent[(before - 1) % abi::kRecentCollectives].hash;
+  const recorder::ScopedChange change(row.sequence);
+  abi::CollectiveEntry& newest = row.recent[before % abi::kRecentCollectives];
+  newest = entry;
+  newest.hash = static_cast<uint32_t>(recorder::Mix(recorder::Mix(0, hash), digest));
+  return row.collectives = before + 1;
+}
+
+// Of the blocks of all members.
+template <typename Integer>
+[[gnu::always_inline]] inline int64_t SumOfCounts(const Integer* counts, const Comm* on) {
+  if (on == nullptr || on->is_inter() || counts == nullptr || on->members->size == 0)
+    return kNoAgreedSize;
+  return std::accumulate(counts, counts + on->members->size, int64_t{0});
+}
+
+// The size that all members must agree on is that of one member's block, or of all blocks where
+// each member names them all. Only arguments that are significant in this member are read, which
+// leaves out those that MPI_IN_PLACE voids.
+[[gnu::always_inline]] inline void UpdateSize(ThreadState& state, const Invocation& invocation,
+                                              CollectiveDescriptor& known) {
+  using enum Parameter;
+  int64_t elements = kNoAgreedSize;
+  Word type = 0;
+  const bool differs = invocation.Is(kTraitNeighbour) || invocation.Has(sendcounts);
+  if (!invocation.Has(count) && !invocation.Has(recvcount) && !invocation.Has(recvcounts)) {
+    elements = kNoSize;
+  } else if (differs) {
+    elements = kNoAgreedSize;
+  } else if (invocation.Has(recvcounts)) {
+    if (!invocation.Has(root)) {
+      elements = InfoOf(invocation.op).large
+                     ? SumOfCounts(PointerOf<int64_t>(invocation[recvcounts]), known.on)
+                     : SumOfCounts(PointerOf<int32_t>(invocation[recvcounts]), known.on);
+    }
+    type = invocation[invocation.Has(op) ? datatype : recvtype];
+  } else if (invocation.Has(count)) {
+    elements = invocation.Count(count);
+    type = invocation[datatype];
+  } else {
+    const bool sent = invocation.Has(root) && known.counts_sent;
+    elements = sent ? invocation.Count(sendcount) : invocation.Count(recvcount);
+    type = sent ? invocation[sendtype] : invocation[invocation.Has(op) ? datatype : recvtype];
+  }
+  if (elements != known.count) [[unlikely]]
+    Resize(state, known, elements, type);
+}
+
+[[gnu::always_inline]] inline DescriptorKey KeyOfCollective(const Invocation& invocation) {
+  using enum Parameter;
+  const auto word = [&](Parameter name) __attribute__((always_inline)) {
+    return invocation.Has(name) ? invocation[name] : 0;
+  };
+  DescriptorKey key =
+      KeyOf(invocation, invocation.Has(comm) ? invocation[comm] : word(win),
+            invocation.Has(datatype) ? invocation[datatype] : word(recvtype), IntOf(word(root)),
+            invocation.Has(op) ? invocation[op] : word(sendtype));
+  if (!invocation.Has(comm) && !invocation.Has(win))
+    key.comm = reinterpret_cast<Word>(CommOf(invocation.Copy()));
+  return key;
+}
+
+[[gnu::always_inline]] inline int Collective(Thread& thread, const Invocation& invocation) {
+  using enum Parameter;
+  CollectiveDescriptor* known = thread.mpi->collectives.Find(KeyOfCollective(invocation));
+  if (known == nullptr) known = &DescribeCollective(thread, invocation.Copy());
+  UpdateSize(*thread.mpi, invocation, *known);
+  PackedCall call(thread, *known->site.row, invocation.arguments);
+  abi::RingRecord& record = call.Begin();
+  record = known->record;
+  record.call = thread.calls;
+  if (cuda::IsDriverLoaded()) MarkBuffers(thread, record, invocation.Copy());
+  const uint64_t time = thread.Now();
+  abi::CommRow& row = *known->row;
+  const abi::CollectiveEntry overwritten = row.recent[row.collectives % abi::kRecentCollectives];
+  const uint64_t number =
+      CountCollective(row, {known->signature, time, known->site.id}, known->digest);
+  if (Likely(known->on != nullptr)) abi::SetBytesAndExtra(record, known->record.size, number);
+  abi::CollectiveSiteRow& totals = *known->totals;
+  if (totals.count == 0) [[unlikely]]
+    recorder::Store(totals.first, number);
+  const uint64_t last_at_site = totals.last;
+  recorder::Store(totals.last, number);
+  recorder::Add(totals.count, 1);
+  call.EnterAt(time);
+  if (invocation.Has(freed_comm) || invocation.Has(freed_win) || invocation.Has(freed_fh))
+    ForgetFreed(invocation);
+  const int result = invocation.Forward();
+  if (!call.Return()) return result;
+  recorder::Add(totals.ticks, call.Duration());
+  if (call.Duration() > totals.longest_ticks) [[unlikely]]
+    recorder::Store(totals.longest_ticks, call.Duration());
+  if (result != 0) {
+    // MPI checks arguments before it communicates, so the other members still wait for this one.
+    if (known->row->comm == call.record().comm && invocation.op != Op::MPI_File_open &&
+        library.IsArgumentError(result)) {
+      TakeBackCollective(*known->row, overwritten, totals, last_at_site);
+    }
+    call.Copy().LeaveFailed(result);
+    return result;
+  }
+  if (invocation.Is(kTraitNonblocking) && invocation.Has(recvbuf)) {
+    TrackRequest(thread, invocation.op, call.record(), library.HandleAt(invocation[request]),
+                 {number, invocation[recvbuf]});
+  } else if (invocation.Has(request) || invocation.Has(copy) || invocation.Has(newcomm) ||
+             invocation.Has(intercomm) || invocation.Has(foreign) || invocation.Has(newwin) ||
+             invocation.Has(newfh)) {
+    AdoptResults(thread, invocation.Copy(), known->on);
+  }
+  call.Leave(known->record.size);
+  return 0;
+}
+
+}  // namespace uctrace::agent::mpi

@@ -1,0 +1,30 @@
+// The handlers that calls.def names, but for the inlined ones of point_to_point.h, starts.h,
+// waits.h and collectives.h. Each records its call, forwards it and returns MPI's result.
+#pragma once
+
+#include "agent/layers/mpi/invocation.h"
+
+namespace uctrace::agent::mpi {
+
+using Handler = int(Thread& thread, const Invocation& invocation);
+
+Handler Init, Finalize, Abort, Other;                     // lifecycle.cc
+Handler MakePersistent, MakePartitioned, ReceiveMatched;  // point_to_point.cc
+Handler Inspect, Cancel, FreeRequest;                     // completion.cc
+Handler MakeComm, NameComm, FreeComm, Access;             // collectives.cc
+Handler OpenEpoch, CloseEpoch;                            // epochs.cc
+Handler MakeHandle, FreeHandle;                           // handles.cc
+
+struct Caller {
+  Thread* thread = nullptr;  // Null if the call is only to be forwarded.
+  const void* return_address = nullptr;
+};
+
+// Before a call, unless the thread is outside calls and Thread::plain.
+Caller Admit(Op op, const void* return_address, const void* frame);
+
+// For a call that is not recorded, as inside another: what it frees must still be forgotten, and
+// an abort noted.
+void NoteUnrecorded(const Invocation& invocation);
+
+}  // namespace uctrace::agent::mpi

@@ -1,0 +1,130 @@
+// The loaded MPI library's ABI. One agent serves Open MPI and MPICH, so it includes no mpi.h.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "model/vocabulary.h"
+
+namespace uctrace::agent::mpi {
+
+// Every MPI argument travels in one integer register or stack slot. Of an `int`, and of an MPICH
+// handle, only the low half is defined.
+using Word = uintptr_t;
+
+constexpr int32_t IntOf(Word word) { return static_cast<int32_t>(word); }
+
+template <typename T>
+T* PointerOf(Word word) {
+  return reinterpret_cast<T*>(word);
+}
+
+inline constexpr int32_t kMpiAnyTag = -1;
+inline constexpr int32_t kMpiUndefined = -32766;
+
+// Large enough for an MPI_Status of either ABI.
+struct StatusBuffer {
+  alignas(8) int32_t words[6];
+};
+
+struct Status {
+  int32_t source;
+  int32_t tag;
+  int32_t error;
+  bool cancelled;
+  uint64_t bytes;
+};
+
+struct Library {
+  bool is_open_mpi = false;  // Else it has MPICH's ABI.
+  Word handle_mask = 0;
+  size_t handle_size = 0;
+  size_t status_size = 0;
+  Word status_ignore = 0;
+  int32_t any_source = 0;
+  int32_t proc_null = 0;
+  int32_t error_in_status = 0;
+  Word comm_world = 0;
+  Word comm_self = 0;
+  Word comm_null = 0;
+  Word group_empty = 0;
+  Word datatype_null = 0;
+  Word request_null = 0;
+  Word request_empty = 0;
+  // The handles that it gives to every operation that was complete at once.
+  Word first_complete_handle = 0;
+  Word complete_handles = 0;
+  std::array<Word, 14> reductions{};  // From Reduction::kMax on.
+
+  // For the agent's own questions. They bypass the wrappers.
+  int (*comm_test_inter)(Word, int*) = nullptr;
+  int (*comm_group)(Word, Word*) = nullptr;
+  int (*comm_remote_group)(Word, Word*) = nullptr;
+  int (*group_rank)(Word, int*) = nullptr;
+  int (*group_size)(Word, int*) = nullptr;
+  int (*group_translate_ranks)(Word, int, const int*, Word, int*) = nullptr;
+  int (*group_free)(Word*) = nullptr;
+  int (*type_size_x)(Word, int64_t*) = nullptr;
+  int (*type_get_true_extent_x)(Word, int64_t*, int64_t*) = nullptr;
+  int (*type_get_name)(Word, char*, int*) = nullptr;
+  int (*query_thread)(int*) = nullptr;
+  int (*error_string)(int, char*, int*) = nullptr;
+
+  [[gnu::always_inline]] Word Handle(Word argument) const { return argument & handle_mask; }
+
+  [[gnu::always_inline]] Word HandleAt(Word array, size_t index = 0) const {
+    return is_open_mpi ? PointerOf<Word>(array)[index] : PointerOf<uint32_t>(array)[index];
+  }
+
+  [[gnu::always_inline]] static Status OpenMpiStatusAt(Word address) {
+    const auto* words = PointerOf<const int32_t>(address);
+    uint64_t bytes = 0;
+    memcpy(&bytes, words + 4, sizeof bytes);
+    return {words[0], words[1], words[2], words[3] != 0, bytes};
+  }
+
+  [[gnu::always_inline]] static Status MpichStatusAt(Word address) {
+    const auto* words = PointerOf<const int32_t>(address);
+    const auto high = static_cast<uint32_t>(words[1]);
+    return {words[2], words[3], words[4], (high & 1) != 0,
+            uint64_t{high >> 1} << 32 | static_cast<uint32_t>(words[0])};
+  }
+
+  [[gnu::always_inline]] Status StatusAt(Word array, size_t index = 0) const {
+    const Word address = array + index * status_size;
+    return is_open_mpi ? OpenMpiStatusAt(address) : MpichStatusAt(address);
+  }
+
+  Reduction ReductionOf(Word op) const;
+
+  // Whether asking about it cannot raise an error of its own, before the application's call has.
+  bool IsDatatype(Word handle) const;
+
+  int32_t ErrorClassOf(int32_t code) const { return is_open_mpi ? code : code & 0x7f; }
+  bool IsArgumentError(int32_t code) const;
+  // Of a predefined datatype, without asking MPI; null if it is none of the common ones.
+  const char* TypeName(Word handle) const;
+  const char* ErrorName(int32_t code) const;  // Without "MPI_ERR_"; null if it has none.
+};
+
+inline constinit Library library;
+
+// Its upper half rises when a communicator or datatype is freed, since its handle may then come to
+// mean another.
+inline constinit std::atomic<uint64_t> handle_epoch{uint64_t{1} << 32};
+inline void ForgetMeaningsOfHandles() { handle_epoch += uint64_t{1} << 32; }
+
+[[gnu::always_inline]] inline bool Likely(bool condition) { return __builtin_expect(condition, 1); }
+
+// The other way then does not weigh on the choice of registers.
+[[gnu::always_inline]] inline bool VeryLikely(bool condition) {
+  return __builtin_expect_with_probability(condition, 1, 0.999);
+}
+
+// Fills `library` and notes the MPI's facts. False if its ABI is not known.
+bool DetectLibrary();
+
+}  // namespace uctrace::agent::mpi

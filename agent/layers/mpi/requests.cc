@@ -1,0 +1,158 @@
+#include "agent/layers/mpi/requests.h"
+
+#include "agent/layers/mpi/gpu_buffers.h"
+#include "agent/layers/mpi/retries.h"
+#include "agent/runtime/symbols.h"
+
+namespace uctrace::agent::mpi {
+namespace {
+
+constexpr uint16_t kWildcardFlags = kFlagAnySource | kFlagAnyTag;
+constexpr uint32_t kRequestCap = 1 << 18;
+// So many threads may be about to say how their requests of one handle ended.
+constexpr int kMostSuperseded = 64;
+
+std::atomic<uint32_t> rows_made{0};
+
+void SetState(Request& request, abi::RequestState state) {
+  recorder::Store(request.row.state, state);
+}
+
+// Whether it takes a message will never be known.
+void GiveUp(Thread& thread, const Request& request) {
+  if (request.active() && request.counted())
+    TakeBackReceive(*thread.mpi, RecordOf(request, 0), true);
+}
+
+void Discard(Thread& thread, Request& request) {
+  GiveUp(thread, request);
+  if (request.comm != nullptr && request.kind() == OpKind::kCollective) Retire(*request.comm);
+  Release(*thread.mpi, request);
+}
+
+// `record` has the request's message as it was posted, and gets what became of it.
+void CountOutcome(ThreadState& state, const Request& request, const Status* status, int32_t error,
+                  abi::Record& record) {
+  const abi::LiveRequest& row = request.row;
+  const OpKind kind = request.kind();
+  const bool cancelled = row.cancelled != 0 && status != nullptr && status->cancelled;
+  if (cancelled) record.flags |= kFlagCancelled;
+  if (kind == OpKind::kSend && cancelled) TakeBackSend(state, record);
+  if (kind != OpKind::kReceive && kind != OpKind::kSendReceive) return;
+  const bool from_nobody = record.mpi.peer == kNullPeer;
+  // MPICH leaves the status of MPI_Isendrecv empty.
+  const bool blank = kind == OpKind::kSendReceive && !library.is_open_mpi && !from_nobody;
+  record.mpi.extra = record.bytes;
+  if (blank && error == 0 && (record.flags & kWildcardFlags) == 0) {
+    record.bytes = kUnknownBytes;
+    CountReceived(state.channels.Of(record.mpi), 0, row.signature);
+  } else if (blank || status == nullptr || error != 0 || cancelled) {
+    if (request.counted()) TakeBackReceive(state, record, !cancelled);
+    record.bytes = cancelled ? 0 : kUnknownBytes;
+    return;
+  } else if (from_nobody || !request.counted()) {
+    record.bytes = from_nobody ? 0 : status->bytes;
+    return;
+  } else {
+    if (record.mpi.peer == kAnyPeer) record.mpi.peer = SourceOf(request, status->source);
+    record.mpi.tag = status->tag;
+    record.bytes = status->bytes;
+    CountReceived(state.channels.Of(record.mpi), status->bytes, row.signature);
+  }
+  if (IsOnCuda(record)) CountGpuReceive(state, record, row.number);
+}
+
+}  // namespace
+
+Request* internal::TryAddSpareRow(ThreadState& state) {
+  if (rows_made >= ScaledCap(kRequestCap)) return nullptr;
+  Request* request = state.request_rows.TryAdd({.pool = &state.requests}).row;
+  if (request == nullptr) return nullptr;
+  ++rows_made;
+  Pool<Request>::GiveBack(*request, state.requests);
+  return request;
+}
+
+Request* internal::TryMakeRequest(ThreadState& state) {
+  if (TryAddSpareRow(state) != nullptr) return state.requests.TryTake();
+  segment.CountDrop(Drop::kRequests);
+  return state.requests.TryMakeForOnce();
+}
+
+// An earlier request with this handle is over. Either another thread's wait has ended it and has
+// yet to say so, or it has ended in a call that was not recorded.
+void internal::Link(Thread& thread, Request& newest) {
+  int kept = IsSoleThread(&thread) ? 0 : kMostSuperseded;
+  if (kept != 0) newest.serial = ++newest_serial;
+  Request* stale =
+      requests_by_handle.WithChain(&thread, newest.key(), [&](Request*& head) -> Request* {
+        newest.next = std::exchange(head, &newest);
+        for (Request** link = &newest.next; *link != nullptr; link = &(*link)->next) {
+          Request* earlier = *link;
+          if (earlier->key() != newest.key()) continue;
+          if (kept-- == 0 || earlier->persistent()) {
+            *link = earlier->next;
+            return earlier;
+          }
+          SetState(*earlier, abi::RequestState::kSuperseded);
+        }
+        return nullptr;
+      });
+  if (stale != nullptr) Discard(thread, *stale);
+}
+
+bool internal::LearnCompleteSend(Thread& thread, Word handle) {
+  const bool is_done = abi::ProgressOf(recorder::Load(*thread.send_state)) == SendProgress::kDone;
+  if (library.is_open_mpi && !is_done) return false;
+  const bool is_static = library.is_open_mpi && ExtentOf(PointerOf<void>(handle)).end != 0;
+  complete_send = is_static ? handle : library.request_null;
+  recorder::Store(segment.header().void_requests[2], complete_send);
+  return is_static;
+}
+
+bool TrackOtherRequest(Thread& thread, const abi::RingRecord& record, Word handle_at,
+                       const RequestDetails& details) {
+  const Word handle = library.HandleAt(handle_at);
+  return handle != library.request_null &&
+         TrackRequest(thread, static_cast<Op>(abi::OpOf(record)), record, handle, details);
+}
+
+abi::Record RecordOf(const Request& request, uint16_t flags) {
+  abi::Record record = abi::Unpack(request.row.call);
+  record.flags = flags | (record.flags & kWildcardFlags);
+  record.mpi.reduction = Reduction::kNone;
+  record.mpi.extra = request.kind() == OpKind::kCollective ? request.row.number : 0;
+  return record;
+}
+
+void MoveRequest(Thread& thread, Request& request, Word handle) {
+  if (requests_by_handle.Take(&thread, request.key()) == nullptr) return;
+  recorder::Store(request.row.handle, handle);
+  if (Request* stale = requests_by_handle.Put(&thread, request)) Discard(thread, *stale);
+}
+
+void CompleteRequest(Thread& thread, Request& request, const Status* status, int32_t error,
+                     uint64_t time) {
+  abi::Record record = RecordOf(request, kFlagCompletion);
+  record.time = time;
+  record.status = error;
+  CountOutcome(*thread.mpi, request, status, error, record);
+  thread.Append(record);
+  if ((record.flags & kFlagCancelled) != 0 && request.kind() != OpKind::kSend) {
+    NoteCancelledReceive(thread, request);
+  }
+  Finish(*thread.mpi, request);
+}
+
+void AbandonRequest(Thread& thread, Word handle, uint64_t serial, bool keep_persistent) {
+  Request* request = FindRequest(thread, handle, serial, /*take=*/true);
+  if (request == nullptr) return;
+  if (request->persistent() && keep_persistent) {
+    GiveUp(thread, *request);
+    return SetState(*request, abi::RequestState::kInactive);
+  }
+  if (request->persistent()) requests_by_handle.Take(&thread, handle);
+  Discard(thread, *request);
+}
+
+}  // namespace uctrace::agent::mpi

@@ -1,0 +1,60 @@
+// What the MPI layer keeps per thread slot.
+#pragma once
+
+#include "agent/layers/mpi/channels.h"
+#include "agent/layers/mpi/descriptors.h"
+#include "agent/layers/mpi/known_poll.h"
+#include "agent/record/pool.h"
+#include "recorder/abi_gpu.h"
+
+namespace uctrace::agent::mpi {
+
+struct Request;
+
+// The requests that the current wait, test or start was given. MPI overwrites the program's array,
+// so this is a copy. It lies in the segment, where a reader sees what the thread waits for.
+struct Awaited {
+  size_t count() const { return *shown; }
+
+  Word handles = reinterpret_cast<Word>(&only);  // There is always room for one.
+  uint64_t* shown = &unshown;                    // The chunk's `used`.
+  size_t capacity = 0;
+  uint64_t serial = 0;  // Of the newest request that they can mean.
+  Word statuses = 0;    // Where those of the last call with several are, or 0.
+
+  // For when the segment has no room.
+  Word only = 0;
+  uint64_t unshown = 0;
+};
+
+struct ThreadState {
+  explicit ThreadState(uint32_t slot);
+
+  DescriptorTable<MessageDescriptor> messages;
+  DescriptorTable<CollectiveDescriptor> collectives;
+  Pool<Request> requests;
+  Awaited awaited;
+  Scratch<StatusBuffer> statuses;
+
+  recorder::TableWriter<Request> request_rows;
+  RowsByComm<abi::CollectiveSiteRow> collective_sites;
+  abi::CommRow unknown_comm{};
+  abi::CollectiveSiteRow uncounted_site{};
+  uint32_t more_signatures = 0;  // Rows of collective_sites that are not their site's first.
+
+  // The message that the last matched probe took.
+  Word matched_message = 0;
+  abi::RingRecord matched{};
+  uint64_t matched_number = 0;  // ChannelRow::posted.
+
+  LocalMap<abi::GpuTrafficRow> gpu_traffic;
+  recorder::TableWriter<abi::GpuTrafficRow> gpu_traffic_rows;
+
+  uint32_t failed_call = 0;  // The last call whose error has been noted, or that its handler made.
+  Word failed_request = 0;   // Of that call, if it is a wait and that is known.
+
+  std::array<KnownPoll, abi::kMaxPolls> known_polls;  // As ThreadRow::polls.
+  Channels channels;
+};
+
+}  // namespace uctrace::agent::mpi

@@ -1,0 +1,158 @@
+#include "agent/layers/mpi/waits.h"
+
+#include "agent/layers/mpi/handlers.h"
+
+namespace uctrace::agent::mpi {
+namespace {
+
+using enum Parameter;
+
+constexpr size_t kLeastAwaited = 64;
+
+template <typename Handle>
+void CompleteEach(Thread& thread, const int* listed, size_t ended, Word status_at, uint64_t time) {
+  constexpr size_t kStatusSize = sizeof(Handle) == sizeof(Word) ? 24 : 20;
+  if (listed == nullptr) {
+    for (size_t i = 0; i < ended; ++i, status_at += kStatusSize)
+      CompleteAwaited<Handle>(thread, i, status_at, time);
+    return;
+  }
+  for (const int at : std::span(listed, ended)) {
+    if (Likely(static_cast<size_t>(at) < thread.mpi->awaited.count()))
+      CompleteAwaited<Handle>(thread, at, status_at, time);
+    status_at += kStatusSize;
+  }
+}
+
+[[gnu::cold]] void CompleteWithoutStatuses(Thread& thread, const int* listed, size_t ended,
+                                           uint64_t time) {
+  const Awaited& awaited = thread.mpi->awaited;
+  for (size_t i = 0; i < ended; ++i) {
+    const size_t at = listed == nullptr ? i : listed[i];
+    if (at >= awaited.count()) continue;
+    Request* taken =
+        FindRequest(thread, library.HandleAt(awaited.handles, at), awaited.serial, /*take=*/true);
+    if (taken != nullptr && taken->active()) CompleteRequest(thread, *taken, nullptr, 0, time);
+  }
+}
+
+}  // namespace
+
+size_t MakeRoomToAwait(Thread& thread, size_t count) {
+  Awaited& awaited = thread.mpi->awaited;
+  const size_t capacity = std::bit_ceil(std::max(count, kLeastAwaited));
+  const bool was_shown = awaited.shown != &awaited.unshown;
+  recorder::Store(*awaited.shown, 0);
+  if (!was_shown && awaited.capacity != 0) free(PointerOf<void>(awaited.handles));
+  abi::ChunkHeader* chunk =
+      segment.TryAppend(abi::Table::kAwaited, library.handle_size, capacity, thread.slot);
+  if (chunk == nullptr) segment.CountDrop(Drop::kRequests);
+  Word* room = chunk != nullptr ? recorder::RowsOf<Word>(chunk) : TryAllocate<Word>(capacity);
+  awaited.handles = reinterpret_cast<Word>(room != nullptr ? room : &awaited.only);
+  awaited.shown = chunk != nullptr ? &chunk->used : &awaited.unshown;
+  awaited.capacity = room != nullptr ? capacity : 0;
+  if (room == nullptr) segment.CountDrop(Drop::kChannels);
+  return room != nullptr ? count : 0;
+}
+
+void CompleteUnusualRequest(Thread& thread, Request& taken, Word status_at, uint64_t time) {
+  const Status outcome = library.StatusAt(status_at);
+  CompleteRequest(thread, taken, &outcome, 0, time);
+}
+
+void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word status_at,
+                     uint64_t time) {
+  if (status_at == 0) return CompleteWithoutStatuses(thread, listed, ended, time);
+  if (library.is_open_mpi) return CompleteEach<Word>(thread, listed, ended, status_at, time);
+  CompleteEach<uint32_t>(thread, listed, ended, status_at, time);
+}
+
+bool AwaitsAny(Thread& thread) {
+  const Awaited& awaited = thread.mpi->awaited;
+  for (size_t i = 0; i < awaited.count(); ++i) {
+    const Word handle = library.HandleAt(awaited.handles, i);
+    if (handle == library.request_null) continue;
+    const Request* request = FindRequest(thread, handle, awaited.serial);
+    if (request == nullptr || request->active()) return true;
+  }
+  return false;
+}
+
+void MarkAwaited(Thread& thread) {
+  const Awaited& awaited = thread.mpi->awaited;
+  abi::ThreadRow& row = *thread.row;
+  uint32_t untracked = 0;
+  for (size_t i = 0; i < awaited.count(); ++i) {
+    const Word handle = library.HandleAt(awaited.handles, i);
+    if (handle == library.request_null || IsCompleteHandle(handle)) continue;
+    Request* request = FindRequest(thread, handle, awaited.serial);
+    if (request != nullptr && !request->active()) continue;
+    if (request != nullptr)
+      recorder::Store(request->row.waiter, uint64_t{thread.slot} << 32 | row.wait_mark);
+    if (request == nullptr || !request->has_row()) ++untracked;
+  }
+  recorder::Store(row.untracked_requests, std::max(row.untracked_requests, untracked));
+}
+
+void FinishFailedWait(PackedCall call, const Invocation& invocation, Word status_at, int result) {
+  Thread& thread = call.thread();
+  const Awaited& awaited = thread.mpi->awaited;
+  const bool in_statuses = library.ErrorClassOf(result) == library.error_in_status &&
+                           invocation.Has(statuses) && status_at != 0;
+  const bool listed = in_statuses && invocation.Has(outcount);
+  const size_t ended =
+      listed ? std::max(*PointerOf<int>(invocation[outcount]), 0) : awaited.count();
+  for (size_t i = 0; i < ended; ++i) {
+    const size_t at = listed ? PointerOf<int>(invocation[indices])[i] : i;
+    if (at >= awaited.count()) continue;
+    const Word handle = library.HandleAt(awaited.handles, at);
+    // MPI has finished with those whose handles it has cleared.
+    const bool cleared = library.HandleAt(invocation[requests], at) != handle;
+    Request* request = FindRequest(thread, handle, awaited.serial, /*take=*/cleared);
+    if (request == nullptr || !request->active() || (!cleared && !request->persistent())) continue;
+    const Status outcome = in_statuses ? library.StatusAt(status_at, i) : Status{};
+    CompleteRequest(thread, *request, in_statuses ? &outcome : nullptr,
+                    in_statuses ? outcome.error : result, call.end());
+  }
+  call.LeaveFailed(result);
+}
+
+// MPI_Request_get_status and its kin leave the request to a later wait.
+int Inspect(Thread& thread, const Invocation& invocation) {
+  Call call = Begin(thread, invocation);
+  const bool by_value = invocation.Has(request);
+  const size_t number = by_value ? 1 : CountOf(invocation);
+  NoteAwaited(thread,
+              by_value ? reinterpret_cast<Word>(&invocation[request]) : invocation[requests],
+              number);
+  call.record().mpi.extra = number;
+  call.EnterPoll();
+  const int result = invocation.Forward();
+  if (result == 0 && call.IsOpen() && (FoundNothing(invocation) || !AwaitsAny(thread))) {
+    MarkAwaited(thread);
+    call.LeaveFruitless();
+  } else if (call.ReturnFromPoll()) {
+    call.Leave(result);
+  }
+  return result;
+}
+
+int Cancel(Thread& thread, const Invocation& invocation) {
+  if (Request* request = invocation[requests] == 0
+                             ? nullptr
+                             : FindRequest(thread, library.HandleAt(invocation[requests]))) {
+    recorder::Store(request->row.cancelled, 1);
+    recorder::Store(request->row.ending, kEndsOtherwise);
+  }
+  return Other(thread, invocation);
+}
+
+int FreeRequest(Thread& thread, const Invocation& invocation) {
+  if (invocation[requests] != 0) {
+    AbandonRequest(thread, library.HandleAt(invocation[requests]), UINT64_MAX,
+                   /*keep_persistent=*/false);
+  }
+  return Other(thread, invocation);
+}
+
+}  // namespace uctrace::agent::mpi

@@ -1,0 +1,106 @@
+// UCP operations that are in flight.
+#pragma once
+
+#include <optional>
+
+#include "agent/layers/ucp/thread_state.h"
+#include "agent/record/handle_table.h"
+
+namespace uctrace::agent::ucp {
+
+struct PendingOp {
+  abi::RingRecord record{};
+  uintptr_t request = 0;
+  abi::SendState* send_state = nullptr;  // Where MPI's row shows how a send stands.
+  bool has_callback = false;             // The agent will hear of its completion.
+  PendingOp* next = nullptr;
+  Pool<PendingOp>* pool = nullptr;
+  void* slab = nullptr;
+
+  uint64_t key() const { return request; }
+};
+
+inline constinit HandleTable<PendingOp> pending_by_request;
+
+// The bytes of UCP's own part of a request, which lies just below the pointer that users get.
+void SetRequestSize(size_t bytes);
+
+inline abi::SendState PendingState(const abi::RingRecord& send) {
+  return send.ucp << 2 | static_cast<uint32_t>(SendProgress::kPending);
+}
+
+// Track's end among many threads, or if the request's chain is not empty.
+[[gnu::cold]] void LinkPending(Thread& thread, PendingOp& op);
+
+// Follows the operation in the thread's scope, whose call has just returned a request. Another
+// thread may end it at any moment.
+template <OpKind kKind>
+[[gnu::always_inline]] inline void Track(Thread& thread, void* request, bool has_callback) {
+  Pool<PendingOp>& pool = thread.ucx->pending_ops;
+  PendingOp* op = pool.TryTake();
+  if (op == nullptr && (op = pool.TryMake()) == nullptr) [[unlikely]]
+    return segment.CountDrop(Drop::kCompletions);
+  op->record = thread.scope;
+  op->request = reinterpret_cast<uintptr_t>(request);
+  op->has_callback = has_callback;
+  if constexpr (kKind == OpKind::kSend) {
+    op->send_state = thread.send_state;
+    recorder::Store(*thread.send_state, PendingState(thread.scope));
+  }
+  if (!IsSoleThread(&thread) || !pending_by_request.TryPushAlone(*op, op->request))
+    LinkPending(thread, *op);
+}
+
+[[gnu::always_inline]] inline PendingOp* TakePending(const Thread* thread, const void* request) {
+  return pending_by_request.Take(thread, reinterpret_cast<uintptr_t>(request));
+}
+
+struct Outcome {
+  int32_t status = 0;
+  uint16_t flags = 0;
+  bool has_tag = false;
+  uint64_t bytes = kUnknownBytes;  // Of a receive.
+  uint64_t tag = 0;
+};
+
+// For one that was taken.
+[[gnu::always_inline]] inline void ReportAndRelease(Thread* thread, PendingOp& op, bool receives,
+                                                    SendProgress progress) {
+  if (abi::SendState* state = receives ? nullptr : std::exchange(op.send_state, nullptr);
+      state != nullptr && recorder::Load(*state) == PendingState(op.record)) {
+    recorder::Store(*state, static_cast<abi::SendState>(progress));
+  }
+  if (thread == nullptr) return Pool<PendingOp>::GiveBackForeign(op);
+  Pool<PendingOp>::GiveBack(op, thread->ucx->pending_ops);
+}
+
+// Records the completion of one that was taken.
+[[gnu::always_inline]] inline void Complete(Thread* thread, PendingOp& op, bool receives,
+                                            const Outcome& outcome) {
+  if (thread != nullptr) [[likely]] {
+    const uint16_t unknown = receives ? 0 : op.record.flags & abi::kHasUnknownBytes;
+    WriteCompletion(
+        *thread, op.record,
+        outcome.flags | unknown, [&](abi::RingRecord & record) __attribute__((always_inline)) {
+          if (receives) abi::SetBytes(record, outcome.bytes);
+          if (outcome.has_tag) record.address = outcome.tag;
+          abi::AddUcxStatus(record, outcome.status);
+        });
+  }
+  ReportAndRelease(
+      thread, op, receives,
+      (outcome.flags & kFlagReleased) == 0 ? SendProgress::kDone : SendProgress::kUnknown);
+}
+
+// For a callback among many threads that has found no operation: another thread's call may be about
+// to return the request. Leaves the outcome for that thread, or records it and returns true.
+bool LeaveOutcome(Thread* thread, void* request, Outcome outcome);
+
+// For a call whose own thread has heard of the completion, and which therefore tracks nothing.
+[[gnu::cold]] void DiscardLeft(void* request);
+
+// The operation whose request holds this uct_completion_t, or is this pack callback's argument.
+std::optional<abi::RingRecord> OwnerOf(const Thread& thread, const void* completion,
+                                       const void* pack_argument);
+
+}  // namespace uctrace::agent::ucp

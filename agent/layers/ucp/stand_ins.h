@@ -1,0 +1,57 @@
+// Functions that UCP calls in place of the program's callbacks.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "recorder/ordering.h"
+
+namespace uctrace::agent::ucp {
+
+// Every UCP callback takes at most four arguments, each in an integer register.
+using AnyCallback = void (*)(uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+
+// Each distinct callback gets a stand-in of its own, so that it is called whatever has become of
+// the agent's notes on the request. A stand-in passes its arguments and the callback to kOnCall.
+template <void (*kOnCall)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, AnyCallback)>
+class StandIns {
+ public:
+  // Returns `callback` itself if it is null or the stand-ins have run out.
+  template <typename Callback>
+  [[gnu::always_inline]] static Callback For(Callback callback) {
+    const auto wanted = reinterpret_cast<AnyCallback>(reinterpret_cast<void (*)()>(callback));
+    const AnyCallback found = wanted == nullptr                        ? nullptr
+                              : recorder::Holds(callbacks_[0], wanted) ? At<0>
+                              : recorder::Holds(callbacks_[1], wanted) ? At<1>
+                                                                       : Search(wanted);
+    return reinterpret_cast<Callback>(reinterpret_cast<void (*)()>(found));
+  }
+
+ private:
+  static constexpr size_t kCount = 32;
+
+  [[gnu::cold, gnu::noinline]] static AnyCallback Search(AnyCallback wanted) {
+    static constexpr auto kFunctions = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
+      return std::array<AnyCallback, kCount>{At<kIndex>...};
+    }
+    (std::make_index_sequence<kCount>());
+    for (size_t i = 0; i < kCount; ++i) {
+      AnyCallback known = callbacks_[i].load(std::memory_order_relaxed);
+      if (known == nullptr && callbacks_[i].compare_exchange_strong(known, wanted)) known = wanted;
+      if (known == wanted) return kFunctions[i];
+    }
+    return wanted;
+  }
+
+  template <size_t kIndex>
+  static void At(uintptr_t first, uintptr_t second, uintptr_t third, uintptr_t fourth) {
+    kOnCall(first, second, third, fourth, callbacks_[kIndex].load(std::memory_order_relaxed));
+  }
+
+  static inline std::array<std::atomic<AnyCallback>, kCount> callbacks_;
+};
+
+}  // namespace uctrace::agent::ucp

@@ -1,0 +1,220 @@
+// One call by the application: noted in the thread's row before, and in its ring after.
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstdint>
+
+#include "agent/record/thread.h"
+#include "recorder/ordering.h"
+
+namespace uctrace::agent {
+
+// Moves an open poll run, and a call that was left by an exception or a jump, to the ring.
+void CloseOpenCalls(Thread& thread);
+void EndPollRun(Thread& thread);
+
+// Returns the current poll's entry in the run.
+abi::Record& CountFruitless(Thread& thread, abi::SiteRow& totals, bool timed);
+
+// Whether a wrapper with this stack address runs inside the thread's current call. Comparing
+// addresses, unlike counting depth, recovers from a longjmp out of a call.
+[[gnu::always_inline]] inline bool IsNested(const Thread& thread, const void* frame) {
+  return reinterpret_cast<uintptr_t>(frame) < thread.frame;
+}
+
+[[gnu::always_inline]] inline void NoteWait(abi::ThreadRow& row, uint64_t ticks) {
+  if (ticks > row.longest_wait) recorder::Store(row.longest_wait, ticks);
+}
+
+// Before a call begins.
+inline void MakeWayFor(Thread& thread, Op op) {
+  const abi::ThreadRow& row = *thread.row;
+  const bool ends_polls = row.poll_count != 0 && !InfoOf(op).Has(kTraitPoll);
+  if ((row.sequence & abi::kThreadInside) != 0 || ends_polls) CloseOpenCalls(thread);
+}
+
+// Begin it, fill all of record() but its number and time, Enter, forward the call, Return, then
+// Leave. `frame` is an address in the wrapper's stack frame.
+class PackedCall {
+ public:
+  // Without Begin, it stands for the thread's current call.
+  [[gnu::always_inline]] PackedCall(Thread& thread, abi::SiteRow& totals, const void* frame)
+      : thread_(thread), totals_(totals), frame_(reinterpret_cast<uintptr_t>(frame)) {}
+
+  [[gnu::always_inline]] abi::RingRecord& Begin() {
+    abi::ThreadRow& row = *thread_.row;
+    const uint32_t number = ++thread_.calls;
+    recorder::Store(row.sequence, number * abi::kThreadStateStep + abi::kThreadWriting);
+    recorder::OrderStores();
+    row.packed_call.call = number;
+    recorder::Add(totals_.count, 1);
+    return row.packed_call;
+  }
+
+  // For a call that is about no communicator.
+  [[gnu::always_inline]] void BeginPlain(Op op, uint32_t site, uint64_t extra) {
+    abi::RingRecord& record = Begin();
+    record.op = IdOf(op);
+    record.flags = 0;
+    record.site = site;
+    record.tag = kNoTag;
+    abi::SetPartner(record, abi::PartnerOf(kNoComm, kNoPeer));
+    abi::SetBytesAndExtra(record, 0, extra);
+  }
+
+  [[gnu::always_inline]] Thread& thread() const { return thread_; }
+  [[gnu::always_inline]] abi::SiteRow& totals() const { return totals_; }
+  [[gnu::always_inline]] abi::RingRecord& record() const { return thread_.row->packed_call; }
+  [[gnu::always_inline]] uint64_t end() const { return end_; }
+  [[gnu::always_inline]] uint64_t Duration() const { return end_ - record().time; }
+
+  [[gnu::always_inline]] void Enter() { EnterAt(thread_.Now()); }
+
+  [[gnu::always_inline]] void EnterAt(uint64_t time) {
+    abi::ThreadRow& row = *thread_.row;
+    row.packed_call.time = time;
+    thread_.reusable_time = time;
+    thread_.frame = frame_;
+    recorder::OrderStores();
+    recorder::Add(row.sequence, abi::kThreadInside - abi::kThreadWriting);
+  }
+
+  // False if an error handler has made calls of its own, which closed this one. Then stop.
+  [[gnu::always_inline]] bool IsOpen() const {
+    return __builtin_expect(thread_.frame == frame_, 1);
+  }
+
+  [[nodiscard, gnu::always_inline]] bool Return() {
+    end_ = thread_.Now();
+    return IsOpen();
+  }
+
+  // `amend` adds the results to the ring's copy of record(), and returns the bytes to count.
+  template <std::invocable<abi::RingRecord&> Amend>
+  [[gnu::always_inline]] void Leave(Amend amend) {
+    abi::ThreadRow& row = *thread_.row;
+    uint64_t duration = end_ - row.packed_call.time;
+    thread_.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
+      record = row.packed_call;
+      recorder::Add(totals_.bytes, amend(record));
+      if (duration > kLongestQuickCall) [[unlikely]] {
+        duration = std::max<int64_t>(static_cast<int64_t>(duration), 0);
+        NoteWait(row, duration);
+        record.span |= abi::PackDuration(duration);
+      } else {
+        record.span |= duration << abi::kDurationShift;
+      }
+    });
+    recorder::Add(totals_.ticks, duration);
+    recorder::Store(row.left_time, end_);
+    MarkOutside(row);
+  }
+
+  [[gnu::always_inline]] void Leave(uint64_t bytes, uint16_t flags = 0) {
+    Leave([=](abi::RingRecord & record) __attribute__((always_inline)) {
+      record.flags |= flags;
+      return bytes;
+    });
+  }
+
+  void LeaveFailed(int32_t status);
+
+  // For the rarer outcomes: `record` is what the ring gets.
+  void LeaveAs(const abi::Record& record);
+  void LeaveAsUcx(const abi::RingRecord& record);
+
+  // A clock read would double the cost of a poll, so only a sample of those in a run is timed.
+  [[gnu::always_inline]] void EnterPoll() {
+    timed_ = thread_.row->poll_count == 0 || --thread_.poll_countdown <= 0;
+    if (timed_) return Enter();
+    record().flags |= kFlagUntimed;
+    EnterAt(thread_.row->poll_time);
+    thread_.reusable_time = 0;
+  }
+
+  // Instead of Return and Leave, for a poll that found nothing. Returns its entry in the run, or
+  // null where Return would be false.
+  [[gnu::always_inline]] abi::Record* LeaveFruitless() {
+    if (!IsOpen()) return nullptr;
+    abi::Record& entry = CountFruitless(thread_, totals_, timed_);
+    MarkOutside(*thread_.row);
+    return &entry;
+  }
+
+  // Instead of Return, for a poll that found something.
+  [[nodiscard, gnu::always_inline]] bool ReturnFromPoll() {
+    if (!Return()) return false;
+    if (!timed_) {
+      recorder::Store(record().time, end_);
+      recorder::Store(record().flags, record().flags | kFlagUntimed);
+    }
+    if (thread_.row->poll_count != 0) EndPollRun(thread_);
+    return true;
+  }
+
+  // For a slow path. Passing the original would keep it out of registers.
+  [[gnu::always_inline]] PackedCall Copy() const {
+    PackedCall copy(thread_, totals_, reinterpret_cast<const void*>(frame_));
+    copy.timed_ = timed_;
+    copy.end_ = end_;
+    return copy;
+  }
+
+ private:
+  static constexpr uint64_t kLongestQuickCall = 1 << 16;  // It is no wait.
+
+  [[gnu::always_inline]] void MarkOutside(abi::ThreadRow& row) {
+    recorder::OrderStores();
+    recorder::Add(row.sequence, -abi::kThreadInside);
+    thread_.frame = 0;
+    thread_.reusable_time = 0;
+  }
+
+  Thread& thread_;
+  abi::SiteRow& totals_;
+  uintptr_t frame_;
+  bool timed_ = false;
+  uint64_t end_ = 0;
+};
+
+// The same for the rarer MPI calls, whose handlers amend a whole record() before Enter.
+class Call {
+ public:
+  Call(Thread& thread, Op op, const void* return_address, const void* frame);
+
+  Thread& thread() const { return packed_.thread(); }
+  Site site() const { return site_; }
+  abi::Record& record() { return record_; }
+
+  void Enter();
+  void EnterPoll();
+  bool IsOpen() const { return packed_.IsOpen(); }
+  [[nodiscard]] bool Return() { return packed_.Return(); }
+  [[nodiscard]] bool ReturnFromPoll();
+  void LeaveFruitless() { packed_.LeaveFruitless(); }
+  void Leave(int32_t status, uint16_t flags = 0);
+
+ private:
+  Site site_;
+  PackedCall packed_;
+  abi::Record record_;
+};
+
+// Closes the thread's call if an exception passes through its wrapper.
+class ScopedUnwindGuard {
+ public:
+  ScopedUnwindGuard() = default;
+  [[gnu::always_inline]] ~ScopedUnwindGuard() {
+    if (!dismissed_ && current_thread != nullptr) CloseOpenCalls(*current_thread);
+  }
+  ScopedUnwindGuard(const ScopedUnwindGuard&) = delete;
+  ScopedUnwindGuard& operator=(const ScopedUnwindGuard&) = delete;
+
+  void Dismiss() { dismissed_ = true; }
+
+ private:
+  bool dismissed_ = false;
+};
+
+}  // namespace uctrace::agent
