@@ -47,6 +47,10 @@ target_include_directories(uctrace PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(uctrace SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
 # Gathering a record's fields in vector registers costs more than storing them one by one.
 target_compile_options(uctrace PRIVATE -fno-plt -fno-semantic-interposition -fno-tree-slp-vectorize)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  # Pushing arguments would cost each wrapper a frame pointer.
+  set_source_files_properties(layers/mpi/wrappers.cc PROPERTIES COMPILE_OPTIONS -maccumulate-outgoing-args)
+endif()
 set_target_properties(uctrace PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
                                          LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_libraries(uctrace PRIVATE uctrace_writer ${CMAKE_DL_LIBS})

@@ -18,17 +18,21 @@ inline uint64_t ReadNs(clockid_t clock) {
   return ReadNs(CLOCK_MONOTONIC);
 }
 
-[[gnu::always_inline]] inline uint64_t ReadTicks(abi::Clock clock) {
-  if (clock == abi::Clock::kCycles) [[likely]] {
+// For abi::Clock::kCycles.
+[[gnu::always_inline]] inline uint64_t ReadCycles() {
 #if defined(__x86_64__)
-    return __builtin_ia32_rdtsc();
+  return __builtin_ia32_rdtsc();
 #elif defined(__aarch64__)
-    uint64_t ticks = 0;
-    asm volatile("mrs %0, cntvct_el0" : "=r"(ticks));
-    return ticks;
-#endif
-  }
+  uint64_t ticks = 0;
+  asm volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+  return ticks;
+#else
   return ReadWithoutCounter();
+#endif
+}
+
+[[gnu::always_inline]] inline uint64_t ReadTicks(abi::Clock clock) {
+  return __builtin_expect(clock == abi::Clock::kCycles, 1) ? ReadCycles() : ReadWithoutCounter();
 }
 
 // The cycle counter if it runs at one rate on all cores, else the monotonic clock.

@@ -54,6 +54,16 @@ template <typename T>
 #endif
 }
 
+// For a word with one writer at a time.
+template <typename T>
+[[gnu::always_inline]] inline void ClearBits(T& word, std::type_identity_t<T> bits) {
+#if defined(__x86_64__)
+  asm volatile("and%z0 %1, %0" : "+m"(word) : "ir"(static_cast<T>(~bits)));
+#else
+  Store(word, word & ~bits);
+#endif
+}
+
 // For a counter with several writers. Returns the new value.
 template <typename T>
 inline T AddShared(T& counter, std::type_identity_t<T> amount) {
@@ -72,12 +82,12 @@ inline T AddShared(T& counter, std::type_identity_t<T> amount) {
 // Keeps a row's sequence odd while the row changes.
 class ScopedChange {
  public:
-  explicit ScopedChange(uint32_t& sequence) : sequence_(sequence) {
+  [[gnu::always_inline]] explicit ScopedChange(uint32_t& sequence) : sequence_(sequence) {
     OrderStores();
     sequence_ |= 1;
     OrderStores();
   }
-  ~ScopedChange() {
+  [[gnu::always_inline]] ~ScopedChange() {
     OrderStores();
     Add(sequence_, 1);
   }

@@ -1,6 +1,7 @@
 // Between abi::Record and abi::RingRecord.
 #pragma once
 
+#include <cstddef>
 #include <cstring>
 
 #include "recorder/abi.h"
@@ -55,8 +56,25 @@ inline void SetMemory(RingRecord& record, MemoryKind memory, uint8_t gpu) {
 // Clears the duration. Both numbers fit in kBytesBits.
 [[gnu::always_inline]] inline void SetBytesAndExtra(RingRecord& record, uint64_t bytes,
                                                     uint64_t extra) {
-  record.size = bytes | extra << kBytesBits;
-  record.span = extra >> (64 - kBytesBits);
+  record.size = bytes;
+  record.span = 0;
+  std::memcpy(reinterpret_cast<char*>(&record) + offsetof(RingRecord, size) + kBytesBits / 8,
+              &extra, sizeof extra);
+}
+
+// For a record that has no duration yet.
+[[gnu::always_inline]] inline void SetShortDuration(RingRecord& record, uint32_t ticks) {
+  std::memcpy(reinterpret_cast<char*>(&record.span) + kDurationShift / 8, &ticks, sizeof ticks);
+}
+
+// `site` and `call`.
+[[gnu::always_inline]] inline void CopyOrigin(RingRecord& to, const RingRecord& from) {
+  std::memcpy(reinterpret_cast<char*>(&to) + offsetof(RingRecord, site),
+              reinterpret_cast<const char*>(&from) + offsetof(RingRecord, site), 8);
+}
+
+[[gnu::always_inline]] inline void SetUcpOp(RingRecord& record, uint8_t op) {
+  std::memcpy(reinterpret_cast<char*>(&record.site) + kIdBits / 8, &op, sizeof op);
 }
 
 // For `span`.

@@ -27,23 +27,18 @@ class RingWriter {
   // Instead of TryCreate, for a new chunk.
   void Use(abi::ChunkHeader* chunk) {
     chunk_ = chunk;
-    next_ = RowsOf<Row>(chunk);
-    end_ = next_ + chunk->capacity;
+    mask_ = chunk->capacity - 1;
   }
 
   // `fill` gets the next row, which holds stale bytes.
   template <typename Fill>
   [[gnu::always_inline]] void Write(Fill fill) {
-    Row* row = next_;
-    __builtin_prefetch(reinterpret_cast<char*>(row) + 1024, 1);  // A ring outgrows the near caches.
-    fill(*row);
-    next_ = ++row;
-    if (row == end_) [[unlikely]] {
-      OrderStores();  // Keeps the compiler from doing this every time.
-      next_ = RowsOf<Row>(chunk_);
-    }
+    abi::ChunkHeader* chunk = chunk_;
+    char* row = RowsOf<char>(chunk) + (chunk->used & mask_) * row_size_;
+    __builtin_prefetch(row + 1024, 1);  // A ring outgrows the near caches.
+    fill(*reinterpret_cast<Row*>(row));
     OrderStores();
-    Add(chunk_->used, 1);
+    Add(chunk->used, 1);
     OrderStores();  // The next record overwrites one that readers give up only on seeing this.
   }
 
@@ -59,9 +54,9 @@ class RingWriter {
   uint32_t capacity() const { return chunk_->capacity; }
 
  private:
-  Row* next_ = nullptr;
-  Row* end_ = nullptr;
   abi::ChunkHeader* chunk_ = nullptr;
+  uint64_t mask_ = 0;
+  uint64_t row_size_ = sizeof(Row);  // Multiplying by a constant would take more instructions.
 };
 
 }  // namespace uctrace::recorder

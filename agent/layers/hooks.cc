@@ -21,13 +21,14 @@ void OnFork() {
 void OnModuleLoaded(const char* path) { cuda::NoteModule(path); }
 void BeforeThreadIsCreated() { cuda::NoteNewThread(); }
 void OnThreadStarted() { process::EnsureAlternateStack(); }
-bool OnSlotAdded(Thread& thread) { return (thread.ucx = TryNew<ucp::ThreadState>()) != nullptr; }
+size_t SlotBytes() { return sizeof(Thread) + sizeof(ucp::ThreadState) + sizeof(mpi::ThreadState); }
+void OnSlotAdded(Thread& thread) { new (&ucp::StateOf(thread)) ucp::ThreadState; }
 void OnSiteAdded() { cuda::LookForGpus(); }
 
 void OnPollsEnded(Thread* thread) {
   mpi::last_poll = &mpi::no_poll;
-  if (thread == nullptr || thread->mpi == nullptr) return;
-  for (mpi::KnownPoll& known : thread->mpi->known_polls) known.return_address = nullptr;
+  if (thread == nullptr || !thread->knows_mpi) return;
+  for (mpi::KnownPoll& known : mpi::StateOf(*thread).known_polls) known.return_address = nullptr;
 }
 
 }  // namespace uctrace::agent::hooks

@@ -46,7 +46,7 @@ abi::Record& EntryForPoll(Thread& thread) {
   if (row.poll_count > abi::kMaxPolls) return row.polls[abi::kMaxPolls - 1];
   const recorder::ScopedChange change(row.poll_sequence);
   ++row.poll_count;
-  thread.plain = false;
+  thread.MarkNotReady();
   if (count == abi::kMaxPolls) return row.polls[abi::kMaxPolls - 1];
   abi::Record& entry = row.polls[count];
   entry = poll;
@@ -83,13 +83,16 @@ void CloseOpenCalls(Thread& thread) {
     if (kOps[left.op].layer == Layer::kMpi) left.mpi.duration = now - left.time;
     thread.Append(left);
     recorder::Store(row.left_time, now);
-    recorder::Publish(row.sequence, ++thread.calls * abi::kThreadStateStep);
+    recorder::Publish(row.sequence, (row.sequence | (abi::kThreadStateStep - 1)) + 1);
     // The operation may yet go on, and then needs its record.
-    if (thread.scope.op != 0) abi::SetHead(thread.scope, kNoOrigin);
+    abi::SetUcpOp(thread.scope, 0);
     thread.send_state = &row.send_state;
   }
-  thread.frame = 0;
-  thread.reusable_time = 0;
+  thread.MarkOutside();
+}
+
+void ScopedUnwindGuard::CloseOwnCalls() {
+  if (current_thread != nullptr) CloseOpenCalls(*current_thread);
 }
 
 abi::Record& CountFruitless(Thread& thread, abi::SiteRow& totals, bool timed) {
@@ -131,7 +134,7 @@ void PackedCall::LeaveAsUcx(const abi::RingRecord& record) {
   recorder::Add(totals_.bytes, record.size & abi::kMostBytes);
   recorder::Add(totals_.ticks, Duration());
   recorder::Store(row.left_time, end_);
-  MarkOutside(row);
+  MarkOutside();
 }
 
 Call::Call(Thread& thread, Op op, const void* return_address, const void* frame)

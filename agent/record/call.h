@@ -35,21 +35,25 @@ inline void MakeWayFor(Thread& thread, Op op) {
 }
 
 // Begin it, fill all of record() but its number and time, Enter, forward the call, Return, then
-// Leave. `frame` is an address in the wrapper's stack frame.
+// Leave. `frame` is an address in the wrapper's stack frame. With `has_cycles`, the caller knows
+// that the thread's clock is the cycle counter.
 class PackedCall {
  public:
   // Without Begin, it stands for the thread's current call.
-  [[gnu::always_inline]] PackedCall(Thread& thread, abi::SiteRow& totals, const void* frame)
-      : thread_(thread), totals_(totals), frame_(reinterpret_cast<uintptr_t>(frame)) {}
+  [[gnu::always_inline]] PackedCall(Thread& thread, abi::SiteRow& totals, const void* frame,
+                                    bool has_cycles = false)
+      : thread_(thread),
+        row_(*thread.row),
+        totals_(totals),
+        frame_(reinterpret_cast<uintptr_t>(frame)),
+        has_cycles_(has_cycles) {}
 
   [[gnu::always_inline]] abi::RingRecord& Begin() {
-    abi::ThreadRow& row = *thread_.row;
-    const uint32_t number = ++thread_.calls;
-    recorder::Store(row.sequence, number * abi::kThreadStateStep + abi::kThreadWriting);
+    recorder::Add(row_.sequence, abi::kThreadStateStep + abi::kThreadWriting);
     recorder::OrderStores();
-    row.packed_call.call = number;
+    recorder::Add(row_.packed_call.call, 1);
     recorder::Add(totals_.count, 1);
-    return row.packed_call;
+    return row_.packed_call;
   }
 
   // For a call that is about no communicator.
@@ -59,56 +63,61 @@ class PackedCall {
     record.flags = 0;
     record.site = site;
     record.tag = kNoTag;
-    abi::SetPartner(record, abi::PartnerOf(kNoComm, kNoPeer));
+    record.comm = kNoComm;
+    recorder::Store(record.peer, static_cast<uint32_t>(kNoPeer) & abi::kIdMask);
     abi::SetBytesAndExtra(record, 0, extra);
   }
 
   [[gnu::always_inline]] Thread& thread() const { return thread_; }
+  [[gnu::always_inline]] abi::ThreadRow& row() const { return row_; }
   [[gnu::always_inline]] abi::SiteRow& totals() const { return totals_; }
-  [[gnu::always_inline]] abi::RingRecord& record() const { return thread_.row->packed_call; }
+  [[gnu::always_inline]] abi::RingRecord& record() const { return row_.packed_call; }
   [[gnu::always_inline]] uint64_t end() const { return end_; }
   [[gnu::always_inline]] uint64_t Duration() const { return end_ - record().time; }
 
-  [[gnu::always_inline]] void Enter() { EnterAt(thread_.Now()); }
+  [[gnu::always_inline]] uint64_t Now() const {
+    return has_cycles_ ? recorder::ReadCycles() : thread_.Now();
+  }
+
+  [[gnu::always_inline]] void Enter() { EnterAt(Now()); }
 
   [[gnu::always_inline]] void EnterAt(uint64_t time) {
-    abi::ThreadRow& row = *thread_.row;
-    row.packed_call.time = time;
+    row_.packed_call.time = time;
     thread_.reusable_time = time;
     thread_.frame = frame_;
     recorder::OrderStores();
-    recorder::Add(row.sequence, abi::kThreadInside - abi::kThreadWriting);
+    recorder::Add(row_.sequence, abi::kThreadInside - abi::kThreadWriting);
   }
 
   // False if an error handler has made calls of its own, which closed this one. Then stop.
-  [[gnu::always_inline]] bool IsOpen() const {
-    return __builtin_expect(thread_.frame == frame_, 1);
-  }
+  [[gnu::always_inline]] bool IsOpen() const { return VeryLikely(thread_.frame == frame_); }
 
   [[nodiscard, gnu::always_inline]] bool Return() {
-    end_ = thread_.Now();
+    end_ = Now();
     return IsOpen();
+  }
+
+  // Instead of Return. After a failure, Return is still to be called.
+  [[nodiscard, gnu::always_inline]] bool ReturnWell(int result) {
+    return VeryLikely(result == 0) && Return();
   }
 
   // `amend` adds the results to the ring's copy of record(), and returns the bytes to count.
   template <std::invocable<abi::RingRecord&> Amend>
   [[gnu::always_inline]] void Leave(Amend amend) {
-    abi::ThreadRow& row = *thread_.row;
-    uint64_t duration = end_ - row.packed_call.time;
+    recorder::Store(row_.left_time, end_);
+    uint64_t duration = end_ - row_.packed_call.time;
     thread_.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
-      record = row.packed_call;
-      recorder::Add(totals_.bytes, amend(record));
-      if (duration > kLongestQuickCall) [[unlikely]] {
-        duration = std::max<int64_t>(static_cast<int64_t>(duration), 0);
-        NoteWait(row, duration);
-        record.span |= abi::PackDuration(duration);
-      } else {
-        record.span |= duration << abi::kDurationShift;
-      }
+      record = row_.packed_call;
+      const uint64_t bytes = amend(record);
+      if (!__builtin_constant_p(bytes) || bytes != 0) recorder::Add(totals_.bytes, bytes);
+      if (Likely(duration <= kLongestQuickCall)) return abi::SetShortDuration(record, duration);
+      duration = std::max<int64_t>(static_cast<int64_t>(duration), 0);
+      NoteWait(row_, duration);
+      record.span |= abi::PackDuration(duration);
     });
     recorder::Add(totals_.ticks, duration);
-    recorder::Store(row.left_time, end_);
-    MarkOutside(row);
+    MarkOutside();
   }
 
   [[gnu::always_inline]] void Leave(uint64_t bytes, uint16_t flags = 0) {
@@ -116,6 +125,12 @@ class PackedCall {
       record.flags |= flags;
       return bytes;
     });
+  }
+
+  // With the record's own size.
+  [[gnu::always_inline]] void LeaveStarted(bool in_progress) {
+    if (in_progress) return Leave(record().size, kFlagInProgress);
+    Leave(record().size);
   }
 
   void LeaveFailed(int32_t status);
@@ -126,10 +141,10 @@ class PackedCall {
 
   // A clock read would double the cost of a poll, so only a sample of those in a run is timed.
   [[gnu::always_inline]] void EnterPoll() {
-    timed_ = thread_.row->poll_count == 0 || --thread_.poll_countdown <= 0;
+    timed_ = row_.poll_count == 0 || --thread_.poll_countdown <= 0;
     if (timed_) return Enter();
     record().flags |= kFlagUntimed;
-    EnterAt(thread_.row->poll_time);
+    EnterAt(row_.poll_time);
     thread_.reusable_time = 0;
   }
 
@@ -138,7 +153,7 @@ class PackedCall {
   [[gnu::always_inline]] abi::Record* LeaveFruitless() {
     if (!IsOpen()) return nullptr;
     abi::Record& entry = CountFruitless(thread_, totals_, timed_);
-    MarkOutside(*thread_.row);
+    MarkOutside();
     return &entry;
   }
 
@@ -149,7 +164,7 @@ class PackedCall {
       recorder::Store(record().time, end_);
       recorder::Store(record().flags, record().flags | kFlagUntimed);
     }
-    if (thread_.row->poll_count != 0) EndPollRun(thread_);
+    if (row_.poll_count != 0) EndPollRun(thread_);
     return true;
   }
 
@@ -162,18 +177,20 @@ class PackedCall {
   }
 
  private:
-  static constexpr uint64_t kLongestQuickCall = 1 << 16;  // It is no wait.
+  static constexpr uint64_t kLongestQuickCall = 1 << 24;  // Some milliseconds are no wait.
 
-  [[gnu::always_inline]] void MarkOutside(abi::ThreadRow& row) {
+  [[gnu::always_inline]] void MarkOutside() {
     recorder::OrderStores();
-    recorder::Add(row.sequence, -abi::kThreadInside);
-    thread_.frame = 0;
-    thread_.reusable_time = 0;
+    // Also kThreadWriting, which a jump out of a signal handler may have left.
+    recorder::ClearBits(row_.sequence, abi::kThreadInside | abi::kThreadWriting);
+    thread_.MarkOutside();
   }
 
   Thread& thread_;
+  abi::ThreadRow& row_;
   abi::SiteRow& totals_;
   uintptr_t frame_;
+  bool has_cycles_;
   bool timed_ = false;
   uint64_t end_ = 0;
 };
@@ -206,7 +223,7 @@ class ScopedUnwindGuard {
  public:
   ScopedUnwindGuard() = default;
   [[gnu::always_inline]] ~ScopedUnwindGuard() {
-    if (!dismissed_ && current_thread != nullptr) CloseOpenCalls(*current_thread);
+    if (!dismissed_) CloseOwnCalls();
   }
   ScopedUnwindGuard(const ScopedUnwindGuard&) = delete;
   ScopedUnwindGuard& operator=(const ScopedUnwindGuard&) = delete;
@@ -214,6 +231,8 @@ class ScopedUnwindGuard {
   void Dismiss() { dismissed_ = true; }
 
  private:
+  [[gnu::cold]] static void CloseOwnCalls();
+
   bool dismissed_ = false;
 };
 

@@ -58,7 +58,7 @@ void NoteUcxFailure(Layer layer, int32_t code, const char* name, const char* tex
   abi::ErrorRow failure{};
   failure.layer = layer;
   failure.code = code;
-  if (const Thread* thread = current_thread; thread != nullptr && thread->frame != 0) {
+  if (const Thread* thread = current_thread; thread != nullptr && thread->IsInCall()) {
     failure.call = thread->LastCall();
   }
   snprintf(failure.name, sizeof failure.name, "%s", name);

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "agent/runtime/allocate.h"
+#include "agent/runtime/likely.h"
 #include "recorder/ordering.h"
 
 namespace uctrace::agent {
@@ -20,12 +21,21 @@ template <typename T, uint32_t kFirstBits = 8>
 class HandleMap {
  public:
   [[gnu::always_inline]] T* Find(uint64_t key) const {
-    const Slot& home = first_slots_[Spread(key) >> (32 - kFirstBits)];
-    if (recorder::Holds(home.key, key)) [[likely]] {
-      if (T* value = home.value.load(std::memory_order_acquire)) [[likely]]
-        return value;
+    T* value = nullptr;
+    return TryFindInFirstLevel(key, value) && value != nullptr ? value : FindElsewhere(key);
+  }
+
+  // It makes no call. The value may be null only while another thread adds or erases the same key.
+  [[gnu::always_inline]] bool TryFindInFirstLevel(uint64_t key, T*& value) const {
+    const Slot* slot = &first_slots_[Spread(key) >> (32 - kFirstBits)];
+    if (!Likely(recorder::Holds(slot->key, key))) {
+      const Slot* last = slot + slot->reach.load(std::memory_order_relaxed);
+      do {
+        if (slot++ == last) return false;
+      } while (!recorder::Holds(slot->key, key));
     }
-    return FindElsewhere(key);
+    value = slot->value.load(std::memory_order_acquire);
+    return true;
   }
 
   struct Insertion {

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "agent/runtime/likely.h"
 #include "recorder/ordering.h"
 
 namespace uctrace::agent {
@@ -19,7 +20,7 @@ inline constexpr char kManyThreads = 0;
 inline constinit std::atomic<const void*> sole_thread{&kManyThreads};
 
 [[gnu::always_inline]] inline bool IsSoleThread(const void* thread) {
-  return __builtin_expect(recorder::Holds(sole_thread, thread), 1);
+  return VeryLikely(recorder::Holds(sole_thread, thread));
 }
 
 // T has the members `T* next` and `key()`.
@@ -34,20 +35,13 @@ class HandleTable {
     return WithLockedChain(IndexOf(key), use);
   }
 
-  // These three are for the sole thread. The first adds the node only if its chain is empty.
-  [[gnu::always_inline]] bool TryPushAlone(T& node, uint64_t key) {
-    T*& head = chains_[IndexOf(key)];
-    if (head != nullptr) [[unlikely]]
-      return false;
-    node.next = nullptr;
-    head = &node;
-    return true;
-  }
+  // For the sole thread.
+  [[gnu::always_inline]] T*& ChainOf(uint64_t key) { return chains_[IndexOf(key)]; }
 
-  [[gnu::always_inline]] bool IsEmptyAt(uint64_t key) const {
-    return chains_[IndexOf(key)] == nullptr;
+  // For any thread, of a key that no other thread adds meanwhile.
+  [[gnu::always_inline]] bool IsSurelyAbsent(uint64_t key) const {
+    return Likely(recorder::Load(chains_[IndexOf(key)]) == nullptr);
   }
-  [[gnu::always_inline]] T* TakeAlone(uint64_t key) { return Unlink(chains_[IndexOf(key)], key); }
 
   // Removes the newest node with this key. Null if there is none.
   [[gnu::always_inline]] T* Take(const void* thread, uint64_t key) {

@@ -29,6 +29,12 @@ class Pool {
     return object;
   }
 
+  // These three never look at what other threads have given back. The last is not for one that was
+  // made for once.
+  [[gnu::always_inline]] T* Top() const { return own_; }
+  [[gnu::always_inline]] void Pop(T& top) { own_ = top.next; }
+  [[gnu::always_inline]] void Push(T& object) { object.next = std::exchange(own_, &object); }
+
   // For when there is no spare. Only the first objects stay for good.
   [[gnu::noinline, gnu::cold]] T* TryMake() {
     if (kept_ == kMostKept) return TryMakeForOnce();
@@ -51,7 +57,7 @@ class Pool {
   [[gnu::always_inline]] static void GiveBack(T& object, Pool& own) {
     if (object.pool != &own) [[unlikely]]
       return GiveBackForeign(object);
-    object.next = std::exchange(own.own_, &object);
+    own.Push(object);
   }
 
   // For a thread that has no pool.

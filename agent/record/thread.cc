@@ -13,6 +13,7 @@
 namespace uctrace::agent {
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local Thread* current_thread = nullptr;
+[[gnu::tls_model("initial-exec")]] constinit thread_local ThreadGate* current_gate = &closed_gate;
 
 namespace {
 
@@ -49,7 +50,7 @@ Thread* TakeOver(Thread*& list) {
   recorder::Store(thread.row->tid, gettid());
   recorder::Publish(thread.row->ended, 0);
   thread.scope = {};
-  thread.plain = false;
+  thread.MarkNotReady();
   return &thread;
 }
 
@@ -57,8 +58,9 @@ Thread* TryAddSlot(Role role) {
   if (slots == 0 && pthread_key_create(&exit_key, Detach) != 0) return nullptr;
   const bool helper = role == Role::kHelper;
   if (!helper && application_slots++ > 0) segment.RaiseTableBudget(kTablesPerThread);
-  auto* thread = TryNew<Thread>(++slots);
-  if (thread == nullptr) return nullptr;
+  void* memory = TryAllocate<char>(hooks::SlotBytes());
+  if (memory == nullptr) return nullptr;
+  auto* thread = new (memory) Thread(++slots);
   // With little room, totals come before history.
   abi::ChunkHeader* chunk =
       segment.TryAppend(abi::Table::kThread, sizeof(abi::ThreadRow), 1, slots);
@@ -68,8 +70,7 @@ Thread* TryAddSlot(Role role) {
   capacity = std::max(capacity, recorder::kLeastRingCapacity);
   if (helper) capacity = std::min(kHelperCapacity, capacity);
   if (chunk == nullptr || !thread->site_rows.TryMakeRoom(1) ||
-      !thread->ring.TryCreate(segment, capacity, slots, first ? 0 : kRoomForLaterThreads) ||
-      !hooks::OnSlotAdded(*thread)) {
+      !thread->ring.TryCreate(segment, capacity, slots, first ? 0 : kRoomForLaterThreads)) {
     free(thread);
     return nullptr;
   }
@@ -78,6 +79,7 @@ Thread* TryAddSlot(Role role) {
             "a thread keeps less history than asked for: /dev/shm is short of room, or `ulimit -f` "
             "is low");
   }
+  hooks::OnSlotAdded(*thread);
   if (IsTraced()) thread->reuse_above = UINT64_MAX;
   thread->clock = segment.header().clock;
   thread->row = recorder::RowsOf<abi::ThreadRow>(chunk);
@@ -96,7 +98,7 @@ Thread* AttachThread(Role role) {
   if (Thread* thread = current_thread) {
     // A helper that calls MPI from its own code is the application's after all.
     if (role == Role::kHelper || thread->row->helper == 0) return thread;
-    if (thread->frame != 0 || thread->scope.op != 0) return nullptr;
+    if (thread->IsInCall() || thread->scope.op != 0) return nullptr;
     Detach(thread);
   }
   const recorder::ScopedLock lock(threads_mutex);
@@ -109,7 +111,7 @@ Thread* AttachThread(Role role) {
     return nullptr;
   }
   hooks::OnThreadStarted();
-  current_thread = thread;
+  current_gate = current_thread = thread;
   return thread;
 }
 
@@ -121,6 +123,7 @@ Thread* AttachLowerThread() {
 
 void ForgetThread() {
   current_thread = nullptr;
+  current_gate = &closed_gate;
   hooks::OnPollsEnded(nullptr);
 }
 
@@ -147,15 +150,17 @@ Site* Thread::TryAddSite(uintptr_t key, const abi::SiteRow& fresh) {
   return site;
 }
 
-const Site& Thread::FindSite(Op op, const void* return_address, RecentSite& recent) {
+Site Thread::FindSite(Op op, const void* return_address, size_t place) {
   const auto address = reinterpret_cast<uintptr_t>(return_address);
   const Site* site = sites.Find(address, IdOf(op));
   if (site == nullptr) site = TryAddSite(address, {address, IdOf(op)});
   if (site != nullptr) {
-    recent = {KeyOfSite(op, return_address), *site};
+    recent_keys[place] = KeyOfSite(op, return_address);
+    recent_rows[place] = site->row;
+    recent_ids[place] = site->id;
     return *site;
   }
-  if (address == 0) return uncounted;
+  if (address == 0) return {&uncounted_row};
   segment.CountDrop(Drop::kSites);
   return SiteFor(op, nullptr);
 }

@@ -7,6 +7,7 @@
 
 #include "agent/ops.h"
 #include "agent/record/local_map.h"
+#include "agent/runtime/likely.h"
 #include "agent/runtime/recording.h"
 #include "recorder/clock.h"
 #include "recorder/packing.h"
@@ -15,12 +16,6 @@
 namespace uctrace::agent {
 
 namespace cuda {
-struct ThreadState;
-}
-namespace mpi {
-struct ThreadState;
-}
-namespace ucp {
 struct ThreadState;
 }
 
@@ -33,37 +28,85 @@ struct Site {
   return (reinterpret_cast<uintptr_t>(return_address) << abi::kOpBits) + IdOf(op);
 }
 
-// A thread slot. It is never freed: when its thread ends, the next new one takes it over.
-struct Thread {
+// When something happened inside a call.
+struct Stamp {
+  uint64_t time = 0;
+  uint16_t flags = 0;  // kFlagTimeReused or none.
+};
+
+// What a wrapper looks at first. A thread that is not recorded has one too, which lets nothing
+// pass.
+struct ThreadGate {
+  // The next MPI call has something to do before it begins.
+  static constexpr uintptr_t kNotReady = 1;
+
+  [[gnu::always_inline]] bool IsInCall() const { return frame > kNotReady; }
+
+  // A clock read costs more than a small operation's record, so those in a call share a time until
+  // something may have taken long.
+  [[gnu::always_inline]] bool CanReuseTime() const { return reusable_time > reuse_above; }
+  [[gnu::always_inline]] Stamp ReusedTime() const { return {reusable_time, kFlagTimeReused}; }
+
+  // Whether the layers below work for an operation now.
+  [[gnu::always_inline]] bool HasScope() const { return scope.site > abi::kIdMask; }
+
+  uint32_t no_link = 0;  // For Thread::link. Here its address is the thread's own.
+  // A stack address in the wrapper of the current call. Outside calls it is kNotReady, or else 0.
+  uintptr_t frame = kNotReady;
+  uint64_t reusable_time = 0;  // 0 if there is none, as outside calls.
+  uint64_t reuse_above = 0;    // In a traced process, no time is reused.
+  // The record of the UCP operation on whose behalf the layers below are working, which they take
+  // their origin from. If its op is 0, no caller up the stack needs any of it back.
+  abi::RingRecord scope{};
+};
+
+inline constexpr uint64_t kNoOrigin =
+    abi::HeadOf(1, 0, 0);  // The head of a scope for no operation.
+
+// A thread slot. It is never freed: when its thread ends, the next new one takes it over. The
+// layers' own state follows it in memory: see hooks::SlotBytes.
+struct Thread : ThreadGate {
   explicit Thread(uint32_t number) : slot(number), site_rows(segment, abi::Table::kSites, number) {}
 
   [[gnu::always_inline]] uint64_t Now() const { return recorder::ReadTicks(clock); }
 
   // Of the current call, or else the last one.
   abi::Record LastCall() const { return abi::Unpack(row->packed_call); }
+  uint32_t calls() const { return row->packed_call.call; }
 
-  // For what happens inside a call. A clock read costs more than a small operation's record, so
-  // those share a time until something may have taken long.
-  [[gnu::always_inline]] void Stamp(abi::RingRecord& record, uint16_t flags) {
-    record.time = reusable_time;
-    record.flags = flags | kFlagTimeReused;
-    if (reusable_time > reuse_above) [[likely]]
-      return;
-    record.time = Now();
-    record.flags = flags & ~kFlagTimeReused;
-    if (frame != 0) reusable_time = record.time;
+  [[gnu::always_inline]] void MarkOutside() {
+    frame = frame_outside;
+    reusable_time = 0;
   }
 
-  [[gnu::always_inline]] const Site& SiteFor(Op op, const void* return_address) {
+  void MarkNotReady() {
+    frame_outside = kNotReady;
+    if (frame == 0) frame = kNotReady;
+  }
+
+  // False if reading the clock would take a function call.
+  [[gnu::always_inline]] bool TryStamp(Stamp& stamp) {
+    stamp = ReusedTime();
+    if (Likely(CanReuseTime())) return true;
+    if (!VeryLikely(clock == abi::Clock::kCycles)) return false;
+    stamp = {recorder::ReadCycles(), 0};
+    if (IsInCall()) reusable_time = stamp.time;
+    return true;
+  }
+
+  [[gnu::always_inline]] Stamp MakeStamp() {
+    if (Stamp stamp; TryStamp(stamp)) return stamp;
+    const uint64_t now = Now();
+    if (IsInCall()) reusable_time = now;
+    return {now, 0};
+  }
+
+  [[gnu::always_inline]] Site SiteFor(Op op, const void* return_address) {
     const uint64_t key = KeyOfSite(op, return_address);
-    RecentSite& recent = recent_sites[static_cast<uint32_t>(key) * 0x9e3779b9 >> 24];
-    if (recent.key == key) [[likely]]
-      return recent.site;
-    return FindSite(op, return_address, recent);
+    const size_t place = static_cast<uint32_t>(key) * 0x9e3779b9 >> 24;
+    if (VeryLikely(recent_keys[place] == key)) return {recent_rows[place], recent_ids[place]};
+    return FindSite(op, return_address, place);
   }
-
-  // Whether the layers below work for an operation now.
-  [[gnu::always_inline]] bool HasScope() const { return scope.site > abi::kIdMask; }
 
   // A site that SiteFor finds by `key`, which need not be its address. Null if there is no room.
   Site* TryAddSite(uintptr_t key, const abi::SiteRow& fresh);
@@ -73,20 +116,11 @@ struct Thread {
 
   abi::ThreadRow* row = nullptr;
   recorder::RingWriter<abi::RingRecord> ring;
-  uintptr_t frame = 0;  // A stack address in the wrapper of the current call; 0 outside calls.
-  uint64_t reusable_time = 0;  // 0 if there is none.
-  uint64_t reuse_above = 0;    // In a traced process, no time is reused.
-  uint32_t calls = 0;
+  uintptr_t frame_outside = kNotReady;  // What `frame` becomes when the call ends.
   abi::Clock clock = abi::Clock::kMonotonicNs;
-  // The last MPI call has found nothing to do before it began, and nothing has come up since.
-  bool plain = false;
-  // The record of the UCP operation on whose behalf the layers below are working, which they take
-  // their origin from. If its op is 0, no caller up the stack needs any of it back.
-  abi::RingRecord scope{};
-  uint32_t* link = nullptr;  // Gets the first transport endpoint that is used in the scope.
+  bool knows_mpi = false;     // It has called an MPI of a known ABI.
+  uint32_t* link = &no_link;  // Gets the first transport endpoint that is used in the scope.
   abi::SendState* send_state = nullptr;  // Where a lower layer shows how the call's send stands.
-  mpi::ThreadState* mpi = nullptr;       // Set once the thread has called an MPI of a known ABI.
-  ucp::ThreadState* ucx = nullptr;
   cuda::ThreadState* cuda = nullptr;
 
   int32_t poll_stride = 1;     // One poll in so many is timed.
@@ -99,21 +133,21 @@ struct Thread {
   LocalMap<Site> sites;
   recorder::TableWriter<abi::SiteRow> site_rows;
   abi::SiteRow uncounted_row{};
-  Site uncounted{&uncounted_row};
   Thread* next_ended = nullptr;
 
  private:
-  struct RecentSite {
-    uint64_t key = 0;
-    Site site;
-  };
+  [[gnu::cold]] Site FindSite(Op op, const void* return_address, size_t place);
 
-  const Site& FindSite(Op op, const void* return_address, RecentSite& recent);
-
-  std::array<RecentSite, 256> recent_sites;
+  std::array<uint64_t, 256> recent_keys{};
+  std::array<abi::SiteRow*, 256> recent_rows{};
+  std::array<uint32_t, 256> recent_ids{};
 };
 
+inline constinit ThreadGate closed_gate{.scope = {.op = kNoOrigin}};
+
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local Thread* current_thread;
+// The current thread's, or else `closed_gate`.
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local ThreadGate* current_gate;
 
 enum class Role : uint8_t {
   kApplication,
@@ -140,7 +174,7 @@ class ScopedOrigin {
   ScopedOrigin(Thread& thread, const abi::RingRecord& scope)
       : thread_(thread),
         outer_(std::exchange(thread.scope, scope)),
-        link_(std::exchange(thread.link, nullptr)) {}
+        link_(std::exchange(thread.link, &thread.no_link)) {}
   ~ScopedOrigin() {
     thread_.scope = outer_;
     thread_.link = link_;
@@ -153,8 +187,6 @@ class ScopedOrigin {
   abi::RingRecord outer_;
   uint32_t* link_;
 };
-
-inline constexpr uint64_t kNoOrigin = abi::HeadOf(1, 0, 0);  // The head of such a scope.
 
 // Until it ends, the layers below work for no operation.
 class ScopedNoOrigin {

@@ -1,6 +1,8 @@
 // What the runtime and the threads tell the layers. agent/layers/hooks.cc says who listens.
 #pragma once
 
+#include <cstddef>
+
 namespace uctrace::agent {
 struct Thread;
 }
@@ -15,7 +17,8 @@ void OnModuleLoaded(const char* path);
 
 void BeforeThreadIsCreated();
 void OnThreadStarted();
-bool OnSlotAdded(Thread& thread);  // False if there is no memory.
+size_t SlotBytes();  // Of a Thread and the state that the layers keep behind it.
+void OnSlotAdded(Thread& thread);
 void OnSiteAdded();
 // The calling thread's run of polls has ended. `thread` is null if it is no longer recorded.
 void OnPollsEnded(Thread* thread);

@@ -3,7 +3,6 @@
 
 #include <dlfcn.h>
 
-#include <atomic>
 #include <cerrno>
 #include <cstdint>
 
@@ -54,27 +53,26 @@ class Next {
   constexpr explicit Next(const char* name) : name_(name) {}
 
   [[gnu::always_inline]] Function* Get() {
-    Function* function = function_.load(std::memory_order_relaxed);
+    Function* function = recorder::Load(function_);
     if (function != nullptr) [[likely]]
       return function;
     return Resolve();
   }
 
-  [[gnu::always_inline]] bool IsFound() const { return !recorder::Holds(function_, nullptr); }
+  // Once it is set, it never changes. A plain read lets the compiler call through it.
+  [[gnu::always_inline]] bool IsFound() const { return function_ != nullptr; }
 
   // Null unless Get has found it.
-  [[gnu::always_inline]] Function* Found() const {
-    return function_.load(std::memory_order_relaxed);
-  }
+  [[gnu::always_inline]] Function* Found() const { return function_; }
 
  private:
   [[gnu::noinline, gnu::cold]] Function* Resolve() {
     auto* function = reinterpret_cast<Function*>(FindNext(name_));
-    function_.store(function, std::memory_order_relaxed);
+    recorder::Store(function_, function);
     return function;
   }
 
-  std::atomic<Function*> function_{nullptr};
+  Function* function_ = nullptr;
   const char* name_;
 };
 

@@ -77,7 +77,7 @@ UCTRACE_EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attri
   if (create == nullptr) return EAGAIN;
   if (!IsRecording()) return create(thread, attributes, function, argument);
   hooks::BeforeThreadIsCreated();
-  const bool in_call = current_thread != nullptr && current_thread->frame != 0;
+  const bool in_call = current_thread != nullptr && current_thread->IsInCall();
   const ThreadStart start{function, argument, started_by_library || in_call};
   Count(start, 1);
   Handover* passed = TryTakeHandover();

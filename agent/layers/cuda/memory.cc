@@ -113,7 +113,7 @@ Memory Hold(Thread& thread, uintptr_t address) {
   ThreadState* state = StateFor(thread, address);
   if (state == nullptr) return {};
   const Region region = Ask(*state, address);
-  const bool is_second = std::exchange(state->held_by, thread.calls) == thread.calls;
+  const bool is_second = std::exchange(state->held_by, thread.calls()) == thread.calls();
   state->held = {region, is_second ? state->held[0] : Region{}};
   return region.place;
 }
@@ -121,7 +121,7 @@ Memory Hold(Thread& thread, uintptr_t address) {
 Memory Locate(Thread& thread, uintptr_t address) {
   ThreadState* state = StateFor(thread, address);
   if (state == nullptr) return {};
-  if (thread.frame != 0 && state->held_by == thread.calls) {
+  if (thread.IsInCall() && state->held_by == thread.calls()) {
     for (const Region& region : state->held) {
       if (region.Contains(address)) return region.place;
     }

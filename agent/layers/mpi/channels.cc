@@ -9,27 +9,25 @@ namespace {
 constexpr uint32_t kPeerCap = 1 << 18;
 constexpr uint32_t kTagRows = 3072;
 
-[[gnu::always_inline]] inline void AddTags(abi::TagSums& sums, int32_t tag, uint64_t digest,
-                                           uint64_t messages) {
-  recorder::Add(sums.tags, messages * static_cast<uint32_t>(tag));
-  recorder::Add(sums.digests, messages * digest);
-}
-
-[[gnu::always_inline]] inline void RetireTag(const Channel& channel) {
-  const abi::ChannelRow& row = *channel.tagged;
+[[gnu::always_inline]] inline void RetireTag(const Channel& channel, const abi::ChannelRow& row) {
   abi::PeerRow& all = *channel.all;
   all.flags |= row.flags | abi::kPeerHasRetired;
+  const uint64_t tag = static_cast<uint32_t>(channel.tag);
   const uint64_t digest = DigestTag(channel.tag);
-  AddTags(all.sent_tags, channel.tag, digest, row.sends);
-  AddTags(all.received_tags, channel.tag, digest, row.received);
+  recorder::Add(all.sent_tags.tags, row.sends * tag);
+  recorder::Add(all.sent_tags.digests, row.sends * digest);
+  recorder::Add(all.received_tags.tags, row.received * tag);
+  recorder::Add(all.received_tags.digests, row.received * digest);
   *channel.link = channel.next;
-  if (channel.next != nullptr) channel.next->link = channel.link;
+  channel.next->link = channel.link;
 }
 
 }  // namespace
 
 Channels::Channels(uint32_t slot)
-    : peers_(abi::Table::kPeers, slot, kPeerCap), tag_rows_(segment, abi::Table::kChannels, slot) {}
+    : peers_(abi::Table::kPeers, slot, kPeerCap), tag_rows_(segment, abi::Table::kChannels, slot) {
+  chains_.fill(&end_);
+}
 
 abi::PeerRow* Channels::TryAddPeer(uint32_t comm, int32_t peer) {
   const uint64_t key = uint64_t{comm} << 32 | static_cast<uint32_t>(peer);
@@ -52,7 +50,7 @@ void Channels::RetireFreedComms() {
   for (Channel* channel = turn_; channel != nullptr;) {
     if (channel->all != nullptr && kept.Lacks(channel->all->comm)) {
       const recorder::ScopedChange change(channel->tagged->sequence);
-      RetireTag(*channel);
+      RetireTag(*channel, *channel->tagged);
       channel->all = nullptr;
       channel->tagged->peer = kNoPeer;
     }
@@ -76,23 +74,24 @@ void Channels::RetireFreedComms() {
 [[gnu::always_inline]] inline Channel& Channels::Assign(Channel& idle, uint64_t partner,
                                                         int32_t tag, abi::PeerRow& all) {
   abi::ChannelRow& row = *idle.tagged;
-  {
-    const recorder::ScopedChange change(row.sequence);
-    if (Likely(idle.all != nullptr)) RetireTag(idle);
-    std::memset(&row.sends, 0,
-                offsetof(abi::ChannelRow, sequence) - offsetof(abi::ChannelRow, sends));
-    row.comm = all.comm;
-    row.peer = all.peer;
-    row.tag = tag;
-    row.flags = row.send_signature = row.receive_signature = 0;
-  }
+  recorder::Add(row.sequence, 1);
+  recorder::OrderStores();
+  if (Likely(idle.all != nullptr)) RetireTag(idle, row);
+  std::memset(&row.sends, 0,
+              offsetof(abi::ChannelRow, sequence) - offsetof(abi::ChannelRow, sends));
+  std::memcpy(&row, reinterpret_cast<char*>(&all) + offsetof(abi::PeerRow, comm),
+              offsetof(abi::ChannelRow, tag));  // `comm` and `peer`.
+  row.tag = tag;
+  row.flags = row.send_signature = row.receive_signature = 0;
+  recorder::OrderStores();
+  recorder::Add(row.sequence, 1);
   Channel*& chain = ChainOf(partner, tag);
   idle.all = &all;
   idle.partner = partner;
   idle.tag = tag;
   idle.link = &chain;
   idle.next = std::exchange(chain, &idle);
-  if (idle.next != nullptr) idle.next->link = &idle.next;
+  idle.next->link = &idle.next;
   return idle;
 }
 

@@ -29,18 +29,19 @@ class Channels {
 
   // Null unless the tag is recent. `partner` is abi::PartnerOf a communicator and a peer.
   [[gnu::always_inline]] Channel* Find(uint64_t partner, int32_t tag) {
-    for (Channel* known = ChainOf(partner, tag); known != nullptr; known = known->next) {
-      if (Likely(known->tag == tag) && Likely(known->partner == partner)) {
-        known->used = true;
-        return known;
-      }
+    Channel* known = ChainOf(partner, tag);
+    while (!VeryLikely(known->tag == tag) || !VeryLikely(known->partner == partner)) {
+      if (known == &end_) return nullptr;
+      known = known->next;
     }
-    return nullptr;
+    known->used = true;
+    return known;
   }
 
-  [[gnu::always_inline]] Channel& Of(uint64_t partner, int32_t tag, abi::PeerRow& all) {
+  // `all` is a reference to the peer's row, so that it is read only for a new tag.
+  [[gnu::always_inline]] Channel& Of(uint64_t partner, int32_t tag, abi::PeerRow* const& all) {
     Channel* known = Find(partner, tag);
-    return Likely(known != nullptr) ? *known : Add(partner, tag, all);
+    return VeryLikely(known != nullptr) ? *known : Add(partner, tag, *all);
   }
 
   [[gnu::always_inline]] Channel& Of(uint64_t partner, int32_t tag) {
@@ -52,6 +53,9 @@ class Channels {
     return Of(abi::PartnerOf(fields.comm, fields.peer), fields.tag);
   }
 
+  // For a tag that Find has not found.
+  Channel& Add(uint64_t partner, int32_t tag, abi::PeerRow& all);
+
   // For MPI_PROC_NULL, and for what is counted nowhere.
   abi::PeerRow& nobody() { return nobody_; }
 
@@ -59,14 +63,13 @@ class Channels {
   static constexpr int kChainBits = 12;
 
   [[gnu::always_inline]] Channel*& ChainOf(uint64_t partner, int32_t tag) {
-    const uint64_t key = partner + int64_t{tag} * 0x2545f491;
-    return chains_[key * 0x9e3779b97f4a7c15 >> (64 - kChainBits)];
+    const uint64_t key = partner * 0x2545f491 + static_cast<uint32_t>(tag);
+    return chains_[key * spread_ >> (64 - kChainBits)];
   }
 
   abi::PeerRow* TryAddPeer(uint32_t comm, int32_t peer);
   void RetireFreedComms();
   Channel& Add(uint64_t partner, int32_t tag);
-  Channel& Add(uint64_t partner, int32_t tag, abi::PeerRow& all);
   Channel& AddWithNewRow(uint64_t partner, int32_t tag, abi::PeerRow& all);
   Channel& Assign(Channel& idle, uint64_t partner, int32_t tag, abi::PeerRow& all);
   Channel& NextIdle();
@@ -78,7 +81,9 @@ class Channels {
   abi::PeerRow nobody_{};
   abi::ChannelRow no_tag_{};
   Channel untagged_{&nobody_, &no_tag_};
-  std::array<Channel*, 1 << kChainBits> chains_{};
+  Channel end_{.partner = UINT64_MAX};    // Of every chain.
+  uint64_t spread_ = 0x9e3779b97f4a7c15;  // A constant would take one more instruction.
+  std::array<Channel*, 1 << kChainBits> chains_;
 };
 
 // `send` is the record of the call that starts it. Returns its number in the channel.
@@ -87,17 +92,16 @@ class Channels {
                                                  uint32_t signature) {
   abi::PeerRow& all = *channel.all;
   abi::ChannelRow& row = *channel.tagged;
-  const uint32_t site = send.site;
+  recorder::Add(all.sends, 1);
+  recorder::Add(all.sent_bytes, bytes);
   recorder::Store(row.last_send_call, send.call);
-  recorder::Store(row.last_send_site, site);
+  recorder::Store(row.last_send_site, send.site);
   recorder::Store(row.last_send_bytes, bytes);
   recorder::Store(row.send_signature, signature);
-  recorder::Add(all.sends, 1);
   recorder::Add(row.sends, 1);
-  recorder::Add(all.sent_bytes, bytes);
   recorder::Add(row.sent_bytes, bytes);
-  if (bytes > row.largest_send_bytes) [[unlikely]] {
-    recorder::Store(row.largest_send_site, site);
+  if (!Likely(bytes <= row.largest_send_bytes)) {
+    recorder::Store(row.largest_send_site, send.site);
     recorder::Store(row.largest_send_bytes, bytes);
   }
   return row.sends;

@@ -32,17 +32,28 @@ uint64_t ArgumentBytes(const Invocation& invocation, Parameter elements, Paramet
   return number == 0 ? 0 : BytesOf(number, TypeSize(invocation[type]));
 }
 
+uint64_t KindOf(const abi::CollectiveSignature& signature) {
+  return Mix(0, uint64_t{kOpDigests[signature.op]} << 32 | static_cast<uint32_t>(signature.root));
+}
+
+[[gnu::always_inline]] inline uint64_t DigestOfSignature(const abi::CollectiveSignature& signature,
+                                                         uint64_t kind) {
+  return Mix(Mix(kind, signature.bytes), static_cast<uint8_t>(signature.reduction));
+}
+
 uint64_t DigestOfSignature(const abi::CollectiveSignature& signature) {
-  const uint64_t kind =
-      uint64_t{kOpDigests[signature.op]} << 32 | static_cast<uint32_t>(signature.root);
-  return Mix(Mix(Mix(0, kind), signature.bytes), static_cast<uint8_t>(signature.reduction));
+  return DigestOfSignature(signature, KindOf(signature));
+}
+
+[[gnu::always_inline]] inline uint64_t PlaceOf(const CollectiveDescriptor& known) {
+  return uint64_t{known.record.comm} << 32 | known.site.id;
 }
 
 // A site's first row is found without a digest, its row of mixed signatures with 1, and each other
 // with its own.
 abi::CollectiveSiteRow* SiteRowOf(ThreadState& state, const CollectiveDescriptor& known) {
   RowsByComm<abi::CollectiveSiteRow>& rows = state.collective_sites;
-  const uint64_t place = uint64_t{known.record.comm} << 32 | known.site.id;
+  const uint64_t place = PlaceOf(known);
   if (abi::CollectiveSiteRow* exact = rows.Find(place, known.digest)) return exact;
   abi::CollectiveSiteRow* first = rows.Find(place, 0);
   if (first != nullptr && DigestOfSignature(first->signature) == known.digest) return first;
@@ -56,6 +67,33 @@ abi::CollectiveSiteRow* SiteRowOf(ThreadState& state, const CollectiveDescriptor
   if (mixed) fresh.signature = {known.signature.op, Reduction::kNone, 0, kNoPeer, kUnknownBytes};
   fresh.mixed = mixed ? 1 : 0;
   return rows.TryAdd(place, first == nullptr ? 0 : mixed ? 1 : known.digest, fresh);
+}
+
+[[gnu::noinline]] void ResizeAny(ThreadState& state, CollectiveDescriptor& known, int64_t count,
+                                 Word type) {
+  const bool same_signature = known.own_size && known.count != kNotCountedYet;
+  known.count = count;
+  uint64_t bytes = kUnknownBytes;
+  if (known.on == nullptr || count == kNoSize) {
+    bytes = 0;
+  } else if (count != kNoAgreedSize && (!known.on->is_inter() || known.own_size)) {
+    if (count != 0 && known.type_size == kUnknownBytes) known.type_size = TypeSize(type);
+    bytes = BytesOf(count, known.type_size);
+    if (!known.own_size) known.signature.bytes = bytes;
+  }
+  known.record.flags = 0;
+  abi::SetBytes(known.record, bytes);
+  const bool is_plain =
+      !known.own_size && known.record.flags == 0 && bytes != 0 && known.on != nullptr;
+  known.count_limit = is_plain ? abi::kMostBytes / known.type_size : 0;
+  if (same_signature) return;
+  known.kind = KindOf(known.signature);
+  known.digest = DigestOfSignature(known.signature, known.kind);
+  known.totals = known.on != nullptr ? SiteRowOf(state, known) : &state.uncounted_site;
+  if (known.totals != nullptr) return;
+  segment.CountDrop(Drop::kCollectiveSites);
+  known.totals = &state.uncounted_site;
+  known.count = kNotCountedYet;
 }
 
 Word BufferOf(const Invocation& invocation) {
@@ -85,11 +123,11 @@ void TrackPersistent(Thread& thread, const Invocation& invocation, Comm& on) {
 }  // namespace
 
 CollectiveDescriptor& DescribeCollective(Thread& thread, const Invocation& invocation) {
-  CollectiveDescriptor& fresh = thread.mpi->collectives.Claim(KeyOfCollective(invocation));
+  CollectiveDescriptor& fresh = StateOf(thread).collectives.Claim(KeyOfCollective(invocation));
   Comm* on = CommOf(invocation);
   fresh.site = thread.SiteFor(invocation.op, invocation.return_address);
   fresh.on = on;
-  fresh.row = on != nullptr ? on->row : &thread.mpi->unknown_comm;
+  fresh.row = on != nullptr ? on->row : &StateOf(thread).unknown_comm;
   abi::Record call{.op = IdOf(invocation.op), .site = fresh.site.id};
   call.mpi = {0, fresh.row->comm, kNoPeer, kNoTag};
   fresh.record = abi::PackMpi(call);
@@ -120,47 +158,42 @@ CollectiveDescriptor& DescribeCollective(Thread& thread, const Invocation& invoc
 }
 
 void Resize(ThreadState& state, CollectiveDescriptor& known, int64_t count, Word type) {
-  const bool same_signature = known.own_size && known.count != kNotCountedYet;
+  if (static_cast<uint64_t>(count) >= known.count_limit)
+    return ResizeAny(state, known, count, type);
   known.count = count;
-  uint64_t bytes = kUnknownBytes;
-  if (known.on == nullptr || count == kNoSize) {
-    bytes = 0;
-  } else if (count != kNoAgreedSize && (!known.on->is_inter() || known.own_size)) {
-    if (count != 0 && known.type_size == kUnknownBytes) known.type_size = TypeSize(type);
-    bytes = BytesOf(count, known.type_size);
-    if (!known.own_size) known.signature.bytes = bytes;
-  }
-  known.record.flags = 0;
-  abi::SetBytes(known.record, bytes);
-  if (same_signature) return;
-  known.digest = DigestOfSignature(known.signature);
-  known.totals = known.on != nullptr ? SiteRowOf(state, known) : &state.uncounted_site;
-  if (known.totals != nullptr) return;
-  segment.CountDrop(Drop::kCollectiveSites);
-  known.totals = &state.uncounted_site;
-  known.count = kNotCountedYet;
+  known.record.size = known.signature.bytes = count * known.type_size;
+  known.digest = DigestOfSignature(known.signature, known.kind);
+  known.totals = state.collective_sites.Find(PlaceOf(known), known.digest);
+  if (known.totals == nullptr) ResizeAny(state, known, count, type);
 }
 
-void TakeBackCollective(abi::CommRow& row, abi::CollectiveEntry overwritten,
-                        abi::CollectiveSiteRow& totals, uint64_t last_at_site) {
-  const recorder::ScopedChange change(row.sequence);
-  row.recent[--row.collectives % abi::kRecentCollectives] = overwritten;
-  recorder::Store(totals.count, totals.count - 1);
-  recorder::Store(totals.last, last_at_site);
+int FinishFailedCollective(PackedCall call, const CollectiveDescriptor& known, int result) {
+  abi::CommRow& row = *known.row;
+  // MPI checks arguments before it communicates, so the other members still wait for this one.
+  if (row.comm == call.record().comm && abi::OpOf(call.record()) != IdOf(Op::MPI_File_open) &&
+      library.IsArgumentError(result)) {
+    const ThreadState& state = StateOf(call.thread());
+    const recorder::ScopedChange change(row.sequence);
+    row.recent[--row.collectives % abi::kRecentCollectives] = state.overwritten;
+    recorder::Store(known.totals->count, known.totals->count - 1);
+    recorder::Store(known.totals->last, state.last_at_site);
+  }
+  call.LeaveFailed(result);
+  return result;
 }
 
 void AdoptResults(Thread& thread, const Invocation& invocation, Comm* on) {
   const abi::Record call = thread.LastCall();
   AdoptResult(invocation, on, call.site);
   if (IsOnCuda(call) && invocation.Has(newwin))
-    CountGpuWindow(*thread.mpi, call, library.HandleAt(invocation[newwin]));
+    CountGpuWindow(StateOf(thread), call, library.HandleAt(invocation[newwin]));
   TrackIfNonblocking(thread, invocation);
   if (on != nullptr && invocation.Is(kTraitPersistent)) TrackPersistent(thread, invocation, *on);
 }
 
 uint64_t CountRepetition(Comm& series, const abi::Record& start) {
-  return CountCollective(*series.row, {series.repeated, start.time, start.site},
-                         DigestOfSignature(series.repeated));
+  return CountCollective(*series.row, series.repeated, DigestOfSignature(series.repeated),
+                         start.time, start.site);
 }
 
 int MakeComm(Thread& thread, const Invocation& invocation) {

@@ -18,21 +18,24 @@ inline constexpr int64_t kNotCountedYet = INT64_MIN + 1;
                                                        const Invocation& invocation);
 // Makes the descriptor that of a call of so many elements.
 void Resize(ThreadState& state, CollectiveDescriptor& known, int64_t count, Word datatype);
-// After a collective that has failed. `overwritten` is the entry that it has replaced.
-[[gnu::cold]] void TakeBackCollective(abi::CommRow& row, abi::CollectiveEntry overwritten,
-                                      abi::CollectiveSiteRow& totals, uint64_t last_at_site);
+// After a collective has returned a failure. It leaves the call, and returns `result`.
+[[gnu::cold]] int FinishFailedCollective(PackedCall call, const CollectiveDescriptor& known,
+                                         int result);
 // After one that has succeeded: its request, and the handle that it has made.
 void AdoptResults(Thread& thread, const Invocation& invocation, Comm* on);
 
 // Returns the collective's number.
 [[gnu::always_inline]] inline uint64_t CountCollective(abi::CommRow& row,
-                                                       const abi::CollectiveEntry& entry,
-                                                       uint64_t digest) {
+                                                       const abi::CollectiveSignature& signature,
+                                                       uint64_t digest, uint64_t time,
+                                                       uint32_t site) {
   const uint64_t before = row.collectives;
   const uint32_t hash = row.recent[(before - 1) % abi::kRecentCollectives].hash;
   const recorder::ScopedChange change(row.sequence);
   abi::CollectiveEntry& newest = row.recent[before % abi::kRecentCollectives];
-  newest = entry;
+  std::memcpy(&newest.signature, &signature, sizeof signature);
+  newest.time = time;
+  newest.site = site;
   newest.hash = static_cast<uint32_t>(recorder::Mix(recorder::Mix(0, hash), digest));
   return row.collectives = before + 1;
 }
@@ -93,43 +96,36 @@ template <typename Integer>
 
 [[gnu::always_inline]] inline int Collective(Thread& thread, const Invocation& invocation) {
   using enum Parameter;
-  CollectiveDescriptor* known = thread.mpi->collectives.Find(KeyOfCollective(invocation));
-  if (known == nullptr) known = &DescribeCollective(thread, invocation.Copy());
-  UpdateSize(*thread.mpi, invocation, *known);
-  PackedCall call(thread, *known->site.row, invocation.arguments);
+  CollectiveDescriptor* known = StateOf(thread).collectives.Find(KeyOfCollective(invocation));
+  if (!VeryLikely(known != nullptr)) known = &DescribeCollective(thread, invocation.Copy());
+  UpdateSize(StateOf(thread), invocation, *known);
+  PackedCall call = CallAt(*known->site.row, thread, invocation);
   abi::RingRecord& record = call.Begin();
+  const uint32_t call_number = record.call;
   record = known->record;
-  record.call = thread.calls;
-  if (cuda::IsDriverLoaded()) MarkBuffers(thread, record, invocation.Copy());
-  const uint64_t time = thread.Now();
+  record.call = call_number;
+  if (invocation.MayUseGpu()) MarkBuffers(thread, record, invocation.Copy());
+  const uint64_t time = call.Now();
   abi::CommRow& row = *known->row;
-  const abi::CollectiveEntry overwritten = row.recent[row.collectives % abi::kRecentCollectives];
-  const uint64_t number =
-      CountCollective(row, {known->signature, time, known->site.id}, known->digest);
-  if (Likely(known->on != nullptr)) abi::SetBytesAndExtra(record, known->record.size, number);
   abi::CollectiveSiteRow& totals = *known->totals;
-  if (totals.count == 0) [[unlikely]]
-    recorder::Store(totals.first, number);
-  const uint64_t last_at_site = totals.last;
+  StateOf(thread).overwritten = row.recent[row.collectives % abi::kRecentCollectives];
+  StateOf(thread).last_at_site = totals.last;
+  const uint64_t number =
+      CountCollective(row, known->signature, known->digest, time, known->site.id);
+  if (VeryLikely(known->on != nullptr)) abi::SetBytesAndExtra(record, known->record.size, number);
+  if (!VeryLikely(totals.count != 0)) recorder::Store(totals.first, number);
   recorder::Store(totals.last, number);
   recorder::Add(totals.count, 1);
   call.EnterAt(time);
   if (invocation.Has(freed_comm) || invocation.Has(freed_win) || invocation.Has(freed_fh))
-    ForgetFreed(invocation);
+    ForgetFreed(invocation.Copy());
   const int result = invocation.Forward();
   if (!call.Return()) return result;
-  recorder::Add(totals.ticks, call.Duration());
-  if (call.Duration() > totals.longest_ticks) [[unlikely]]
-    recorder::Store(totals.longest_ticks, call.Duration());
-  if (result != 0) {
-    // MPI checks arguments before it communicates, so the other members still wait for this one.
-    if (known->row->comm == call.record().comm && invocation.op != Op::MPI_File_open &&
-        library.IsArgumentError(result)) {
-      TakeBackCollective(*known->row, overwritten, totals, last_at_site);
-    }
-    call.Copy().LeaveFailed(result);
-    return result;
-  }
+  const uint64_t duration = call.Duration();
+  recorder::Add(known->totals->ticks, duration);
+  if (!VeryLikely(duration <= known->totals->longest_ticks))
+    recorder::Store(known->totals->longest_ticks, duration);
+  if (!VeryLikely(result == 0)) return FinishFailedCollective(call.Copy(), *known, result);
   if (invocation.Is(kTraitNonblocking) && invocation.Has(recvbuf)) {
     TrackRequest(thread, invocation.op, call.record(), library.HandleAt(invocation[request]),
                  {number, invocation[recvbuf]});

@@ -2,7 +2,8 @@
 // round their neighbours. Nothing is counted here, so the table may forget at any time.
 #pragma once
 
-#include <cstring>
+#include <bit>
+#include <span>
 
 #include "agent/layers/mpi/invocation.h"
 #include "agent/runtime/allocate.h"
@@ -11,7 +12,7 @@ namespace uctrace::agent::mpi {
 
 struct DescriptorKey {
   uint64_t site = 0;  // KeyOfSite. 0 in a free slot.
-  Word comm = 0;
+  Word comm = 0;      // Handles are as they were passed, with an upper half that may mean nothing.
   Word datatype = 0;
   uint64_t rest = 0;  // A peer or a root, and above that the handle_epoch. 0 is no epoch.
   Word other = 0;     // Of a collective: its reduction, or its second datatype.
@@ -19,10 +20,8 @@ struct DescriptorKey {
 
 [[gnu::always_inline]] inline DescriptorKey KeyOf(const Invocation& invocation, Word comm,
                                                   Word datatype, int32_t rank, Word other = 0) {
-  return {KeyOfSite(invocation.op, invocation.return_address), library.Handle(comm),
-          library.Handle(datatype),
-          static_cast<uint32_t>(rank) | handle_epoch.load(std::memory_order_relaxed),
-          library.Handle(other)};
+  return {KeyOfSite(invocation.op, invocation.return_address), comm, datatype,
+          static_cast<uint32_t>(rank) | handle_epoch.load(std::memory_order_relaxed), other};
 }
 
 // A Descriptor has the member `DescriptorKey key`, and says whether that `kHasOther`.
@@ -31,10 +30,9 @@ class DescriptorTable {
  public:
   // Null unless it is there and no handle has been freed since it was filled.
   [[gnu::always_inline]] Descriptor* Find(const DescriptorKey& key) {
-    for (uint32_t index = Hash(key);; ++index) {
-      Descriptor& slot = slots_[index & mask_];
-      if (VeryLikely(Is(slot.key, key) && slot.key.rest == key.rest)) return &slot;
-      if (slot.key.site == 0) return nullptr;
+    for (Descriptor* slot = Home(key);; ++slot) {
+      if (Is(slot->key, key) && VeryLikely(slot->key.rest == key.rest)) return slot;
+      if (recorder::Load(slot->key.site) == 0) return nullptr;  // Read again, to save a register.
     }
   }
 
@@ -42,20 +40,23 @@ class DescriptorTable {
   Descriptor& Claim(const DescriptorKey& key) {
     Descriptor* slot = &SlotFor(key);
     if (slot->key.site == 0) {
-      if (2 * ++size_ > mask_) MakeRoom();
-      slot = mask_ == 0 ? &unkept_ : &SlotFor(key);
+      if (2 * ++size_ >= homes_) MakeRoom();
+      slot = homes_ == 0 ? &unkept_ : &SlotFor(key);
     }
     *slot = {key};
     return *slot;
   }
 
  private:
-  static constexpr uint64_t kFirstSlots = 64;
-  static constexpr uint64_t kMostSlots = 16384;
+  static_assert(std::has_single_bit(sizeof(Descriptor)));
+  static constexpr uint64_t kFirstHomes = 64;
+  static constexpr uint64_t kMostHomes = (2 << 20) / sizeof(Descriptor);
 
-  [[gnu::always_inline]] static uint32_t Hash(const DescriptorKey& key) {
-    const auto sum = static_cast<uint32_t>(key.site + key.comm * 8 + key.datatype * 2 + key.other);
-    return (sum + static_cast<uint32_t>(key.rest) * 0x2545f491) * 0x9e3779b9 >> 18;
+  [[gnu::always_inline]] Descriptor* Home(const DescriptorKey& key) const {
+    const uint64_t sum = key.site + key.comm + key.other + key.datatype * 2 +
+                         uint64_t{static_cast<uint32_t>(key.rest)} * 8;
+    return reinterpret_cast<Descriptor*>(reinterpret_cast<char*>(slots_) +
+                                         (sum * spread_ >> 40 & offsets_));
   }
 
   // But for `rest`.
@@ -67,28 +68,31 @@ class DescriptorTable {
 
   // Also one of an earlier epoch.
   Descriptor& SlotFor(const DescriptorKey& key) {
-    for (uint32_t index = Hash(key);; ++index) {
-      Descriptor& slot = slots_[index & mask_];
-      if (slot.key.site == 0 || (Is(slot.key, key) && IntOf(slot.key.rest) == IntOf(key.rest)))
-        return slot;
-    }
+    Descriptor* slot = Home(key);
+    while (slot->key.site != 0 && !(Is(slot->key, key) && IntOf(slot->key.rest) == IntOf(key.rest)))
+      ++slot;
+    return *slot;
   }
 
-  // Empties the table, and makes it larger if it may be.
+  // Empties the table, and makes it larger if it may be. It is less than half full, so with half as
+  // many slots again no search runs off its end.
   void MakeRoom() {
-    const uint64_t slots = mask_ == 0 ? kFirstSlots : 2 * (mask_ + 1);
+    const uint64_t homes = std::max(kFirstHomes, 2 * homes_);
     size_ = 1;
-    if (Descriptor* larger = slots <= kMostSlots ? TryAllocate<Descriptor>(slots) : nullptr) {
-      if (mask_ != 0) free(slots_);
+    if (auto* larger = homes <= kMostHomes ? TryAllocate<Descriptor>(homes * 3 / 2) : nullptr) {
+      if (homes_ != 0) free(slots_);
       slots_ = larger;
-      mask_ = slots - 1;
+      homes_ = homes;
+      offsets_ = (homes - 1) * sizeof(Descriptor);
     } else {
-      for (uint64_t index = 0; index <= mask_; ++index) slots_[index].key = {};
+      for (Descriptor& slot : std::span(slots_, homes_ * 3 / 2)) slot.key = {};
     }
   }
 
   Descriptor* slots_ = &empty_;
-  uint32_t mask_ = 0;
+  uint64_t offsets_ = 0;                  // The bits that a home's offset may have.
+  uint64_t spread_ = 0x9e3779b97f4a7c15;  // A constant would take one more instruction.
+  uint64_t homes_ = 0;
   uint64_t size_ = 0;
   Descriptor empty_{};
   Descriptor unkept_{};  // For when there is no memory.
@@ -110,6 +114,7 @@ struct MessageDescriptor {
   uint64_t count_limit;  // From so many elements on, the size is unknown.
   Comm* on;
   uint32_t signature;
+  uint32_t padding[7];
 };
 
 struct CollectiveDescriptor {
@@ -117,16 +122,19 @@ struct CollectiveDescriptor {
   DescriptorKey key;
   bool own_size;     // Each member accesses as much as it likes.
   bool counts_sent;  // The size that members agree on is that of its send buffer.
+  uint64_t kind;     // The part of `digest` that is the same for any size.
   Site site;
   Comm* on;
-  abi::CommRow* row;   // One of the thread's own if the communicator is not known.
-  uint64_t type_size;  // kUnknownBytes until a call has needed it.
+  abi::CommRow* row;     // One of the thread's own if the communicator is not known.
+  uint64_t type_size;    // kUnknownBytes until a call has needed it.
+  uint64_t count_limit;  // Below it, the size is simply a multiple of `type_size`.
   // The rest is for calls of so many elements.
   int64_t count;
   abi::RingRecord record;
   abi::CollectiveSignature signature;
   uint64_t digest;
   abi::CollectiveSiteRow* totals;
+  uint64_t padding[8];
 };
 
 }  // namespace uctrace::agent::mpi

@@ -119,7 +119,7 @@ void DescribeArguments(Text text, Op op, const Word* arguments, bool with_buffer
 
 // A wait fails because one of its requests did. Finds that one and its own error, where possible.
 const Request* FindFailedRequest(Thread& thread, int& code) {
-  const Awaited& awaited = thread.mpi->awaited;
+  const Awaited& awaited = StateOf(thread).awaited;
   const auto op = static_cast<Op>(thread.LastCall().op);
   const bool waits =
       (thread.row->sequence & abi::kThreadInside) != 0 && InfoOf(op).kind == OpKind::kWait;
@@ -157,11 +157,11 @@ uint64_t Note(Thread& thread, const Word* arguments, const Raiser& raiser, int c
   failure.layer = Layer::kMpi;
   if (arguments != nullptr) {
     failure.call = thread.LastCall();
-    thread.mpi->failed_call = failure.call.call;
+    StateOf(thread).failed_call = failure.call.call;
     DescribeArguments(Text(failure.arguments), static_cast<Op>(failure.call.op), arguments);
     RecallAwaited(thread);
     const Request* request = FindFailedRequest(thread, code);
-    thread.mpi->failed_request = request != nullptr ? request->key() : 0;
+    StateOf(thread).failed_request = request != nullptr ? request->key() : 0;
     if (request != nullptr) {
       const abi::Record message = RecordOf(*request, 0);
       failure.call.bytes = message.bytes;
@@ -188,7 +188,7 @@ uint64_t Note(Thread& thread, const Word* arguments, const Raiser& raiser, int c
 
 // What the call's wrapper would have done on seeing the error, had the handler let it.
 void TakeBackFailedCall(Thread& thread) {
-  ThreadState& state = *thread.mpi;
+  ThreadState& state = StateOf(thread);
   if (kOps[thread.LastCall().op].kind != OpKind::kWait) return TakeBackMessages(thread);
   state.statuses.Abandon();  // The call goes on if the handler returns.
   if (state.failed_request != 0)
@@ -198,20 +198,21 @@ void TakeBackFailedCall(Thread& thread) {
 template <typename Forward>
 int AroundHandler(const Raiser& raiser, int code, Forward forward) {
   Thread* thread = current_thread;
-  if (thread == nullptr || thread->mpi == nullptr || code == 0) return forward();
-  const bool in_call = thread->frame != 0 && IsNested(*thread, &code) &&
+  if (thread == nullptr || !thread->knows_mpi || code == 0) return forward();
+  const bool in_call = thread->IsInCall() && IsNested(*thread, &code) &&
                        kOps[thread->LastCall().op].layer == Layer::kMpi;
   const Word* arguments = PointerOf<const Word>(thread->frame);
   const uint64_t number = Note(*thread, in_call ? arguments : nullptr, raiser, code);
   // The handler is the application's code: it may make calls of its own, throw or jump.
-  const uint32_t calls = thread->calls;
-  const uintptr_t frame = std::exchange(thread->frame, 0);
-  thread->plain = false;
+  const uint32_t sequence = thread->row->sequence;
+  const uintptr_t frame = thread->frame;
+  thread->MarkNotReady();
+  thread->MarkOutside();
   if (in_call) thread->take_back = TakeBackFailedCall;
   const int result = forward();
   if (in_call) thread->take_back = nullptr;
-  if (thread->calls == calls) thread->frame = frame;
-  if (in_call) thread->mpi->failed_call = thread->LastCall().call;
+  if (frame > Thread::kNotReady && thread->row->sequence == sequence) thread->frame = frame;
+  if (in_call) StateOf(*thread).failed_call = thread->LastCall().call;
   NoteFailureReturned(number);
   if (!in_call) RequestDump();
   return result;
@@ -221,7 +222,7 @@ int AroundHandler(const Raiser& raiser, int code, Forward forward) {
 
 void DescribeCurrentCall(std::span<char> text) {
   const Thread* thread = current_thread;
-  if (thread == nullptr || thread->mpi == nullptr || thread->frame == 0) return;
+  if (thread == nullptr || !thread->knows_mpi || !thread->IsInCall()) return;
   const auto op = static_cast<Op>(thread->LastCall().op);
   if (InfoOf(op).layer != Layer::kMpi || InfoOf(op).kind == OpKind::kLocal ||
       std::string_view(InfoOf(op).parameters).find("buf") == std::string_view::npos) {
@@ -234,7 +235,7 @@ void DescribeCurrentCall(std::span<char> text) {
 int NoteErrorReturn(Thread& thread, Op op, const Word* arguments, int code) {
   const abi::Record last = thread.LastCall();
   // Another call is the last one if the error went through a handler that made it.
-  if (last.op == IdOf(op) && last.call == thread.calls && thread.mpi->failed_call != last.call) {
+  if (last.op == IdOf(op) && StateOf(thread).failed_call != last.call) {
     NoteFailureReturned(Note(thread, arguments, {nullptr, __builtin_return_address(0)}, code));
   }
   RequestDump();

@@ -49,7 +49,7 @@ class ScopedFortranCall {
     indirect_callers = true;
     entry.next->store(next);
   }
-  if (Thread* thread = current_thread) thread->plain = false;
+  if (Thread* thread = current_thread) thread->MarkNotReady();
   const ScopedFortranCall call(entry);
   next(UCTRACE_SIXTEEN());
 }

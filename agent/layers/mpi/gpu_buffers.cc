@@ -81,7 +81,7 @@ void MarkBuffer(Thread& thread, abi::RingRecord& record, Word buffer, Word type)
 
 void MarkSend(Thread& thread, abi::RingRecord& record, Word buffer, Word type, uint64_t number) {
   MarkBuffer(thread, record, buffer, type);
-  if (!abi::IsInHostMemory(record)) CountGpuSend(*thread.mpi, abi::Unpack(record), number);
+  if (!abi::IsInHostMemory(record)) CountGpuSend(StateOf(thread), abi::Unpack(record), number);
 }
 
 void MarkBuffers(Thread& thread, abi::RingRecord& record, const Invocation& invocation) {
@@ -106,7 +106,7 @@ void MarkBuffers(Thread& thread, abi::Record& record, const Invocation& invocati
   place.Mark(record.mpi);
   // A persistent one counts whenever it is started.
   if (place.is_cuda() && !invocation.Has(base) && !invocation.Is(kTraitPersistent)) {
-    CountGpuCall(*thread.mpi, record);
+    CountGpuCall(StateOf(thread), record);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "agent/layers/cuda/memory.h"
 #include "agent/layers/mpi/invocation.h"
+#include "agent/layers/mpi/thread_state.h"
 
 namespace uctrace::agent::mpi {
 

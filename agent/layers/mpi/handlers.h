@@ -10,7 +10,7 @@ using Handler = int(Thread& thread, const Invocation& invocation);
 
 Handler Init, Finalize, Abort, Other;                     // lifecycle.cc
 Handler MakePersistent, MakePartitioned, ReceiveMatched;  // point_to_point.cc
-Handler Inspect, Cancel, FreeRequest;                     // completion.cc
+Handler Inspect, Cancel, FreeRequest;                     // waits.cc
 Handler MakeComm, NameComm, FreeComm, Access;             // collectives.cc
 Handler OpenEpoch, CloseEpoch;                            // epochs.cc
 Handler MakeHandle, FreeHandle;                           // handles.cc
@@ -20,11 +20,13 @@ struct Caller {
   const void* return_address = nullptr;
 };
 
-// Before a call, unless the thread is outside calls and Thread::plain.
-Caller Admit(Op op, const void* return_address, const void* frame);
+// Before a call, unless the thread's gate is open.
+Caller Admit(Op op, Next<void>& definition, const void* return_address, const void* frame);
 
-// For a call that is not recorded, as inside another: what it frees must still be forgotten, and
-// an abort noted.
-void NoteUnrecorded(const Invocation& invocation);
+// After Admit, for a call that is not usual. `invocation` has the caller's return address.
+int RecordAdmitted(Thread* thread, const Invocation& invocation, Handler* handler);
+
+// Both of them.
+int RecordAnyCall(Invocation& invocation, Handler* handler);
 
 }  // namespace uctrace::agent::mpi

@@ -175,7 +175,8 @@ int MakeHandle(Thread& thread, const Invocation& invocation) {
 }
 
 int FreeHandle(Thread& thread, const Invocation& invocation) {
-  NoteUnrecorded(invocation);
+  if (invocation[Parameter::freed_handle] != 0)
+    ForgetHandle(library.HandleAt(invocation[Parameter::freed_handle]));
   return Other(thread, invocation);
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "agent/layers/cuda/memory.h"
 #include "agent/layers/mpi/library.h"
 #include "agent/record/call.h"
 #include "agent/runtime/symbols.h"
@@ -78,9 +79,12 @@ struct Invocation {
   Op op;
   const Positions& positions;
   int (*forward)(void* next, const Word* arguments);
-  const Next<void>* next;
+  Next<void>* next;
   const void* return_address;
   Word* arguments;  // On the wrapper's stack. Thread::frame points here during the call.
+  // The clock is the cycle counter, and no buffer can be on a GPU. A wrapper's own copy of its
+  // handler then has few calls in it, and keeps its values in registers.
+  bool is_usual = false;
 
   [[gnu::always_inline]] bool Has(Parameter parameter) const {
     return positions[static_cast<size_t>(parameter)] >= 0;
@@ -95,6 +99,7 @@ struct Invocation {
     return InfoOf(op).large ? static_cast<int64_t>((*this)[parameter]) : Int(parameter);
   }
   [[gnu::always_inline]] bool Is(OpTrait trait) const { return InfoOf(op).Has(trait); }
+  [[gnu::always_inline]] bool MayUseGpu() const { return !is_usual && cuda::IsDriverLoaded(); }
   [[gnu::always_inline]] int Forward() const { return forward(next->Found(), arguments); }
 
   // For a slow path. Passing the original would keep it from folding away.
@@ -109,6 +114,11 @@ struct Invocation {
     return status;
   }
 };
+
+[[gnu::always_inline]] inline PackedCall CallAt(abi::SiteRow& site, Thread& thread,
+                                                const Invocation& invocation) {
+  return {thread, site, invocation.arguments, invocation.is_usual};
+}
 
 inline Call Begin(Thread& thread, const Invocation& invocation) {
   return {thread, invocation.op, invocation.return_address, invocation.arguments};

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "agent/runtime/likely.h"
 #include "model/vocabulary.h"
 
 namespace uctrace::agent::mpi {
@@ -76,7 +77,7 @@ struct Library {
   [[gnu::always_inline]] Word Handle(Word argument) const { return argument & handle_mask; }
 
   [[gnu::always_inline]] Word HandleAt(Word array, size_t index = 0) const {
-    return is_open_mpi ? PointerOf<Word>(array)[index] : PointerOf<uint32_t>(array)[index];
+    return Likely(is_open_mpi) ? PointerOf<Word>(array)[index] : PointerOf<uint32_t>(array)[index];
   }
 
   [[gnu::always_inline]] static Status OpenMpiStatusAt(Word address) {
@@ -95,7 +96,7 @@ struct Library {
 
   [[gnu::always_inline]] Status StatusAt(Word array, size_t index = 0) const {
     const Word address = array + index * status_size;
-    return is_open_mpi ? OpenMpiStatusAt(address) : MpichStatusAt(address);
+    return Likely(is_open_mpi) ? OpenMpiStatusAt(address) : MpichStatusAt(address);
   }
 
   Reduction ReductionOf(Word op) const;
@@ -116,13 +117,6 @@ inline constinit Library library;
 // mean another.
 inline constinit std::atomic<uint64_t> handle_epoch{uint64_t{1} << 32};
 inline void ForgetMeaningsOfHandles() { handle_epoch += uint64_t{1} << 32; }
-
-[[gnu::always_inline]] inline bool Likely(bool condition) { return __builtin_expect(condition, 1); }
-
-// The other way then does not weigh on the choice of registers.
-[[gnu::always_inline]] inline bool VeryLikely(bool condition) {
-  return __builtin_expect_with_probability(condition, 1, 0.999);
-}
 
 // Fills `library` and notes the MPI's facts. False if its ABI is not known.
 bool DetectLibrary();

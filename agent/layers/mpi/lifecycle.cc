@@ -6,6 +6,7 @@
 
 #include "agent/layers/mpi/callers.h"
 #include "agent/layers/mpi/comms.h"
+#include "agent/layers/mpi/errors.h"
 #include "agent/layers/mpi/handlers.h"
 #include "agent/layers/mpi/handles.h"
 #include "agent/layers/mpi/requests.h"
@@ -22,6 +23,7 @@
 namespace uctrace::agent::mpi {
 namespace {
 
+constexpr int kNoLibrary = 16;  // MPI_ERR_OTHER or MPI_ERR_INTERN.
 constexpr uint32_t kCollectiveSiteCap = 1 << 16;
 
 pthread_once_t detect_once = PTHREAD_ONCE_INIT;
@@ -111,11 +113,22 @@ void NoteAbort(const Invocation& invocation, uint32_t site) {
 Thread* AttachMpiThread(Op op) {
   if (InfoOf(op).kind == OpKind::kInit) pthread_once(&detect_once, StartLayer);
   Thread* thread = known_library ? AttachThread(Role::kApplication) : nullptr;
-  if (thread == nullptr || thread->mpi != nullptr) return thread;
-  thread->mpi = TryNew<ThreadState>(thread->slot);
-  if (thread->mpi == nullptr) return nullptr;
+  if (thread == nullptr || thread->knows_mpi) return thread;
+  new (&StateOf(*thread)) ThreadState(thread->slot);
+  thread->knows_mpi = true;
   MakeRoomToAwait(*thread, 1);
   return thread;
+}
+
+// For a call that is not recorded, as inside another: what it frees must still be forgotten, and
+// an abort noted.
+void NoteUnrecorded(const Invocation& invocation) {
+  if (!known_library || !IsRecording()) return;
+  if (invocation.op == Op::MPI_Abort) NoteAbort(invocation, 0);
+  if (invocation.Has(Parameter::freed_handle) && invocation[Parameter::freed_handle] != 0) {
+    ForgetHandle(library.HandleAt(invocation[Parameter::freed_handle]));
+  }
+  ForgetFreed(invocation);
 }
 
 }  // namespace
@@ -126,26 +139,39 @@ ThreadState::ThreadState(uint32_t slot)
       gpu_traffic_rows(segment, abi::Table::kGpuTraffic, slot),
       channels(slot) {}
 
-Caller Admit(Op op, const void* return_address, const void* frame) {
+Caller Admit(Op op, Next<void>& definition, const void* return_address, const void* frame) {
+  if (definition.Get() == nullptr) return {};
   Thread* thread = current_thread;
-  if (thread == nullptr || thread->mpi == nullptr) thread = AttachMpiThread(op);
+  if (thread == nullptr || !thread->knows_mpi) thread = AttachMpiThread(op);
   if (thread == nullptr || IsNested(*thread, frame)) return {};
   const bool indirect = indirect_callers.load(std::memory_order_relaxed);
   if (indirect) return_address = FindCaller(*thread, op, return_address, frame);
   if (return_address == nullptr) return {};
   if (op == Op::MPI_Abort) return {thread, return_address};
   MakeWayFor(*thread, op);
-  thread->plain = !indirect && thread->row->poll_count == 0;
+  const bool stays_ready =
+      !indirect && thread->row->poll_count == 0 && thread->clock == abi::Clock::kCycles;
+  thread->frame_outside = stays_ready ? 0 : Thread::kNotReady;
   return {thread, return_address};
 }
 
-void NoteUnrecorded(const Invocation& invocation) {
-  if (!known_library || !IsRecording()) return;
-  if (invocation.op == Op::MPI_Abort) NoteAbort(invocation, 0);
-  if (invocation.Has(Parameter::freed_handle) && invocation[Parameter::freed_handle] != 0) {
-    ForgetHandle(library.HandleAt(invocation[Parameter::freed_handle]));
+int RecordAdmitted(Thread* thread, const Invocation& invocation, Handler* handler) {
+  if (thread == nullptr) {
+    if (!invocation.next->IsFound()) return kNoLibrary;
+    NoteUnrecorded(invocation);
+    return invocation.Forward();
   }
-  ForgetFreed(invocation);
+  ScopedUnwindGuard guard;
+  const int result = handler(*thread, invocation);
+  guard.Dismiss();
+  return result == 0 ? 0 : NoteErrorReturn(*thread, invocation.op, invocation.arguments, result);
+}
+
+int RecordAnyCall(Invocation& invocation, Handler* handler) {
+  const Caller caller =
+      Admit(invocation.op, *invocation.next, invocation.return_address, invocation.arguments);
+  invocation.return_address = caller.return_address;
+  return RecordAdmitted(caller.thread, invocation, handler);
 }
 
 int Init(Thread& thread, const Invocation& invocation) {

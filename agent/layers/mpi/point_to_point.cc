@@ -13,7 +13,7 @@ void MarkMatched(Thread& thread, abi::RingRecord& posted, const Invocation& invo
   abi::Record taken = abi::Unpack(posted);
   if (!IsOnCuda(taken)) return;
   if (taken.mpi.peer == kUnknownPeer) return segment.CountDrop(Drop::kGpus);
-  ThreadState& state = *thread.mpi;
+  ThreadState& state = StateOf(thread);
   taken.bytes = state.matched.size;
   CountGpuReceive(state, taken, state.matched_number);
 }
@@ -43,18 +43,19 @@ abi::Record FailedReceive(abi::Record posted, int result) {
 
 const MessageDescriptor& DescribeMessage(Thread& thread, Op call, const void* return_address,
                                          Word handle, Word type_handle, int32_t rank) {
-  ThreadState& state = *thread.mpi;
+  ThreadState& state = StateOf(thread);
   MessageDescriptor& fresh =
       state.messages.Claim({KeyOfSite(call, return_address), handle, type_handle,
                             static_cast<uint32_t>(rank) | handle_epoch});
+  type_handle = library.Handle(type_handle);
   const bool counted = type_handle != 0;
   const Datatype type = counted ? DatatypeOf(type_handle) : Datatype{0};
   const bool sized = type.size != kUnknownBytes;
   fresh.signature = type.signature;
   fresh.type_size = sized ? type.size : 0;
   fresh.count_limit = !sized ? 1 : abi::kMostBytes / std::max<uint64_t>(type.size, 1) + 1;
-  fresh.on = FindComm(handle);
-  const Site& site = thread.SiteFor(call, return_address);
+  fresh.on = FindComm(library.Handle(handle));
+  const Site site = thread.SiteFor(call, return_address);
   const uint32_t number = fresh.on == nullptr ? kNoComm : fresh.on->row->comm;
   const int32_t peer = PeerOf(fresh.on, rank);
   fresh.site = site.row;
@@ -73,7 +74,7 @@ const MessageDescriptor& DescribeMessage(Thread& thread, Op call, const void* re
 }
 
 void TakeBackMessages(Thread& thread) {
-  ThreadState& state = *thread.mpi;
+  ThreadState& state = StateOf(thread);
   const abi::Record call = thread.LastCall();
   const OpInfo& info = kOps[call.op];
   if (info.Has(kTraitPersistent) || info.Has(kTraitMatched)) return;
@@ -89,6 +90,7 @@ void TakeBackMessages(Thread& thread) {
 }
 
 int FinishFailedMessage(PackedCall call, int result) {
+  if (!call.Return()) return result;
   Thread& thread = call.thread();
   TakeBackMessages(thread);
   thread.send_state = &thread.row->send_state;
@@ -132,9 +134,9 @@ int MakePersistent(Thread& thread, const Invocation& invocation) {
   const MessageDescriptor& known =
       DescriptorOf(thread, invocation, invocation[datatype],
                    invocation.Int(invocation.Has(dest) ? dest : source));
-  PackedCall call(thread, *known.site, invocation.arguments);
+  PackedCall call = CallAt(*known.site, thread, invocation);
   Describe(call.Begin(), known, invocation.Count(count), invocation.Int(tag));
-  if (cuda::IsDriverLoaded())
+  if (invocation.MayUseGpu())
     MarkBuffer(thread, call.record(), invocation[buf], invocation[datatype]);
   return ForwardAndTrack(call, invocation, {0, invocation[buf], known.on, known.signature});
 }
@@ -146,19 +148,19 @@ int MakePartitioned(Thread& thread, const Invocation& invocation) {
               TypeSize(invocation[datatype]));
   const MessageDescriptor& known =
       DescriptorOf(thread, invocation, 0, invocation.Int(invocation.Has(dest) ? dest : source));
-  PackedCall call(thread, *known.site, invocation.arguments);
+  PackedCall call = CallAt(*known.site, thread, invocation);
   Describe(call.Begin(), known, 0, invocation.Int(tag));
   abi::SetBytes(call.record(), bytes);
-  if (cuda::IsDriverLoaded())
+  if (invocation.MayUseGpu())
     MarkBuffer(thread, call.record(), invocation[buf], invocation[datatype]);
   return ForwardAndTrack(call, invocation, {0, invocation[buf]});
 }
 
 int ReceiveMatched(Thread& thread, const Invocation& invocation) {
-  ThreadState& state = *thread.mpi;
+  ThreadState& state = StateOf(thread);
   const uint64_t bytes = BytesOf(invocation.Count(count), TypeSize(invocation[datatype]));
-  const Site& site = thread.SiteFor(invocation.op, invocation.return_address);
-  PackedCall call(thread, *site.row, invocation.arguments);
+  const Site site = thread.SiteFor(invocation.op, invocation.return_address);
+  PackedCall call = CallAt(*site.row, thread, invocation);
   call.BeginPlain(invocation.op, site.id, 0);
   abi::RingRecord& posted = call.record();
   abi::SetBytes(posted, bytes);
@@ -168,7 +170,7 @@ int ReceiveMatched(Thread& thread, const Invocation& invocation) {
     abi::SetPartner(posted, abi::PartnerOf(state.matched));
     posted.tag = state.matched.tag;
   }
-  if (cuda::IsDriverLoaded()) MarkMatched(thread, posted, invocation);
+  if (invocation.MayUseGpu()) MarkMatched(thread, posted, invocation);
   if (invocation.Is(kTraitNonblocking))
     return ForwardAndTrack(call, invocation, {0, invocation[buf]});
   StatusBuffer own;

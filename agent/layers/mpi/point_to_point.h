@@ -17,7 +17,7 @@ namespace uctrace::agent::mpi {
                                                                     const Invocation& invocation,
                                                                     Word datatype, int32_t peer) {
   const DescriptorKey key = KeyOf(invocation, invocation[Parameter::comm], datatype, peer);
-  if (const MessageDescriptor* known = thread.mpi->messages.Find(key)) return *known;
+  if (const MessageDescriptor* known = StateOf(thread).messages.Find(key)) return *known;
   return DescribeMessage(thread, invocation.op, invocation.return_address, key.comm, key.datatype,
                          IntOf(key.rest));
 }
@@ -27,33 +27,39 @@ namespace uctrace::agent::mpi {
                                                 const MessageDescriptor& known, int64_t count,
                                                 int32_t tag) {
   abi::SetHead(record, known.head);
-  abi::SetPartner(record, known.partner);
-  if (tag < 0) [[unlikely]] {
+  record.span = 0;
+  if (!Likely(tag >= 0)) {
     if (tag == kMpiAnyTag) record.flags |= kFlagAnyTag;
     tag = tag == kMpiAnyTag ? kAnyTag : kNoTag;
   }
+  uint64_t bytes = count * known.type_size;
+  if (!VeryLikely(static_cast<uint64_t>(count) < known.count_limit)) {
+    record.flags |= abi::kHasUnknownBytes;
+    bytes = 0;
+  }
+  abi::SetPartner(record, known.partner);
   record.tag = tag;
-  record.span = 0;
-  if (VeryLikely(static_cast<uint64_t>(count) < known.count_limit))
-    return record.size = count * known.type_size;
-  record.flags |= abi::kHasUnknownBytes;
-  return record.size = 0;
+  return record.size = bytes;
 }
 
-// The send of the thread's current call. Returns its number in the channel.
-[[gnu::always_inline]] inline uint64_t PostSend(Thread& thread, abi::RingRecord& record,
-                                                const MessageDescriptor& known, int64_t count,
-                                                int32_t tag) {
-  Describe(record, known, count, tag);
-  const Channel& channel = thread.mpi->channels.Of(known.partner, record.tag, *known.totals);
-  recorder::Store(thread.row->send_state, 0);
-  return CountSend(channel, record, record.size, known.signature);
+// Begins the call. Returns the send's number in its channel.
+[[gnu::always_inline]] inline uint64_t BeginSend(PackedCall& call, const MessageDescriptor& known,
+                                                 int64_t count, int32_t tag) {
+  abi::RingRecord& record = call.Begin();
+  const uint64_t bytes = Describe(record, known, count, tag);
+  call.row().send_state = 0;
+  Channels& channels = StateOf(call.thread()).channels;
+  if (const Channel* channel = channels.Find(abi::PartnerOf(record), record.tag);
+      VeryLikely(channel != nullptr))
+    return CountSend(*channel, record, bytes, known.signature);
+  const Channel& added = channels.Add(known.partner, record.tag, *known.totals);
+  return CountSend(added, record, record.size, known.signature);
 }
 
 // For a point-to-point call that has failed, whether or not it returns.
 [[gnu::cold]] void TakeBackMessages(Thread& thread);
 
-// After such a call has returned. It leaves the call, and returns `result`.
+// Where ReturnWell is false. It leaves the call, and returns `result`.
 [[gnu::cold]] int FinishFailedMessage(PackedCall call, int result);
 
 // Makes `record`, a blocking receive's as it was posted, that of what it has received.
@@ -91,22 +97,20 @@ namespace uctrace::agent::mpi {
   using enum Parameter;
   const MessageDescriptor& known =
       DescriptorOf(thread, invocation, invocation[datatype], invocation.Int(dest));
-  PackedCall call(thread, *known.site, invocation.arguments);
-  const uint64_t number =
-      PostSend(thread, call.Begin(), known, invocation.Count(count), invocation.Int(tag));
-  if (cuda::IsDriverLoaded())
+  PackedCall call = CallAt(*known.site, thread, invocation);
+  const uint64_t number = BeginSend(call, known, invocation.Count(count), invocation.Int(tag));
+  if (invocation.MayUseGpu())
     MarkSend(thread, call.record(), invocation[buf], invocation[datatype], number);
   const bool blocks = !invocation.Is(kTraitNonblocking);
   if (!blocks) WatchNextRequest(thread);
   call.Enter();
   const int result = invocation.Forward();
-  if (!call.Return()) return result;
-  if (result != 0) return FinishFailedMessage(call.Copy(), result);
+  if (!call.ReturnWell(result)) return FinishFailedMessage(call.Copy(), result);
   const bool in_progress =
       !blocks && TrackRequest(thread, invocation.op, call.record(),
                               library.HandleAt(invocation[request]), {number, invocation[buf]});
-  if (!blocks) thread.send_state = &thread.row->send_state;
-  call.Leave(call.record().size, in_progress ? kFlagInProgress : 0);
+  if (!blocks) thread.send_state = &call.row().send_state;
+  call.LeaveStarted(in_progress);
   return 0;
 }
 
@@ -114,29 +118,29 @@ namespace uctrace::agent::mpi {
   using enum Parameter;
   const MessageDescriptor& known =
       DescriptorOf(thread, invocation, invocation[datatype], invocation.Int(source));
-  PackedCall call(thread, *known.site, invocation.arguments);
+  PackedCall call = CallAt(*known.site, thread, invocation);
   abi::RingRecord& posted = call.Begin();
   Describe(posted, known, invocation.Count(count), invocation.Int(tag));
-  const Channel& channel = thread.mpi->channels.Of(known.partner, posted.tag, *known.totals);
+  const Channel& channel =
+      StateOf(thread).channels.Of(abi::PartnerOf(posted), posted.tag, known.totals);
   const uint64_t number = CountPosted(channel);
-  if (cuda::IsDriverLoaded()) MarkBuffer(thread, posted, invocation[buf], invocation[datatype]);
+  if (invocation.MayUseGpu()) MarkBuffer(thread, posted, invocation[buf], invocation[datatype]);
   StatusBuffer own;
   const bool blocks = !invocation.Is(kTraitNonblocking);
   if (blocks) invocation.UseStatus(own);
   call.Enter();
   const int result = invocation.Forward();
-  if (!call.Return()) return result;
-  if (result != 0) return FinishFailedMessage(call.Copy(), result);
+  if (!call.ReturnWell(result)) return FinishFailedMessage(call.Copy(), result);
   if (blocks) {
     call.Leave([&](abi::RingRecord & record) __attribute__((always_inline)) {
-      return FinishReceive(*thread.mpi, record, posted, channel, known, invocation[status]);
+      return FinishReceive(StateOf(thread), record, posted, channel, known, invocation[status]);
     });
     return 0;
   }
   const bool in_progress =
       TrackRequest(thread, invocation.op, posted, library.HandleAt(invocation[request]),
                    {number, invocation[buf], known.on, known.signature});
-  call.Leave(posted.size, in_progress ? kFlagInProgress : 0);
+  call.LeaveStarted(in_progress);
   return 0;
 }
 
@@ -148,18 +152,17 @@ namespace uctrace::agent::mpi {
   const Parameter receive_type = one_buffer ? datatype : recvtype;
   const MessageDescriptor& out =
       DescriptorOf(thread, invocation, invocation[send_type], invocation.Int(dest));
-  PackedCall call(thread, *out.site, invocation.arguments);
-  const uint64_t sent =
-      PostSend(thread, call.Begin(), out, invocation.Count(one_buffer ? count : sendcount),
-               invocation.Int(sendtag));
+  PackedCall call = CallAt(*out.site, thread, invocation);
+  const uint64_t sent = BeginSend(call, out, invocation.Count(one_buffer ? count : sendcount),
+                                  invocation.Int(sendtag));
   const MessageDescriptor& in =
       DescriptorOf(thread, invocation, invocation[receive_type], invocation.Int(source));
   abi::RingRecord& posted = thread.row->packed_receive;
-  posted.call = thread.calls;
+  posted.call = thread.calls();
   Describe(posted, in, invocation.Count(one_buffer ? count : recvcount), invocation.Int(recvtag));
-  const Channel& channel = thread.mpi->channels.Of(in.partner, posted.tag, *in.totals);
+  const Channel& channel = StateOf(thread).channels.Of(in.partner, posted.tag, in.totals);
   const uint64_t number = CountPosted(channel);
-  if (cuda::IsDriverLoaded()) {
+  if (invocation.MayUseGpu()) {
     MarkSend(thread, call.record(), invocation[one_buffer ? buf : sendbuf], invocation[send_type],
              sent);
     MarkBuffer(thread, posted, invocation[receive_buffer], invocation[receive_type]);
@@ -167,10 +170,9 @@ namespace uctrace::agent::mpi {
   StatusBuffer own;
   const bool blocks = !invocation.Is(kTraitNonblocking);
   if (blocks) invocation.UseStatus(own);
-  call.EnterAt(posted.time = thread.Now());
+  call.EnterAt(posted.time = call.Now());
   const int result = invocation.Forward();
-  if (!call.Return()) return result;
-  if (result != 0) return FinishFailedMessage(call.Copy(), result);
+  if (!call.ReturnWell(result)) return FinishFailedMessage(call.Copy(), result);
   // The one request of a call that does not block stands for the receive.
   const bool in_progress =
       !blocks && TrackOtherRequest(thread, posted, invocation[request],
@@ -178,7 +180,7 @@ namespace uctrace::agent::mpi {
   const uint16_t flags = in_progress ? kFlagInProgress : 0;
   thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
     record = posted;
-    if (blocks) FinishReceive(*thread.mpi, record, posted, channel, in, invocation[status]);
+    if (blocks) FinishReceive(StateOf(thread), record, posted, channel, in, invocation[status]);
     record.flags |= kFlagPart | flags;
     record.span |= abi::PackDuration(call.Duration());
   });
@@ -203,7 +205,7 @@ void NoteMatched(ThreadState& state, const abi::RingRecord& found, Word message)
     if (peer != kNullPeer) record.tag = found.tag;
     abi::SetBytes(record, found.bytes);
     if (invocation.Is(kTraitMatched))
-      NoteMatched(*call.thread().mpi, record, library.HandleAt(invocation[Parameter::message]));
+      NoteMatched(StateOf(call.thread()), record, library.HandleAt(invocation[Parameter::message]));
     return record.size;
   });
 }
@@ -211,7 +213,7 @@ void NoteMatched(ThreadState& state, const abi::RingRecord& found, Word message)
 [[gnu::always_inline]] inline int Probe(Thread& thread, const Invocation& invocation) {
   const MessageDescriptor& known =
       DescriptorOf(thread, invocation, 0, invocation.Int(Parameter::source));
-  PackedCall call(thread, *known.site, invocation.arguments);
+  PackedCall call = CallAt(*known.site, thread, invocation);
   Describe(call.Begin(), known, 0, invocation.Int(Parameter::tag));
   StatusBuffer own;
   const Word status_at = invocation.UseStatus(own);

@@ -15,7 +15,7 @@ void Recall(const KnownPoll& known, Word* arguments) {
   const auto op = static_cast<Op>(abi::OpOf(known.call));
   if (InfoOf(op).kind != OpKind::kWait) return;
   NoteAwaited(*known.thread, reinterpret_cast<Word>(known.handles), known.count);
-  Awaited& awaited = known.thread->mpi->awaited;
+  Awaited& awaited = StateOf(*known.thread).awaited;
   awaited.serial = known.serial;
   if (op != Op::MPI_Testall) return;
   constexpr int kAt = PositionsOf(Op::MPI_Testall)[static_cast<size_t>(statuses)];
@@ -23,7 +23,7 @@ void Recall(const KnownPoll& known, Word* arguments) {
 }
 
 bool TryKeepRequests(KnownPoll& known, Thread& thread) {
-  const Awaited& awaited = thread.mpi->awaited;
+  const Awaited& awaited = StateOf(thread).awaited;
   known.handles = known.handle_room.TryGet(awaited.count());
   if (awaited.count() == 0 || known.handles == nullptr) return false;
   std::memcpy(known.handles, PointerOf<void>(awaited.handles),
@@ -42,7 +42,7 @@ void LeaveKnown(PackedCall call, const Invocation& invocation) {
   const bool probes = invocation.Has(source);
   if (!probes) MarkAwaited(thread);
   abi::Record* entry = call.LeaveFruitless();
-  KnownPoll& known = thread.mpi->known_polls[entry - thread.row->polls];
+  KnownPoll& known = StateOf(thread).known_polls[entry - thread.row->polls];
   if (known.return_address == nullptr) known.successor = &known;
   known.return_address =
       probes || TryKeepRequests(known, thread) ? invocation.return_address : nullptr;
@@ -85,7 +85,7 @@ int FinishRepeatedPoll(const KnownPoll& known, const Invocation& invocation, int
     if (invocation.Has(source)) {
       FinishProbe(call, invocation, status_at, result);
     } else {
-      FinishWait(call, invocation, thread.mpi->awaited.count(), status_at, result);
+      FinishWait(call, invocation, StateOf(thread).awaited.count(), status_at, result);
     }
   }
   if (result != 0) NoteErrorReturn(thread, invocation.op, invocation.arguments, result);

@@ -73,8 +73,8 @@ void RecallAwaited(Thread& thread);
   if (row.sequence == known.sequence) [[likely]]
     return true;
   if (!IsOutsideCalls(row)) return false;
-  const uint32_t number = ++known.thread->calls;
-  known.sequence = number * abi::kThreadStateStep;
+  const uint32_t number = row.packed_call.call + 1;
+  known.sequence = row.sequence + abi::kThreadStateStep;
   recorder::Store(row.sequence, known.sequence | abi::kThreadWriting);
   recorder::OrderStores();
   row.packed_call = known.call;
@@ -94,7 +94,7 @@ template <typename Finish>
 [[gnu::always_inline]] inline int RepeatPoll(const KnownPoll& known, const Invocation& invocation,
                                              Finish finish) {
   StatusBuffer own;
-  UseStatuses(*known.thread->mpi, invocation, GivenCount(invocation), own);
+  UseStatuses(StateOf(*known.thread), invocation, GivenCount(invocation), own);
   recorder::Add(known.totals->count, 1);
   const auto frame = reinterpret_cast<uintptr_t>(invocation.arguments);
   known.thread->frame = frame;
@@ -107,7 +107,7 @@ template <typename Finish>
       !(Likely(FoundNothing(invocation)) || (invocation.Has(Parameter::requests) && known.idle))) {
     return finish(known, invocation.arguments, result);
   }
-  thread.frame = 0;
+  thread.frame = Thread::kNotReady;
   thread.reusable_time = 0;
   recorder::Add(known.entry->mpi.extra, 1);
   recorder::Add(known.totals->fruitless, 1);
@@ -122,7 +122,7 @@ template <typename Finish>
   if (&last == &no_poll || !IsOutsideCalls(*last.row)) return nullptr;
   if (IsFrom(*last.successor, invocation)) return last.successor;
   const uint32_t count = std::min(last.row->poll_count, abi::kMaxPolls);
-  for (KnownPoll& known : std::span(last.thread->mpi->known_polls.data(), count)) {
+  for (KnownPoll& known : std::span(StateOf(*last.thread).known_polls.data(), count)) {
     if (IsFrom(known, invocation)) return last.successor = &known;
   }
   return nullptr;

@@ -21,13 +21,13 @@ void SetState(Request& request, abi::RequestState state) {
 // Whether it takes a message will never be known.
 void GiveUp(Thread& thread, const Request& request) {
   if (request.active() && request.counted())
-    TakeBackReceive(*thread.mpi, RecordOf(request, 0), true);
+    TakeBackReceive(StateOf(thread), RecordOf(request, 0), true);
 }
 
 void Discard(Thread& thread, Request& request) {
   GiveUp(thread, request);
   if (request.comm != nullptr && request.kind() == OpKind::kCollective) Retire(*request.comm);
-  Release(*thread.mpi, request);
+  Release(StateOf(thread), request);
 }
 
 // `record` has the request's message as it was posted, and gets what became of it.
@@ -62,26 +62,9 @@ void CountOutcome(ThreadState& state, const Request& request, const Status* stat
   if (IsOnCuda(record)) CountGpuReceive(state, record, row.number);
 }
 
-}  // namespace
-
-Request* internal::TryAddSpareRow(ThreadState& state) {
-  if (rows_made >= ScaledCap(kRequestCap)) return nullptr;
-  Request* request = state.request_rows.TryAdd({.pool = &state.requests}).row;
-  if (request == nullptr) return nullptr;
-  ++rows_made;
-  Pool<Request>::GiveBack(*request, state.requests);
-  return request;
-}
-
-Request* internal::TryMakeRequest(ThreadState& state) {
-  if (TryAddSpareRow(state) != nullptr) return state.requests.TryTake();
-  segment.CountDrop(Drop::kRequests);
-  return state.requests.TryMakeForOnce();
-}
-
 // An earlier request with this handle is over. Either another thread's wait has ended it and has
 // yet to say so, or it has ended in a call that was not recorded.
-void internal::Link(Thread& thread, Request& newest) {
+void Link(Thread& thread, Request& newest) {
   int kept = IsSoleThread(&thread) ? 0 : kMostSuperseded;
   if (kept != 0) newest.serial = ++newest_serial;
   Request* stale =
@@ -101,7 +84,7 @@ void internal::Link(Thread& thread, Request& newest) {
   if (stale != nullptr) Discard(thread, *stale);
 }
 
-bool internal::LearnCompleteSend(Thread& thread, Word handle) {
+bool LearnCompleteSend(Thread& thread, Word handle) {
   const bool is_done = abi::ProgressOf(recorder::Load(*thread.send_state)) == SendProgress::kDone;
   if (library.is_open_mpi && !is_done) return false;
   const bool is_static = library.is_open_mpi && ExtentOf(PointerOf<void>(handle)).end != 0;
@@ -110,11 +93,42 @@ bool internal::LearnCompleteSend(Thread& thread, Word handle) {
   return is_static;
 }
 
+}  // namespace
+
+Request* TryFindSpareRow(ThreadState& state) {
+  if (Request* spare = state.requests.Peek()) return spare;
+  if (rows_made >= ScaledCap(kRequestCap)) return nullptr;
+  Request* request = state.request_rows.TryAdd({.pool = &state.requests}).row;
+  if (request == nullptr) return nullptr;
+  ++rows_made;
+  state.requests.Push(*request);
+  return request;
+}
+
+bool TrackAnyRequest(Thread& thread, const abi::RingRecord& record, Word handle,
+                     const RequestDetails& details) {
+  const OpInfo& op = kOps[abi::OpOf(record)];
+  const bool sends = op.kind == OpKind::kSend && !op.Has(kTraitPersistent);
+  if (sends && complete_send == 0 && LearnCompleteSend(thread, handle)) return false;
+  Pool<Request>& pool = StateOf(thread).requests;
+  Request* request = pool.TryTake();
+  if (request == nullptr && TryFindSpareRow(StateOf(thread)) != nullptr) request = pool.TryTake();
+  if (request == nullptr) {
+    segment.CountDrop(Drop::kRequests);
+    if ((request = pool.TryMakeForOnce()) == nullptr) return true;
+  }
+  request->row.waiter = 0;
+  FillRequest(thread, *request, op, record, handle, details);
+  if (!request->has_row()) request->row.ending = kEndsOtherwise;
+  Link(thread, *request);
+  return true;
+}
+
 bool TrackOtherRequest(Thread& thread, const abi::RingRecord& record, Word handle_at,
                        const RequestDetails& details) {
   const Word handle = library.HandleAt(handle_at);
-  return handle != library.request_null &&
-         TrackRequest(thread, static_cast<Op>(abi::OpOf(record)), record, handle, details);
+  return handle != library.request_null && !IsCompleteHandle(handle) &&
+         TrackAnyRequest(thread, record, handle, details);
 }
 
 abi::Record RecordOf(const Request& request, uint16_t flags) {
@@ -136,12 +150,12 @@ void CompleteRequest(Thread& thread, Request& request, const Status* status, int
   abi::Record record = RecordOf(request, kFlagCompletion);
   record.time = time;
   record.status = error;
-  CountOutcome(*thread.mpi, request, status, error, record);
+  CountOutcome(StateOf(thread), request, status, error, record);
   thread.Append(record);
   if ((record.flags & kFlagCancelled) != 0 && request.kind() != OpKind::kSend) {
     NoteCancelledReceive(thread, request);
   }
-  Finish(*thread.mpi, request);
+  Finish(StateOf(thread), request);
 }
 
 void AbandonRequest(Thread& thread, Word handle, uint64_t serial, bool keep_persistent) {

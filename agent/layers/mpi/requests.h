@@ -12,7 +12,7 @@ namespace uctrace::agent::mpi {
 enum Ending : uint8_t {
   kEndsSimply,     // A copy of its record says so.
   kEndsAsReceive,  // Its status is counted on a channel.
-  kEndsOtherwise,
+  kEndsOtherwise,  // Also any that has no row.
 };
 
 // It lies in the segment, unless that has no room. The totals stay exact then too.
@@ -47,7 +47,7 @@ inline constinit std::atomic<Word> complete_send{0};
 // Whether it is a handle that the library gives to every operation that was complete at once.
 [[gnu::always_inline]] inline bool IsCompleteHandle(Word handle, bool may_send = true) {
   return (may_send && recorder::Holds(complete_send, handle)) ||
-         handle - library.first_complete_handle < library.complete_handles;
+         !Likely(handle - library.first_complete_handle >= library.complete_handles);
 }
 
 // The newest that was made by `serial`. With `take`, it is no longer found unless it is persistent.
@@ -67,20 +67,14 @@ inline constinit std::atomic<Word> complete_send{0};
       });
 }
 
-namespace internal {
-[[gnu::cold]] Request* TryAddSpareRow(ThreadState& state);
-[[gnu::cold]] Request* TryMakeRequest(ThreadState& state);
-[[gnu::cold]] void Link(Thread& thread, Request& request);
-[[gnu::cold]] bool LearnCompleteSend(Thread& thread, Word handle);
-}  // namespace internal
+// The pool's next request. Null if there is no room for a row.
+[[gnu::cold]] Request* TryFindSpareRow(ThreadState& state);
 
 // Has the layer below show in the row of the next request how its send stands. That may change on
 // another thread before the call has returned.
 [[gnu::always_inline]] inline void WatchNextRequest(Thread& thread) {
-  Request* next = thread.mpi->requests.Peek();
-  if (next == nullptr) [[unlikely]]
-    next = internal::TryAddSpareRow(*thread.mpi);
-  if (!Likely(next != nullptr)) return;
+  Request* next = StateOf(thread).requests.Top();
+  if (!VeryLikely(next != nullptr) && (next = TryFindSpareRow(StateOf(thread))) == nullptr) return;
   thread.send_state = &next->row.send_state;
   recorder::Store(next->row.send_state, 0);
 }
@@ -98,40 +92,49 @@ constexpr Ending EndingOf(const OpInfo& op) {
   return op.kind == OpKind::kSend ? kEndsSimply : kEndsOtherwise;
 }
 
+[[gnu::always_inline]] inline void FillRequest(Thread& thread, Request& request, const OpInfo& op,
+                                               const abi::RingRecord& record, Word handle,
+                                               const RequestDetails& details) {
+  const bool persistent = op.Has(kTraitPersistent);
+  abi::LiveRequest& row = request.row;
+  const recorder::ScopedChange change(row.sequence);
+  row.state = persistent ? abi::RequestState::kInactive : abi::RequestState::kActive;
+  row.cancelled = 0;
+  row.ending = EndingOf(op);
+  row.persistent = persistent ? 1 : 0;
+  row.call = record;
+  row.number = details.number;
+  row.buffer = details.buffer;
+  row.handle = handle;
+  if (op.kind != OpKind::kSend || !Likely(thread.send_state == &row.send_state)) row.send_state = 0;
+  row.signature = details.signature;
+  request.comm = details.comm;
+}
+
+// TrackRequest for any thread, and whether or not there is a spare.
+bool TrackAnyRequest(Thread& thread, const abi::RingRecord& record, Word handle,
+                     const RequestDetails& details);
+
 // After the call that made the request, whose record describes it. Returns whether the operation is
 // still to be waited for.
 [[gnu::always_inline]] inline bool TrackRequest(Thread& thread, Op op,
                                                 const abi::RingRecord& record, Word handle,
                                                 const RequestDetails& details) {
-  const OpInfo& info = InfoOf(op);
-  const bool persistent = info.Has(kTraitPersistent);
-  const bool sends = info.kind == OpKind::kSend && !persistent;
-  if (IsCompleteHandle(handle, info.kind != OpKind::kReceive)) return false;
-  if (sends && !VeryLikely(!recorder::Holds(complete_send, 0)) &&
-      internal::LearnCompleteSend(thread, handle)) {
-    return false;
+  const bool sends = InfoOf(op).kind == OpKind::kSend;
+  if (IsCompleteHandle(handle, InfoOf(op).kind != OpKind::kReceive)) return false;
+  Pool<Request>& pool = StateOf(thread).requests;
+  Request*& chain = requests_by_handle.ChainOf(handle);
+  if (!IsSoleThread(&thread) || !VeryLikely(chain == nullptr) ||
+      !VeryLikely(pool.Top() != nullptr) ||
+      (sends && !VeryLikely(!recorder::Holds(complete_send, 0)))) {
+    return TrackAnyRequest(thread, record, handle,
+                           {details.number, details.buffer, details.comm, details.signature});
   }
-  Request* request = thread.mpi->requests.TryTake();
-  if (request == nullptr && (request = internal::TryMakeRequest(*thread.mpi)) == nullptr)
-    return true;
-  abi::LiveRequest& row = request->row;
-  {
-    const recorder::ScopedChange change(row.sequence);
-    row.state = persistent ? abi::RequestState::kInactive : abi::RequestState::kActive;
-    row.cancelled = 0;
-    row.ending = EndingOf(info);
-    row.persistent = persistent ? 1 : 0;
-    row.waiter = 0;
-    row.call = record;
-    row.number = details.number;
-    row.buffer = details.buffer;
-    row.handle = handle;
-    if (!sends || !Likely(thread.send_state == &row.send_state)) row.send_state = 0;
-    row.signature = details.signature;
-  }
-  request->comm = details.comm;
-  if (!IsSoleThread(&thread) || !requests_by_handle.TryPushAlone(*request, handle))
-    internal::Link(thread, *request);
+  Request& request = *pool.Top();
+  pool.Pop(request);
+  request.next = nullptr;
+  chain = &request;
+  FillRequest(thread, request, InfoOf(op), record, handle, details);
   return true;
 }
 

@@ -9,7 +9,7 @@ namespace {
 [[gnu::noinline]] uint64_t CountUnusualStart(Thread& thread, const Request& request) {
   const abi::Record part = RecordOf(request, kFlagPart);
   const OpKind kind = request.kind();
-  ThreadState& state = *thread.mpi;
+  ThreadState& state = StateOf(thread);
   if (kind == OpKind::kReceive) return CountPosted(state.channels.Of(part.mpi));
   if (kind == OpKind::kSend) {
     const uint64_t number = CountSend(state.channels.Of(part.mpi), thread.row->packed_call,
@@ -25,10 +25,12 @@ namespace {
 [[gnu::always_inline]] inline void Activate(Thread& thread, Request& request) {
   const abi::RingRecord& start = thread.row->packed_call;
   abi::LiveRequest& row = request.row;
-  if (!Likely(row.cancelled == 0)) row.ending = EndingOf(kOps[abi::OpOf(row.call)]);
-  const Channel* channel = Likely(row.ending != kEndsOtherwise)
-                               ? thread.mpi->channels.Find(abi::PartnerOf(row.call), row.call.tag)
-                               : nullptr;
+  if (!Likely(row.cancelled == 0) && request.has_row())
+    row.ending = EndingOf(kOps[abi::OpOf(row.call)]);
+  const Channel* channel =
+      Likely(row.ending != kEndsOtherwise)
+          ? StateOf(thread).channels.Find(abi::PartnerOf(row.call), row.call.tag)
+          : nullptr;
   const uint64_t number = !Likely(channel != nullptr) ? CountUnusualStart(thread, request)
                           : row.ending == kEndsAsReceive
                               ? CountPosted(*channel)
@@ -45,14 +47,13 @@ namespace {
   });
   row.state = abi::RequestState::kActive;
   row.cancelled = 0;
-  row.waiter = 0;
   if (thread.send_state != &row.send_state) row.send_state = 0;
   row.number = number;
 }
 
 template <typename Handle>
 void ActivateAll(Thread& thread, const Handle* given) {
-  const Awaited& started = thread.mpi->awaited;
+  const Awaited& started = StateOf(thread).awaited;
   const auto* noted = PointerOf<const Handle>(started.handles);
   for (const Handle* end = noted + started.count(); noted != end; ++noted, ++given) {
     Request* request = FindRequest(thread, *noted, started.serial);

@@ -11,8 +11,8 @@ void ActivateAwaited(Thread& thread, Word given);
 
 [[gnu::always_inline]] inline int Start(Thread& thread, const Invocation& invocation) {
   const size_t number = CountOf(invocation);
-  const Site& site = thread.SiteFor(invocation.op, invocation.return_address);
-  PackedCall call(thread, *site.row, invocation.arguments);
+  const Site site = thread.SiteFor(invocation.op, invocation.return_address);
+  PackedCall call = CallAt(*site.row, thread, invocation);
   call.BeginPlain(invocation.op, site.id, number);
   NoteAwaited(thread, invocation[Parameter::requests], number);
   recorder::Store(thread.row->send_state, 0);

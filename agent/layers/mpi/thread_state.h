@@ -4,6 +4,7 @@
 #include "agent/layers/mpi/channels.h"
 #include "agent/layers/mpi/descriptors.h"
 #include "agent/layers/mpi/known_poll.h"
+#include "agent/layers/ucp/thread_state.h"
 #include "agent/record/pool.h"
 #include "recorder/abi_gpu.h"
 
@@ -40,6 +41,9 @@ struct ThreadState {
   RowsByComm<abi::CollectiveSiteRow> collective_sites;
   abi::CommRow unknown_comm{};
   abi::CollectiveSiteRow uncounted_site{};
+  // What the last collective has replaced in its CommRow and CollectiveSiteRow.
+  abi::CollectiveEntry overwritten{};
+  uint64_t last_at_site = 0;
   uint32_t more_signatures = 0;  // Rows of collective_sites that are not their site's first.
 
   // The message that the last matched probe took.
@@ -56,5 +60,10 @@ struct ThreadState {
   std::array<KnownPoll, abi::kMaxPolls> known_polls;  // As ThreadRow::polls.
   Channels channels;
 };
+
+// For a thread that `knows_mpi`.
+[[gnu::always_inline]] inline ThreadState& StateOf(Thread& thread) {
+  return *reinterpret_cast<ThreadState*>(&ucp::StateOf(thread) + 1);
+}
 
 }  // namespace uctrace::agent::mpi

@@ -12,21 +12,27 @@ constexpr size_t kLeastAwaited = 64;
 template <typename Handle>
 void CompleteEach(Thread& thread, const int* listed, size_t ended, Word status_at, uint64_t time) {
   constexpr size_t kStatusSize = sizeof(Handle) == sizeof(Word) ? 24 : 20;
+  const auto* handles = PointerOf<const Handle>(StateOf(thread).awaited.handles);
+  const auto complete = [&](Handle handle) __attribute__((always_inline)) {
+    if (!IsSoleThread(&thread) || !VeryLikely(TryCompleteAlone(thread, handle, status_at, time)))
+      CompleteAwaited(thread, handle, status_at, time);
+  };
   if (listed == nullptr) {
-    for (size_t i = 0; i < ended; ++i, status_at += kStatusSize)
-      CompleteAwaited<Handle>(thread, i, status_at, time);
+    for (const Handle handle : std::span(handles, ended)) {
+      complete(handle);
+      status_at += kStatusSize;
+    }
     return;
   }
   for (const int at : std::span(listed, ended)) {
-    if (Likely(static_cast<size_t>(at) < thread.mpi->awaited.count()))
-      CompleteAwaited<Handle>(thread, at, status_at, time);
+    if (Likely(static_cast<size_t>(at) < StateOf(thread).awaited.count())) complete(handles[at]);
     status_at += kStatusSize;
   }
 }
 
 [[gnu::cold]] void CompleteWithoutStatuses(Thread& thread, const int* listed, size_t ended,
                                            uint64_t time) {
-  const Awaited& awaited = thread.mpi->awaited;
+  const Awaited& awaited = StateOf(thread).awaited;
   for (size_t i = 0; i < ended; ++i) {
     const size_t at = listed == nullptr ? i : listed[i];
     if (at >= awaited.count()) continue;
@@ -39,7 +45,7 @@ void CompleteEach(Thread& thread, const int* listed, size_t ended, Word status_a
 }  // namespace
 
 size_t MakeRoomToAwait(Thread& thread, size_t count) {
-  Awaited& awaited = thread.mpi->awaited;
+  Awaited& awaited = StateOf(thread).awaited;
   const size_t capacity = std::bit_ceil(std::max(count, kLeastAwaited));
   const bool was_shown = awaited.shown != &awaited.unshown;
   recorder::Store(*awaited.shown, 0);
@@ -55,9 +61,16 @@ size_t MakeRoomToAwait(Thread& thread, size_t count) {
   return room != nullptr ? count : 0;
 }
 
-void CompleteUnusualRequest(Thread& thread, Request& taken, Word status_at, uint64_t time) {
+[[gnu::noinline]] void CompleteAwaited(Thread& thread, Word handle, Word status_at, uint64_t time) {
+  Request* request = FindRequest(thread, handle, StateOf(thread).awaited.serial, /*take=*/true);
+  if (request == nullptr || !request->active()) return;
+  if (library.is_open_mpi
+          ? TryRecordEnd<Word>(thread, *request, status_at, time, /*may_call=*/true)
+          : TryRecordEnd<uint32_t>(thread, *request, status_at, time, /*may_call=*/true)) {
+    return Finish(StateOf(thread), *request);
+  }
   const Status outcome = library.StatusAt(status_at);
-  CompleteRequest(thread, taken, &outcome, 0, time);
+  CompleteRequest(thread, *request, &outcome, 0, time);
 }
 
 void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word status_at,
@@ -68,7 +81,7 @@ void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word statu
 }
 
 bool AwaitsAny(Thread& thread) {
-  const Awaited& awaited = thread.mpi->awaited;
+  const Awaited& awaited = StateOf(thread).awaited;
   for (size_t i = 0; i < awaited.count(); ++i) {
     const Word handle = library.HandleAt(awaited.handles, i);
     if (handle == library.request_null) continue;
@@ -79,7 +92,7 @@ bool AwaitsAny(Thread& thread) {
 }
 
 void MarkAwaited(Thread& thread) {
-  const Awaited& awaited = thread.mpi->awaited;
+  const Awaited& awaited = StateOf(thread).awaited;
   abi::ThreadRow& row = *thread.row;
   uint32_t untracked = 0;
   for (size_t i = 0; i < awaited.count(); ++i) {
@@ -96,7 +109,7 @@ void MarkAwaited(Thread& thread) {
 
 void FinishFailedWait(PackedCall call, const Invocation& invocation, Word status_at, int result) {
   Thread& thread = call.thread();
-  const Awaited& awaited = thread.mpi->awaited;
+  const Awaited& awaited = StateOf(thread).awaited;
   const bool in_statuses = library.ErrorClassOf(result) == library.error_in_status &&
                            invocation.Has(statuses) && status_at != 0;
   const bool listed = in_statuses && invocation.Has(outcount);

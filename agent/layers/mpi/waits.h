@@ -2,6 +2,7 @@
 // nothing, so a call costs little for those that it leaves alone.
 #pragma once
 
+#include "agent/layers/mpi/handlers.h"
 #include "agent/layers/mpi/requests.h"
 
 namespace uctrace::agent::mpi {
@@ -11,7 +12,7 @@ namespace uctrace::agent::mpi {
 }
 
 [[gnu::always_inline]] inline size_t CountOf(const Invocation& invocation) {
-  return Likely(invocation[Parameter::requests] != 0) ? GivenCount(invocation) : 0;
+  return VeryLikely(invocation[Parameter::requests] != 0) ? GivenCount(invocation) : 0;
 }
 
 [[gnu::always_inline]] inline bool FoundNothing(const Invocation& invocation) {
@@ -26,11 +27,11 @@ namespace uctrace::agent::mpi {
 
 // Returns how many were noted.
 [[gnu::always_inline]] inline size_t NoteAwaited(Thread& thread, Word handles, size_t count) {
-  Awaited& awaited = thread.mpi->awaited;
+  Awaited& awaited = StateOf(thread).awaited;
   if (count == 1) {
     *PointerOf<Word>(awaited.handles) = library.HandleAt(handles);
-  } else if (count > 1) {
-    if (count > awaited.capacity) count = MakeRoomToAwait(thread, count);
+  } else if (Likely(count > 1)) {
+    if (!VeryLikely(count <= awaited.capacity)) count = MakeRoomToAwait(thread, count);
     std::memcpy(PointerOf<void>(awaited.handles), PointerOf<void>(handles),
                 count * library.handle_size);
   }
@@ -64,55 +65,87 @@ void LeaveKnown(PackedCall call, const Invocation& invocation);
 [[gnu::cold]] void FinishFailedWait(PackedCall call, const Invocation& invocation, Word status_at,
                                     int result);
 
-[[gnu::cold]] void CompleteUnusualRequest(Thread& thread, Request& taken, Word status_at,
-                                          uint64_t time);
-
-// Records the end of the awaited request at `index`, which a call saw at `time`.
+// Counts and records the end of an active request, unless that is unusual. More is usual if it
+// `may_call` other functions.
 template <typename Handle>
-[[gnu::always_inline]] inline void CompleteAwaited(Thread& thread, size_t index, Word status_at,
-                                                   uint64_t time) {
-  ThreadState& state = *thread.mpi;
-  Request* request = FindRequest(thread, PointerOf<Handle>(state.awaited.handles)[index],
-                                 state.awaited.serial, /*take=*/true);
-  if (request == nullptr || !Likely(request->active())) return;
-  const abi::RingRecord& posted = request->row.call;
-  if (request->row.ending == kEndsSimply) {
+[[gnu::always_inline]] inline bool TryRecordEnd(Thread& thread, const Request& request,
+                                                Word status_at, uint64_t time, bool may_call) {
+  const abi::RingRecord& posted = request.row.call;
+  if (!Likely(request.row.ending == kEndsAsReceive)) {
+    if (!VeryLikely(recorder::Load(request.row.ending) == kEndsSimply)) return false;
     thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
       record = posted;
       record.flags |= kFlagCompletion;
       record.time = time;
     });
-    return Finish(state, *request);
+    return true;
   }
-  if (!Likely(request->row.ending == kEndsAsReceive))
-    return CompleteUnusualRequest(thread, *request, status_at, time);
-  const Status status = sizeof(Handle) == sizeof(Word) ? Library::OpenMpiStatusAt(status_at)
-                                                       : Library::MpichStatusAt(status_at);
+  const auto status = [status_at]() __attribute__((always_inline)) {
+    return sizeof(Handle) == sizeof(Word) ? Library::OpenMpiStatusAt(status_at)
+                                          : Library::MpichStatusAt(status_at);
+  };
   uint64_t partner = abi::PartnerOf(posted);
-  if ((posted.flags & (kFlagAnySource | abi::kHasUnknownBytes)) != 0) [[unlikely]] {
-    if ((posted.flags & abi::kHasUnknownBytes) != 0 || !abi::IsInHostMemory(posted))
-      return CompleteUnusualRequest(thread, *request, status_at, time);
-    partner = abi::PartnerOf(posted.comm, SourceOf(*request, status.source));
+  if (!Likely((posted.flags & (kFlagAnySource | abi::kHasUnknownBytes)) == 0)) {
+    if ((recorder::Load(posted.flags) & abi::kHasUnknownBytes) != 0 || !abi::IsInHostMemory(posted))
+      return false;
+    if (!may_call && (request.comm == nullptr || request.comm->peers->range_count != 1))
+      return false;
+    partner = abi::PartnerOf(posted.comm, SourceOf(request, status().source));
   }
   // No channel is that of MPI_PROC_NULL, or has a kind of memory in its partner.
-  const Channel* channel = state.channels.Find(partner, status.tag);
-  if (!Likely(channel != nullptr)) return CompleteUnusualRequest(thread, *request, status_at, time);
-  CountReceived(*channel, status.bytes, request->row.signature);
+  const int32_t tag = status().tag;
+  const Channel* channel = StateOf(thread).channels.Find(partner, tag);
+  if (!VeryLikely(channel != nullptr)) {
+    if (!may_call || abi::PeerIn(partner) == kNullPeer || !abi::IsInHostMemory(posted))
+      return false;
+    channel = &StateOf(thread).channels.Of(partner, tag);
+  }
+  const uint64_t bytes = status().bytes;
+  CountReceived(*channel, bytes, request.row.signature);
   thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
     abi::SetHead(record, abi::HeadOf(posted) | abi::HeadOf(0, kFlagCompletion, 0));
     record.call = posted.call;
-    record.tag = status.tag;
+    record.tag = tag;
     abi::SetPartner(record, partner);
-    abi::SetBytesAndExtra(record, status.bytes, posted.size);
+    abi::SetBytesAndExtra(record, bytes, posted.size);
     record.time = time;
   });
-  Finish(state, *request);
+  return true;
+}
+
+// Records the end of an awaited request, which a call saw at `time`.
+void CompleteAwaited(Thread& thread, Word handle, Word status_at, uint64_t time);
+
+// The same for the sole thread, and without a call. False if it has done nothing.
+template <typename Handle>
+[[gnu::always_inline]] inline bool TryCompleteAlone(Thread& thread, Handle handle, Word status_at,
+                                                    uint64_t time) {
+  Request*& chain = requests_by_handle.ChainOf(handle);
+  Request* request = chain;
+  if (request == nullptr) return true;
+  if (!VeryLikely(request->row.handle == handle) || !VeryLikely(request->active()) ||
+      !TryRecordEnd<Handle>(thread, *request, status_at, time, /*may_call=*/false)) {
+    return false;
+  }
+  if (!Likely(!request->persistent())) {
+    recorder::Store(request->row.state, abi::RequestState::kInactive);
+  } else {
+    recorder::Store(request->row.state, abi::RequestState::kFree);
+    chain = request->next;
+    StateOf(thread).requests.Push(*request);
+  }
+  return true;
 }
 
 [[gnu::always_inline]] inline void CompleteOne(Thread& thread, size_t index, Word status_at,
                                                uint64_t time) {
-  if (library.is_open_mpi) return CompleteAwaited<Word>(thread, index, status_at, time);
-  CompleteAwaited<uint32_t>(thread, index, status_at, time);
+  const Word handles = StateOf(thread).awaited.handles;
+  if (!Likely(library.is_open_mpi))
+    return CompleteAwaited(thread, PointerOf<uint32_t>(handles)[index], status_at, time);
+  const Word handle = PointerOf<Word>(handles)[index];
+  if (!IsSoleThread(&thread) || !VeryLikely(TryCompleteAlone(thread, handle, status_at, time)))
+    CompleteAwaited(thread, recorder::Load(PointerOf<Word>(StateOf(thread).awaited.handles)[index]),
+                    status_at, time);
 }
 
 // Those that are `listed`, or without a list the first. There is a status for each, or none.
@@ -124,7 +157,8 @@ void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word statu
                                               size_t noted, Word status_at, int result) {
   using enum Parameter;
   Thread& thread = call.thread();
-  if (result != 0) return FinishFailedWait(call.Copy(), invocation.Copy(), status_at, result);
+  if (!VeryLikely(result == 0))
+    return FinishFailedWait(call.Copy(), invocation.Copy(), status_at, result);
   if (invocation.Has(outcount)) {
     const int ended = noted == 0 ? 0 : std::max(*PointerOf<int>(invocation[outcount]), 0);
     CompleteSeveral(thread, PointerOf<int>(invocation[indices]), ended, status_at, call.end());
@@ -144,14 +178,16 @@ void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word statu
 }
 
 [[gnu::always_inline]] inline int Wait(Thread& thread, const Invocation& invocation) {
+  if (!VeryLikely(invocation[Parameter::requests] != 0) && !invocation.Has(Parameter::count))
+    return Other(thread, invocation.Copy());
   const size_t number = CountOf(invocation);
-  const Site& site = thread.SiteFor(invocation.op, invocation.return_address);
-  PackedCall call(thread, *site.row, invocation.arguments);
+  const Site site = thread.SiteFor(invocation.op, invocation.return_address);
+  PackedCall call = CallAt(*site.row, thread, invocation);
   call.BeginPlain(invocation.op, site.id, number);
   const size_t noted = NoteAwaited(thread, invocation[Parameter::requests], number);
   StatusBuffer own;
-  const Word status_at = UseStatuses(*thread.mpi, invocation, number, own);
-  if (invocation.Has(Parameter::statuses)) thread.mpi->awaited.statuses = status_at;
+  const Word status_at = UseStatuses(StateOf(thread), invocation, number, own);
+  if (invocation.Has(Parameter::statuses)) StateOf(thread).awaited.statuses = status_at;
   const bool polls = invocation.Is(kTraitPoll);
   if (polls) {
     call.EnterPoll();
@@ -159,10 +195,16 @@ void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word statu
     call.Enter();
   }
   const int result = invocation.Forward();
+  if (!polls && call.ReturnWell(result)) {
+    FinishWait(call, invocation, noted, status_at, 0);
+    return 0;
+  }
   if (polls && result == 0 && WasFruitless(thread, invocation)) {
     LeaveKnown(call.Copy(), invocation.Copy());
-  } else if (polls ? call.ReturnFromPoll() : call.Return()) {
+  } else if (polls && call.ReturnFromPoll()) {
     FinishWait(call, invocation, noted, status_at, result);
+  } else if (!polls && call.Return()) {
+    FinishFailedWait(call.Copy(), invocation.Copy(), status_at, result);
   }
   return result;
 }

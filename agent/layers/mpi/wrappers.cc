@@ -16,8 +16,6 @@
 namespace uctrace::agent::mpi {
 namespace {
 
-constexpr int kNoLibrary = 16;  // MPI_ERR_OTHER or MPI_ERR_INTERN.
-
 template <Op kOp>
 constexpr Positions kPositions = PositionsOf(kOp);
 
@@ -35,55 +33,54 @@ constexpr auto kForward = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
 }
 (std::make_index_sequence<kCount>());
 
-constexpr bool MattersUnrecorded(Op op) {
-  return op == Op::MPI_Abort ||
-         std::string_view(InfoOf(op).parameters).find("freed_") != std::string_view::npos;
+// The wrapper of a frequent call has its own copy of the handler, in which the look-ups of
+// arguments fold away. The others share one.
+template <Op kOp>
+consteval bool IsFrequent() {
+  constexpr OpInfo kInfo = InfoOf(kOp);
+  constexpr auto has = [](Parameter name) {
+    return kPositions<kOp>[static_cast<size_t>(name)] >= 0;
+  };
+  if (kInfo.large || kInfo.Has(kTraitPersistent) || kInfo.Has(kTraitNeighbour)) return false;
+  if (kInfo.kind == OpKind::kCollective) {
+    return has(Parameter::sendbuf) || has(Parameter::root) || kOp == Op::MPI_Barrier ||
+           kOp == Op::MPI_Ibarrier;
+  }
+  return has(Parameter::dest) || has(Parameter::source) || kInfo.kind == OpKind::kWait ||
+         kInfo.kind == OpKind::kStart;
 }
 
-// The one copy of a handler that serves the rarer calls, and looks up their arguments as it goes.
-template <Handler* kHandler>
-[[gnu::noinline]] int Shared(Thread& thread, const Invocation& invocation) {
-  return kHandler(thread, invocation);
-}
-
-// Each wrapper of a frequent call has its own copy, in which those look-ups fold away.
-template <Op kOp, Handler* kHandler>
-consteval Handler* HandlerOf() {
-  constexpr const Positions& kHas = kPositions<kOp>;
-  constexpr auto has = [](Parameter name) { return kHas[static_cast<size_t>(name)] >= 0; };
-  constexpr bool kRare =
-      InfoOf(kOp).large || InfoOf(kOp).Has(kTraitPersistent) || InfoOf(kOp).Has(kTraitNeighbour) ||
-      (InfoOf(kOp).kind == OpKind::kCollective && !has(Parameter::sendbuf) &&
-       !has(Parameter::root) && kOp != Op::MPI_Barrier && kOp != Op::MPI_Ibarrier);
-  return kRare ? Shared<kHandler> : kHandler;
+template <Op kOp, Handler* kHandler, size_t kCount>
+[[gnu::noinline, gnu::cold]] int RecordUnusual(Caller caller, Next<void>& definition,
+                                               Word* arguments) {
+  return RecordAdmitted(
+      caller.thread,
+      {kOp, kPositions<kOp>, kForward<kCount>, &definition, caller.return_address, arguments},
+      kHandler);
 }
 
 template <Op kOp, Handler* kHandler, size_t kCount>
 [[gnu::always_inline]] inline int Record(Next<void>& definition, const void* return_address,
                                          Word* arguments) {
-  // From here on the arguments are read from memory, where they have to be anyway.
-  asm volatile("" : : "r"(arguments) : "memory");
-  Thread* thread = current_thread;
-  if (!VeryLikely(thread != nullptr && thread->plain && thread->frame == 0 &&
-                  definition.IsFound())) {
-    if (definition.Get() == nullptr) return kNoLibrary;
-    const Caller caller = Admit(kOp, return_address, arguments);
-    if (caller.thread == nullptr) {
-      const Invocation unrecorded{kOp,         kPositions<kOp>, kForward<kCount>,
-                                  &definition, return_address,  arguments};
-      if constexpr (MattersUnrecorded(kOp)) NoteUnrecorded(unrecorded);
-      return unrecorded.Forward();
+  constexpr bool kHasBuffer =
+      InfoOf(kOp).kind != OpKind::kWait && InfoOf(kOp).kind != OpKind::kStart;
+  ThreadGate* gate = current_gate;
+  if (!VeryLikely(gate->frame == 0) || !VeryLikely(definition.IsFound()) ||
+      (kHasBuffer && cuda::IsDriverLoaded())) {
+    const Caller caller = Admit(kOp, definition, return_address, arguments);
+    if (caller.thread == nullptr || caller.thread->clock != abi::Clock::kCycles ||
+        (kHasBuffer && cuda::IsDriverLoaded())) {
+      return RecordUnusual<kOp, kHandler, kCount>(caller, definition, arguments);
     }
-    thread = caller.thread;
+    gate = caller.thread;
     return_address = caller.return_address;
   }
-  const Invocation invocation{kOp,         kPositions<kOp>, kForward<kCount>,
-                              &definition, return_address,  arguments};
+  Thread& thread = static_cast<Thread&>(*gate);
   ScopedUnwindGuard guard;
-  constexpr Handler* kChosen = HandlerOf<kOp, kHandler>();
-  const int result = kChosen(*thread, invocation);
+  const int result = kHandler(thread, {kOp, kPositions<kOp>, kForward<kCount>, &definition,
+                                       return_address, arguments, /*is_usual=*/true});
   guard.Dismiss();
-  return Likely(result == 0) ? 0 : NoteErrorReturn(*thread, kOp, arguments, result);
+  return VeryLikely(result == 0) ? 0 : NoteErrorReturn(thread, kOp, arguments, result);
 }
 
 template <Op kOp, Handler* kHandler, size_t kCount>
@@ -129,13 +126,17 @@ template <Op kOp, Handler* kHandler, size_t kCount>
 
 template <Op kOp, Handler* kHandler, typename... Words>
 [[gnu::always_inline]] inline int Dispatch(Next<void>& definition, Words... words) {
+  constexpr size_t kCount = sizeof...(words);
+  Word arguments[std::max<size_t>(kCount, 1)] = {words...};
   if constexpr (IsRepeatable(kOp)) {
-    Word arguments[] = {words...};
-    return Poll<kOp, kHandler, sizeof...(words)>(definition, arguments);
+    return Poll<kOp, kHandler, kCount>(definition, arguments);
+  } else if constexpr (IsFrequent<kOp>()) {
+    return Record<kOp, kHandler, kCount>(definition, __builtin_return_address(0), arguments);
   } else {
-    Word arguments[sizeof...(words) + 1] = {words...};
-    return Record<kOp, kHandler, sizeof...(words)>(definition, __builtin_return_address(0),
-                                                   arguments);
+    Invocation invocation{
+        kOp,      kPositions<kOp>, kForward<kCount>, &definition, __builtin_return_address(0),
+        arguments};
+    return RecordAnyCall(invocation, kHandler);
   }
 }
 

@@ -109,7 +109,7 @@ void NoteException(const abi::ExceptionRow& exception) {
     memcpy(&note->state, &exception.state, sizeof exception - kAfterSequence);
     const Thread* thread = current_thread;
     note->tid = thread != nullptr ? thread->row->tid : gettid();
-    note->call = thread != nullptr ? thread->calls : 0;
+    note->call = thread != nullptr ? thread->calls() : 0;
     note->time = recorder::ReadTicks(segment.header().clock);
   }
   writing = false;

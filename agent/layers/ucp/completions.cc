@@ -26,8 +26,8 @@ constinit Next<void(void*)> next_release("ucp_request_release");
 [[gnu::noinline]] void AskOutcome(void* request, PendingOp& op, const ucs_status_t* known,
                                   const ucp_tag_recv_info_t* info) {
   const auto made_by = static_cast<Op>(abi::OpOf(op.record));
-  const bool receives = InfoOf(made_by).kind == OpKind::kReceive;
-  const bool tagged = receives && made_by != Op::ucp_am_recv_data_nbx;
+  const bool tagged =
+      InfoOf(made_by).kind == OpKind::kReceive && made_by != Op::ucp_am_recv_data_nbx;
   ucp_tag_recv_info_t own{};
   ucs_status_t status = known != nullptr ? *known : UCS_INPROGRESS;
   if (tagged && info == nullptr) {
@@ -36,7 +36,7 @@ constinit Next<void(void*)> next_release("ucp_request_release");
   } else if (known == nullptr) {
     status = next_check.Get()(request);
   }
-  Complete(LowerThread(), op, receives,
+  Complete(LowerThread(), op,
            status == UCS_INPROGRESS ? Outcome{status, kFlagReleased}
                                     : OutcomeOf(status, tagged ? info : nullptr));
 }
@@ -44,6 +44,16 @@ constinit Next<void(void*)> next_release("ucp_request_release");
 [[gnu::always_inline]] inline void EndIfTracked(void* request, const ucs_status_t* known = nullptr,
                                                 const ucp_tag_recv_info_t* info = nullptr) {
   if (PendingOp* op = TakePending(current_thread, request)) AskOutcome(request, *op, known, info);
+}
+
+[[gnu::noinline]] ucs_status_t EndWith(ucs_status_t status, void* request,
+                                       const ucp_tag_recv_info_t* info = nullptr) {
+  EndIfTracked(request, &status, info);
+  return status;
+}
+
+[[gnu::always_inline]] inline bool IsUntracked(const void* request) {
+  return pending_by_request.IsSurelyAbsent(reinterpret_cast<uintptr_t>(request));
 }
 
 [[gnu::noinline]] void EndAndFree(void* request) {
@@ -57,15 +67,8 @@ template <typename... Info>
   auto* check = next.Get();
   if (check == nullptr) return UCS_ERR_UNSUPPORTED;
   const ucs_status_t status = check(request, info...);
-  if (status != UCS_INPROGRESS) EndIfTracked(request, &status, info...);
-  return status;
-}
-
-// What the callback does is its own affair.
-[[gnu::noinline]] void CallOutsideScope(uintptr_t request, uintptr_t status, uintptr_t third,
-                                        uintptr_t fourth, AnyCallback callback, Thread& thread) {
-  const ScopedNoOrigin scope(thread);
-  callback(request, status, third, fourth);
+  return status == UCS_INPROGRESS || IsUntracked(request) ? status
+                                                          : EndWith(status, request, info...);
 }
 
 template <Results kResults>
@@ -76,50 +79,48 @@ template <Results kResults>
   return {result, 0, false, kResults == Results::kLength ? third : kUnknownBytes};
 }
 
-// For a request that is not tracked. Its call has yet to return it.
 template <Results kResults>
-[[gnu::noinline]] void CompleteEarly(uintptr_t request, uintptr_t status, uintptr_t third,
-                                     uintptr_t fourth, AnyCallback callback, Thread& thread) {
-  const Outcome outcome = OutcomeOf<kResults>(status, third);
-  {
-    const ScopedNoOrigin scope(thread);
-    callback(request, status, third, fourth);
-  }
-  // Only now, since the callback may make calls of its own.
-  thread.ucx->early = {reinterpret_cast<void*>(request), outcome.status, outcome.bytes,
-                       outcome.tag};
-}
-
-template <Results kResults>
-[[gnu::noinline]] void CompleteAmongThreads(uintptr_t request, uintptr_t status, uintptr_t third,
-                                            uintptr_t fourth, AnyCallback callback) {
+[[gnu::noinline]] void OnAnyCompletion(uintptr_t request, uintptr_t status, uintptr_t third,
+                                       uintptr_t fourth, AnyCallback callback) {
   const Outcome outcome = OutcomeOf<kResults>(status, third);
   void* const handle = reinterpret_cast<void*>(request);
   Thread* thread = LowerThread();
-  if (PendingOp* op = TakePending(thread, handle)) {
-    Complete(thread, *op, kResults != Results::kNothing, outcome);
-  } else if (!LeaveOutcome(thread, handle, outcome) && thread != nullptr) {
-    return CompleteEarly<kResults>(request, status, third, fourth, callback, *thread);
-  }
+  PendingOp* op = TakePending(thread, handle);
+  if (op != nullptr) Complete(thread, *op, outcome);
+  // Its call has yet to return the request.
+  const bool is_early =
+      op == nullptr && (IsSoleThread(thread) || !LeaveOutcome(thread, handle, outcome));
   if (thread == nullptr) return callback(request, status, third, fourth);
-  CallOutsideScope(request, status, third, fourth, callback, *thread);
+  {
+    const ScopedNoOrigin scope(*thread);  // What the callback does is its own affair.
+    callback(request, status, third, fourth);
+  }
+  // Only now, since the callback may make calls of its own.
+  if (is_early) StateOf(*thread).early = {handle, outcome.status, outcome.bytes, outcome.tag};
 }
 
 }  // namespace
 
+// The sole thread records a success without a call.
 template <Results kResults>
 void OnCompletion(uintptr_t request, uintptr_t status, uintptr_t third, uintptr_t fourth,
                   AnyCallback callback) {
   Thread* thread = current_thread;
-  if (!IsSoleThread(thread))
-    return CompleteAmongThreads<kResults>(request, status, third, fourth, callback);
-  if (thread == nullptr) __builtin_unreachable();
-  PendingOp* op = pending_by_request.TakeAlone(request);
-  if (op == nullptr)
-    return CompleteEarly<kResults>(request, status, third, fourth, callback, *thread);
-  Complete(thread, *op, kResults != Results::kNothing, OutcomeOf<kResults>(status, third));
+  PendingOp*& chain = pending_by_request.ChainOf(request);
+  Stamp stamp;
+  if (!IsSoleThread(thread) || !VeryLikely(chain != nullptr) ||
+      !VeryLikely(chain->request == request) || !VeryLikely(chain->slab == nullptr) ||
+      !VeryLikely(static_cast<int8_t>(status) == UCS_OK) ||
+      (kResults == Results::kTagInfo && !VeryLikely(third != 0)) || !thread->TryStamp(stamp)) {
+    return OnAnyCompletion<kResults>(request, status, third, fourth, callback);
+  }
+  PendingOp& op = *std::exchange(chain, chain->next);
+  StateOf(*thread).pending_ops.Push(op);
+  if (kResults == Results::kNothing) ShowProgress(op, SendProgress::kDone);
+  WriteOutcome(*thread, op, kResults != Results::kNothing, OutcomeOf<kResults>(UCS_OK, third),
+               stamp);
   const ScopedNoOrigin scope(*thread);
-  callback(request, status, third, fourth);
+  callback(request, UCS_OK, third, fourth);
 }
 
 template void OnCompletion<Results::kNothing>(uintptr_t, uintptr_t, uintptr_t, uintptr_t,
@@ -154,10 +155,7 @@ UCTRACE_EXPORT int ucp_request_is_completed(void* request) {
 
 UCTRACE_EXPORT void ucp_request_free(void* request) {
   auto* next = next_free.Found();
-  if (next != nullptr && IsSoleThread(current_thread) &&
-      pending_by_request.IsEmptyAt(reinterpret_cast<uintptr_t>(request))) [[likely]] {
-    return next(request);
-  }
+  if (Likely(next != nullptr) && IsUntracked(request)) return next(request);
   EndAndFree(request);
 }
 

@@ -6,58 +6,125 @@
 namespace uctrace::agent::ucp {
 namespace {
 
-[[gnu::cold, gnu::noinline]] uint64_t BytesOfOther(const void* buffer, size_t count,
-                                                   ucp_datatype_t datatype) {
-  if ((datatype & UCP_DATATYPE_CLASS_MASK) != UCP_DATATYPE_IOV || buffer == nullptr) {
-    return count == 0 ? 0 : kUnknownBytes;  // Only the program's own callbacks know.
-  }
-  uint64_t bytes = 0;
-  for (const auto& part : std::span(static_cast<const ucp_dt_iov_t*>(buffer), count)) {
-    bytes += part.length;
-  }
-  return bytes;
+[[gnu::always_inline]] inline ucp_datatype_t DatatypeOf(const ucp_request_param_t& param) {
+  return (param.op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE) != 0 ? param.datatype
+                                                                : ucp_dt_make_contig(1);
 }
 
-// Adds the size of `count` elements of its buffer to an operation.
-[[gnu::always_inline]] inline Operation Sized(Operation operation, size_t count,
-                                              ucp_datatype_t datatype) {
+// Adds the size of `count` elements of its buffer to an operation, unless that is a list.
+[[gnu::always_inline]] inline bool TrySize(Operation& operation, size_t count,
+                                           ucp_datatype_t datatype) {
   const uint64_t type_class = datatype & UCP_DATATYPE_CLASS_MASK;
-  if (type_class == UCP_DATATYPE_CONTIG) [[likely]] {
+  if (Likely(type_class == UCP_DATATYPE_CONTIG)) {
     operation.bytes = count * (datatype >> UCP_DATATYPE_SHIFT);
-  } else {
-    operation.bytes = BytesOfOther(operation.buffer, count, datatype);
-    operation.is_list = type_class == UCP_DATATYPE_IOV && operation.buffer != nullptr && count != 0;
+    return true;
+  }
+  operation.bytes = count == 0 ? 0 : kUnknownBytes;  // Only the program's own callbacks know.
+  return type_class != UCP_DATATYPE_IOV;
+}
+
+Operation Sized(Operation operation, size_t count, ucp_datatype_t datatype) {
+  if (TrySize(operation, count, datatype) || operation.buffer == nullptr) return operation;
+  operation.bytes = 0;
+  operation.is_list = count != 0;
+  for (const auto& part : std::span(static_cast<const ucp_dt_iov_t*>(operation.buffer), count)) {
+    operation.bytes += part.length;
   }
   return operation;
 }
 
-[[gnu::always_inline]] inline Operation Sized(const Operation& operation, size_t count,
-                                              const ucp_request_param_t* param) {
-  const bool typed = param != nullptr && (param->op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE) != 0;
-  return Sized(operation, count, typed ? param->datatype : ucp_dt_make_contig(1));
+Operation Sized(const Operation& operation, size_t count, const ucp_request_param_t* param) {
+  return Sized(operation, count, param != nullptr ? DatatypeOf(*param) : ucp_dt_make_contig(1));
 }
 
-struct TagSend {
-  [[gnu::always_inline]] Operation operator()(ucp_ep_h ep, const void* buffer, size_t count,
-                                              ucp_tag_t tag,
-                                              const ucp_request_param_t* param) const {
-    return Sized({ep, buffer, 0, tag}, count, param);
+// An nbx form that MPI calls for each message. kAny records it in whatever state.
+template <Op kOp, auto kAny, typename... Arguments>
+[[gnu::always_inline]] inline void* WrapFrequentNbx(Operation operation, size_t count,
+                                                    const ucp_request_param_t* param,
+                                                    Arguments... arguments) {
+  auto& next = next_nbx<kOp, Arguments...>;
+  if (Thread* thread = UsualThread()) {
+    ucp_request_param_t copy;
+    const auto replace_callback = [&]() __attribute__((always_inline)) {
+      return TryCopy(*param, copy) &&
+             CompletionStandIns<ResultsOf<kOp>()>::TryReplace(copy.cb.recv);
+    };
+    const auto forward = [&](const ucp_request_param_t* used, bool has_callback)
+        __attribute__((always_inline)) {
+      void* result = next.Found()(arguments..., used);
+      if (TryCloseScope<kOp>(*thread, result, has_callback)) return result;
+      return CloseAnyScope(*thread, result, has_callback, OwnRequestOf(*used));
+    };
+    if (TrySize(operation, count, DatatypeOf(*param))) {
+      if (!HasCallback(*param)) {
+        if (TryOpenScope<kOp>(*thread, operation)) return forward(param, false);
+      } else if (replace_callback() && TryOpenScope<kOp>(*thread, operation)) {
+        return forward(&copy, true);
+      }
+    }
+  } else if (IsUcpsOwnCall(__builtin_return_address(0)) && next.IsFound()) {
+    return next.Found()(arguments..., param);
   }
-};
+  return kAny(arguments..., param, __builtin_return_address(0));
+}
 
-struct TagReceive {
-  [[gnu::always_inline]] Operation operator()(ucp_worker_h /*worker*/, void* buffer, size_t count,
-                                              ucp_tag_t tag, ucp_tag_t tag_mask,
-                                              const ucp_request_param_t* param) const {
-    return Sized({nullptr, buffer, 0, tag, 0, tag_mask}, count, param);
+// The same for an old form, whose last argument is `callback`.
+template <Op kOp, auto kAny, typename Callback, typename... Arguments>
+[[gnu::always_inline]] inline void* WrapFrequentOld(Operation operation, size_t count,
+                                                    ucp_datatype_t datatype, Callback callback,
+                                                    Arguments... arguments) {
+  Thread* thread = UsualThread();
+  Callback used = callback;
+  if (thread == nullptr || !TrySize(operation, count, datatype) ||
+      !CompletionStandIns<ResultsOf<kOp>()>::TryReplace(used) ||
+      !TryOpenScope<kOp>(*thread, operation)) {
+    return kAny(arguments..., callback, __builtin_return_address(0));
   }
-};
+  void* result = next_of<kOp, void*(Arguments..., Callback)>.Found()(arguments..., used);
+  return TryCloseScope<kOp>(*thread, result, true) ? result
+                                                   : CloseAnyScope(*thread, result, true, nullptr);
+}
 
-[[gnu::noinline]] void RecordProbe(const ucp_tag_recv_info_t& found, ucp_tag_t tag_mask,
-                                   const void* return_address) {
+[[gnu::noinline]] void* AnyTagSend(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
+                                   const ucp_request_param_t* param, const void* return_address) {
+  return WrapNbxFrom<Op::ucp_tag_send_nbx>(
+      return_address, Sized({ep, buffer, 0, tag}, count, param), param, ep, buffer, count, tag);
+}
+
+[[gnu::noinline]] void* AnyTagReceive(ucp_worker_h worker, void* buffer, size_t count,
+                                      ucp_tag_t tag, ucp_tag_t tag_mask,
+                                      const ucp_request_param_t* param,
+                                      const void* return_address) {
+  return WrapNbxFrom<Op::ucp_tag_recv_nbx>(
+      return_address, Sized({nullptr, buffer, 0, tag, 0, tag_mask}, count, param), param, worker,
+      buffer, count, tag, tag_mask);
+}
+
+template <Op kOp>
+[[gnu::noinline]] void* AnyOldTagSend(ucp_ep_h ep, const void* buffer, size_t count,
+                                      ucp_datatype_t datatype, ucp_tag_t tag,
+                                      ucp_send_callback_t cb, const void* return_address) {
+  return WrapOld<kOp, decltype(::ucp_tag_send_nb)>(
+      Sized({ep, buffer, 0, tag}, count, datatype), cb,
+      [=](auto next, auto used) { return next(ep, buffer, count, datatype, tag, used); },
+      return_address);
+}
+
+[[gnu::noinline]] void* AnyOldTagReceive(ucp_worker_h worker, void* buffer, size_t count,
+                                         ucp_datatype_t datatype, ucp_tag_t tag, ucp_tag_t tag_mask,
+                                         ucp_tag_recv_callback_t cb, const void* return_address) {
+  return WrapOld<Op::ucp_tag_recv_nb, decltype(::ucp_tag_recv_nb)>(
+      Sized({nullptr, buffer, 0, tag, 0, tag_mask}, count, datatype), cb,
+      [=](auto next, auto used) {
+        return next(worker, buffer, count, datatype, tag, tag_mask, used);
+      },
+      return_address);
+}
+
+[[gnu::noinline]] void RecordAnyProbe(const ucp_tag_recv_info_t& found, ucp_tag_t tag_mask,
+                                      const void* return_address) {
   Thread* thread = ThreadFor(return_address);
   if (thread == nullptr) return;
-  thread->reusable_time = 0;
   Record<Op::ucp_tag_probe_nb>(*thread, return_address,
                                {nullptr, nullptr, found.length, found.sender_tag, 0, tag_mask},
                                []() -> void* { return nullptr; });
@@ -65,19 +132,24 @@ struct TagReceive {
 
 }  // namespace
 
-#define UCTRACE_OLD_TAG_SEND(name)                                                            \
-  UCTRACE_EXPORT void* name(ucp_ep_h ep, const void* buffer, size_t count,                    \
-                            ucp_datatype_t datatype, ucp_tag_t tag, ucp_send_callback_t cb) { \
-    return WrapOld<Op::name, decltype(::name)>(                                               \
-        Sized({ep, buffer, 0, tag}, count, datatype), cb,                                     \
-        [=](auto next, auto used) { return next(ep, buffer, count, datatype, tag, used); });  \
-  }
-UCTRACE_OLD_TAG_SEND(ucp_tag_send_nb)
-UCTRACE_OLD_TAG_SEND(ucp_tag_send_sync_nb)
+UCTRACE_EXPORT void* ucp_tag_send_nb(ucp_ep_h ep, const void* buffer, size_t count,
+                                     ucp_datatype_t datatype, ucp_tag_t tag,
+                                     ucp_send_callback_t cb) {
+  return WrapFrequentOld<Op::ucp_tag_send_nb, AnyOldTagSend<Op::ucp_tag_send_nb>>(
+      {ep, buffer, 0, tag}, count, datatype, cb, ep, buffer, count, datatype, tag);
+}
+
+UCTRACE_EXPORT void* ucp_tag_send_sync_nb(ucp_ep_h ep, const void* buffer, size_t count,
+                                          ucp_datatype_t datatype, ucp_tag_t tag,
+                                          ucp_send_callback_t cb) {
+  return AnyOldTagSend<Op::ucp_tag_send_sync_nb>(ep, buffer, count, datatype, tag, cb,
+                                                 __builtin_return_address(0));
+}
 
 UCTRACE_EXPORT void* ucp_tag_send_nbx(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
                                       const ucp_request_param_t* param) {
-  return WrapFrequentNbx<Op::ucp_tag_send_nbx>(TagSend(), param, ep, buffer, count, tag);
+  return WrapFrequentNbx<Op::ucp_tag_send_nbx, AnyTagSend>({ep, buffer, 0, tag}, count, param, ep,
+                                                           buffer, count, tag);
 }
 
 UCTRACE_EXPORT void* ucp_tag_send_sync_nbx(ucp_ep_h ep, const void* buffer, size_t count,
@@ -96,11 +168,9 @@ UCTRACE_EXPORT ucs_status_t ucp_tag_send_nbr(ucp_ep_h ep, const void* buffer, si
 UCTRACE_EXPORT void* ucp_tag_recv_nb(ucp_worker_h worker, void* buffer, size_t count,
                                      ucp_datatype_t datatype, ucp_tag_t tag, ucp_tag_t tag_mask,
                                      ucp_tag_recv_callback_t cb) {
-  return WrapOld<Op::ucp_tag_recv_nb, decltype(::ucp_tag_recv_nb)>(
-      Sized({nullptr, buffer, 0, tag, 0, tag_mask}, count, datatype), cb,
-      [=](auto next, auto used) {
-        return next(worker, buffer, count, datatype, tag, tag_mask, used);
-      });
+  return WrapFrequentOld<Op::ucp_tag_recv_nb, AnyOldTagReceive>(
+      {nullptr, buffer, 0, tag, 0, tag_mask}, count, datatype, cb, worker, buffer, count, datatype,
+      tag, tag_mask);
 }
 
 UCTRACE_EXPORT ucs_status_t ucp_tag_recv_nbr(ucp_worker_h worker, void* buffer, size_t count,
@@ -128,8 +198,8 @@ UCTRACE_EXPORT ucs_status_t ucp_tag_recv_nbr(ucp_worker_h worker, void* buffer, 
 UCTRACE_EXPORT void* ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, size_t count,
                                       ucp_tag_t tag, ucp_tag_t tag_mask,
                                       const ucp_request_param_t* param) {
-  return WrapFrequentNbx<Op::ucp_tag_recv_nbx>(TagReceive(), param, worker, buffer, count, tag,
-                                               tag_mask);
+  return WrapFrequentNbx<Op::ucp_tag_recv_nbx, AnyTagReceive>(
+      {nullptr, buffer, 0, tag, 0, tag_mask}, count, param, worker, buffer, count, tag, tag_mask);
 }
 
 UCTRACE_EXPORT void* ucp_tag_msg_recv_nb(ucp_worker_h worker, void* buffer, size_t count,
@@ -156,7 +226,14 @@ UCTRACE_EXPORT ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t
   ucp_tag_message_h message = next(worker, tag, tag_mask, remove, info);
   if (message == nullptr) [[likely]]
     return message;
-  RecordProbe(*info, tag_mask, __builtin_return_address(0));
+  if (Thread* thread = UsualThread();
+      thread != nullptr &&
+      TryOpenScope<Op::ucp_tag_probe_nb>(
+          *thread, {nullptr, nullptr, info->length, info->sender_tag, 0, tag_mask})) {
+    CloseScope(*thread, Op::ucp_tag_probe_nb, 0);
+  } else {
+    RecordAnyProbe(*info, tag_mask, __builtin_return_address(0));
+  }
   return message;
 }
 

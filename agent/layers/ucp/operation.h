@@ -35,16 +35,6 @@ inline constinit LayerState layer;
   return known != nullptr ? known : AddEndpoint(ep);
 }
 
-[[gnu::cold]] uint16_t AddTagMask(uint64_t mask);
-
-// Programs have very few.
-[[gnu::always_inline]] inline uint16_t IdOfTagMask(uint64_t mask) {
-  if (mask == 0) return 0;
-  if (recorder::Holds(layer.tag_masks[1], mask)) [[likely]]
-    return 1;
-  return recorder::Holds(layer.tag_masks[2], mask) ? 2 : AddTagMask(mask);
-}
-
 struct Operation {
   ucp_ep_h ep = nullptr;
   const void* buffer = nullptr;
@@ -58,153 +48,141 @@ struct Operation {
   bool is_list = false;                // `buffer` is an array of ucp_dt_iov_t, and not empty.
 };
 
-// Null if the call is only to be forwarded. The old forms are built on the new, and UCP calls those
-// through the PLT; a call in tail position then seems to come from the agent.
+// The old forms are built on the new, and UCP calls those through the PLT. A call in tail position
+// then seems to come from the agent.
+[[gnu::always_inline]] inline bool IsUcpsOwnCall(const void* return_address) {
+  return current_gate->HasScope() &&
+         (layer.libucp.Contains(return_address) || layer.agent.Contains(return_address));
+}
+
+// Null if the call is only to be forwarded.
 inline Thread* ThreadFor(const void* return_address) {
-  Thread* thread = layer.recording ? LowerThread() : nullptr;
-  const bool is_inner =
-      thread != nullptr && thread->HasScope() &&
-      (layer.libucp.Contains(return_address) || layer.agent.Contains(return_address));
-  return is_inner ? nullptr : thread;
+  return layer.recording && !IsUcpsOwnCall(return_address) ? LowerThread() : nullptr;
 }
 
-// The calling thread, if it is inside an MPI call and in no UCP operation. Else null.
-[[gnu::always_inline]] inline Thread* ThreadJustBelowMpi() {
-  Thread* thread = current_thread;
-  char here;
-  const bool is_it =
-      thread != nullptr && thread->scope.op == 0 && IsNested(*thread, &here) && layer.recording;
-  return __builtin_expect_with_probability(is_it, 1, 0.999) ? thread : nullptr;
-}
+// What forwards a call, and returns a ucs_status_ptr_t.
+struct Forwarder {
+  void* (*call)(const void* context);
+  const void* context;
+};
 
-// Gives the thread's scope its buffer's memory. Of a list, the first buffer speaks for all.
-[[gnu::cold]] void MarkScope(Thread& thread, const void* buffer, bool is_list);
-
-// Adds to its record how a call has ended that has left nothing in flight.
-void NoteEndAtOnce(Thread& thread, abi::RingRecord& record, void* result, void* own_request);
-
-[[gnu::cold]] abi::SiteRow& AddInnerTotals(Thread& thread, Op op);
-
-namespace internal {
-
-// Puts the operation's record in force as the thread's scope. `call` is the application's.
-template <Op kOp>
-[[gnu::always_inline]] inline void OpenScope(Thread& thread, const abi::RingRecord& call,
-                                             const Operation& operation) {
-  constexpr OpKind kKind = InfoOf(kOp).kind;
-  constexpr bool kHasMask = kKind == OpKind::kReceive || kKind == OpKind::kProbe;
-  constexpr bool kIsMessage = kKind == OpKind::kSend || kKind == OpKind::kReceive;
-  abi::RingRecord& record = thread.scope;
-  record.op = IdOf(kOp) | abi::kHasUcxFields | (kHasMask ? abi::kHasTagMask : 0);
-  thread.Stamp(record, 0);
-  record.site = (call.site & abi::kIdMask) | IdOf(kOp) << abi::kIdBits;
-  record.call = call.call;
-  record.ucp = ++thread.ucx->calls;
-  record.key = kIsMessage ? static_cast<uint32_t>(reinterpret_cast<uintptr_t>(operation.buffer))
-                          : operation.key;
-  record.address = operation.address;
-  abi::SetBytes(record, operation.bytes);
-  thread.ucx->early.request = nullptr;
-  thread.link = nullptr;
-  const Endpoint* endpoint =
-      operation.ep != nullptr ? EndpointOf(operation.ep) : operation.endpoint;
-  record.endpoint = kHasMask ? IdOfTagMask(operation.tag_mask) : 0;
-  if (!kHasMask && endpoint != nullptr) [[likely]] {
-    record.endpoint = endpoint->id;
-    // Messages may take another lane than the one that an endpoint was set up over.
-    if (kKind == OpKind::kSend || endpoint->row->uct_endpoint == 0)
-      thread.link = &endpoint->row->uct_endpoint;
-  }
-  if (cuda::IsDriverLoaded()) MarkScope(thread, operation.buffer, operation.is_list);
-}
-
-// `record` is a copy of the scope's. It gets how the call stands, and a request in flight is
-// followed. Returns the bytes to count.
-template <Op kOp>
-[[gnu::always_inline]] inline uint64_t NoteResult(Thread& thread, abi::RingRecord& record,
-                                                  const Operation& operation, void* result) {
-  constexpr OpKind kKind = InfoOf(kOp).kind;
-  const bool is_over =
-      result == nullptr || UCS_PTR_IS_ERR(result) || result == thread.ucx->early.request;
-  // The nbi forms give no request: only a flush says that they are complete.
-  if (!is_over || result == UCS_STATUS_PTR(UCS_INPROGRESS)) {
-    record.flags |= kFlagInProgress;
-    return thread.scope.size;
-  }
-  if (kKind == OpKind::kSend) {
-    recorder::Store(*thread.send_state, static_cast<abi::SendState>(SendProgress::kDone));
-  }
-  if (kKind != OpKind::kReceive && result == nullptr) [[likely]]
-    return thread.scope.size;
-  NoteEndAtOnce(thread, record, result, operation.own_request);
-  return record.size & abi::kMostBytes;
-}
-
-[[gnu::always_inline]] inline bool IsInFlight(const Thread& thread, void* result) {
-  // Between these lie the requests, and outside them the statuses.
-  const uintptr_t above_statuses = reinterpret_cast<uintptr_t>(result) - (UCS_INPROGRESS + 1);
-  return above_statuses < static_cast<uintptr_t>(UCS_ERR_LAST) - (UCS_INPROGRESS + 1) &&
-         __builtin_expect(result != thread.ucx->early.request, 1);
-}
-
-template <Op kOp, typename Forward>
-[[gnu::noinline]] void* RecordOutermost(Thread& thread, const void* return_address,
-                                        const Operation& operation, Forward forward) {
-  MakeWayFor(thread, kOp);
-  const ScopedOrigin outer(thread, {});
-  const Site& site = thread.SiteFor(kOp, return_address);
-  PackedCall call(thread, *site.row, &outer);
-  abi::RingRecord& shown = call.Begin();
-  shown.site = site.id;
-  OpenScope<kOp>(thread, shown, operation);
-  shown = thread.scope;
-  call.EnterAt(shown.time);
-  ScopedUnwindGuard guard;
-  void* result = forward();
-  guard.Dismiss();
-  abi::RingRecord record = thread.scope;
-  NoteResult<kOp>(thread, record, operation, result);
-  if (IsInFlight(thread, result)) Track<InfoOf(kOp).kind>(thread, result, operation.has_callback);
-  if (call.Return()) call.LeaveAsUcx(record);
-  return result;
-}
-
-}  // namespace internal
-
-// For ThreadJustBelowMpi. `forward` returns a ucs_status_ptr_t.
-template <Op kOp, typename Forward>
-[[gnu::always_inline]] inline void* RecordInner(Thread& thread, const Operation& operation,
-                                                Forward forward) {
-  internal::OpenScope<kOp>(thread, thread.row->packed_call, operation);
-  void* result = forward();
-  abi::SiteRow* known = thread.ucx->inner_totals[IdOf(kOp)];
-  abi::SiteRow& totals = known != nullptr ? *known : AddInnerTotals(thread, kOp);
-  recorder::Add(totals.count, 1);
-  if (internal::IsInFlight(thread, result)) {
-    thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
-      record = thread.scope;
-      record.flags |= kFlagInProgress;
-    });
-    recorder::Add(totals.bytes, thread.scope.size);
-    Track<InfoOf(kOp).kind>(thread, result, operation.has_callback);
-  } else {
-    thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
-      record = thread.scope;
-      recorder::Add(totals.bytes, internal::NoteResult<kOp>(thread, record, operation, result));
-    });
-  }
-  abi::SetHead(thread.scope, 0);
-  return result;
-}
+void* RecordAny(Thread& thread, Op op, const void* return_address, const Operation& operation,
+                Forwarder forward);
 
 // For ThreadFor.
 template <Op kOp, typename Forward>
-[[gnu::noinline]] void* Record(Thread& thread, const void* return_address, Operation operation,
-                               Forward forward) {
-  if (!IsNested(thread, &operation))
-    return internal::RecordOutermost<kOp>(thread, return_address, operation, forward);
-  const ScopedOrigin outer(thread, {});
-  return RecordInner<kOp>(thread, operation, forward);
+void* Record(Thread& thread, const void* return_address, const Operation& operation,
+             const Forward& forward) {
+  return RecordAny(
+      thread, kOp, return_address, operation,
+      {[](const void* self) -> void* { return (*static_cast<const Forward*>(self))(); }, &forward});
+}
+
+constexpr bool HasTagMask(Op op) {
+  return InfoOf(op).kind == OpKind::kReceive || InfoOf(op).kind == OpKind::kProbe;
+}
+
+// Puts the operation's record in force as the thread's scope, but for its `endpoint`. `call` is the
+// application's.
+[[gnu::always_inline]] inline void FillScope(Thread& thread, Op op, const abi::RingRecord& call,
+                                             const Operation& operation, Stamp stamp) {
+  const bool is_message = InfoOf(op).kind == OpKind::kSend || InfoOf(op).kind == OpKind::kReceive;
+  abi::RingRecord& record = thread.scope;
+  record.op = IdOf(op) | abi::kHasUcxFields | (HasTagMask(op) ? abi::kHasTagMask : 0);
+  record.flags = stamp.flags;
+  record.time = stamp.time;
+  abi::SetBytes(record, operation.bytes);
+  abi::CopyOrigin(record, call);
+  abi::SetUcpOp(record, IdOf(op));
+  record.ucp = ++StateOf(thread).calls;
+  record.key = is_message ? static_cast<uint32_t>(reinterpret_cast<uintptr_t>(operation.buffer))
+                          : operation.key;
+  record.address = operation.address;
+  StateOf(thread).early.request = nullptr;
+}
+
+[[gnu::always_inline]] inline bool IsInFlight(Thread& thread, void* result) {
+  // Between these lie the requests, and outside them the statuses.
+  const uintptr_t above_statuses = reinterpret_cast<uintptr_t>(result) - (UCS_INPROGRESS + 1);
+  return Likely(above_statuses < static_cast<uintptr_t>(UCS_ERR_LAST) - (UCS_INPROGRESS + 1)) &&
+         VeryLikely(result != StateOf(thread).early.request);
+}
+
+// ---- The sends and receives that MPI makes for each message. These steps make no call. ----
+
+// The calling thread, if it is inside an MPI call that has a time to reuse, it is in no UCP
+// operation, and no buffer can be on a GPU. Else null.
+[[gnu::always_inline]] inline Thread* UsualThread() {
+  ThreadGate* gate = current_gate;
+  if (!VeryLikely(gate->scope.op == 0) || !VeryLikely(gate->CanReuseTime()) ||
+      cuda::IsDriverLoaded())
+    return nullptr;
+  if (gate == nullptr) __builtin_unreachable();
+  return static_cast<Thread*>(gate);
+}
+
+// False if the operation needs Record, as each op does the first time.
+template <Op kOp>
+[[gnu::always_inline]] inline bool TryOpenScope(Thread& thread, const Operation& operation) {
+  if constexpr (HasTagMask(kOp)) {
+    const auto is = [&](uint32_t id) __attribute__((always_inline)) {
+      thread.scope.endpoint = id;
+      return Likely(recorder::Holds(layer.tag_masks[id], operation.tag_mask));
+    };
+    // Row 0 stands for no mask, and a free row holds that too.
+    if (!VeryLikely(operation.tag_mask != 0)) return false;
+    if (!is(1) && !is(2) && !is(3) && !is(4)) return false;
+    thread.link = &thread.no_link;
+  } else {
+    Endpoint* endpoint = nullptr;
+    if (!layer.endpoints.TryFindInFirstLevel(reinterpret_cast<uintptr_t>(operation.ep), endpoint) ||
+        !VeryLikely(endpoint != nullptr)) {
+      return false;
+    }
+    thread.scope.endpoint = endpoint->id;
+    thread.link = &endpoint->row->uct_endpoint;
+  }
+  if (!VeryLikely(StateOf(thread).inner_totals[IdOf(kOp)] != nullptr)) return false;
+  FillScope(thread, kOp, thread.row->packed_call, operation, thread.ReusedTime());
+  return true;
+}
+
+// Records an operation inside another call, whatever its `result`, which it returns.
+void* CloseAnyScope(Thread& thread, void* result, bool has_callback, void* own_request);
+
+[[gnu::always_inline]] inline void CloseScope(Thread& thread, Op op, uint16_t flags) {
+  thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
+    record = thread.scope;
+    if (flags != 0) record.flags |= flags;
+  });
+  abi::SiteRow& totals = *StateOf(thread).inner_totals[IdOf(op)];
+  recorder::Add(totals.count, 1);
+  recorder::Add(totals.bytes, thread.scope.size);
+  abi::SetHead(thread.scope, 0);
+}
+
+// False if it needs CloseAnyScope.
+template <Op kOp>
+[[gnu::always_inline]] inline bool TryCloseScope(Thread& thread, void* result, bool has_callback) {
+  constexpr bool kSends = InfoOf(kOp).kind == OpKind::kSend;
+  if (kSends && Likely(result == nullptr)) {
+    recorder::Store(*thread.send_state, static_cast<abi::SendState>(SendProgress::kDone));
+    CloseScope(thread, kOp, 0);
+    return true;
+  }
+  Pool<PendingOp>& pool = StateOf(thread).pending_ops;
+  PendingOp*& chain = pending_by_request.ChainOf(reinterpret_cast<uintptr_t>(result));
+  if (!IsInFlight(thread, result) || !IsSoleThread(&thread) || !VeryLikely(chain == nullptr) ||
+      !VeryLikely(pool.Top() != nullptr)) {
+    return false;
+  }
+  PendingOp& op = *pool.Top();
+  pool.Pop(op);
+  op.next = nullptr;
+  chain = &op;
+  FillPending(thread, op, kSends, result, has_callback);
+  CloseScope(thread, kOp, kFlagInProgress);
+  return true;
 }
 
 }  // namespace uctrace::agent::ucp

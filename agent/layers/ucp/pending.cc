@@ -45,10 +45,15 @@ class Leftover {
   Outcome outcome_;
 };
 
+void Release(Thread* thread, PendingOp& op, SendProgress progress) {
+  ShowProgress(op, progress);
+  if (thread == nullptr) return Pool<PendingOp>::GiveBackForeign(op);
+  Pool<PendingOp>::GiveBack(op, StateOf(*thread).pending_ops);
+}
+
 bool TryComplete(Thread* thread, void* request, const Outcome& outcome) {
   PendingOp* op = TakePending(thread, request);
-  if (op != nullptr)
-    Complete(thread, *op, kOps[abi::OpOf(op->record)].kind == OpKind::kReceive, outcome);
+  if (op != nullptr) Complete(thread, *op, outcome);
   return op != nullptr;
 }
 
@@ -79,17 +84,26 @@ Origin OwnerOfInnerPointer(const Thread& thread, const void* pointer) {
 
 void SetRequestSize(size_t bytes) { request_size = bytes; }
 
-void LinkPending(Thread& thread, PendingOp& op) {
-  void* request = reinterpret_cast<void*>(op.request);
-  const bool has_callback = op.has_callback;
-  const uint64_t since = op.record.time;
+void Complete(Thread* thread, PendingOp& op, const Outcome& outcome) {
+  const bool receives = kOps[abi::OpOf(op.record)].kind == OpKind::kReceive;
+  if (thread != nullptr) WriteOutcome(*thread, op, receives, outcome, thread->MakeStamp());
+  Release(thread, op,
+          (outcome.flags & kFlagReleased) == 0 ? SendProgress::kDone : SendProgress::kUnknown);
+}
+
+void Track(Thread& thread, bool sends, void* request, bool has_callback) {
+  Pool<PendingOp>& pool = StateOf(thread).pending_ops;
+  PendingOp* op = pool.TryTake();
+  if (op == nullptr && (op = pool.TryMake()) == nullptr)
+    return segment.CountDrop(Drop::kCompletions);
+  FillPending(thread, *op, sends, request, has_callback);
   // A request in the caller's own memory may have been used before without being looked at.
-  if (PendingOp* stale = pending_by_request.Put(&thread, op))
-    ReportAndRelease(&thread, *stale, /*receives=*/false, SendProgress::kUnknown);
+  if (PendingOp* stale = pending_by_request.Put(&thread, *op))
+    Release(&thread, *stale, SendProgress::kUnknown);
   if (IsSoleThread(&thread) || !has_callback) return;
   // A callback on another thread may have left the outcome.
   std::atomic_thread_fence(std::memory_order_seq_cst);  // Pairs with that in LeaveOutcome.
-  if (const auto left = Leftover::For(request).Take(request, since))
+  if (const auto left = Leftover::For(request).Take(request, thread.scope.time))
     TryComplete(&thread, request, *left);
 }
 

@@ -29,27 +29,19 @@ inline abi::SendState PendingState(const abi::RingRecord& send) {
   return send.ucp << 2 | static_cast<uint32_t>(SendProgress::kPending);
 }
 
-// Track's end among many threads, or if the request's chain is not empty.
-[[gnu::cold]] void LinkPending(Thread& thread, PendingOp& op);
-
-// Follows the operation in the thread's scope, whose call has just returned a request. Another
-// thread may end it at any moment.
-template <OpKind kKind>
-[[gnu::always_inline]] inline void Track(Thread& thread, void* request, bool has_callback) {
-  Pool<PendingOp>& pool = thread.ucx->pending_ops;
-  PendingOp* op = pool.TryTake();
-  if (op == nullptr && (op = pool.TryMake()) == nullptr) [[unlikely]]
-    return segment.CountDrop(Drop::kCompletions);
-  op->record = thread.scope;
-  op->request = reinterpret_cast<uintptr_t>(request);
-  op->has_callback = has_callback;
-  if constexpr (kKind == OpKind::kSend) {
-    op->send_state = thread.send_state;
-    recorder::Store(*thread.send_state, PendingState(thread.scope));
-  }
-  if (!IsSoleThread(&thread) || !pending_by_request.TryPushAlone(*op, op->request))
-    LinkPending(thread, *op);
+// For the operation in the thread's scope, whose call has just returned a request.
+[[gnu::always_inline]] inline void FillPending(Thread& thread, PendingOp& op, bool sends,
+                                               void* request, bool has_callback) {
+  op.record = thread.scope;
+  op.request = reinterpret_cast<uintptr_t>(request);
+  op.has_callback = has_callback;
+  if (!sends) return;
+  op.send_state = thread.send_state;
+  recorder::Store(*thread.send_state, PendingState(thread.scope));
 }
+
+// Follows that operation. Another thread may end it at any moment.
+void Track(Thread& thread, bool sends, void* request, bool has_callback);
 
 [[gnu::always_inline]] inline PendingOp* TakePending(const Thread* thread, const void* request) {
   return pending_by_request.Take(thread, reinterpret_cast<uintptr_t>(request));
@@ -63,34 +55,26 @@ struct Outcome {
   uint64_t tag = 0;
 };
 
-// For one that was taken.
-[[gnu::always_inline]] inline void ReportAndRelease(Thread* thread, PendingOp& op, bool receives,
-                                                    SendProgress progress) {
-  if (abi::SendState* state = receives ? nullptr : std::exchange(op.send_state, nullptr);
-      state != nullptr && recorder::Load(*state) == PendingState(op.record)) {
+[[gnu::always_inline]] inline void ShowProgress(PendingOp& op, SendProgress progress) {
+  abi::SendState* state = std::exchange(op.send_state, nullptr);
+  if (state != nullptr && recorder::Load(*state) == PendingState(op.record))
     recorder::Store(*state, static_cast<abi::SendState>(progress));
-  }
-  if (thread == nullptr) return Pool<PendingOp>::GiveBackForeign(op);
-  Pool<PendingOp>::GiveBack(op, thread->ucx->pending_ops);
 }
 
-// Records the completion of one that was taken.
-[[gnu::always_inline]] inline void Complete(Thread* thread, PendingOp& op, bool receives,
-                                            const Outcome& outcome) {
-  if (thread != nullptr) [[likely]] {
-    const uint16_t unknown = receives ? 0 : op.record.flags & abi::kHasUnknownBytes;
-    WriteCompletion(
-        *thread, op.record,
-        outcome.flags | unknown, [&](abi::RingRecord & record) __attribute__((always_inline)) {
-          if (receives) abi::SetBytes(record, outcome.bytes);
-          if (outcome.has_tag) record.address = outcome.tag;
-          abi::AddUcxStatus(record, outcome.status);
-        });
-  }
-  ReportAndRelease(
-      thread, op, receives,
-      (outcome.flags & kFlagReleased) == 0 ? SendProgress::kDone : SendProgress::kUnknown);
+[[gnu::always_inline]] inline void WriteOutcome(Thread& thread, const PendingOp& op, bool receives,
+                                                const Outcome& outcome, Stamp stamp) {
+  const uint16_t unknown = receives ? 0 : op.record.flags & abi::kHasUnknownBytes;
+  WriteCompletion(
+      thread, op.record, stamp,
+      outcome.flags | unknown, [&](abi::RingRecord & record) __attribute__((always_inline)) {
+        if (receives) abi::SetBytes(record, outcome.bytes);
+        if (outcome.has_tag) record.address = outcome.tag;
+        abi::AddUcxStatus(record, outcome.status);
+      });
 }
+
+// Records the completion of one that was taken, and releases it.
+void Complete(Thread* thread, PendingOp& op, const Outcome& outcome);
 
 // For a callback among many threads that has found no operation: another thread's call may be about
 // to return the request. Leaves the outcome for that thread, or records it and returns true.

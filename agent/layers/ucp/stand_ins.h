@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "agent/runtime/likely.h"
 #include "recorder/ordering.h"
 
 namespace uctrace::agent::ucp {
@@ -21,19 +22,32 @@ class StandIns {
  public:
   // Returns `callback` itself if it is null or the stand-ins have run out.
   template <typename Callback>
-  [[gnu::always_inline]] static Callback For(Callback callback) {
-    const auto wanted = reinterpret_cast<AnyCallback>(reinterpret_cast<void (*)()>(callback));
-    const AnyCallback found = wanted == nullptr                        ? nullptr
-                              : recorder::Holds(callbacks_[0], wanted) ? At<0>
-                              : recorder::Holds(callbacks_[1], wanted) ? At<1>
-                                                                       : Search(wanted);
-    return reinterpret_cast<Callback>(reinterpret_cast<void (*)()>(found));
+  static Callback For(Callback callback) {
+    return callback == nullptr ? nullptr : As<Callback>(Search(As<AnyCallback>(callback)));
+  }
+
+  // Without a call, for one of the first few that For has seen.
+  template <typename Callback>
+  [[gnu::always_inline]] static bool TryReplace(Callback& callback) {
+    const auto wanted = As<AnyCallback>(callback);
+    const auto is = [&](size_t index, AnyCallback stand_in) __attribute__((always_inline)) {
+      if (!Likely(recorder::Holds(callbacks_[index], wanted))) return false;
+      callback = As<Callback>(stand_in);
+      return true;
+    };
+    return VeryLikely(wanted != nullptr) &&
+           (is(0, At<0>) || is(1, At<1>) || is(2, At<2>) || is(3, At<3>));
   }
 
  private:
   static constexpr size_t kCount = 32;
 
-  [[gnu::cold, gnu::noinline]] static AnyCallback Search(AnyCallback wanted) {
+  template <typename To, typename From>
+  [[gnu::always_inline]] static To As(From function) {
+    return reinterpret_cast<To>(reinterpret_cast<void (*)()>(function));
+  }
+
+  [[gnu::noinline]] static AnyCallback Search(AnyCallback wanted) {
     static constexpr auto kFunctions = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
       return std::array<AnyCallback, kCount>{At<kIndex>...};
     }

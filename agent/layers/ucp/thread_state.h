@@ -31,13 +31,18 @@ struct ThreadState {
   LocalMap<abi::TrafficRow> gpu_traffic;  // By UCT endpoint, op and memory.
 };
 
+[[gnu::always_inline]] inline ThreadState& StateOf(Thread& thread) {
+  return *reinterpret_cast<ThreadState*>(&thread + 1);
+}
+
 // Writes the end of a UCP or UCT operation that began with this record. `amend` adds its results.
 template <typename Amend>
 [[gnu::always_inline]] inline void WriteCompletion(Thread& thread, const abi::RingRecord& begun,
-                                                   uint16_t flags, Amend amend) {
+                                                   Stamp stamp, uint16_t flags, Amend amend) {
   thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
     record = begun;
-    thread.Stamp(record, flags | kFlagCompletion);
+    record.flags = flags | stamp.flags | kFlagCompletion;
+    record.time = stamp.time;
     amend(record);
   });
 }

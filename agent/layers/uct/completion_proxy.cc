@@ -23,11 +23,11 @@ uint64_t KeyOfRendezvous(uct_ep_h ep, void* handle) {
 void GiveBack(Thread* thread, CompletionProxy& proxy) {
   ++proxy.loans;
   if (thread == nullptr) return Pool<CompletionProxy>::GiveBackForeign(proxy);
-  Pool<CompletionProxy>::GiveBack(proxy, thread->ucx->proxies);
+  Pool<CompletionProxy>::GiveBack(proxy, ucp::StateOf(*thread).proxies);
 }
 
 void WriteEnd(Thread& thread, const abi::RingRecord& begun, ucs_status_t status, uint16_t flags) {
-  ucp::WriteCompletion(thread, begun, begun.flags | flags,
+  ucp::WriteCompletion(thread, begun, thread.MakeStamp(), (begun.flags & ~kFlagTimeReused) | flags,
                        [=](abi::RingRecord& end) { abi::AddUcxStatus(end, status); });
 }
 
@@ -58,11 +58,11 @@ void OnComplete(uct_completion_t* self) {
 
 LentProxy TryLendProxy(Thread& thread, uct_completion_t& original, abi::RingRecord record) {
   if (IsUcxNewerThanChecked()) return {};
-  CompletionProxy* proxy = thread.ucx->proxies.TryTake();
+  CompletionProxy* proxy = ucp::StateOf(thread).proxies.TryTake();
   if (proxy == nullptr && proxies_made < kMostProxies &&
       (proxy = TryNew<CompletionProxy>()) != nullptr) {
     proxy->number = static_cast<uint16_t>(++proxies_made);
-    proxy->pool = &thread.ucx->proxies;
+    proxy->pool = &ucp::StateOf(thread).proxies;
   }
   if (proxy == nullptr) {
     segment.CountDrop(Drop::kCompletions);

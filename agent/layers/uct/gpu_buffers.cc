@@ -26,10 +26,10 @@ GpuTransfer LocateTransfer(Thread& thread, const Endpoint& endpoint, Op op, cons
 
   const uint64_t kind =
       uint64_t{IdOf(op)} << 16 | static_cast<uint64_t>(place.memory) << 8 | place.gpu;
-  abi::TrafficRow* row = thread.ucx->gpu_traffic.Find(endpoint.id, kind);
-  if (row == nullptr && thread.ucx->gpu_traffic.TryMakeRoom() &&
+  abi::TrafficRow* row = ucp::StateOf(thread).gpu_traffic.Find(endpoint.id, kind);
+  if (row == nullptr && ucp::StateOf(thread).gpu_traffic.TryMakeRoom() &&
       (row = TryAddTraffic({endpoint.id, IdOf(op), place.memory, place.gpu}))) {
-    thread.ucx->gpu_traffic.Add(endpoint.id, kind, row);
+    ucp::StateOf(thread).gpu_traffic.Add(endpoint.id, kind, row);
   }
   if (row == nullptr) segment.CountDrop(Drop::kGpus);
   return {place, row};

@@ -76,9 +76,8 @@ abi::TrafficRow* TryAddTraffic(const abi::TrafficRow& row);
 // A UCP endpoint has the same peer as the first UCT endpoint that is used on its behalf. For a
 // thread that has a scope.
 [[gnu::always_inline]] inline void LinkUcpEndpoint(Thread& thread, const Endpoint& endpoint) {
-  if (thread.link != nullptr && endpoint.has_peer) {
-    recorder::Store(*std::exchange(thread.link, nullptr), endpoint.id);
-  }
+  if (Likely(endpoint.has_peer))
+    recorder::Store(*std::exchange(thread.link, &thread.no_link), endpoint.id);
 }
 
 // Each replaces its part of an interface's operations with the agent's.

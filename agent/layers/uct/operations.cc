@@ -47,11 +47,8 @@ template <Op kOp, auto kOperation, typename... Arguments>
                                          Arguments... arguments) {
   Endpoint& endpoint = EndpointOf(ep);
   return Issue<kOp>(
-      endpoint, transfer, nullptr,
-      [&] {
-        return InfoOf(kOp).kind == OpKind::kPut ? CluesOfPut(endpoint, transfer.address, clues)
-                                                : clues;
-      },
+      endpoint, transfer,
+      InfoOf(kOp).kind == OpKind::kPut ? CluesOfPut(endpoint, transfer.address, clues) : clues,
       [=](const Ops& ops, uct_completion_t* /*none*/, abi::RingRecord& /*record*/) {
         return (ops.*kOperation)(ep, arguments...);
       });
@@ -63,11 +60,8 @@ template <Op kOp, auto kOperation, typename... Arguments>
                                               uct_ep_h ep, Arguments... arguments) {
   Endpoint& endpoint = EndpointOf(ep);
   return Issue<kOp>(
-      endpoint, transfer, clues.completion,
-      [&] {
-        return InfoOf(kOp).kind == OpKind::kPut ? CluesOfPut(endpoint, transfer.address, clues)
-                                                : clues;
-      },
+      endpoint, transfer,
+      InfoOf(kOp).kind == OpKind::kPut ? CluesOfPut(endpoint, transfer.address, clues) : clues,
       [=](const Ops& ops, uct_completion_t* completion, abi::RingRecord& /*record*/) {
         return (ops.*kOperation)(ep, arguments..., completion);
       });
@@ -112,32 +106,33 @@ ucs_status_t GetZcopy(uct_ep_h ep, const uct_iov_t* iov, size_t count, uint64_t 
       ep, iov, count, address, key);
 }
 
+[[gnu::noinline]] ucs_status_t AnyAmShort(uct_ep_h ep, uint8_t id, uint64_t header,
+                                          const void* payload, unsigned length) {
+  if (Thread* thread = current_thread;
+      thread != nullptr && ucp::StateOf(*thread).forwarding == ep) {
+    ucp::StateOf(*thread).forwarding = nullptr;
+    return InterfaceOf(ep->iface).ops.ep_am_short(ep, id, header, payload, length);
+  }
+  return Plain<Op::uct_ep_am_short, &Ops::ep_am_short>({sizeof header + length, 0, id, payload},
+                                                       CluesOfShort(id, header, payload, length),
+                                                       ep, id, header, payload, length);
+}
+
 ucs_status_t AmShort(uct_ep_h ep, uint8_t id, uint64_t header, const void* payload,
                      unsigned length) {
-  Endpoint& endpoint = EndpointOf(ep);
-  if (Thread* thread = current_thread; thread != nullptr && thread->ucx->forwarding == ep)
-      [[unlikely]] {
-    thread->ucx->forwarding = nullptr;
-    return endpoint.interface->ops.ep_am_short(ep, id, header, payload, length);
-  }
-  return Issue<Op::uct_ep_am_short>(
-      endpoint, {sizeof header + length, 0, id, payload}, nullptr,
-      [=] { return CluesOfShort(id, header, payload, length); },
-      [=](const Ops& ops, uct_completion_t* /*none*/, abi::RingRecord& /*record*/) {
-        return ops.ep_am_short(ep, id, header, payload, length);
-      });
+  return IssueFrequent<Op::uct_ep_am_short, &Ops::ep_am_short, AnyAmShort>(
+      {sizeof header + length, 0, id}, ep, id, header, payload, length);
 }
 
 // Some transports implement it by calling their own am_short through the table.
 ucs_status_t AmShortIov(uct_ep_h ep, uint8_t id, const uct_iov_t* iov, size_t count) {
   return Issue<Op::uct_ep_am_short_iov>(
-      EndpointOf(ep), {BytesOf(iov, count), 0, id, FirstOf(iov, count)}, nullptr,
-      [] { return Clues{}; },
+      EndpointOf(ep), {BytesOf(iov, count), 0, id, FirstOf(iov, count)}, {},
       [=](const Ops& ops, uct_completion_t* /*none*/, abi::RingRecord& /*record*/) {
         Thread* thread = current_thread;
-        if (thread != nullptr) thread->ucx->forwarding = ep;
+        if (thread != nullptr) ucp::StateOf(*thread).forwarding = ep;
         const ucs_status_t status = ops.ep_am_short_iov(ep, id, iov, count);
-        if (thread != nullptr) thread->ucx->forwarding = nullptr;
+        if (thread != nullptr) ucp::StateOf(*thread).forwarding = nullptr;
         return status;
       });
 }
@@ -156,9 +151,10 @@ size_t PackAndReadBuffer(void* packet, void* context) {
   return size;
 }
 
-ssize_t AmBcopy(uct_ep_h ep, uint8_t id, uct_pack_callback_t pack, void* argument, unsigned flags) {
+[[gnu::noinline]] ssize_t AnyAmBcopy(uct_ep_h ep, uint8_t id, uct_pack_callback_t pack,
+                                     void* argument, unsigned flags) {
   return Issue<Op::uct_ep_am_bcopy>(
-      EndpointOf(ep), {0, 0, id}, nullptr, [=] { return Clues{.pack_argument = argument}; },
+      EndpointOf(ep), {0, 0, id}, {.pack_argument = argument},
       [=](const Ops& ops, uct_completion_t* /*none*/,
           abi::RingRecord& record) __attribute__((always_inline)) {
         if (id != ucp::wire::kReadyToReceive || (record.flags & kFlagOriginUnknown) == 0) [[likely]]
@@ -169,6 +165,11 @@ ssize_t AmBcopy(uct_ep_h ep, uint8_t id, uct_pack_callback_t pack, void* argumen
         record.ucp = static_cast<uint32_t>(ready.buffer);
         return size;
       });
+}
+
+ssize_t AmBcopy(uct_ep_h ep, uint8_t id, uct_pack_callback_t pack, void* argument, unsigned flags) {
+  return IssueFrequent<Op::uct_ep_am_bcopy, &Ops::ep_am_bcopy, AnyAmBcopy>({0, 0, id}, ep, id, pack,
+                                                                           argument, flags);
 }
 
 ucs_status_t AmZcopy(uct_ep_h ep, uint8_t id, const void* header, unsigned header_length,
@@ -223,8 +224,7 @@ void* TagRendezvous(uct_ep_h ep, uct_tag_t tag, const void* header, unsigned hea
                     const uct_iov_t* iov, size_t count, unsigned flags,
                     uct_completion_t* completion) {
   return Issue<Op::uct_ep_tag_rndv_zcopy>(
-      EndpointOf(ep), {BytesOf(iov, count), tag, 0, FirstOf(iov, count)}, completion,
-      [=] { return Clues{completion}; },
+      EndpointOf(ep), {BytesOf(iov, count), tag, 0, FirstOf(iov, count)}, {completion},
       [=](const Ops& ops, uct_completion_t* used, abi::RingRecord& /*record*/) {
         void* handle =
             ops.ep_tag_rndv_zcopy(ep, tag, header, header_length, iov, count, flags, used);
@@ -249,8 +249,7 @@ ucs_status_t TagRequest(uct_ep_h ep, uct_tag_t tag, const void* header, unsigned
 ucs_status_t TagReceive(uct_iface_h iface, uct_tag_t tag, uct_tag_t mask, const uct_iov_t* iov,
                         size_t count, uct_tag_context_t* context) {
   return Issue<Op::uct_iface_tag_recv_zcopy>(
-      InterfaceOf(iface).others, {BytesOf(iov, count), tag, 0, FirstOf(iov, count)}, nullptr,
-      [] { return Clues{}; },
+      InterfaceOf(iface).others, {BytesOf(iov, count), tag, 0, FirstOf(iov, count)}, {},
       [=](const Ops& ops, uct_completion_t* /*none*/, abi::RingRecord& /*record*/) {
         return ops.iface_tag_recv_zcopy(iface, tag, mask, iov, count, context);
       });
@@ -275,8 +274,7 @@ UCTRACE_EXPORT ucs_status_t uct_ep_put_sgl_zcopy(uct_ep_h ep, void* const* buffe
   uint64_t bytes = 0;
   for (size_t i = 0; i < count; ++i) bytes += lengths[i] * (repeats != nullptr ? repeats[i] : 1);
   return Issue<Op::uct_ep_put_sgl_zcopy>(
-      EndpointOf(ep), {bytes, addresses[0], DigestKey(keys[0]), buffers[0]}, completion,
-      [=] { return Clues{completion}; },
+      EndpointOf(ep), {bytes, addresses[0], DigestKey(keys[0]), buffers[0]}, {completion},
       [=](const Ops& /*ops*/, uct_completion_t* used, abi::RingRecord& /*record*/) {
         return forward(used);
       });

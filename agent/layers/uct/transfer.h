@@ -26,9 +26,6 @@ struct Clues {
   uint64_t tag = 0;
 };
 
-// Gives the record of an operation outside any UCP scope its flags and its origin, or else a clue.
-[[gnu::cold]] void FindOrigin(const Thread& thread, Clues clues, abi::RingRecord& record);
-
 inline ucs_status_t StatusOf(ucs_status_t status) { return status; }
 inline ucs_status_t StatusOf(ssize_t size) {
   return size < 0 ? static_cast<ucs_status_t>(size) : UCS_OK;
@@ -38,79 +35,120 @@ inline ucs_status_t StatusOf(void* handle) {
   return UCS_PTR_IS_ERR(handle) ? UCS_PTR_STATUS(handle) : UCS_INPROGRESS;
 }
 
-// `clues` makes the Clues, and is called only if they are needed. `forward` takes the transport's
-// operations, the completion to use, and the record, which it may amend.
-template <Op kOp, typename MakeClues, typename Forward>
-[[gnu::always_inline]] inline auto Issue(Endpoint& endpoint, const Transfer& transfer,
-                                         uct_completion_t* completion, MakeClues clues,
-                                         Forward forward) {
-  const uct_iface_ops_t& ops = endpoint.interface->ops;
-  abi::RingRecord record;
-  Thread* attached = LowerThread();
-  if (attached == nullptr) [[unlikely]] {
-    record.flags = 0;
-    return forward(ops, completion, record);
-  }
-  Thread& thread = *attached;
-  // The endpoint may be destroyed by a handler that the operation runs.
-  abi::TrafficRow* traffic = (*endpoint.traffic)[IdOf(kOp)];
-  if (traffic == nullptr) traffic = &AddTraffic(endpoint, kOp);
+// But for its origin.
+[[gnu::always_inline]] inline void Describe(abi::RingRecord& record, Op op,
+                                            const Endpoint& endpoint, const Transfer& transfer,
+                                            Stamp stamp, uint16_t flags) {
+  record.op = IdOf(op) | abi::kHasUcxFields;
+  record.flags = flags | stamp.flags;
   record.key = transfer.key;
   record.endpoint = endpoint.id;
-  record.address = transfer.address;
-  uint16_t flags = 0;
-  if (thread.HasScope()) [[likely]] {
-    LinkUcpEndpoint(thread, endpoint);
-    flags = thread.scope.flags & kFlagLater;
-    record.site = thread.scope.site;
-    record.call = thread.scope.call;
-    record.ucp = thread.scope.ucp;
-  } else {
-    FindOrigin(thread, clues(), record);
-    flags = record.flags;
-  }
-  constexpr bool kZeroCopy = InfoOf(kOp).Has(kTraitZeroCopy);
-  if (kZeroCopy) thread.reusable_time = 0;
-  record.op = IdOf(kOp) | abi::kHasUcxFields;
-  thread.Stamp(record, flags);
-  if (kZeroCopy) thread.reusable_time = 0;
+  record.time = stamp.time;
   abi::SetBytes(record, transfer.bytes);
-  if (cuda::IsDriverLoaded()) {
-    const GpuTransfer on_gpu =
-        LocateTransfer(thread, endpoint, kOp, transfer.buffer, transfer.address);
-    abi::SetMemory(record, on_gpu.memory.memory, on_gpu.memory.gpu);
-    if (on_gpu.traffic != nullptr) traffic = on_gpu.traffic;
-  }
+}
 
-  const LentProxy proxy =
-      completion == nullptr ? LentProxy{} : TryLendProxy(thread, *completion, record);
-  const auto result =
-      forward(ops, proxy.completion != nullptr ? proxy.completion : completion, record);
+// For a thread that has a scope.
+[[gnu::always_inline]] inline void TakeOriginFromScope(Thread& thread, const Endpoint& endpoint,
+                                                       abi::RingRecord& record) {
+  LinkUcpEndpoint(thread, endpoint);
+  abi::CopyOrigin(record, thread.scope);
+  record.ucp = thread.scope.ucp;
+}
+
+// Fills the record of an operation that is about to be issued. Returns the row to count it on.
+abi::TrafficRow& Prepare(Thread& thread, Op op, Endpoint& endpoint, const Transfer& transfer,
+                         const Clues& clues, abi::RingRecord& record);
+
+// After the operation has returned. `proxy` is the number of the one that it was lent.
+template <Op kOp, typename Result>
+[[gnu::always_inline]] inline Result Finish(Thread& thread, abi::TrafficRow& traffic,
+                                            const abi::RingRecord& record, Result result,
+                                            uint16_t proxy = 0) {
   const ucs_status_t status = StatusOf(result);
-  if (proxy.completion != nullptr && status != UCS_INPROGRESS) CancelProxy(thread, proxy);
-  constexpr bool kReturnsSize = std::is_same_v<decltype(result), const ssize_t>;
+  constexpr bool kReturnsSize = std::is_same_v<Result, ssize_t>;
   uint64_t bytes = record.size;
   if constexpr (kReturnsSize) bytes = status == UCS_OK ? result : 0;
-  if (status == UCS_OK || status == UCS_INPROGRESS) [[likely]] {
-    recorder::Add(traffic->count, 1);
-    recorder::Add(traffic->bytes, bytes);
+  const auto write = [&](uint16_t flags, int32_t error) __attribute__((always_inline)) {
+    if (InfoOf(kOp).Has(kTraitZeroCopy) || !Likely(bytes <= kMostQuickBytes))
+      thread.reusable_time = 0;
+    thread.ring.Write([&](abi::RingRecord & written) __attribute__((always_inline)) {
+      written = record;
+      if (kReturnsSize) written.size = bytes;
+      if (error != 0) abi::AddUcxStatus(written, error);
+      if (flags == 0) return;
+      written.flags |= flags;
+      abi::AddUcxExtra(written, proxy);
+    });
+  };
+  if (Likely(status == UCS_OK)) {
+    recorder::Add(traffic.count, 1);
+    recorder::Add(traffic.bytes, bytes);
+    write(0, 0);
+  } else if (status == UCS_INPROGRESS) {
+    recorder::Add(traffic.count, 1);
+    recorder::Add(traffic.bytes, bytes);
+    write(kFlagInProgress, 0);
   } else if (status == UCS_ERR_NO_RESOURCE) {
-    recorder::Add(traffic->retries, 1);
-    return result;
+    recorder::Add(traffic.retries, 1);
   } else {
-    recorder::Add(traffic->errors, 1);
+    recorder::Add(traffic.errors, 1);
+    write(0, status);
   }
-  if (kZeroCopy || bytes > kMostQuickBytes) thread.reusable_time = 0;
-  thread.ring.Write([&](abi::RingRecord & written) __attribute__((always_inline)) {
-    written = record;
-    if (kReturnsSize) written.size = bytes;
-    if (status == UCS_OK) [[likely]]
-      return;
-    if (status != UCS_INPROGRESS) return abi::AddUcxStatus(written, status);
-    written.flags |= kFlagInProgress;
-    abi::AddUcxExtra(written, proxy.number);
-  });
   return result;
+}
+
+// `forward` takes the transport's operations, the completion to use, and the record, which it may
+// amend.
+template <Op kOp, typename Forward>
+[[gnu::always_inline]] inline auto Issue(Endpoint& endpoint, const Transfer& transfer,
+                                         const Clues& clues, Forward forward) {
+  const uct_iface_ops_t& ops = endpoint.interface->ops;
+  abi::RingRecord record;
+  Thread* thread = LowerThread();
+  if (thread == nullptr) [[unlikely]] {
+    record.flags = 0;
+    return forward(ops, clues.completion, record);
+  }
+  // The endpoint may be destroyed by a handler that the operation runs.
+  abi::TrafficRow& traffic = Prepare(*thread, kOp, endpoint, transfer, clues, record);
+  const LentProxy proxy =
+      clues.completion == nullptr ? LentProxy{} : TryLendProxy(*thread, *clues.completion, record);
+  const auto result =
+      forward(ops, proxy.completion != nullptr ? proxy.completion : clues.completion, record);
+  if (proxy.completion != nullptr && StatusOf(result) != UCS_INPROGRESS)
+    CancelProxy(*thread, proxy);
+  return Finish<kOp>(*thread, traffic, record, result, proxy.number);
+}
+
+// The same without a call, for the operations that carry most small messages. kAny records one that
+// has no UCP operation above it, or is otherwise unusual.
+template <Op kOp, auto kOperation, auto kAny, typename... Arguments>
+[[gnu::always_inline]] inline auto IssueFrequent(const Transfer& transfer, uct_ep_h ep,
+                                                 Arguments... arguments) {
+  Endpoint* endpoint = nullptr;
+  ThreadGate& gate = *current_gate;
+  if (!VeryLikely(gate.HasScope()) || !VeryLikely((gate.scope.flags & kFlagLater) == 0) ||
+      cuda::IsDriverLoaded() ||
+      !endpoints.TryFindInFirstLevel(reinterpret_cast<uintptr_t>(ep), endpoint) ||
+      !VeryLikely(endpoint != nullptr)) {
+    return kAny(ep, arguments...);
+  }
+  Thread& thread = static_cast<Thread&>(gate);
+  if (!VeryLikely(endpoint->interface->handle == ep->iface) || !VeryLikely(gate.CanReuseTime()) ||
+      (kOp == Op::uct_ep_am_short && !VeryLikely(ucp::StateOf(thread).forwarding != ep))) {
+    return kAny(ep, arguments...);
+  }
+  abi::TrafficRow* traffic = (*endpoint->traffic)[IdOf(kOp)];
+  if (!VeryLikely(traffic != nullptr)) return kAny(ep, arguments...);
+  abi::RingRecord record;
+  record.address = transfer.address;
+  Describe(record, kOp, *endpoint, transfer, thread.ReusedTime(), 0);
+  TakeOriginFromScope(thread, *endpoint, record);
+  asm volatile(""
+               :
+               : "m"(record));  // It waits in memory, rather than in registers that must be saved.
+  return Finish<kOp>(thread, *traffic, record,
+                     (endpoint->interface->ops.*kOperation)(ep, arguments...));
 }
 
 }  // namespace uctrace::agent::uct
