@@ -35,7 +35,6 @@ class RingWriter {
   [[gnu::always_inline]] void Write(Fill fill) {
     abi::ChunkHeader* chunk = chunk_;
     char* row = RowsOf<char>(chunk) + (chunk->used & mask_) * row_size_;
-    __builtin_prefetch(row + 1024, 1);  // A ring outgrows the near caches.
     fill(*reinterpret_cast<Row*>(row));
     OrderStores();
     Add(chunk->used, 1);

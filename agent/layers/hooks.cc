@@ -18,7 +18,13 @@ void OnFork() {
   process::StopKeepingOutput();
 }
 
-void OnModuleLoaded(const char* path) { cuda::NoteModule(path); }
+void OnModuleLoaded(const char* path) {
+  cuda::NoteModule(path);
+  if (!cuda::IsDriverLoaded()) return;
+  mpi::ForgetMeaningsOfHandles();
+  EndUsualOperations();
+}
+
 void BeforeThreadIsCreated() { cuda::NoteNewThread(); }
 void OnThreadStarted() { process::EnsureAlternateStack(); }
 size_t SlotBytes() { return sizeof(Thread) + sizeof(ucp::ThreadState) + sizeof(mpi::ThreadState); }

@@ -97,17 +97,14 @@ class PackedCall {
     return IsOpen();
   }
 
-  // Instead of Return. After a failure, Return is still to be called.
-  [[nodiscard, gnu::always_inline]] bool ReturnWell(int result) {
-    return VeryLikely(result == 0) && Return();
-  }
-
   // `amend` adds the results to the ring's copy of record(), and returns the bytes to count.
   template <std::invocable<abi::RingRecord&> Amend>
   [[gnu::always_inline]] void Leave(Amend amend) {
     recorder::Store(row_.left_time, end_);
     uint64_t duration = end_ - row_.packed_call.time;
     thread_.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
+      // A ring outgrows the near caches. The records in between profit too.
+      __builtin_prefetch(&record + kPrefetchedRecords, 1);
       record = row_.packed_call;
       const uint64_t bytes = amend(record);
       if (!__builtin_constant_p(bytes) || bytes != 0) recorder::Add(totals_.bytes, bytes);
@@ -177,6 +174,7 @@ class PackedCall {
   }
 
  private:
+  static constexpr int kPrefetchedRecords = 24;
   static constexpr uint64_t kLongestQuickCall = 1 << 24;  // Some milliseconds are no wait.
 
   [[gnu::always_inline]] void MarkOutside() {

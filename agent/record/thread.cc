@@ -80,7 +80,10 @@ Thread* TryAddSlot(Role role) {
             "is low");
   }
   hooks::OnSlotAdded(*thread);
-  if (IsTraced()) thread->reuse_above = UINT64_MAX;
+  if (IsTraced()) {
+    thread->reuse_above = UINT64_MAX;
+    EndUsualOperations();
+  }
   thread->clock = segment.header().clock;
   thread->row = recorder::RowsOf<abi::ThreadRow>(chunk);
   thread->send_state = &thread->row->send_state;

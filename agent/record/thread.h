@@ -3,7 +3,9 @@
 
 #include <array>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "agent/ops.h"
 #include "agent/record/local_map.h"
@@ -34,6 +36,10 @@ struct Stamp {
   uint16_t flags = 0;  // kFlagTimeReused or none.
 };
 
+// 0 until the layers below MPI have more to do than usual: the process is traced, or may use a GPU.
+inline constinit uint64_t usual_above = 0;
+inline void EndUsualOperations() { recorder::Store(usual_above, UINT64_MAX); }
+
 // What a wrapper looks at first. A thread that is not recorded has one too, which lets nothing
 // pass.
 struct ThreadGate {
@@ -45,6 +51,9 @@ struct ThreadGate {
   // A clock read costs more than a small operation's record, so those in a call share a time until
   // something may have taken long.
   [[gnu::always_inline]] bool CanReuseTime() const { return reusable_time > reuse_above; }
+  [[gnu::always_inline]] bool IsUsual() const {
+    return VeryLikely(reusable_time > usual_above);
+  }  // It implies that.
   [[gnu::always_inline]] Stamp ReusedTime() const { return {reusable_time, kFlagTimeReused}; }
 
   // Whether the layers below work for an operation now.
@@ -75,27 +84,18 @@ struct Thread : ThreadGate {
   uint32_t calls() const { return row->packed_call.call; }
 
   [[gnu::always_inline]] void MarkOutside() {
-    frame = frame_outside;
-    reusable_time = 0;
+    std::memcpy(
+        reinterpret_cast<char*>(static_cast<ThreadGate*>(this)) + offsetof(ThreadGate, frame),
+        &outside, sizeof outside);
   }
 
   void MarkNotReady() {
-    frame_outside = kNotReady;
+    outside[0] = kNotReady;
     if (frame == 0) frame = kNotReady;
   }
 
-  // False if reading the clock would take a function call.
-  [[gnu::always_inline]] bool TryStamp(Stamp& stamp) {
-    stamp = ReusedTime();
-    if (Likely(CanReuseTime())) return true;
-    if (!VeryLikely(clock == abi::Clock::kCycles)) return false;
-    stamp = {recorder::ReadCycles(), 0};
-    if (IsInCall()) reusable_time = stamp.time;
-    return true;
-  }
-
   [[gnu::always_inline]] Stamp MakeStamp() {
-    if (Stamp stamp; TryStamp(stamp)) return stamp;
+    if (Likely(CanReuseTime())) return ReusedTime();
     const uint64_t now = Now();
     if (IsInCall()) reusable_time = now;
     return {now, 0};
@@ -116,7 +116,8 @@ struct Thread : ThreadGate {
 
   abi::ThreadRow* row = nullptr;
   recorder::RingWriter<abi::RingRecord> ring;
-  uintptr_t frame_outside = kNotReady;  // What `frame` becomes when the call ends.
+  // What `frame` and `reusable_time` become when the call ends.
+  std::array<uint64_t, 2> outside{kNotReady, 0};
   abi::Clock clock = abi::Clock::kMonotonicNs;
   bool knows_mpi = false;     // It has called an MPI of a known ABI.
   uint32_t* link = &no_link;  // Gets the first transport endpoint that is used in the scope.

@@ -8,6 +8,8 @@
 #include <new>
 #include <utility>
 
+#include "agent/runtime/likely.h"
+
 namespace uctrace::agent {
 
 // Zeroed; null if there is no memory.
@@ -30,11 +32,12 @@ template <typename T>
 class Scratch {
  public:
   // Null if there is no memory. What it gave before is no longer valid.
-  [[gnu::always_inline]] T* TryGet(size_t count) {
-    if (count - least_ < capacity_) [[likely]]
-      return items_;
-    return Resize(count);
+  [[gnu::always_inline]] T* TryGet(size_t count) { return Holds(count) ? items_ : Resize(count); }
+
+  [[gnu::always_inline]] bool Holds(size_t count) const {
+    return Likely(count - least_ < capacity_);
   }
+  [[gnu::always_inline]] T* items() const { return items_; }
 
   // For memory that someone may still write to.
   void Abandon() { *this = {}; }

@@ -1,5 +1,7 @@
 #include "agent/layers/mpi/channels.h"
 
+#include <span>
+
 #include "agent/layers/mpi/gpu_buffers.h"
 #include "agent/layers/mpi/thread_state.h"
 
@@ -8,6 +10,7 @@ namespace {
 
 constexpr uint32_t kPeerCap = 1 << 18;
 constexpr uint32_t kTagRows = 3072;
+constexpr uint32_t kRowsAtOnce = 32;
 
 [[gnu::always_inline]] inline void RetireTag(const Channel& channel, const abi::ChannelRow& row) {
   abi::PeerRow& all = *channel.all;
@@ -47,14 +50,14 @@ abi::PeerRow& Channels::WithPeer(uint32_t comm, int32_t peer) {
 
 void Channels::RetireFreedComms() {
   const KeptComms kept;
-  for (Channel* channel = turn_; channel != nullptr;) {
+  for (Channel* channel = untagged_.next_in_turn; channel != &untagged_;
+       channel = channel->next_in_turn) {
     if (channel->all != nullptr && kept.Lacks(channel->all->comm)) {
       const recorder::ScopedChange change(channel->tagged->sequence);
       RetireTag(*channel, *channel->tagged);
       channel->all = nullptr;
       channel->tagged->peer = kNoPeer;
     }
-    if ((channel = channel->next_in_turn) == turn_) break;
   }
   peers_.Retire(kept, [&](abi::PeerRow& row) {
     abi::PeerRow* freed = TryAddPeer(kFreedComms, row.peer);
@@ -95,30 +98,43 @@ void Channels::RetireFreedComms() {
   return idle;
 }
 
-[[gnu::always_inline]] inline Channel& Channels::NextIdle() {
-  Channel* idle = turn_->next_in_turn;
-  for (; !Likely(!idle->used); idle = idle->next_in_turn) idle->used = false;
-  return *(turn_ = idle);
+// They come after `turn_`.
+bool Channels::TryAddRows() {
+  const bool has_room = tag_rows_.size() < kTagRows && tag_rows_.TryMakeRoom(kRowsAtOnce);
+  Channel* fresh = has_room ? TryAllocate<Channel>(kRowsAtOnce) : nullptr;
+  if (fresh == nullptr) return false;
+  static constexpr auto kFreeRows = [] {
+    std::array<abi::ChannelRow, kRowsAtOnce> rows{};
+    rows.fill({.peer = kNoPeer});
+    return rows;
+  }();
+  abi::ChannelRow* row = tag_rows_.TryAddAll(kFreeRows).row;
+  for (Channel& channel : std::span(fresh, kRowsAtOnce)) {
+    channel.tagged = row++;
+    channel.next_in_turn = &channel + 1;
+  }
+  fresh[kRowsAtOnce - 1].next_in_turn = std::exchange(turn_->next_in_turn, fresh);
+  return true;
 }
 
-[[gnu::noinline]] Channel& Channels::AddWithNewRow(uint64_t partner, int32_t tag,
-                                                   abi::PeerRow& all) {
-  auto* fresh = &all != &nobody_ && tag_rows_.TryMakeRoom(1) ? TryNew<Channel>() : nullptr;
-  if (fresh != nullptr) {
-    fresh->tagged = tag_rows_.TryAdd({.peer = kNoPeer}).row;
-    fresh->next_in_turn = turn_ == nullptr ? fresh : std::exchange(turn_->next_in_turn, fresh);
-    has_all_rows_ = tag_rows_.size() == kTagRows;
-    return Assign(*(turn_ = fresh), partner, tag, all);
+[[gnu::noinline]] Channel& Channels::AddAny(uint64_t partner, int32_t tag, abi::PeerRow& all) {
+  while (&all != &nobody_) {
+    Channel& next = *turn_->next_in_turn;
+    if (!next.used) return Assign(*(turn_ = &next), partner, tag, all);
+    if (&next == &untagged_ && TryAddRows()) continue;
+    if (&next == turn_) break;  // There is no row at all.
+    next.used = &next == &untagged_;
+    turn_ = &next;
   }
-  if (&all != &nobody_ && turn_ != nullptr) return Assign(NextIdle(), partner, tag, all);
   recorder::Store(all.flags, all.flags | abi::kPeerHasRetired);
   untagged_.all = &all;
   return untagged_;
 }
 
 [[gnu::noinline]] Channel& Channels::Add(uint64_t partner, int32_t tag, abi::PeerRow& all) {
-  if (!has_all_rows_ || &all == &nobody_) return AddWithNewRow(partner, tag, all);
-  return Assign(NextIdle(), partner, tag, all);
+  Channel& next = *turn_->next_in_turn;
+  if (!VeryLikely(!next.used) || !VeryLikely(&all != &nobody_)) return AddAny(partner, tag, all);
+  return Assign(*(turn_ = &next), partner, tag, all);
 }
 
 Channel& Channels::Add(uint64_t partner, int32_t tag) {

@@ -70,17 +70,18 @@ class Channels {
   abi::PeerRow* TryAddPeer(uint32_t comm, int32_t peer);
   void RetireFreedComms();
   Channel& Add(uint64_t partner, int32_t tag);
-  Channel& AddWithNewRow(uint64_t partner, int32_t tag, abi::PeerRow& all);
+  bool TryAddRows();
+  Channel& AddAny(uint64_t partner, int32_t tag, abi::PeerRow& all);
   Channel& Assign(Channel& idle, uint64_t partner, int32_t tag, abi::PeerRow& all);
-  Channel& NextIdle();
 
   RowsByComm<abi::PeerRow> peers_;
-  Channel* turn_ = nullptr;  // They form a circle, in which the one after this is retired next.
-  bool has_all_rows_ = false;
+  // They form a circle, in which the one after `turn_` is retired next. `untagged_` is in it too.
+  // It always seems used, and new rows come before it while there may be more.
+  Channel* turn_ = &untagged_;
   recorder::TableWriter<abi::ChannelRow> tag_rows_;
   abi::PeerRow nobody_{};
   abi::ChannelRow no_tag_{};
-  Channel untagged_{&nobody_, &no_tag_};
+  Channel untagged_{.all = &nobody_, .tagged = &no_tag_, .used = true, .next_in_turn = &untagged_};
   Channel end_{.partner = UINT64_MAX};    // Of every chain.
   uint64_t spread_ = 0x9e3779b97f4a7c15;  // A constant would take one more instruction.
   std::array<Channel*, 1 << kChainBits> chains_;

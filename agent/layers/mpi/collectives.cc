@@ -90,6 +90,10 @@ abi::CollectiveSiteRow* SiteRowOf(ThreadState& state, const CollectiveDescriptor
   known.kind = KindOf(known.signature);
   known.digest = DigestOfSignature(known.signature, known.kind);
   known.totals = known.on != nullptr ? SiteRowOf(state, known) : &state.uncounted_site;
+  if (known.totals != nullptr && known.totals == state.collective_sites.Find(PlaceOf(known), 0)) {
+    known.first_totals = known.totals;
+    known.first_count = count;
+  }
   if (known.totals != nullptr) return;
   segment.CountDrop(Drop::kCollectiveSites);
   known.totals = &state.uncounted_site;
@@ -134,7 +138,7 @@ CollectiveDescriptor& DescribeCollective(Thread& thread, const Invocation& invoc
   fresh.signature = {IdOf(PlainFormOf(invocation.op)), Reduction::kNone, 0, kNoPeer, kUnknownBytes};
   fresh.own_size = invocation.Has(fh);
   fresh.type_size = kUnknownBytes;
-  fresh.count = kNotCountedYet;
+  fresh.count = fresh.first_count = kNotCountedYet;
   if (on == nullptr) {
     segment.CountDrop(Drop::kCommunicators);
     Expire(fresh.key);
@@ -164,7 +168,9 @@ void Resize(ThreadState& state, CollectiveDescriptor& known, int64_t count, Word
   known.record.size = known.signature.bytes = count * known.type_size;
   known.digest = DigestOfSignature(known.signature, known.kind);
   known.totals = state.collective_sites.Find(PlaceOf(known), known.digest);
-  if (known.totals == nullptr) ResizeAny(state, known, count, type);
+  if (known.totals != nullptr) return;
+  known.totals = known.first_totals;
+  if (known.first_count != count) ResizeAny(state, known, count, type);
 }
 
 int FinishFailedCollective(PackedCall call, const CollectiveDescriptor& known, int result) {

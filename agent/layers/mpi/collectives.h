@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "agent/layers/mpi/gpu_buffers.h"
+#include "agent/layers/mpi/handlers.h"
 #include "agent/layers/mpi/handles.h"
 #include "agent/layers/mpi/requests.h"
 
@@ -97,7 +98,10 @@ template <typename Integer>
 [[gnu::always_inline]] inline int Collective(Thread& thread, const Invocation& invocation) {
   using enum Parameter;
   CollectiveDescriptor* known = StateOf(thread).collectives.Find(KeyOfCollective(invocation));
-  if (!VeryLikely(known != nullptr)) known = &DescribeCollective(thread, invocation.Copy());
+  if (!VeryLikely(known != nullptr)) {
+    if (invocation.is_usual) return RecordAgain(thread, invocation.Copy(), Collective);
+    known = &DescribeCollective(thread, invocation.Copy());
+  }
   UpdateSize(StateOf(thread), invocation, *known);
   PackedCall call = CallAt(*known->site.row, thread, invocation);
   abi::RingRecord& record = call.Begin();

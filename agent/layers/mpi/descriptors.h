@@ -11,17 +11,28 @@
 namespace uctrace::agent::mpi {
 
 struct DescriptorKey {
-  uint64_t site = 0;  // KeyOfSite. 0 in a free slot.
+  uint64_t site = 0;  // The return address. 0 in a free slot.
+  uint64_t call = 0;  // An address in the agent that stands for the wrapper, plus the handle_epoch.
   Word comm = 0;      // Handles are as they were passed, with an upper half that may mean nothing.
   Word datatype = 0;
-  uint64_t rest = 0;  // A peer or a root, and above that the handle_epoch. 0 is no epoch.
   Word other = 0;     // Of a collective: its reduction, or its second datatype.
+  uint32_t rank = 0;  // A peer or a root.
 };
 
+// A usual call finds only what was described before any GPU could be used, and for a wrapper whose
+// definition is known. So it checks neither.
 [[gnu::always_inline]] inline DescriptorKey KeyOf(const Invocation& invocation, Word comm,
                                                   Word datatype, int32_t rank, Word other = 0) {
-  return {KeyOfSite(invocation.op, invocation.return_address), comm, datatype,
-          static_cast<uint32_t>(rank) | handle_epoch.load(std::memory_order_relaxed), other};
+  const uint64_t epoch =
+      invocation.is_usual ? handle_epoch : __atomic_load_n(&handle_epoch, __ATOMIC_ACQUIRE);
+  const void* call = invocation.next;
+  if (invocation.MayUseGpu()) call = &invocation.positions;
+  return {reinterpret_cast<uintptr_t>(invocation.return_address),
+          reinterpret_cast<uintptr_t>(call) + epoch,
+          comm,
+          datatype,
+          other,
+          static_cast<uint32_t>(rank)};
 }
 
 // A Descriptor has the member `DescriptorKey key`, and says whether that `kHasOther`.
@@ -31,7 +42,7 @@ class DescriptorTable {
   // Null unless it is there and no handle has been freed since it was filled.
   [[gnu::always_inline]] Descriptor* Find(const DescriptorKey& key) {
     for (Descriptor* slot = Home(key);; ++slot) {
-      if (Is(slot->key, key) && VeryLikely(slot->key.rest == key.rest)) return slot;
+      if (Is(slot->key, key) && VeryLikely(slot->key.call == key.call)) return slot;
       if (recorder::Load(slot->key.site) == 0) return nullptr;  // Read again, to save a register.
     }
   }
@@ -53,23 +64,24 @@ class DescriptorTable {
   static constexpr uint64_t kMostHomes = (2 << 20) / sizeof(Descriptor);
 
   [[gnu::always_inline]] Descriptor* Home(const DescriptorKey& key) const {
-    const uint64_t sum = key.site + key.comm + key.other + key.datatype * 2 +
-                         uint64_t{static_cast<uint32_t>(key.rest)} * 8;
+    const uint64_t sum =
+        key.comm + key.other + key.datatype * 2 + key.site * 8 + uint64_t{key.rank} * 0x2545f491;
     return reinterpret_cast<Descriptor*>(reinterpret_cast<char*>(slots_) +
                                          (sum * spread_ >> 40 & offsets_));
   }
 
-  // But for `rest`.
+  // But for `call`.
   [[gnu::always_inline]] static bool Is(const DescriptorKey& a, const DescriptorKey& b) {
-    return VeryLikely(a.site == b.site) && VeryLikely(a.comm == b.comm) &&
-           VeryLikely(a.datatype == b.datatype) &&
+    return VeryLikely(a.site == b.site) && VeryLikely(a.rank == b.rank) &&
+           VeryLikely(a.comm == b.comm) && VeryLikely(a.datatype == b.datatype) &&
            (!Descriptor::kHasOther || VeryLikely(a.other == b.other));
   }
 
   // Also one of an earlier epoch.
   Descriptor& SlotFor(const DescriptorKey& key) {
     Descriptor* slot = Home(key);
-    while (slot->key.site != 0 && !(Is(slot->key, key) && IntOf(slot->key.rest) == IntOf(key.rest)))
+    while (slot->key.site != 0 &&
+           !(Is(slot->key, key) && (slot->key.call - key.call) % kEpochStep == 0))
       ++slot;
     return *slot;
   }
@@ -99,7 +111,7 @@ class DescriptorTable {
 };
 
 // For one that is to serve the current call alone.
-inline void Expire(DescriptorKey& key) { key.rest = static_cast<uint32_t>(key.rest); }
+inline void Expire(DescriptorKey& key) { key.call -= kEpochStep; }
 
 struct Comm;
 
@@ -112,9 +124,9 @@ struct MessageDescriptor {
   abi::PeerRow* totals;
   uint64_t type_size;
   uint64_t count_limit;  // From so many elements on, the size is unknown.
-  Comm* on;
   uint32_t signature;
-  uint32_t padding[7];
+  Comm* on;
+  uint64_t padding[1];
 };
 
 struct CollectiveDescriptor {
@@ -128,13 +140,15 @@ struct CollectiveDescriptor {
   abi::CommRow* row;     // One of the thread's own if the communicator is not known.
   uint64_t type_size;    // kUnknownBytes until a call has needed it.
   uint64_t count_limit;  // Below it, the size is simply a multiple of `type_size`.
+  int64_t first_count;   // That of the site's first row, which no digest finds.
+  abi::CollectiveSiteRow* first_totals;
   // The rest is for calls of so many elements.
   int64_t count;
   abi::RingRecord record;
   abi::CollectiveSignature signature;
   uint64_t digest;
   abi::CollectiveSiteRow* totals;
-  uint64_t padding[8];
+  uint64_t padding[4];
 };
 
 }  // namespace uctrace::agent::mpi

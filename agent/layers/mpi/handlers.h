@@ -26,7 +26,10 @@ Caller Admit(Op op, Next<void>& definition, const void* return_address, const vo
 // After Admit, for a call that is not usual. `invocation` has the caller's return address.
 int RecordAdmitted(Thread* thread, const Invocation& invocation, Handler* handler);
 
-// Both of them.
+// For a usual call that has found no descriptor.
+[[gnu::cold]] int RecordAgain(Thread& thread, const Invocation& invocation, Handler* handler);
+
+// Admit and RecordAdmitted.
 int RecordAnyCall(Invocation& invocation, Handler* handler);
 
 }  // namespace uctrace::agent::mpi

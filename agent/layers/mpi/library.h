@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -113,10 +112,13 @@ struct Library {
 
 inline constinit Library library;
 
-// Its upper half rises when a communicator or datatype is freed, since its handle may then come to
-// mean another.
-inline constinit std::atomic<uint64_t> handle_epoch{uint64_t{1} << 32};
-inline void ForgetMeaningsOfHandles() { handle_epoch += uint64_t{1} << 32; }
+// It rises when a communicator or datatype is freed, since its handle may then come to mean
+// another, and when a GPU's driver is loaded.
+inline constinit uint64_t handle_epoch = 0;
+inline constexpr uint64_t kEpochStep = 1 << 28;  // More than the agent's addresses differ by.
+inline void ForgetMeaningsOfHandles() {
+  __atomic_add_fetch(&handle_epoch, kEpochStep, __ATOMIC_SEQ_CST);
+}
 
 // Fills `library` and notes the MPI's facts. False if its ABI is not known.
 bool DetectLibrary();

@@ -151,7 +151,7 @@ Caller Admit(Op op, Next<void>& definition, const void* return_address, const vo
   MakeWayFor(*thread, op);
   const bool stays_ready =
       !indirect && thread->row->poll_count == 0 && thread->clock == abi::Clock::kCycles;
-  thread->frame_outside = stays_ready ? 0 : Thread::kNotReady;
+  thread->outside[0] = stays_ready ? 0 : Thread::kNotReady;
   return {thread, return_address};
 }
 
@@ -165,6 +165,11 @@ int RecordAdmitted(Thread* thread, const Invocation& invocation, Handler* handle
   const int result = handler(*thread, invocation);
   guard.Dismiss();
   return result == 0 ? 0 : NoteErrorReturn(*thread, invocation.op, invocation.arguments, result);
+}
+
+int RecordAgain(Thread& thread, const Invocation& invocation, Handler* handler) {
+  if (invocation.next->Get() == nullptr) return kNoLibrary;
+  return handler(thread, invocation);
 }
 
 int RecordAnyCall(Invocation& invocation, Handler* handler) {

@@ -41,23 +41,20 @@ abi::Record FailedReceive(abi::Record posted, int result) {
 
 }  // namespace
 
-const MessageDescriptor& DescribeMessage(Thread& thread, Op call, const void* return_address,
-                                         Word handle, Word type_handle, int32_t rank) {
+const MessageDescriptor& DescribeMessage(Thread& thread, Op call, const DescriptorKey& key) {
   ThreadState& state = StateOf(thread);
-  MessageDescriptor& fresh =
-      state.messages.Claim({KeyOfSite(call, return_address), handle, type_handle,
-                            static_cast<uint32_t>(rank) | handle_epoch});
-  type_handle = library.Handle(type_handle);
+  MessageDescriptor& fresh = state.messages.Claim(key);
+  const Word type_handle = library.Handle(key.datatype);
   const bool counted = type_handle != 0;
   const Datatype type = counted ? DatatypeOf(type_handle) : Datatype{0};
   const bool sized = type.size != kUnknownBytes;
   fresh.signature = type.signature;
   fresh.type_size = sized ? type.size : 0;
   fresh.count_limit = !sized ? 1 : abi::kMostBytes / std::max<uint64_t>(type.size, 1) + 1;
-  fresh.on = FindComm(library.Handle(handle));
-  const Site site = thread.SiteFor(call, return_address);
+  fresh.on = FindComm(library.Handle(key.comm));
+  const Site site = thread.SiteFor(call, PointerOf<void>(key.site));
   const uint32_t number = fresh.on == nullptr ? kNoComm : fresh.on->row->comm;
-  const int32_t peer = PeerOf(fresh.on, rank);
+  const int32_t peer = PeerOf(fresh.on, static_cast<int32_t>(key.rank));
   fresh.site = site.row;
   fresh.head = abi::HeadOf(IdOf(call), peer == kAnyPeer ? kFlagAnySource : 0, site.id);
   fresh.partner = abi::PartnerOf(number, peer);

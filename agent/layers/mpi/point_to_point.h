@@ -9,8 +9,7 @@
 namespace uctrace::agent::mpi {
 
 [[gnu::cold]] const MessageDescriptor& DescribeMessage(Thread& thread, Op op,
-                                                       const void* return_address, Word comm,
-                                                       Word datatype, int32_t peer);
+                                                       const DescriptorKey& key);
 
 // `datatype` is 0 for a call that is counted on no channel. The next look-up may change the result.
 [[gnu::always_inline]] inline const MessageDescriptor& DescriptorOf(Thread& thread,
@@ -18,8 +17,16 @@ namespace uctrace::agent::mpi {
                                                                     Word datatype, int32_t peer) {
   const DescriptorKey key = KeyOf(invocation, invocation[Parameter::comm], datatype, peer);
   if (const MessageDescriptor* known = StateOf(thread).messages.Find(key)) return *known;
-  return DescribeMessage(thread, invocation.op, invocation.return_address, key.comm, key.datatype,
-                         IntOf(key.rest));
+  return DescribeMessage(thread, invocation.op,
+                         {key.site, key.call, key.comm, key.datatype, 0, key.rank});
+}
+
+// The same for a call's first look-up. Null if it needs RecordAgain.
+[[gnu::always_inline]] inline const MessageDescriptor* FirstDescriptorOf(
+    Thread& thread, const Invocation& invocation, Word datatype, int32_t peer) {
+  if (!invocation.is_usual) return &DescriptorOf(thread, invocation, datatype, peer);
+  return StateOf(thread).messages.Find(
+      KeyOf(invocation, invocation[Parameter::comm], datatype, peer));
 }
 
 // Fills all but the record's number and time. Returns its bytes, or 0 if they are unknown.
@@ -59,7 +66,7 @@ namespace uctrace::agent::mpi {
 // For a point-to-point call that has failed, whether or not it returns.
 [[gnu::cold]] void TakeBackMessages(Thread& thread);
 
-// Where ReturnWell is false. It leaves the call, and returns `result`.
+// Instead of Return, for one that has returned. It leaves the call, and returns `result`.
 [[gnu::cold]] int FinishFailedMessage(PackedCall call, int result);
 
 // Makes `record`, a blocking receive's as it was posted, that of what it has received.
@@ -95,8 +102,10 @@ namespace uctrace::agent::mpi {
 
 [[gnu::always_inline]] inline int Send(Thread& thread, const Invocation& invocation) {
   using enum Parameter;
-  const MessageDescriptor& known =
-      DescriptorOf(thread, invocation, invocation[datatype], invocation.Int(dest));
+  const MessageDescriptor* found =
+      FirstDescriptorOf(thread, invocation, invocation[datatype], invocation.Int(dest));
+  if (!VeryLikely(found != nullptr)) return RecordAgain(thread, invocation.Copy(), Send);
+  const MessageDescriptor& known = *found;
   PackedCall call = CallAt(*known.site, thread, invocation);
   const uint64_t number = BeginSend(call, known, invocation.Count(count), invocation.Int(tag));
   if (invocation.MayUseGpu())
@@ -105,7 +114,8 @@ namespace uctrace::agent::mpi {
   if (!blocks) WatchNextRequest(thread);
   call.Enter();
   const int result = invocation.Forward();
-  if (!call.ReturnWell(result)) return FinishFailedMessage(call.Copy(), result);
+  if (!VeryLikely(result == 0)) return FinishFailedMessage(call.Copy(), result);
+  if (!call.Return()) return 0;
   const bool in_progress =
       !blocks && TrackRequest(thread, invocation.op, call.record(),
                               library.HandleAt(invocation[request]), {number, invocation[buf]});
@@ -116,8 +126,10 @@ namespace uctrace::agent::mpi {
 
 [[gnu::always_inline]] inline int Receive(Thread& thread, const Invocation& invocation) {
   using enum Parameter;
-  const MessageDescriptor& known =
-      DescriptorOf(thread, invocation, invocation[datatype], invocation.Int(source));
+  const MessageDescriptor* found =
+      FirstDescriptorOf(thread, invocation, invocation[datatype], invocation.Int(source));
+  if (!VeryLikely(found != nullptr)) return RecordAgain(thread, invocation.Copy(), Receive);
+  const MessageDescriptor& known = *found;
   PackedCall call = CallAt(*known.site, thread, invocation);
   abi::RingRecord& posted = call.Begin();
   Describe(posted, known, invocation.Count(count), invocation.Int(tag));
@@ -130,7 +142,8 @@ namespace uctrace::agent::mpi {
   if (blocks) invocation.UseStatus(own);
   call.Enter();
   const int result = invocation.Forward();
-  if (!call.ReturnWell(result)) return FinishFailedMessage(call.Copy(), result);
+  if (!VeryLikely(result == 0)) return FinishFailedMessage(call.Copy(), result);
+  if (!call.Return()) return 0;
   if (blocks) {
     call.Leave([&](abi::RingRecord & record) __attribute__((always_inline)) {
       return FinishReceive(StateOf(thread), record, posted, channel, known, invocation[status]);
@@ -150,8 +163,10 @@ namespace uctrace::agent::mpi {
   const Parameter receive_buffer = one_buffer ? buf : recvbuf;
   const Parameter send_type = one_buffer ? datatype : sendtype;
   const Parameter receive_type = one_buffer ? datatype : recvtype;
-  const MessageDescriptor& out =
-      DescriptorOf(thread, invocation, invocation[send_type], invocation.Int(dest));
+  const MessageDescriptor* found =
+      FirstDescriptorOf(thread, invocation, invocation[send_type], invocation.Int(dest));
+  if (!VeryLikely(found != nullptr)) return RecordAgain(thread, invocation.Copy(), SendReceive);
+  const MessageDescriptor& out = *found;
   PackedCall call = CallAt(*out.site, thread, invocation);
   const uint64_t sent = BeginSend(call, out, invocation.Count(one_buffer ? count : sendcount),
                                   invocation.Int(sendtag));
@@ -172,7 +187,8 @@ namespace uctrace::agent::mpi {
   if (blocks) invocation.UseStatus(own);
   call.EnterAt(posted.time = call.Now());
   const int result = invocation.Forward();
-  if (!call.ReturnWell(result)) return FinishFailedMessage(call.Copy(), result);
+  if (!VeryLikely(result == 0)) return FinishFailedMessage(call.Copy(), result);
+  if (!call.Return()) return 0;
   // The one request of a call that does not block stands for the receive.
   const bool in_progress =
       !blocks && TrackOtherRequest(thread, posted, invocation[request],
@@ -211,8 +227,10 @@ void NoteMatched(ThreadState& state, const abi::RingRecord& found, Word message)
 }
 
 [[gnu::always_inline]] inline int Probe(Thread& thread, const Invocation& invocation) {
-  const MessageDescriptor& known =
-      DescriptorOf(thread, invocation, 0, invocation.Int(Parameter::source));
+  const MessageDescriptor* found =
+      FirstDescriptorOf(thread, invocation, 0, invocation.Int(Parameter::source));
+  if (!VeryLikely(found != nullptr)) return RecordAgain(thread, invocation.Copy(), Probe);
+  const MessageDescriptor& known = *found;
   PackedCall call = CallAt(*known.site, thread, invocation);
   Describe(call.Begin(), known, 0, invocation.Int(Parameter::tag));
   StatusBuffer own;

@@ -11,22 +11,13 @@ constexpr size_t kLeastAwaited = 64;
 
 template <typename Handle>
 void CompleteEach(Thread& thread, const int* listed, size_t ended, Word status_at, uint64_t time) {
-  constexpr size_t kStatusSize = sizeof(Handle) == sizeof(Word) ? 24 : 20;
-  const auto* handles = PointerOf<const Handle>(StateOf(thread).awaited.handles);
-  const auto complete = [&](Handle handle) __attribute__((always_inline)) {
-    if (!IsSoleThread(&thread) || !VeryLikely(TryCompleteAlone(thread, handle, status_at, time)))
-      CompleteAwaited(thread, handle, status_at, time);
-  };
-  if (listed == nullptr) {
-    for (const Handle handle : std::span(handles, ended)) {
-      complete(handle);
-      status_at += kStatusSize;
-    }
-    return;
-  }
+  if (ended == 0) return;
+  if (listed == nullptr) return CompleteFirst<Handle>(thread, ended, status_at, time);
+  const Awaited& awaited = StateOf(thread).awaited;
   for (const int at : std::span(listed, ended)) {
-    if (Likely(static_cast<size_t>(at) < StateOf(thread).awaited.count())) complete(handles[at]);
-    status_at += kStatusSize;
+    if (Likely(static_cast<size_t>(at) < awaited.count()))
+      CompleteAt(thread, PointerOf<const Handle>(awaited.handles) + at, status_at, time);
+    status_at += kStatusSize<Handle>;
   }
 }
 

@@ -25,19 +25,23 @@ namespace uctrace::agent::mpi {
 // Returns how many handles there is room for now: `count`, or 0.
 [[gnu::cold]] size_t MakeRoomToAwait(Thread& thread, size_t count);
 
-// Returns how many were noted.
-[[gnu::always_inline]] inline size_t NoteAwaited(Thread& thread, Word handles, size_t count) {
-  Awaited& awaited = StateOf(thread).awaited;
-  if (count == 1) {
+// There is room for them.
+[[gnu::always_inline]] inline void CopyAwaited(Awaited& awaited, Word handles, size_t count) {
+  if (__builtin_constant_p(count) && count == 1) {
     *PointerOf<Word>(awaited.handles) = library.HandleAt(handles);
-  } else if (Likely(count > 1)) {
-    if (!VeryLikely(count <= awaited.capacity)) count = MakeRoomToAwait(thread, count);
-    std::memcpy(PointerOf<void>(awaited.handles), PointerOf<void>(handles),
-                count * library.handle_size);
+  } else if (const size_t bytes = count * library.handle_size; bytes == 2 * sizeof(Word)) {
+    std::memcpy(PointerOf<void>(awaited.handles), PointerOf<void>(handles), 2 * sizeof(Word));
+  } else if (Likely(count != 0)) {
+    std::memcpy(PointerOf<void>(awaited.handles), PointerOf<void>(handles), bytes);
   }
   awaited.serial = newest_serial.load(std::memory_order_relaxed);
   recorder::Store(*awaited.shown, count);
-  return count;
+}
+
+[[gnu::always_inline]] inline void NoteAwaited(Thread& thread, Word handles, size_t count) {
+  Awaited& awaited = StateOf(thread).awaited;
+  if (count > 1 && !VeryLikely(count <= awaited.capacity)) count = MakeRoomToAwait(thread, count);
+  CopyAwaited(awaited, handles, count);
 }
 
 // Where a wait's statuses will be, or 0 if there is no memory for the agent's own.
@@ -47,6 +51,7 @@ namespace uctrace::agent::mpi {
   if (invocation.Has(status)) return invocation.UseStatus(own);
   Word& given = invocation[statuses];
   if (given != library.status_ignore) return given;
+  if (invocation.is_usual) return given = reinterpret_cast<Word>(state.statuses.items());
   StatusBuffer* room = state.statuses.TryGet(number);
   return room == nullptr ? 0 : given = reinterpret_cast<Word>(room);
 }
@@ -64,6 +69,9 @@ void LeaveKnown(PackedCall call, const Invocation& invocation);
 // After the call has returned. It leaves the call.
 [[gnu::cold]] void FinishFailedWait(PackedCall call, const Invocation& invocation, Word status_at,
                                     int result);
+
+template <typename Handle>
+inline constexpr size_t kStatusSize = sizeof(Handle) == sizeof(Word) ? 24 : 20;
 
 // Counts and records the end of an active request, unless that is unusual. More is usual if it
 // `may_call` other functions.
@@ -137,22 +145,39 @@ template <typename Handle>
   return true;
 }
 
+// Of the awaited request at `handle`.
+template <typename Handle>
+[[gnu::always_inline]] inline void CompleteAt(Thread& thread, const Handle* handle, Word status_at,
+                                              uint64_t time) {
+  if (!IsSoleThread(&thread) || !VeryLikely(TryCompleteAlone(thread, *handle, status_at, time)))
+    CompleteAwaited(thread, recorder::Load(*handle), status_at, time);
+}
+
+// Of the first `count` awaited requests, which is above 0.
+template <typename Handle>
+[[gnu::always_inline]] inline void CompleteFirst(Thread& thread, size_t count, Word status_at,
+                                                 uint64_t time) {
+  const Handle* handle = PointerOf<const Handle>(StateOf(thread).awaited.handles);
+  for (const Handle* end = handle + count; true; status_at += kStatusSize<Handle>) {
+    CompleteAt(thread, handle, status_at, time);
+    if (++handle == end) return;
+  }
+}
+
+// Only Open MPI's is inlined. One copy is enough to crowd the registers.
 [[gnu::always_inline]] inline void CompleteOne(Thread& thread, size_t index, Word status_at,
                                                uint64_t time) {
   const Word handles = StateOf(thread).awaited.handles;
-  if (!Likely(library.is_open_mpi))
-    return CompleteAwaited(thread, PointerOf<uint32_t>(handles)[index], status_at, time);
-  const Word handle = PointerOf<Word>(handles)[index];
-  if (!IsSoleThread(&thread) || !VeryLikely(TryCompleteAlone(thread, handle, status_at, time)))
-    CompleteAwaited(thread, recorder::Load(PointerOf<Word>(StateOf(thread).awaited.handles)[index]),
-                    status_at, time);
+  if (Likely(library.is_open_mpi))
+    return CompleteAt(thread, PointerOf<Word>(handles) + index, status_at, time);
+  CompleteAwaited(thread, PointerOf<uint32_t>(handles)[index], status_at, time);
 }
 
 // Those that are `listed`, or without a list the first. There is a status for each, or none.
 void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word status_at,
                      uint64_t time);
 
-// After the call has returned. It leaves the call. `noted` is what NoteAwaited has returned.
+// After the call has returned. It leaves the call. So many requests were `noted`.
 [[gnu::always_inline]] inline void FinishWait(PackedCall& call, const Invocation& invocation,
                                               size_t noted, Word status_at, int result) {
   using enum Parameter;
@@ -163,7 +188,11 @@ void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word statu
     const int ended = noted == 0 ? 0 : std::max(*PointerOf<int>(invocation[outcount]), 0);
     CompleteSeveral(thread, PointerOf<int>(invocation[indices]), ended, status_at, call.end());
   } else if (invocation.Has(statuses)) {
-    CompleteSeveral(thread, nullptr, noted, status_at, call.end());
+    if (invocation.is_usual && !invocation.Is(kTraitPoll) && Likely(library.is_open_mpi)) {
+      CompleteFirst<Word>(thread, noted, status_at, call.end());
+    } else {
+      CompleteSeveral(thread, nullptr, noted, status_at, call.end());
+    }
   } else if (const size_t at = invocation.Has(index) ? *PointerOf<int>(invocation[index]) : 0;
              Likely(at < noted)) {
     CompleteOne(thread, at, status_at, call.end());
@@ -178,16 +207,28 @@ void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word statu
 }
 
 [[gnu::always_inline]] inline int Wait(Thread& thread, const Invocation& invocation) {
-  if (!VeryLikely(invocation[Parameter::requests] != 0) && !invocation.Has(Parameter::count))
-    return Other(thread, invocation.Copy());
-  const size_t number = CountOf(invocation);
+  using enum Parameter;
+  // A usual wait has some requests, and room for them and their statuses.
+  Awaited& awaited = StateOf(thread).awaited;
+  const size_t given = invocation.Has(count) ? static_cast<uint32_t>(invocation.Int(count)) : 1;
+  if (invocation.is_usual &&
+      (!VeryLikely(invocation[requests] != 0) ||
+       (invocation.Has(count) && !VeryLikely(given - 1 < awaited.capacity)) ||
+       (invocation.Has(statuses) && invocation[statuses] == library.status_ignore &&
+        !StateOf(thread).statuses.Holds(given)))) {
+    return RecordAgain(thread, invocation.Copy(), Wait);
+  }
+  const size_t number = invocation.is_usual ? given : CountOf(invocation);
   const Site site = thread.SiteFor(invocation.op, invocation.return_address);
   PackedCall call = CallAt(*site.row, thread, invocation);
   call.BeginPlain(invocation.op, site.id, number);
-  const size_t noted = NoteAwaited(thread, invocation[Parameter::requests], number);
+  const size_t noted = invocation.is_usual || number <= std::max<size_t>(awaited.capacity, 1)
+                           ? number
+                           : MakeRoomToAwait(thread, number);
+  CopyAwaited(awaited, invocation[requests], noted);
   StatusBuffer own;
   const Word status_at = UseStatuses(StateOf(thread), invocation, number, own);
-  if (invocation.Has(Parameter::statuses)) StateOf(thread).awaited.statuses = status_at;
+  if (invocation.Has(statuses)) awaited.statuses = status_at;
   const bool polls = invocation.Is(kTraitPoll);
   if (polls) {
     call.EnterPoll();
@@ -195,8 +236,8 @@ void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word statu
     call.Enter();
   }
   const int result = invocation.Forward();
-  if (!polls && call.ReturnWell(result)) {
-    FinishWait(call, invocation, noted, status_at, 0);
+  if (!polls && VeryLikely(result == 0)) {
+    if (call.Return()) FinishWait(call, invocation, noted, status_at, 0);
     return 0;
   }
   if (polls && result == 0 && WasFruitless(thread, invocation)) {

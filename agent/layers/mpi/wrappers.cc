@@ -62,16 +62,15 @@ template <Op kOp, Handler* kHandler, size_t kCount>
 template <Op kOp, Handler* kHandler, size_t kCount>
 [[gnu::always_inline]] inline int Record(Next<void>& definition, const void* return_address,
                                          Word* arguments) {
-  constexpr bool kHasBuffer =
+  // From here on the arguments are read from memory, where they have to be anyway.
+  asm volatile("" : : "r"(arguments) : "memory");
+  constexpr bool kHasDescriptor =
       InfoOf(kOp).kind != OpKind::kWait && InfoOf(kOp).kind != OpKind::kStart;
   ThreadGate* gate = current_gate;
-  if (!VeryLikely(gate->frame == 0) || !VeryLikely(definition.IsFound()) ||
-      (kHasBuffer && cuda::IsDriverLoaded())) {
+  if (!VeryLikely(gate->frame == 0) || !VeryLikely(kHasDescriptor || definition.IsFound())) {
     const Caller caller = Admit(kOp, definition, return_address, arguments);
-    if (caller.thread == nullptr || caller.thread->clock != abi::Clock::kCycles ||
-        (kHasBuffer && cuda::IsDriverLoaded())) {
+    if (caller.thread == nullptr || caller.thread->clock != abi::Clock::kCycles)
       return RecordUnusual<kOp, kHandler, kCount>(caller, definition, arguments);
-    }
     gate = caller.thread;
     return_address = caller.return_address;
   }

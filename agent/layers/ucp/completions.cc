@@ -56,9 +56,15 @@ constinit Next<void(void*)> next_release("ucp_request_release");
   return pending_by_request.IsSurelyAbsent(reinterpret_cast<uintptr_t>(request));
 }
 
-[[gnu::noinline]] void EndAndFree(void* request) {
+[[gnu::noinline]] void EndAndFree(void* request);
+constinit void (*free_untracked)(void*) = EndAndFree;
+
+void EndAndFree(void* request) {
   EndIfTracked(request);
-  if (auto* next = next_free.Get()) next(request);
+  auto* next = next_free.Get();
+  if (next == nullptr) return;
+  if (free_untracked != next) recorder::Store(free_untracked, next);
+  next(request);
 }
 
 template <typename... Info>
@@ -99,6 +105,23 @@ template <Results kResults>
   if (is_early) StateOf(*thread).early = {handle, outcome.status, outcome.bytes, outcome.tag};
 }
 
+// For a success. `op` is a spare by now, and has yet to be used again.
+template <Results kResults>
+[[gnu::always_inline]] inline void Finish(uintptr_t request, const PendingOp& op, uintptr_t third,
+                                          uintptr_t fourth, AnyCallback callback, Thread& thread,
+                                          Stamp stamp) {
+  WriteOutcome(thread, op, kResults != Results::kNothing, OutcomeOf<kResults>(UCS_OK, third),
+               stamp);
+  const ScopedNoOrigin scope(thread);
+  callback(request, UCS_OK, third, fourth);
+}
+
+template <Results kResults>
+[[gnu::noinline]] void FinishAtNewTime(uintptr_t request, const PendingOp& op, uintptr_t third,
+                                       uintptr_t fourth, AnyCallback callback, Thread& thread) {
+  Finish<kResults>(request, op, third, fourth, callback, thread, thread.MakeStamp());
+}
+
 }  // namespace
 
 // The sole thread records a success without a call.
@@ -106,21 +129,21 @@ template <Results kResults>
 void OnCompletion(uintptr_t request, uintptr_t status, uintptr_t third, uintptr_t fourth,
                   AnyCallback callback) {
   Thread* thread = current_thread;
-  PendingOp*& chain = pending_by_request.ChainOf(request);
-  Stamp stamp;
-  if (!IsSoleThread(thread) || !VeryLikely(chain != nullptr) ||
-      !VeryLikely(chain->request == request) || !VeryLikely(chain->slab == nullptr) ||
-      !VeryLikely(static_cast<int8_t>(status) == UCS_OK) ||
-      (kResults == Results::kTagInfo && !VeryLikely(third != 0)) || !thread->TryStamp(stamp)) {
+  if (!IsSoleThread(thread) || !VeryLikely(static_cast<int8_t>(status) == UCS_OK))
     return OnAnyCompletion<kResults>(request, status, third, fourth, callback);
+  PendingOp*& chain = pending_by_request.ChainOf(request);
+  PendingOp* op = chain;
+  if (!VeryLikely(op != nullptr) || !VeryLikely(op->request == request) ||
+      !VeryLikely(op->slab == nullptr) ||
+      (kResults == Results::kTagInfo && !VeryLikely(third != 0))) {
+    return OnAnyCompletion<kResults>(request, UCS_OK, third, fourth, callback);
   }
-  PendingOp& op = *std::exchange(chain, chain->next);
-  StateOf(*thread).pending_ops.Push(op);
-  if (kResults == Results::kNothing) ShowProgress(op, SendProgress::kDone);
-  WriteOutcome(*thread, op, kResults != Results::kNothing, OutcomeOf<kResults>(UCS_OK, third),
-               stamp);
-  const ScopedNoOrigin scope(*thread);
-  callback(request, UCS_OK, third, fourth);
+  chain = op->next;
+  StateOf(*thread).pending_ops.Push(*op);
+  if (kResults == Results::kNothing) ShowProgress(*op, SendProgress::kDone);
+  if (!Likely(thread->CanReuseTime()))
+    return FinishAtNewTime<kResults>(request, *op, third, fourth, callback, *thread);
+  Finish<kResults>(request, *op, third, fourth, callback, *thread, thread->ReusedTime());
 }
 
 template void OnCompletion<Results::kNothing>(uintptr_t, uintptr_t, uintptr_t, uintptr_t,
@@ -154,8 +177,7 @@ UCTRACE_EXPORT int ucp_request_is_completed(void* request) {
 }
 
 UCTRACE_EXPORT void ucp_request_free(void* request) {
-  auto* next = next_free.Found();
-  if (Likely(next != nullptr) && IsUntracked(request)) return next(request);
+  if (IsUntracked(request)) return free_untracked(request);
   EndAndFree(request);
 }
 

@@ -94,7 +94,8 @@ constexpr bool HasTagMask(Op op) {
   abi::SetBytes(record, operation.bytes);
   abi::CopyOrigin(record, call);
   abi::SetUcpOp(record, IdOf(op));
-  record.ucp = ++StateOf(thread).calls;
+  recorder::Add(StateOf(thread).calls, 1);
+  record.ucp = StateOf(thread).calls;
   record.key = is_message ? static_cast<uint32_t>(reinterpret_cast<uintptr_t>(operation.buffer))
                           : operation.key;
   record.address = operation.address;
@@ -110,13 +111,10 @@ constexpr bool HasTagMask(Op op) {
 
 // ---- The sends and receives that MPI makes for each message. These steps make no call. ----
 
-// The calling thread, if it is inside an MPI call that has a time to reuse, it is in no UCP
-// operation, and no buffer can be on a GPU. Else null.
+// The calling thread, if it IsUsual, and so inside a call, and is in no UCP operation. Else null.
 [[gnu::always_inline]] inline Thread* UsualThread() {
   ThreadGate* gate = current_gate;
-  if (!VeryLikely(gate->scope.op == 0) || !VeryLikely(gate->CanReuseTime()) ||
-      cuda::IsDriverLoaded())
-    return nullptr;
+  if (!VeryLikely(gate->scope.op == 0) || !gate->IsUsual()) return nullptr;
   if (gate == nullptr) __builtin_unreachable();
   return static_cast<Thread*>(gate);
 }

@@ -67,8 +67,12 @@ struct Outcome {
   WriteCompletion(
       thread, op.record, stamp,
       outcome.flags | unknown, [&](abi::RingRecord & record) __attribute__((always_inline)) {
-        if (receives) abi::SetBytes(record, outcome.bytes);
-        if (outcome.has_tag) record.address = outcome.tag;
+        if (outcome.has_tag && Likely(outcome.status == 0)) {
+          record.size = outcome.bytes;  // They are in memory, so they are few enough.
+        } else if (receives) {
+          abi::SetBytes(record, outcome.bytes);
+        }
+        record.address = outcome.has_tag ? outcome.tag : op.record.address;
         abi::AddUcxStatus(record, outcome.status);
       });
 }

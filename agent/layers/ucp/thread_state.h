@@ -40,7 +40,8 @@ template <typename Amend>
 [[gnu::always_inline]] inline void WriteCompletion(Thread& thread, const abi::RingRecord& begun,
                                                    Stamp stamp, uint16_t flags, Amend amend) {
   thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
-    record = begun;
+    std::memcpy(&record, &begun, offsetof(abi::RingRecord, address));
+    record.address = begun.address;
     record.flags = flags | stamp.flags | kFlagCompletion;
     record.time = stamp.time;
     amend(record);

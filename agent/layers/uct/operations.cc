@@ -130,7 +130,10 @@ ucs_status_t AmShortIov(uct_ep_h ep, uint8_t id, const uct_iov_t* iov, size_t co
       EndpointOf(ep), {BytesOf(iov, count), 0, id, FirstOf(iov, count)}, {},
       [=](const Ops& ops, uct_completion_t* /*none*/, abi::RingRecord& /*record*/) {
         Thread* thread = current_thread;
-        if (thread != nullptr) ucp::StateOf(*thread).forwarding = ep;
+        if (thread != nullptr) {
+          ucp::StateOf(*thread).forwarding = ep;
+          thread->reusable_time = 0;  // So that AmShort leaves it to AnyAmShort.
+        }
         const ucs_status_t status = ops.ep_am_short_iov(ep, id, iov, count);
         if (thread != nullptr) ucp::StateOf(*thread).forwarding = nullptr;
         return status;

@@ -69,7 +69,8 @@ template <Op kOp, typename Result>
   uint64_t bytes = record.size;
   if constexpr (kReturnsSize) bytes = status == UCS_OK ? result : 0;
   const auto write = [&](uint16_t flags, int32_t error) __attribute__((always_inline)) {
-    if (InfoOf(kOp).Has(kTraitZeroCopy) || !Likely(bytes <= kMostQuickBytes))
+    if (InfoOf(kOp).Has(kTraitZeroCopy) ||
+        (kOp != Op::uct_ep_am_short && !Likely(bytes <= kMostQuickBytes)))
       thread.reusable_time = 0;
     thread.ring.Write([&](abi::RingRecord & written) __attribute__((always_inline)) {
       written = record;
@@ -84,6 +85,7 @@ template <Op kOp, typename Result>
     recorder::Add(traffic.count, 1);
     recorder::Add(traffic.bytes, bytes);
     write(0, 0);
+    if constexpr (std::is_same_v<Result, ucs_status_t>) return UCS_OK;
   } else if (status == UCS_INPROGRESS) {
     recorder::Add(traffic.count, 1);
     recorder::Add(traffic.bytes, bytes);
@@ -128,14 +130,12 @@ template <Op kOp, auto kOperation, auto kAny, typename... Arguments>
   Endpoint* endpoint = nullptr;
   ThreadGate& gate = *current_gate;
   if (!VeryLikely(gate.HasScope()) || !VeryLikely((gate.scope.flags & kFlagLater) == 0) ||
-      cuda::IsDriverLoaded() ||
       !endpoints.TryFindInFirstLevel(reinterpret_cast<uintptr_t>(ep), endpoint) ||
       !VeryLikely(endpoint != nullptr)) {
     return kAny(ep, arguments...);
   }
   Thread& thread = static_cast<Thread&>(gate);
-  if (!VeryLikely(endpoint->interface->handle == ep->iface) || !VeryLikely(gate.CanReuseTime()) ||
-      (kOp == Op::uct_ep_am_short && !VeryLikely(ucp::StateOf(thread).forwarding != ep))) {
+  if (!VeryLikely(endpoint->interface->handle == ep->iface) || !gate.IsUsual()) {
     return kAny(ep, arguments...);
   }
   abi::TrafficRow* traffic = (*endpoint->traffic)[IdOf(kOp)];
