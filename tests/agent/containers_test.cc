@@ -63,14 +63,15 @@ TEST(LocalMap, KeepsEveryPairOfWordsAsItGrows) {
 
 struct Spare {
   Pool<Spare>* pool = nullptr;
-  Spare* next_spare = nullptr;
+  Spare* next = nullptr;
+  void* slab = nullptr;
 };
 
 TEST(Pool, GetsBackExactlyWhatAnotherThreadReturns) {
   Pool<Spare> pool;
   std::vector<Spare> spares(10'000, {&pool});
   const std::jthread other([&] {
-    for (Spare& spare : spares) Pool<Spare>::GiveBack(spare, nullptr);
+    for (Spare& spare : spares) Pool<Spare>::GiveBackForeign(spare);
   });
   std::set<Spare*> taken;
   while (taken.size() < spares.size()) {

@@ -71,20 +71,31 @@ TEST_P(PointToPoint, ARunOfFruitlessPollsIsOneRecord) {
   EXPECT_EQ(ChannelOf(job[1], 0, 9).received, 1);
 }
 
-TEST_P(PointToPoint, TotalsStayExactWhenTheRingWrapsAndTagsMerge) {
+TEST_P(PointToPoint, TotalsStayExactWhenTheRingWrapsAndTagsAreRetired) {
   const Recording job = Succeed(2, "many_tags", {"UCTRACE_BUFFER_SIZE=16K"});
   EXPECT_GT(job[0].losses.overwritten, 6000 - 256) << "the ring has 256 records";
   EXPECT_EQ(CallCounts(job[0])["MPI_Send"], 6000);
   uint64_t bytes = 0;
   for (const model::Channel& channel : job[0].channels) bytes += channel.sent_bytes;
   EXPECT_EQ(bytes, 48000);
-  EXPECT_EQ(job[0].losses[Drop::kChannelTags], ChannelOf(job[0], 1, kMergedTags).sends);
+  EXPECT_GT(ChannelOf(job[0], 1, kMergedTags).sends, 0);
+  EXPECT_EQ(ChannelOf(job[0], 1, 5999).sends, 1);
+  EXPECT_THAT(job[0].losses.dropped, testing::Each(0));
   EXPECT_EQ(Events(job[0], "MPI_Send").back().tag, 5999);
 }
 
-TEST_P(PointToPoint, ASegmentWithFullTablesTakesAtMostFourMebibytes) {
+TEST_P(PointToPoint, ARankWithOneThreadTakesAtMostFourMebibytesWithAllItsRecentTags) {
   const Outcome outcome =
-      RunCommand(stack().mpi.Launch(1, Preloaded({Compile(stack().c, kSource), "greedy"})));
+      RunCommand(stack().mpi.Launch(2, Preloaded({Compile(stack().c, kSource), "many_tags"})));
+  ASSERT_TRUE(outcome.ok()) << outcome;
+  ASSERT_EQ(Segments().size(), 2);
+  for (const auto& path : Segments()) EXPECT_LE(std::filesystem::file_size(path), 4 << 20);
+  EXPECT_EQ(Collect(outcome)[0].threads.at(0).ring_capacity, 65536);
+}
+
+TEST_P(PointToPoint, FullTablesStayWithinTheirSizeAndKeepTheTotals) {
+  const Outcome outcome =
+      RunCommand(stack().mpi.Launch(1, Preloaded({Compile(stack().c, kSource), "greedy"}, {"UCTRACE_TABLE_SIZE=1M"})));
   ASSERT_TRUE(outcome.ok()) << outcome;
   EXPECT_LE(std::filesystem::file_size(Segments().at(0)), 4 << 20);
   const Recording job = Collect(outcome);

@@ -1,4 +1,4 @@
-// Calls that repeat are recorded in a quicker way, which must leave the same record.
+// What a thread remembers of calls that repeat must never change what is recorded of them.
 #include <algorithm>
 
 #include "model/text.h"
@@ -24,7 +24,7 @@ Recording Succeed(const Stack& stack, int ranks, const std::string& mode) {
 // What an event says, without its time and numbers.
 std::string Essence(const Event& event) {
   return testing::PrintToString(std::tuple(
-      event.op, event.flags & ~kFlagUntimed, event.status, event.site, event.bytes, event.comm,
+      event.op, event.flags, event.status, event.site, event.bytes, event.comm,
       event.peer, event.tag, event.extra, event.endpoint, event.key, event.address, event.ucp_op));
 }
 
@@ -44,11 +44,6 @@ std::vector<std::string> Essences(const std::vector<Event>& family) {
   std::vector<std::string> essences;
   std::ranges::transform(family, std::back_inserter(essences), Essence);
   return essences;
-}
-
-size_t Untimed(const model::Process& process, const std::string& name) {
-  return std::ranges::count_if(Events(process, name),
-                               [](const Event& event) { return event.Has(kFlagUntimed); });
 }
 
 std::pair<uint64_t, uint64_t> Totals(const model::Process& process, const std::string& name) {
@@ -78,24 +73,16 @@ void ExpectEventsToAddUp(const model::Process& process) {
   }
 }
 
-class Shortcuts : public StackTest {
- protected:
-  void SetUp() override {
-    if (!stack().IsOpenMpi()) GTEST_SKIP() << "only Open MPI's calls have shortcuts";
-    StackTest::SetUp();
-  }
-};
-INSTANTIATE_FOR_EACH_STACK(Shortcuts);
+using RepeatedMessages = StackTest;
+INSTANTIATE_FOR_EACH_STACK(RepeatedMessages);
 
-TEST_P(Shortcuts, LeaveTheSameEventsAndTotalsAsTheOrdinaryWay) {
+TEST_P(RepeatedMessages, LeaveTheSameEventsEachTimeAndExactTotals) {
   const Recording job = Succeed(stack(), 1, "steady");
   for (const auto& [name, layers] : {std::pair("MPI_Send", 3), std::pair("MPI_Recv", 2)}) {
     const auto families = Families(job[0], name);
     ASSERT_THAT(families, SizeIs(1000));
-    EXPECT_GT(Untimed(job[0], name), 0) << "no shortcut was taken";
-    // The first call connects, and the next is the one from which the shortcut is learned.
+    // The first call connects.
     ASSERT_THAT(families[1], SizeIs(layers));
-    ASSERT_FALSE(families[1][0].Has(kFlagUntimed));
     for (size_t i = 2; i < families.size(); ++i) {
       ASSERT_EQ(Essences(families[i]), Essences(families[1])) << name << " " << i;
       ASSERT_EQ(families[i].back().ucp, families[i - 1].back().ucp + 2);
@@ -110,7 +97,7 @@ TEST_P(Shortcuts, LeaveTheSameEventsAndTotalsAsTheOrdinaryWay) {
   ExpectEventsToAddUp(job[0]);
 }
 
-TEST_P(Shortcuts, AWrappedRingHasNoGapWhenTheRankIsKilled) {
+TEST_P(RepeatedMessages, AWrappedRingHasNoGapWhenTheRankIsKilled) {
   const Recording job = Record(stack(), 1, kSource, "endless", {"UCTRACE_BUFFER_SIZE=16K"});
   const auto sends = Families(job[0], "MPI_Send");
   ASSERT_GT(sends.size(), 45);
@@ -121,7 +108,7 @@ TEST_P(Shortcuts, AWrappedRingHasNoGapWhenTheRankIsKilled) {
   EXPECT_GE(sends.back()[0].call + 2, 2 * Totals(job[0], "MPI_Send").first);
 }
 
-TEST_P(Shortcuts, KeepEachMessagesOwnSize) {
+TEST_P(RepeatedMessages, KeepEachMessagesOwnSize) {
   const Recording job = Succeed(stack(), 1, "sizes");
   std::map<uint64_t, int> sizes;
   for (const auto& family : Families(job[0], "MPI_Recv")) {
@@ -133,14 +120,14 @@ TEST_P(Shortcuts, KeepEachMessagesOwnSize) {
   ExpectEventsToAddUp(job[0]);
 }
 
-TEST_P(Shortcuts, EndWithTheirCommunicator) {
+TEST_P(RepeatedMessages, AreCountedOnTheCommunicatorThatNowHasTheHandle) {
   const Recording job = Succeed(stack(), 1, "reused_handle");
   ASSERT_THAT(job[0].channels, SizeIs(2));
   EXPECT_THAT(job[0].channels, Each(testing::Field(&model::Channel::sends, 100)));
   EXPECT_THAT(job[0].channels, Each(testing::Field(&model::Channel::received, 100)));
 }
 
-TEST_P(Shortcuts, AreLeftWhenASendRunsACallback) {
+TEST_P(RepeatedMessages, ASendThatRunsACallbackIsLikeTheOthers) {
   const Recording job = Succeed(stack(), 1, "posted");
   const auto sends = Families(job[0], "MPI_Send");
   EXPECT_EQ(Essences(sends.at(100)), Essences(sends.at(1)));
@@ -148,7 +135,7 @@ TEST_P(Shortcuts, AreLeftWhenASendRunsACallback) {
   ExpectEventsToAddUp(job[0]);
 }
 
-TEST_P(Shortcuts, AreLeftWhenACallHasToWait) {
+TEST_P(RepeatedMessages, ThatHaveToWaitAreFollowedToTheirEnd) {
   const Recording job = Succeed(stack(), 2, "uneven");
   EXPECT_EQ(ChannelOf(job[0], 1, 7).sends, 1000);
   EXPECT_EQ(ChannelOf(job[1], 0, 7).received_bytes, 8000);
@@ -159,12 +146,11 @@ TEST_P(Shortcuts, AreLeftWhenACallHasToWait) {
         return std::ranges::count_if(family, [&](const Event& event) { return event.Has(flag); });
       };
       ASSERT_EQ(count(kFlagInProgress), count(kFlagCompletion));
-      ASSERT_TRUE(count(kFlagInProgress) == 0 || count(kFlagUntimed) == 0);
     }
   }
 }
 
-TEST_P(Shortcuts, AnErrorOnOneHasItsArguments) {
+TEST_P(RepeatedMessages, AnErrorOnOneHasItsArguments) {
   const Recording job = Succeed(stack(), 1, "truncated");
   ASSERT_THAT(job[0].failures, SizeIs(1));
   EXPECT_EQ(job[0].failures[0].name, "MPI_ERR_TRUNCATE");

@@ -98,7 +98,7 @@ class Recorder {
     SendProgress progress = SendProgress::kUnknown;
     if (sim::Sends(kind)) progress = request.done ? SendProgress::kDone : SendProgress::kPending;
     if (request.step == state_.step) {
-      thread_.send_progress = progress;
+      thread_.send_state = static_cast<abi::SendState>(progress);
       if (sim::IsCollective(kind)) thread_.call.mpi.extra = number;
       return;
     }
@@ -107,7 +107,7 @@ class Recorder {
                  abi::RequestRow{0, call.op, abi::RequestState::kActive, 0,
                                  awaited ? uint64_t{1} << 32 | kWaitMark : 0, call.time, call.bytes,
                                  call.site, call.call, call.mpi.comm, call.mpi.peer, call.mpi.tag,
-                                 progress, number},
+                                 static_cast<abi::SendState>(progress), number},
                  1);
   }
 

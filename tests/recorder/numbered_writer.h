@@ -9,7 +9,7 @@
 
 namespace uctrace::test {
 
-// Each step appends a record, rewrites a guarded row, and now and then adds a row to a table.
+// Each step appends a packed record, and now and then rewrites a guarded row or adds to a table.
 // `ready` is called when the segment is set up. `steps` counts those that are complete.
 [[noreturn]] void WriteNumberedForever(uint32_t ring_capacity, uint64_t& steps,
                                        const std::function<void()>& ready);
@@ -19,7 +19,7 @@ struct NumberedCheck {
   uint64_t first = 0;  // The records that the snapshot holds: from this one up to `end`.
   uint64_t end = 0;
   uint64_t table_steps = 0;  // The steps that the growing table has room to account for.
-  bool unsettled = false;    // The guarded row was changing, and is left out.
+  bool unsettled = false;    // A guarded row was changing, and is left out.
 };
 NumberedCheck CheckNumbered(const recorder::Snapshot& snapshot);
 

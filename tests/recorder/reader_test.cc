@@ -200,8 +200,8 @@ TEST(Reader, NamesTheCauseWhenItRefusesASegment) {
   EXPECT_THAT(Refusal(""), HasSubstr("too short"));
   EXPECT_THAT(Refusal(std::string(4096, 'x')), HasSubstr("not a uctrace segment"));
   EXPECT_THAT(Refusal(segment.Image().substr(0, 5000)), HasSubstr("truncated: it has 5000 of"));
-  segment.header().preamble.major = 2;
-  EXPECT_THAT(Refusal(segment.Image()), HasSubstr("format 2 needs a newer uctrace"));
+  segment.header().preamble.major = 3;
+  EXPECT_THAT(Refusal(segment.Image()), HasSubstr("format 3 needs a newer uctrace"));
 }
 
 TEST(Reader, RefusesAPipeWithoutWaitingForIt) {

@@ -26,6 +26,7 @@ namespace {
 namespace fs = std::filesystem;
 using recorder::Parts;
 using recorder::Segment;
+using RingWriter = recorder::RingWriter<abi::RingRecord>;
 
 // A timer's interrupt strikes at any instruction, also when there is no second core to kill from.
 void DieIn(int64_t nanoseconds) {
@@ -84,6 +85,7 @@ TEST_F(Writer, AThousandKilledAtRandomInstantsLeaveNoTornAndNoMissingRecord) {
   std::mt19937 random(1);
   int wrapped = 0;
   int within_a_step = 0;
+  int within_a_change = 0;
   for (int round = 0; round < 1000; ++round) {
     const uint32_t capacity = 16 << random() % 11;
     const int64_t delay = 1 + random() % 400'000;
@@ -100,11 +102,13 @@ TEST_F(Writer, AThousandKilledAtRandomInstantsLeaveNoTornAndNoMissingRecord) {
     ASSERT_GE(check.table_steps, steps());
     wrapped += check.first > 0;
     within_a_step += check.end > steps();
+    within_a_change += check.unsettled;
     fs::remove(OnlySegment());
   }
   // Else the deaths have not put the promise to the test.
   EXPECT_GT(wrapped, 0);
   EXPECT_GT(within_a_step, 0);
+  EXPECT_GT(within_a_change, 0);
 }
 
 TEST_F(Writer, KilledWhileItCreatesItsSegmentLeavesASoundOneOrNone) {
@@ -177,9 +181,9 @@ TEST_F(Writer, OnASmallTmpfsGetsASmallerRingAndLeavesMostOfTheRoomToTheJob) {
   LimitSharedMemory("1m");
   Segment segment;
   ASSERT_EQ(segment.Create(8 << 20), 0);
-  recorder::RingWriter ring;
+  RingWriter ring;
   ASSERT_TRUE(ring.TryCreate(segment, 32768, 1));
-  EXPECT_EQ(ring.capacity(), 1024);
+  EXPECT_EQ(ring.capacity(), 2048);
   EXPECT_GE(fs::space("/dev/shm").available, 7 * (1 << 20) / 8);
 }
 
@@ -188,7 +192,7 @@ TEST_F(Writer, OnATmpfsThatFillsUpKeepsWritingWhatItHasAndStopsGrowing) {
   LimitSharedMemory("4m");
   Segment segment;
   ASSERT_EQ(segment.Create(8 << 20), 0);
-  recorder::RingWriter ring;
+  RingWriter ring;
   ASSERT_TRUE(ring.TryCreate(segment, 4096, 1));
   FillSharedMemory();
   for (int i = 0; i < 10000; ++i) ring.Append({.time = 1});
@@ -207,12 +211,12 @@ TEST_F(Writer, StaysWithinTheLimitOnFileSize) {
   getrlimit(RLIMIT_FSIZE, &before);
   const rlimit small{64 << 10, before.rlim_max};
   Segment segment;
-  recorder::RingWriter ring;
+  RingWriter ring;
   setrlimit(RLIMIT_FSIZE, &small);
   const bool created = segment.Create(8 << 20) == 0 && ring.TryCreate(segment, 32768, 1);
   setrlimit(RLIMIT_FSIZE, &before);
   ASSERT_TRUE(created);
-  EXPECT_EQ(ring.capacity(), 512);
+  EXPECT_EQ(ring.capacity(), 1024);
 }
 
 TEST_F(Writer, ChunksBeyondItsFirstMappingReachTheReader) {
@@ -220,7 +224,7 @@ TEST_F(Writer, ChunksBeyondItsFirstMappingReachTheReader) {
   ASSERT_EQ(segment.Create(256 << 20), 0);
   constexpr uint32_t kRings = 20;
   for (uint32_t thread = 1; thread <= kRings; ++thread) {
-    recorder::RingWriter ring;
+    RingWriter ring;
     ASSERT_TRUE(ring.TryCreate(segment, 16384, thread));
     for (uint32_t i = 0; i < 16384 + thread; ++i) ring.Append({.time = thread});
   }
@@ -247,7 +251,7 @@ TEST_F(Writer, GivesRowsUniqueIdsUntilTheTablesBudgetIsSpent) {
   }
   EXPECT_GT(ids.size(), 50'000 / sizeof(abi::SiteRow));
   EXPECT_LE(segment.header().used, sizeof(abi::Header) + 100'000);
-  EXPECT_TRUE(recorder::RingWriter().TryCreate(segment, 4096, 1));
+  EXPECT_TRUE(RingWriter().TryCreate(segment, 4096, 1));
 }
 
 }  // namespace

@@ -99,14 +99,14 @@ TEST_F(Damage, APipeInPlaceOfAFile) {
 }
 
 TEST_F(Damage, Newer) {
-  Replace(kTables, "UCTDUMP\n\x01", "UCTDUMP\n\x02");
-  ExpectRankLost("format 2 needs a newer uctrace");
-  Replace(kManifest, "\"major\": 1", "\"major\": 3");
+  Replace(kTables, "UCTDUMP\n\x02", "UCTDUMP\n\x03");
   ExpectRankLost("format 3 needs a newer uctrace");
+  Replace(kManifest, "\"major\": 2", "\"major\": 4");
+  ExpectRankLost("format 4 needs a newer uctrace");
 }
 
 TEST_F(Damage, ANewerMinorVersionWithMoreInItIsNone) {
-  Replace(kManifest, "\"minor\": 2", "\"minor\": 7, \"more\": [1]");
+  Replace(kManifest, "\"minor\": 0", "\"minor\": 7, \"more\": [1]");
   const auto file = store::SectionFile::Open(directory_ / kUct);
   Write(kUct, *store::EncodeSectionFile(
                   file->dump_id(), {{SectionKind{99}, "more"},

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <cstring>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
 #include "agent/ops.h"
 #include "model/facts.h"
+#include "recorder/packing.h"
+#include "recorder/reader/table_view.h"
 #include "store/store.h"
 
 namespace uctrace::test {
@@ -33,6 +36,54 @@ std::vector<abi::OpRow> AgentOps() {
     std::string_view(op.name).copy(rows.back().name, sizeof rows.back().name - 1);
   }
   return rows;
+}
+
+template <typename From, typename Pack>
+void PackRows(Chunk& chunk, Pack pack) {
+  std::vector<std::byte> rows;
+  for (size_t index = 0; index < chunk.size(); ++index) {
+    const auto packed = pack(recorder::RowAt<From>(chunk, index));
+    const std::span bytes = std::as_bytes(std::span(&packed, 1));
+    rows.insert(rows.end(), bytes.begin(), bytes.end());
+  }
+  chunk.rows = std::move(rows);
+  chunk.header.row_size = sizeof(std::invoke_result_t<Pack, From>);
+}
+
+abi::LiveRequest PackRequest(const abi::RequestRow& row) {
+  const abi::Record call{row.time, row.op,    0,         0,
+                         row.site, row.call, row.bytes, {{0, row.comm, row.peer, row.tag}}};
+  return {.sequence = row.sequence, .state = row.state, .cancelled = row.cancelled, .waiter = row.waiter,
+          .call = abi::PackMpi(call), .number = row.number, .buffer = row.buffer, .handle = row.handle,
+          .send_state = row.send_state};
+}
+
+// The chunk with the rows that the agent writes, where a snapshot has them unpacked.
+Chunk Packed(Chunk chunk, const recorder::Snapshot& snapshot) {
+  const auto pack = [&](const abi::Record& record) {
+    for (const Chunk& ops : snapshot.chunks) {
+      const uint32_t index = record.op - ops.header.first_id;
+      if (ops.header.table != Table::kOps || index >= ops.size()) continue;
+      const Layer layer = recorder::RowAt<abi::OpRow>(ops, index).layer;
+      if (layer == Layer::kUcp || layer == Layer::kUct) return abi::PackUcx(record);
+    }
+    return abi::PackMpi(record);
+  };
+  if (chunk.header.table == Table::kRing && chunk.header.thread != 0) {
+    PackRows<abi::Record>(chunk, pack);
+  } else if (chunk.header.table == Table::kRequests) {
+    chunk.header.table = Table::kLiveRequests;
+    PackRows<abi::RequestRow>(chunk, PackRequest);
+  } else if (chunk.header.table == Table::kThread) {
+    PackRows<abi::ThreadRow>(chunk, [&](abi::ThreadRow row) {
+      if (std::exchange(row.packed, 1) == 0) {
+        row.packed_call = pack(row.call);
+        row.packed_receive = pack(row.receive);
+      }
+      return row;
+    });
+  }
+  return chunk;
 }
 
 // The chunk as it lies in a segment: a ring's records go to their positions.
@@ -164,7 +215,9 @@ void SegmentBuilder::Append(const abi::Record& record, uint32_t slot) {
 std::string SegmentBuilder::Image() const {
   abi::Header header = snapshot_.header;
   std::string bytes(sizeof header, '\0');
-  for (const Chunk& chunk : snapshot_.chunks) bytes += ImageOf(chunk);
+  for (const Chunk& chunk : snapshot_.chunks) {
+    bytes += ImageOf(header.preamble.major == 1 ? chunk : Packed(chunk, snapshot_));
+  }
   header.used = bytes.size();
   std::memcpy(bytes.data(), &header, sizeof header);
   return bytes;

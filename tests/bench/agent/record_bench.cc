@@ -11,17 +11,17 @@ namespace {
 
 void RingRecord(benchmark::State& state) {
   Segment segment;
-  RingWriter ring;
+  RingWriter<abi::RingRecord> ring;
   if (segment.Create(2 * kBufferSize.otherwise) != 0 ||
-      !ring.TryCreate(segment, kBufferSize.otherwise / sizeof(abi::Record), 1)) {
+      !ring.TryCreate(segment, kBufferSize.otherwise / sizeof(abi::RingRecord), 1)) {
     return state.SkipWithError("no room in /dev/shm");
   }
   const abi::Clock clock = segment.header().clock;
   uint32_t call = 0;
   while (state.KeepRunning()) {
-    abi::Record& record = ring.Begin();
-    record = {ReadTicks(clock), 2, 0, 0, 1, ++call, 8, {{0, 1, 3, 7}}};
-    ring.Commit();
+    ring.Write([&](abi::RingRecord& record) {
+      record = {2, 0, 1, ++call, {7}, {1}, {3}, 8, {0}, ReadTicks(clock)};
+    });
   }
   segment.Remove();
 }

@@ -125,7 +125,7 @@ static char own[4096] __attribute__((aligned(4096)));
 
 static void Pin(void) { TheDevice()->pin(own, sizeof own); }
 
-// The calls that take shortcuts, always with the same buffer.
+// The same calls again and again, always with the same buffer.
 static void Self(void) {
   for (int i = 0; i < Number(0); ++i) {
     MPI_Send(own, 8, MPI_BYTE, rank, 0, WORLD);
