@@ -1,12 +1,15 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <map>
+#include <memory>
 #include <random>
 #include <set>
 #include <thread>
 #include <vector>
 
 #include "agent/record/handle_map.h"
+#include "agent/record/handle_table.h"
 #include "agent/record/local_map.h"
 #include "agent/record/pool.h"
 
@@ -59,6 +62,51 @@ TEST(LocalMap, KeepsEveryPairOfWordsAsItGrows) {
     map.Add(i / 7, i % 7, &values[i]);
   }
   for (size_t i = 0; i < values.size(); ++i) ASSERT_EQ(map.Find(i / 7, i % 7), &values[i]);
+}
+
+TEST(LocalMap, StillFindsTheOthersAfterErasingSome) {
+  std::mt19937_64 random(1);
+  std::vector<int> values(2000);
+  LocalMap<int> map;
+  for (int round = 1; round <= 50; ++round) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      ASSERT_EQ(map.Find(i, 0), values[i] != 0 ? &values[i] : nullptr);
+      ASSERT_TRUE(map.TryMakeRoom());
+      if (std::exchange(values[i], round) == 0) map.Add(i, 0, &values[i]);
+    }
+    map.EraseIf([&](int& value) { return random() % 3 == 0 && std::exchange(value, 0) != 0; });
+    ASSERT_EQ(map.size(), std::ranges::count(values, round));
+  }
+}
+
+struct Node {
+  uint64_t handle = 0;
+  Node* next = nullptr;
+
+  uint64_t key() const { return handle; }
+};
+
+TEST(HandleTable, ThreadsTakeTheirOwnNodesFromChainsThatTheyShare) {
+  constexpr uint64_t kThreads = 4;
+  const auto table = std::make_unique<HandleTable<Node>>();
+  std::vector<int> misses(kThreads);
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(kThreads);
+    for (uint64_t thread = 0; thread < kThreads; ++thread) {
+      threads.emplace_back([&, thread] {
+        int& mine = misses[thread];
+        std::vector<Node> nodes(40);
+        // Only the low half of a key chooses its chain.
+        for (size_t i = 0; i < nodes.size(); ++i) nodes[i].handle = (i * kThreads + thread) << 32;
+        for (int round = 0; round < 500; ++round) {
+          for (Node& node : nodes) mine += table->Put(&mine, node) != nullptr;
+          for (Node& node : nodes) mine += table->Take(&mine, node.handle) != &node;
+        }
+      });
+    }
+  }
+  EXPECT_EQ(misses, std::vector<int>(kThreads, 0));
 }
 
 struct Spare {

@@ -94,8 +94,8 @@ TEST_P(PointToPoint, ARankWithOneThreadTakesAtMostFourMebibytesWithAllItsRecentT
 }
 
 TEST_P(PointToPoint, FullTablesStayWithinTheirSizeAndKeepTheTotals) {
-  const Outcome outcome =
-      RunCommand(stack().mpi.Launch(1, Preloaded({Compile(stack().c, kSource), "greedy"}, {"UCTRACE_TABLE_SIZE=1M"})));
+  const Outcome outcome = RunCommand(stack().mpi.Launch(
+      1, Preloaded({Compile(stack().c, kSource), "greedy"}, {"UCTRACE_TABLE_SIZE=1M"})));
   ASSERT_TRUE(outcome.ok()) << outcome;
   EXPECT_LE(std::filesystem::file_size(Segments().at(0)), 4 << 20);
   const Recording job = Collect(outcome);

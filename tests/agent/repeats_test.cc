@@ -24,8 +24,8 @@ Recording Succeed(const Stack& stack, int ranks, const std::string& mode) {
 // What an event says, without its time and numbers.
 std::string Essence(const Event& event) {
   return testing::PrintToString(std::tuple(
-      event.op, event.flags, event.status, event.site, event.bytes, event.comm,
-      event.peer, event.tag, event.extra, event.endpoint, event.key, event.address, event.ucp_op));
+      event.op, event.flags, event.status, event.site, event.bytes, event.comm, event.peer,
+      event.tag, event.extra, event.endpoint, event.key, event.address, event.ucp_op));
 }
 
 // The events of each call of this name, from the call down.

@@ -55,6 +55,16 @@ void ExpectFinding(const Report& report, const Case& one, const std::string& ver
   EXPECT_EQ(WhatIsAmiss(report, one), "") << report;
 }
 
+void AwaitLiveVerdict(const std::filesystem::path& work, const Case& one) {
+  Report live;
+  const bool given = WaitUntil([&] {
+    if (EventDirectories(work, "schedule").size() < kRanks) return false;
+    live = DiagnoseWork(work);
+    return live.verdict == one.kind && WhatIsAmiss(live, one).empty();
+  });
+  EXPECT_TRUE(given) << WhatIsAmiss(live, one) << live;
+}
+
 Report KillAll(const std::filesystem::path& work, BackgroundCommand& job, int signal) {
   std::istringstream lines(job.out());
   int ranks = 0;

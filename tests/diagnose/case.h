@@ -29,6 +29,9 @@ Scenario ScenarioOf(const std::string& program, const std::string& name, const c
 std::string WhatIsAmiss(const Report& report, const Case& one);
 void ExpectFinding(const Report& report, const Case& one, const std::string& verdict);
 
+// On a crowded machine a job also stalls on the way to its hang, so this asks until it is there.
+void AwaitLiveVerdict(const std::filesystem::path& work, const Case& one);
+
 // As a scheduler does at the time limit.
 Report KillAll(const std::filesystem::path& work, BackgroundCommand& job, int signal = SIGKILL);
 

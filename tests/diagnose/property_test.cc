@@ -21,6 +21,8 @@ uint32_t Seeds() {
   return given != nullptr ? std::stoul(given) : 1000;
 }
 
+size_t SmallTable(uint32_t seed) { return 1 + seed % 3; }
+
 sim::Ranks CulpritsOf(const Finding& finding) {
   sim::Ranks ranks = 0;
   for (const analysis::ProcessIndex rank : finding.culprits) ranks |= 1U << rank;
@@ -29,10 +31,10 @@ sim::Ranks CulpritsOf(const Finding& finding) {
 
 // One program, run until no rank can advance.
 struct Trial {
-  Trial(uint32_t seed, bool wildcards)
+  Trial(uint32_t seed, bool wildcards, size_t tag_rows = SIZE_MAX)
       : random(seed), program(sim::Generate(random, wildcards)), simulator(program) {
     while (simulator.Advance(random)) ++steps;
-    verdict = analysis::Diagnose(KilledJob(simulator, kLongStall)).verdict;
+    verdict = analysis::Diagnose(KilledJob(simulator, kLongStall, tag_rows)).verdict;
     description = "seed " + std::to_string(seed) + "\n" + sim::Text(program) + verdict.summary;
     for (const analysis::Evidence& row : verdict.evidence) {
       description += "\n" + std::to_string(row.process) + " " + row.site + " " + row.note;
@@ -111,6 +113,33 @@ TEST(GeneratedPrograms, WithWildcardsGetNoDeadlockThatIsNotOne) {
   EXPECT_GT(exact, stuck * 0.95);
 }
 
+// Sums tell the tags of most messages that are under way. Where they do not, the verdict may be in
+// doubt, but it must not be false.
+TEST(GeneratedPrograms, WhoseRowsAreRetiredAllTheTimeGetNoFalseVerdict) {
+  uint32_t stuck = 0;
+  uint32_t exact = 0;
+  for (uint32_t seed = 0; seed < 2 * Seeds(); ++seed) {
+    const Trial trial(seed, /*wildcards=*/seed % 2 == 1, SmallTable(seed));
+    if (!trial.IsStuck()) {
+      ASSERT_FALSE(trial.BlamesAHang()) << trial.description;
+      continue;
+    }
+    ++stuck;
+    if (trial.verdict.kind == FindingKind::kInconclusive) continue;
+    ASSERT_TRUE(trial.BlamesAHang()) << trial.description;
+    ASSERT_TRUE(trial.CitesTheRightLines()) << trial.description;
+    if (trial.verdict.kind == FindingKind::kDeadlock) {
+      ASSERT_TRUE(trial.simulator.BlockEachOther(CulpritsOf(trial.verdict))) << trial.description;
+    }
+    exact +=
+        trial.verdict.kind == trial.TrueKind() && CulpritsOf(trial.verdict) == trial.TrueCulprits();
+  }
+  RecordProperty("stuck", stuck);
+  RecordProperty("exact", exact);
+  EXPECT_GT(stuck, Seeds() / 5);
+  EXPECT_GT(exact, stuck * 0.9);
+}
+
 TEST(GeneratedPrograms, ThatWouldFinishAreOnlyKilledAtAnyStep) {
   for (uint32_t seed = 0; seed < Seeds(); ++seed) {
     const Trial trial(seed, /*wildcards=*/true);
@@ -120,9 +149,11 @@ TEST(GeneratedPrograms, ThatWouldFinishAreOnlyKilledAtAnyStep) {
     sim::Simulator again(program);
     const int steps = seed % trial.steps;
     for (int step = 0; step < steps; ++step) again.Advance(random);
-    const Finding verdict = analysis::Diagnose(KilledJob(again, 1000)).verdict;
-    ASSERT_EQ(verdict.kind, FindingKind::kKilled)
-        << verdict.summary << " after " << steps << " steps of " << trial.description;
+    for (const size_t tag_rows : {SIZE_MAX, SmallTable(seed)}) {
+      const Finding verdict = analysis::Diagnose(KilledJob(again, 1000, tag_rows)).verdict;
+      ASSERT_EQ(verdict.kind, FindingKind::kKilled)
+          << verdict.summary << " after " << steps << " steps of " << trial.description;
+    }
   }
 }
 

@@ -1,6 +1,8 @@
 #include "tests/diagnose/simulated_job.h"
 
+#include <algorithm>
 #include <csignal>
+#include <list>
 #include <map>
 #include <tuple>
 
@@ -19,8 +21,9 @@ uint32_t CommNumber(int comm) { return comm == 0 ? kWorldComm : kSelfComm + comm
 
 class Recorder {
  public:
-  Recorder(const sim::Simulator& simulator, int rank)
+  Recorder(const sim::Simulator& simulator, int rank, size_t tag_rows)
       : simulator_(simulator),
+        tag_rows_(tag_rows),
         state_(simulator.state(rank)),
         steps_(simulator.program().steps[rank]),
         segment_(rank, simulator.program().steps.size()),
@@ -38,7 +41,8 @@ class Recorder {
       thread_.call = segment_.Call(segment_.Site("MPI_Finalize", "sim.c", 999), kLastStep);
     }
     for (const sim::Request& request : state_.requests) Add(request);
-    for (const auto& [key, row] : channels_) segment_.Add(Table::kChannels, row, 1);
+    for (const abi::ChannelRow& row : channels_) segment_.Add(Table::kChannels, row, 1);
+    for (const auto& [key, row] : peers_) segment_.Add(Table::kPeers, row, 1);
     for (size_t comm = 0; comm < comms_.size(); ++comm) {
       if ((simulator.program().comms[comm] >> rank & 1) != 0) AddComm(comm);
     }
@@ -63,8 +67,34 @@ class Recorder {
     return record;
   }
 
+  abi::PeerRow& Peer(uint32_t comm, int32_t peer) {
+    return peers_.try_emplace({comm, peer}, abi::PeerRow{0, comm, peer}).first->second;
+  }
+
+  void Retire(const abi::ChannelRow& row) {
+    abi::PeerRow& all = Peer(row.comm, row.peer);
+    all.flags |= abi::kPeerHasRetired;
+    const auto add = [&](abi::TagSums& sums, uint64_t messages) {
+      sums.tags += messages * static_cast<uint32_t>(row.tag);
+      sums.digests += messages * DigestTag(row.tag);
+    };
+    add(all.sent_tags, row.sends);
+    add(all.received_tags, row.received);
+  }
+
   abi::ChannelRow& Channel(uint32_t comm, int32_t peer, int32_t tag) {
-    return channels_.try_emplace({comm, peer, tag}, abi::ChannelRow{comm, peer, tag}).first->second;
+    const auto known = std::ranges::find_if(channels_, [&](const abi::ChannelRow& row) {
+      return std::tie(row.comm, row.peer, row.tag) == std::tie(comm, peer, tag);
+    });
+    if (known != channels_.end()) {
+      channels_.splice(channels_.end(), channels_, known);
+      return *known;
+    }
+    if (channels_.size() == tag_rows_) {
+      Retire(channels_.front());
+      channels_.pop_front();
+    }
+    return channels_.emplace_back(abi::ChannelRow{comm, peer, tag});
   }
 
   // Returns RequestRow::number.
@@ -74,11 +104,18 @@ class Recorder {
     if (sim::Sends(step.call)) {
       abi::ChannelRow& channel = Channel(to.comm, to.peer, to.tag);
       channel.last_send_site = call.site;
+      channel.last_send_call = call.call;
+      ++Peer(to.comm, to.peer).sends;
       return ++channel.sends;
     }
     if (sim::Receives(step.call)) {
-      if (request.collected) ++Channel(to.comm, request.source, request.tag).received;
-      return ++Channel(to.comm, to.peer, to.tag).posted;
+      ++Peer(to.comm, to.peer).posted;
+      const uint64_t number = ++Channel(to.comm, to.peer, to.tag).posted;
+      if (request.collected) {
+        ++Peer(to.comm, request.source).received;
+        ++Channel(to.comm, request.source, request.tag).received;
+      }
+      return number;
     }
     if (!sim::IsCollective(step.call)) return 0;
     abi::CommRow& row = comms_[step.comm];
@@ -123,23 +160,25 @@ class Recorder {
   }
 
   const sim::Simulator& simulator_;
+  const size_t tag_rows_;
   const sim::Simulator::RankState& state_;
   const std::vector<sim::Step>& steps_;
   SegmentBuilder segment_;
   std::vector<uint32_t> sites_;
   abi::ThreadRow thread_{};
-  std::map<std::tuple<uint32_t, int32_t, int32_t>, abi::ChannelRow> channels_;
+  std::list<abi::ChannelRow> channels_;  // The one that was used last comes last.
+  std::map<std::pair<uint32_t, int32_t>, abi::PeerRow> peers_;
   std::vector<abi::CommRow> comms_;
 };
 
 }  // namespace
 
-model::Job KilledJob(const sim::Simulator& simulator, model::DurationNs after) {
+model::Job KilledJob(const sim::Simulator& simulator, model::DurationNs after, size_t tag_rows) {
   const auto ranks = static_cast<int32_t>(simulator.program().steps.size());
   const model::TimeNs end = SegmentBuilder::kStartTime + kLastStep + after;
   model::Job job{.id = "sim", .world_size = ranks};
   for (int32_t rank = 0; rank < ranks; ++rank) {
-    job.processes.push_back(Recorder(simulator, rank)
+    job.processes.push_back(Recorder(simulator, rank, tag_rows)
                                 .segment()
                                 .Decode({.kind = model::DumpKind::kStackcore,
                                          .reason = model::DumpReason::kEnded,

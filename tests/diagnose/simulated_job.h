@@ -7,6 +7,8 @@
 namespace uctrace::test {
 
 // As SIGKILL leaves the job, this long after its last step. A step's site is "sim.c:<index + 1>".
-model::Job KilledJob(const sim::Simulator& simulator, model::DurationNs after);
+// A rank has rows for so many tags, and retires the one that has been idle longest for another.
+model::Job KilledJob(const sim::Simulator& simulator, model::DurationNs after,
+                     size_t tag_rows = SIZE_MAX);
 
 }  // namespace uctrace::test

@@ -60,17 +60,6 @@ const std::vector<Case> kEndings = {
     {"endings", "one_is_killed", "killed", {1}, "was the first to die"},
 };
 
-// On a crowded machine a job also stalls on the way to its hang, so this asks until it is there.
-void AwaitLiveVerdict(const std::filesystem::path& work, const Case& one) {
-  Report live;
-  const bool given = WaitUntil([&] {
-    if (EventDirectories(work, "schedule").size() < kRanks) return false;
-    live = DiagnoseWork(work);
-    return live.verdict == one.kind && WhatIsAmiss(live, one).empty();
-  });
-  EXPECT_TRUE(given) << WhatIsAmiss(live, one) << live;
-}
-
 class Hangs : public CaseTest {};
 
 TEST_P(Hangs, AreDiagnosedLiveAndAfterSigkill) {

@@ -42,7 +42,8 @@ uint64_t WordOf(uint64_t number, size_t index) {
 // Word by word, so that a death or a read can fall between any two.
 void Fill(void* row, size_t size, uint64_t number, size_t skipped = kNoWord) {
   for (size_t index = 0; index < size / 8; ++index) {
-    if (index != skipped) recorder::Store(static_cast<uint64_t*>(row)[index], WordOf(number, index));
+    if (index != skipped)
+      recorder::Store(static_cast<uint64_t*>(row)[index], WordOf(number, index));
   }
 }
 

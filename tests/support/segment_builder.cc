@@ -51,10 +51,16 @@ void PackRows(Chunk& chunk, Pack pack) {
 }
 
 abi::LiveRequest PackRequest(const abi::RequestRow& row) {
-  const abi::Record call{row.time, row.op,    0,         0,
+  const abi::Record call{row.time, row.op,   0,         0,
                          row.site, row.call, row.bytes, {{0, row.comm, row.peer, row.tag}}};
-  return {.sequence = row.sequence, .state = row.state, .cancelled = row.cancelled, .waiter = row.waiter,
-          .call = abi::PackMpi(call), .number = row.number, .buffer = row.buffer, .handle = row.handle,
+  return {.sequence = row.sequence,
+          .state = row.state,
+          .cancelled = row.cancelled,
+          .waiter = row.waiter,
+          .call = abi::PackMpi(call),
+          .number = row.number,
+          .buffer = row.buffer,
+          .handle = row.handle,
           .send_state = row.send_state};
 }
 

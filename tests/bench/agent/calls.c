@@ -32,7 +32,6 @@ static void Messages(void) {
   }
 }
 
-// Too large for the agent's shortcut.
 static void Larger(void) {
   for (int i = 0; i < kBatch; ++i) {
     MPI_Send(buffers, 1024, MPI_BYTE, 0, 7, MPI_COMM_WORLD);
