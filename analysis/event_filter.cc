@@ -1,9 +1,12 @@
 #include "analysis/event_filter.h"
 
 #include <fnmatch.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <set>
+
+#include "model/text.h"
 
 namespace uctrace::analysis {
 namespace {
@@ -42,15 +45,39 @@ std::vector<ProcessIndex> SelectProcesses(const model::Job& job, const ProcessFi
   return selected;
 }
 
+bool LayerSet::Admits(std::string_view layer) const {
+  const auto is_it = [layer](const std::string& name) {
+    return name.size() == layer.size() && strncasecmp(name.data(), layer.data(), layer.size()) == 0;
+  };
+  return names.empty() || std::ranges::any_of(names, is_it);
+}
+
+std::vector<std::string> LayersOf(const model::Job& job) {
+  std::vector<std::string> layers;
+  for (const Layer layer : {Layer::kMpi, Layer::kUcp, Layer::kUct, Layer::kApplication}) {
+    layers.emplace_back(model::Name(layer));
+  }
+  std::set<const model::OpTable*> tables;
+  for (const model::Process& process : job.processes) {
+    if (process.ops == nullptr || !tables.insert(process.ops.get()).second) continue;
+    for (const model::Op& op : *process.ops) {
+      if (model::IsOtherLayer(op.layer) && std::ranges::count(layers, op.other_layer) == 0) {
+        layers.push_back(op.other_layer);
+      }
+    }
+  }
+  return layers;
+}
+
 bool EventFilter::Admits(const LinkedEvent& linked) const {
   const model::Event& event = *linked.event;
   const bool owned = linked.call != nullptr && linked.origin != Origin::kUnknown;
   const std::string* label =
       event.layer == Layer::kApplication ? &linked.process->labels[event.key] : nullptr;
   return since <= event.time && event.time <= until &&
-         (layers.empty() || std::ranges::find(layers, event.layer) != layers.end()) &&
-         peers.Admits(linked.peer_rank) && AdmitsName(names, &linked.op->name) &&
-         AdmitsName(labels, label) && AdmitsName(calls, owned ? &linked.call->name : nullptr) &&
+         layers.Admits(model::LayerName(*linked.op)) && peers.Admits(linked.peer_rank) &&
+         AdmitsName(names, &linked.op->name) && AdmitsName(labels, label) &&
+         AdmitsName(calls, owned ? &linked.call->name : nullptr) &&
          AdmitsName(transports, linked.interface ? &linked.interface->transport : nullptr);
 }
 

@@ -5,6 +5,7 @@
 #include <limits>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -29,8 +30,18 @@ struct ProcessFilter {
 
 std::vector<ProcessIndex> SelectProcesses(const model::Job& job, const ProcessFilter& filter);
 
+// By name and without regard to case, since only a job's segments know all of its layers.
+struct LayerSet {
+  std::vector<std::string> names;
+
+  bool Admits(std::string_view layer) const;
+};
+
+// Those that the job's agents could record.
+std::vector<std::string> LayersOf(const model::Job& job);
+
 struct EventFilter {
-  std::vector<Layer> layers;
+  LayerSet layers;
   // Shell patterns, without regard to case.
   std::vector<std::string> names;
   std::vector<std::string> calls;  // Of the application's call that the event is, or belongs to.

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "analysis/link/messages.h"
+#include "model/text.h"
 
 namespace uctrace::exports {
 namespace {
@@ -53,13 +54,13 @@ class ProcessFeed {
   }
 
  private:
-  bool Wants(Layer layer) const {
-    return scope_.layers.empty() || std::ranges::count(scope_.layers, layer) > 0;
-  }
+  bool Wants(Layer layer) const { return scope_.layers.Admits(model::Name(layer)); }
 
+  // All layers but the application's share the threads' rings.
   bool Wants(const model::Gap& gap) const {
-    if (gap.thread == 0) return Wants(Layer::kApplication);
-    return Wants(Layer::kMpi) || Wants(Layer::kUcp) || Wants(Layer::kUct);
+    const bool wants_annotations = Wants(Layer::kApplication);
+    return gap.thread == 0 ? wants_annotations
+                           : !wants_annotations || scope_.layers.names.size() != 1;
   }
 
   analysis::TimeSpan Life() const {
@@ -97,7 +98,7 @@ class ProcessFeed {
 
   void Take(const Event& event) {
     GiveGapsBefore(event.time);
-    if (!Wants(event.layer)) return;
+    if (!scope_.layers.Admits(model::LayerName(process_.op(event.op)))) return;
     const auto message = namer_ ? namer_->Name(event) : std::nullopt;
     if (event.time > scope_.until) return;
     Item item = {.event = event, .op = &process_.op(event.op)};

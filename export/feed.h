@@ -7,6 +7,7 @@
 #include <map>
 #include <vector>
 
+#include "analysis/event_filter.h"
 #include "analysis/event_source.h"
 #include "analysis/totals/timeline.h"
 
@@ -17,7 +18,7 @@ using analysis::ProcessIndex;
 // What is exported. A call, region or gap counts if any of it lies between `since` and `until`.
 struct Scope {
   std::vector<ProcessIndex> processes;
-  std::vector<Layer> layers;  // Empty for all.
+  analysis::LayerSet layers;
   model::TimeNs since = std::numeric_limits<model::TimeNs>::min();
   model::TimeNs until = std::numeric_limits<model::TimeNs>::max();
 };

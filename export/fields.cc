@@ -65,7 +65,7 @@ const Fields& Describer::Describe(const Item& item) {
   const Event& event = item.event;
   const LinkedEvent linked = links_.Link(index_, event);
   Start(event.time, event.tid);
-  SetText(kLayer, model::Name(event.layer));
+  SetText(kLayer, model::LayerName(*item.op));
   // As in `events`: to count a name is to count calls.
   const bool repeats = (event.flags & (kFlagCompletion | kFlagPart)) != 0;
   SetText(repeats ? kOf : kName, Printable(item.op->name));
@@ -79,7 +79,11 @@ const Fields& Describer::Describe(const Item& item) {
       SetNumber(kBytes, static_cast<int64_t>(event.bytes));
     }
     DescribeCause(linked);
-    event.layer == Layer::kMpi ? DescribeMpi(item) : DescribeUcx(linked);
+    if (event.layer == Layer::kMpi) DescribeMpi(item);
+    if (model::IsUcx(event.layer)) DescribeUcx(linked);
+    if (model::IsOtherLayer(event.layer) && !repeats && !event.Has(kFlagUntimed)) {
+      SetNumber(kDuration, event.duration);
+    }
   }
   if (event.site != 0 && linked.origin != analysis::Origin::kUnknown) {
     SetText(kSite,

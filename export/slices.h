@@ -23,7 +23,8 @@ class Canvas {
   // An MPI call, a run of polls, or a region. Both get the same item.
   virtual void Enter(Lane lane, model::TimeNs time, const Item& item) = 0;
   virtual void Leave(Lane lane, model::TimeNs time, const Item& item) = 0;
-  // Anything else. A completion comes inside the call that saw it, and a part inside its call.
+  // Anything else, also another layer's call, which need not nest with MPI's. A completion comes
+  // inside the call that saw it, and a part inside its call.
   virtual void Instant(Lane lane, model::TimeNs time, const Item& item) = 0;
   // Events may follow that are before its end, such as those of the application's rings.
   virtual void Gap(Lane lane, analysis::TimeSpan span, const model::Gap& gap) = 0;

@@ -82,10 +82,7 @@ std::string MpiErrorText(const Process& process, int32_t code) {
   return "MPI error " + std::to_string(code);
 }
 
-void AddMpi(const Process& process, const Event& event, Line& line) {
-  AddMpiArguments(process.op(event.op), event, line);
-  if (event.comm != kNoComm) line.Add("on " + CommName(process, event.comm));
-  if (event.status != 0) line.Add("failed with " + MpiErrorText(process, event.status));
+void AddDuration(const Event& event, Line& line) {
   if (event.Has(kFlagPollRun)) {
     line.Add(CountText(event.extra, "fruitless poll"));
   } else if (event.Has(kFlagUnfinished)) {
@@ -94,6 +91,20 @@ void AddMpi(const Process& process, const Event& event, Line& line) {
   } else if ((event.flags & (kFlagUntimed | kFlagCompletion | kFlagPart)) == 0) {
     line.Add("took " + DurationText(event.duration));
   }
+}
+
+void AddMpi(const Process& process, const Event& event, Line& line) {
+  AddMpiArguments(process.op(event.op), event, line);
+  if (event.comm != kNoComm) line.Add("on " + CommName(process, event.comm));
+  if (event.status != 0) line.Add("failed with " + MpiErrorText(process, event.status));
+  AddDuration(event, line);
+}
+
+void AddOtherLayer(const Event& event, Line& line) {
+  line.AddIf(event.bytes != 0 && event.bytes != kUnknownBytes, SizeText(event.bytes));
+  line.AddIf(event.peer != kNoPeer, "with " + PeerText(event.peer));
+  line.AddIf(event.status != 0, "status " + std::to_string(event.status));
+  AddDuration(event, line);
 }
 
 void AddUcxArguments(const Process& process, const Event& event, Line& line) {
@@ -139,7 +150,8 @@ std::string ArgumentsText(const Process& process, const Event& event) {
     line.Add(event.Has(kFlagReleased) ? "freed in flight" : "completed");
   }
   if (event.layer == Layer::kMpi) AddMpi(process, event, line);
-  if (event.layer == Layer::kUcp || event.layer == Layer::kUct) AddUcx(process, event, line);
+  if (IsUcx(event.layer)) AddUcx(process, event, line);
+  if (IsOtherLayer(event.layer)) AddOtherLayer(event, line);
   if (event.memory != MemoryKind::kHost)
     line.Add(MemoryText(event.memory, &process.gpus[event.gpu]));
   line.AddIf(event.Has(kFlagCancelled), "cancelled");

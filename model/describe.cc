@@ -99,11 +99,10 @@ std::vector<std::string> LossTexts(const Losses& losses) {
 
 std::vector<std::string> LayerGaps(const Process& process) {
   std::vector<std::string> gaps;
-  for (const auto& [key, name] :
-       {std::pair(fact::kMpiLayer, "MPI"), {fact::kUcpLayer, "UCP"}, {fact::kUctLayer, "UCT"}}) {
-    const std::string_view state = process.Fact(key);
-    if (state.empty() || state == fact::kRecorded) continue;
-    gaps.push_back(std::string(name) + " was not recorded: " + Printable(state));
+  for (const auto& [key, state] : process.facts) {
+    if (!key.starts_with(fact::kLayerPrefix) || state.empty() || state == fact::kRecorded) continue;
+    gaps.push_back(LayerTitle(key.substr(sizeof fact::kLayerPrefix - 1)) +
+                   " was not recorded: " + Printable(state));
   }
   // Before MPI_Init has returned, UCX may simply not have been started yet.
   if (process.mpi_phase < MpiPhase::kRunning) return gaps;

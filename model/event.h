@@ -15,22 +15,29 @@ using DurationNs = int64_t;
 using OpId = uint16_t;    // Indexes an OpTable; 0 is "none".
 using SiteId = uint32_t;  // Indexes Process::sites; 0 is "none".
 
+constexpr bool IsUcx(Layer layer) { return layer == Layer::kUcp || layer == Layer::kUct; }
+
+// A layer that only the segment names. Its events are calls with a duration, a size and a peer.
+constexpr bool IsOtherLayer(Layer layer) { return layer > Layer::kApplication; }
+
 struct Op {
   std::string name;
   Layer layer = Layer::kNone;
   OpKind kind = OpKind::kOther;
   uint16_t traits = 0;
+  std::string other_layer;  // The printable name of a layer that IsOtherLayer. See LayerName.
 
   bool Has(OpTrait trait) const { return (traits & trait) != 0; }
 };
 
-// Each agent build numbers its ops in its own way: compare them between processes by name.
+// Each agent build numbers its ops and other layers in its own way: compare them between processes
+// by name.
 using OpTable = std::vector<Op>;
 
 // The fields mean what those of abi::Record do, but ids are indexes into the Process's vectors.
 struct Event {
   TimeNs time = 0;
-  DurationNs duration = 0;  // Of MPI calls and regions only.
+  DurationNs duration = 0;  // Of regions, and of calls outside UCX.
   uint64_t bytes = 0;
   uint64_t extra = 0;
   uint64_t address = 0;

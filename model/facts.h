@@ -31,6 +31,7 @@ inline constexpr char kUcxVersion[] = "ucx.version";
 inline constexpr char kUcxDomains[] = "ucx.domains";
 
 // kRecorded, or a sentence that says why the layer is not. Absent if the process never started it.
+inline constexpr char kLayerPrefix[] = "layer.";  // And the layer's name.
 inline constexpr char kMpiLayer[] = "layer.mpi";
 inline constexpr char kUcpLayer[] = "layer.ucp";
 inline constexpr char kUctLayer[] = "layer.uct";

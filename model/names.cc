@@ -86,6 +86,17 @@ std::string_view Name(Layer layer) {
   return Pick(layer, {"none", "mpi", "ucp", "uct", "application"});
 }
 
+std::string_view LayerName(const Op& op) {
+  return IsOtherLayer(op.layer) ? op.other_layer : Name(op.layer);
+}
+
+std::string LayerTitle(std::string_view name) {
+  std::string title = Printable(name);
+  if (FromName<Layer>(name).value_or(Layer::kApplication) == Layer::kApplication) return title;
+  for (char& c : title) c = static_cast<char>(c - 'a' + 'A');
+  return title;
+}
+
 std::string_view Name(HandleKind kind) {
   return Pick(kind,
               {"communicator", "window", "file", "datatype", "group", "operation", "request"});

@@ -44,11 +44,14 @@ std::string UcsStatusName(int32_t status);  // "UCS_ERR_CANCELED", "UCS status -
 std::string_view Name(DumpKind kind);      // "schedule", "stackcore", "exit"
 std::string_view Name(DumpReason reason);  // "ended", "error", "stall", "requested", ...
 std::string_view Name(Drop cause);         // "channel_tags"
-std::string_view Name(Layer layer);        // "mpi"
+std::string_view Name(Layer layer);        // "mpi"; see also LayerName
 std::string_view Name(HandleKind kind);    // "communicator"
 std::string_view Name(Reduction op);       // "MPI_SUM"; empty for kNone
 std::string_view Name(MpiPhase phase);     // "running"
 std::string_view Name(MemoryKind kind);    // "host"
+
+std::string_view LayerName(const Op& op);       // "mpi", or what the segment calls another layer.
+std::string LayerTitle(std::string_view name);  // "MPI". Another layer's name stays as it is.
 
 // The inverse of Name.
 template <typename Enum>

@@ -102,7 +102,7 @@ std::optional<ProcessIndex> Links::UcpPeer(ProcessIndex process, uint32_t endpoi
 void Links::LinkPeer(ProcessIndex process, LinkedEvent& linked) const {
   const model::Event& event = *linked.event;
   std::optional<ProcessIndex> peer;
-  if (event.layer == Layer::kMpi) {
+  if (event.layer == Layer::kMpi || model::IsOtherLayer(event.layer)) {
     // A collective's `peer` is its root, which is not whom it talks to.
     linked.has_peer =
         linked.op->kind != OpKind::kCollective && (event.peer >= 0 || event.peer == kUnknownPeer);

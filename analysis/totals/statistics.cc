@@ -4,6 +4,7 @@
 #include <functional>
 #include <iterator>
 #include <map>
+#include <ranges>
 #include <tuple>
 
 #include "analysis/totals/time_use.h"
@@ -34,15 +35,19 @@ void AddTraffic(const Part& part, TransportTotal& sum) {
   sum.errors += part.errors;
 }
 
-void CountCalls(const model::Process& process, ProcessIndex index, Layer layer,
-                std::vector<CallTotal>& rows) {
-  std::map<std::string_view, CallTotal> totals;
+void CountCalls(const model::Process& process, ProcessIndex index, Statistics& statistics) {
+  std::map<std::pair<Layer, std::string_view>, std::pair<const model::Op*, CallTotal>> totals;
   for (const model::Site& site : process.sites) {
-    if (site.count == 0 || process.op(site.op).layer != layer) continue;
-    const std::string_view name = process.op(site.op).name;
-    AddCalls(site, totals.try_emplace(name, CallTotal{index, name}).first->second);
+    if (site.count == 0) continue;
+    const model::Op& op = process.op(site.op);
+    const auto entry = totals.try_emplace({op.layer, op.name}, &op, CallTotal{index, op.name});
+    AddCalls(site, entry.first->second.second);
   }
-  AppendValues(totals, rows);
+  for (const auto& [op, total] : totals | std::views::values) {
+    if (op->layer == Layer::kMpi) statistics.mpi_calls.push_back(total);
+    if (op->layer == Layer::kUcp) statistics.ucp_calls.push_back(total);
+    if (model::IsOtherLayer(op->layer)) statistics.other_calls[op->other_layer].push_back(total);
+  }
 }
 
 // TimeUse ends at the last call. Here the rest counts too, or a hung rank would seem not to wait.
@@ -114,8 +119,7 @@ Statistics CountTotals(const model::Job& job, const Links& links,
     if (const WaitTotal wait = CountWaits(process, index); IsMpiRank(process) && wait.run > 0) {
       statistics.waits.push_back(wait);
     }
-    CountCalls(process, index, Layer::kMpi, statistics.mpi_calls);
-    CountCalls(process, index, Layer::kUcp, statistics.ucp_calls);
+    CountCalls(process, index, statistics);
     CountPairs(process, index, statistics.pairs);
     std::ranges::copy(CountTransports(job, links, index),
                       std::back_inserter(statistics.transports));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -56,6 +57,7 @@ struct Statistics {
   std::vector<WaitTotal> waits;
   std::vector<CallTotal> mpi_calls;
   std::vector<CallTotal> ucp_calls;
+  std::map<std::string_view, std::vector<CallTotal>> other_calls;  // By layer.
   std::vector<PairTotal> pairs;
   std::vector<TransportTotal> transports;
 };

@@ -75,8 +75,8 @@ void PrintEnvironment(const model::Job& job, Output& out) {
   Survey libraries;
   for (ProcessIndex index = 0; index < job.processes.size(); ++index) {
     const model::Process& process = job.processes[index];
-    for (const char* key : {fact::kAgentVersion, fact::kMpiVersion, fact::kMpiAbi,
-                            fact::kUcxVersion, fact::kMpiLayer, fact::kUcpLayer, fact::kUctLayer}) {
+    for (const char* key :
+         {fact::kAgentVersion, fact::kMpiVersion, fact::kMpiAbi, fact::kUcxVersion}) {
       versions.Add(key, process.Fact(key), index);
     }
     for (const char* key :
@@ -88,6 +88,7 @@ void PrintEnvironment(const model::Job& job, Output& out) {
       devices.Add(interface.transport, interface.device, index);
     }
     for (const auto& [key, value] : process.facts) {
+      if (key.starts_with(fact::kLayerPrefix)) versions.Add(key, value, index);
       if (!key.starts_with(fact::kEnvironmentPrefix)) continue;
       settings.Add(key.substr(sizeof fact::kEnvironmentPrefix - 1), value.empty() ? "''" : value,
                    index);

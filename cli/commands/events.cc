@@ -40,8 +40,7 @@ class Events : public Command {
     DeclareJob(options, query_);
     DeclareProcessFilter(options, processes_);
     options.Repeated("--peer", "RANKS", IntoNumbers(filter_.peers), "Only to or from these ranks");
-    options.Repeated("--layer", "LAYERS", IntoLayers(filter_.layers),
-                     "Only mpi, ucp, uct or application");
+    DeclareLayers(options, filter_.layers);
     options.Repeated("--name", "NAMES", IntoWords(filter_.names),
                      "Only these operations: MPI_Send, 'uct_ep_get*'");
     options.Repeated("--call", "NAMES", IntoWords(filter_.calls),
@@ -62,6 +61,7 @@ class Events : public Command {
     auto selected = jobs::Load(query_, {.records = true});
     if (!selected) return Fail(selected.error());
     model::Job& job = selected->job;
+    if (const Status known = CheckLayers(job, filter_.layers); !known) return Fail(known.error());
     const auto chosen = ChooseProcesses(job, processes_);
     if (!chosen) {
       NoteCaveats(job);

@@ -105,7 +105,7 @@ class Export : public Command {
     options.Value("-o,--output", "FILE", IntoNonEmpty(name_),
                   "The file to write; - is the standard output");
     DeclareProcessFilter(options, processes_);
-    options.Repeated("--layer", "LAYERS", IntoLayers(layers_), "Only mpi, ucp, uct or application");
+    DeclareLayers(options, layers_);
     options.Value("--since", "TIME", IntoTime(since_), "Only from this time on");
     options.Value("--until", "TIME", IntoTime(until_), "Only up to this time");
   }
@@ -136,6 +136,7 @@ class Export : public Command {
 
  private:
   Result<Written> Write(model::Job& job) const {
+    if (const Status known = CheckLayers(job, layers_); !known) return known.error();
     const auto chosen = ChooseProcesses(job, processes_);
     if (!chosen) return chosen.error();
     jobs::JobHistory history(job);
@@ -172,7 +173,7 @@ class Export : public Command {
   std::optional<FileFormat> format_;
   std::string name_;
   analysis::ProcessFilter processes_;
-  std::vector<Layer> layers_;
+  analysis::LayerSet layers_;
   std::optional<TimePoint> since_;
   std::optional<TimePoint> until_;
 };

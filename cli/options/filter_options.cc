@@ -117,19 +117,23 @@ ValueParser IntoCount(size_t& target) {
   };
 }
 
-ValueParser IntoLayers(std::vector<Layer>& layers) {
-  return [&layers](const std::string& value) -> Status {
-    std::vector<std::string> names;
-    if (auto status = IntoWords(names)(value); !status) return status;
-    for (std::string& name : names) {
-      for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-      const auto layer = model::FromName<Layer>(name);
-      if (!layer || *layer == Layer::kNone)
-        return Error{"'" + name + "' is not mpi, ucp, uct or application"};
-      layers.push_back(*layer);
-    }
-    return Ok{};
-  };
+void DeclareLayers(Options& options, analysis::LayerSet& layers) {
+  options.Repeated("--layer", "LAYERS", IntoWords(layers.names),
+                   "Only mpi, ucp, uct, application or another layer of the job");
+}
+
+Status CheckLayers(const model::Job& job, const analysis::LayerSet& layers) {
+  if (layers.names.empty()) return Ok{};
+  const std::vector<std::string> known = analysis::LayersOf(job);
+  for (const std::string& name : layers.names) {
+    const analysis::LayerSet one = {{name}};
+    if (std::ranges::any_of(known, [&](const std::string& each) { return one.Admits(each); }))
+      continue;
+    return Error{fmt::format("--layer: '{}' is no layer of job {}, which has {}", name, job.id,
+                             fmt::join(known, ", ")),
+                 ErrorCode::kInvalid};
+  }
+  return Ok{};
 }
 
 ValueParser IntoTime(std::optional<TimePoint>& target) {

@@ -22,8 +22,9 @@ ValueParser IntoWords(std::vector<std::string>& target);
 // A whole number from 1.
 ValueParser IntoCount(size_t& target);
 
-// "mpi", "ucp,uct".
-ValueParser IntoLayers(std::vector<Layer>& layers);
+// --layer. Which names there are is known only once the job is loaded.
+void DeclareLayers(Options& options, analysis::LayerSet& layers);
+Status CheckLayers(const model::Job& job, const analysis::LayerSet& layers);
 
 // --rank and --pid.
 void DeclareProcessFilter(Options& options, analysis::ProcessFilter& filter);

@@ -74,11 +74,15 @@ std::string_view MpiExtraKey(OpKind kind) {
   }
 }
 
+void WriteDuration(const Event& event, JsonWriter& json) {
+  const bool timed = (event.flags & (kFlagUntimed | kFlagCompletion | kFlagPart)) == 0;
+  json.Member("duration_ns", NullUnless(timed, event.duration));
+}
+
 void WriteMpi(const LinkedEvent& linked, JsonWriter& json) {
   const Event& event = *linked.event;
   const OpKind kind = linked.op->kind;
-  const bool timed = (event.flags & (kFlagUntimed | kFlagCompletion | kFlagPart)) == 0;
-  json.Member("duration_ns", NullUnless(timed, event.duration));
+  WriteDuration(event, json);
   if (event.comm != kNoComm) {
     json.Member("comm", model::CommName(*linked.process, event.comm));
     json.Member("comm_id", event.comm);
@@ -135,14 +139,15 @@ void WriteEvent(const LinkedEvent& linked, const analysis::OtherEnds& ends, Json
   json.Member("time_ns", event.time);
   WriteProcess(*linked.process, json);
   json.Member("tid", event.tid);
-  json.Member("layer", model::Name(event.layer));
+  json.Member("layer", model::LayerName(*linked.op));
   WriteName(linked, json);
   json.Member("bytes", NullUnless(event.bytes != kUnknownBytes, event.bytes));
   json.Member("status", event.status);
   if (linked.has_peer) WritePeer(linked, json);
   WriteCall(linked, json);
   if (event.layer == Layer::kMpi) WriteMpi(linked, json);
-  if (event.layer == Layer::kUcp || event.layer == Layer::kUct) WriteUcx(linked, json);
+  if (model::IsUcx(event.layer)) WriteUcx(linked, json);
+  if (model::IsOtherLayer(event.layer)) WriteDuration(event, json);
   if (event.layer == Layer::kApplication) WriteAnnotation(linked, json);
   if (event.Has(kFlagPollRun)) json.Member("polls", event.extra);
   if (event.memory != MemoryKind::kHost) {

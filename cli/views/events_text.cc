@@ -36,7 +36,8 @@ std::string Operation(const LinkedEvent& linked) {
   const char* indent = layer == Layer::kUct ? "  " : (layer == Layer::kUcp ? " " : "");
   const char* prefix = linked.event->Has(kFlagPart) ? "part of " : "";
   if (linked.event->Has(kFlagCompletion)) prefix = "end of ";
-  return fmt::format("{}{}{}", indent, prefix, linked.op->name);
+  const std::string of_layer = model::IsOtherLayer(layer) ? linked.op->other_layer + ": " : "";
+  return fmt::format("{}{}{}{}", indent, of_layer, prefix, linked.op->name);
 }
 
 std::string Size(const LinkedEvent& linked) {

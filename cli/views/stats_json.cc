@@ -82,6 +82,10 @@ void WriteStatistics(const model::Job& job, const analysis::Statistics& statisti
     });
     WriteGpuStatistics(job, gpus, json);
     json.Key("ucp_calls").Objects(statistics.ucp_calls, write_call);
+    json.Key("other_layers").Objects(statistics.other_calls, [&](const auto& layer) {
+      json.Member("layer", layer.first);
+      json.Key("calls").Objects(layer.second, write_call);
+    });
     WriteAnnotationTotals(job, statistics.processes, json);
     json.Key("losses").Objects(job.processes, [&](const auto& each) { WriteLosses(each, json); });
   });

@@ -158,6 +158,9 @@ void PrintStatistics(const model::Job& job, const analysis::Statistics& statisti
   sections.Pairs(statistics.pairs);
   sections.Calls("UCP calls", statistics.ucp_calls);
   sections.Transports(statistics.transports);
+  for (const auto& [layer, calls] : statistics.other_calls) {
+    sections.Calls(fmt::format("{} calls", layer), calls);
+  }
   PrintGpuStatistics(job, gpus, all, out);
   sections.Finish();
 }

@@ -119,6 +119,7 @@ std::string HeldDumpOf(recorder::Snapshot snapshot, model::Process& process) {
   if (held && held->size() > kLargest) {
     std::erase_if(snapshot.chunks, [](const recorder::Chunk& chunk) {
       return chunk.header.table != abi::Table::kOps && chunk.header.table != abi::Table::kFacts &&
+             chunk.header.table != abi::Table::kLayers &&
              chunk.header.table != abi::Table::kStrings;
     });
     process.sites.resize(1);

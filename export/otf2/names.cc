@@ -6,10 +6,10 @@ namespace uctrace::exports::otf2 {
 namespace {
 
 // The tools group regions by their paradigm, or by what Score-P puts in place of a file's name.
-std::pair<OTF2_Paradigm, std::string_view> GroupOf(Layer layer) {
-  if (layer == Layer::kMpi) return {OTF2_PARADIGM_MPI, "MPI"};
-  if (layer == Layer::kApplication) return {OTF2_PARADIGM_USER, "uctrace.h"};
-  return {OTF2_PARADIGM_NONE, layer == Layer::kUcp ? "UCP" : "UCT"};
+std::pair<OTF2_Paradigm, std::string> GroupOf(const model::Op& op) {
+  if (op.layer == Layer::kApplication) return {OTF2_PARADIGM_USER, "uctrace.h"};
+  return {op.layer == Layer::kMpi ? OTF2_PARADIGM_MPI : OTF2_PARADIGM_NONE,
+          model::LayerTitle(model::LayerName(op))};
 }
 
 }  // namespace
@@ -19,11 +19,11 @@ Names::Names(Archive& archive)
       list_(OTF2_AttributeList_New(), OTF2_AttributeList_Delete),
       line_attribute_(DefineAttribute("SOURCE_CODE_LOCATION", OTF2_TYPE_SOURCE_CODE_LOCATION)) {}
 
-OTF2_RegionRef Names::Region(std::string_view name, Layer layer, OTF2_RegionRole role) {
+OTF2_RegionRef Names::Region(std::string_view name, const model::Op& op, OTF2_RegionRole role) {
   const OTF2_StringRef text = archive_.String(name);
-  const auto [entry, fresh] = regions_.try_emplace({text, layer}, regions_.size());
+  const auto [entry, fresh] = regions_.try_emplace({text, model::LayerName(op)}, regions_.size());
   if (fresh) {
-    const auto [paradigm, file] = GroupOf(layer);
+    const auto [paradigm, file] = GroupOf(op);
     archive_.Define(OTF2_GlobalDefWriter_WriteRegion, entry->second, text, text,
                     archive_.String(""), role, paradigm, OTF2_REGION_FLAG_NONE,
                     archive_.String(file), 0, 0);

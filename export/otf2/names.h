@@ -16,7 +16,7 @@ class Names {
  public:
   explicit Names(Archive& archive);
 
-  OTF2_RegionRef Region(std::string_view name, Layer layer, OTF2_RegionRole role);
+  OTF2_RegionRef Region(std::string_view name, const model::Op& op, OTF2_RegionRole role);
   OTF2_MetricRef Metric(std::string_view name);
   OTF2_ParameterRef Parameter(std::string_view name);
 
@@ -32,7 +32,7 @@ class Names {
 
   Archive& archive_;
   std::unique_ptr<OTF2_AttributeList, OTF2_ErrorCode (*)(OTF2_AttributeList*)> list_;
-  std::map<std::pair<OTF2_StringRef, Layer>, OTF2_RegionRef> regions_;
+  std::map<std::pair<OTF2_StringRef, std::string_view>, OTF2_RegionRef> regions_;  // And layer.
   std::map<OTF2_StringRef, OTF2_MetricRef> metrics_;
   std::map<OTF2_StringRef, OTF2_ParameterRef> parameters_;
   std::map<std::pair<OTF2_StringRef, uint32_t>, OTF2_SourceCodeLocationRef> lines_;

@@ -162,7 +162,7 @@ class Writer : public Canvas {
     OTF2_RegionRole role = OTF2_REGION_ROLE_FUNCTION;
     if (layer == Layer::kApplication) role = OTF2_REGION_ROLE_CODE;
     if (layer == Layer::kMpi) role = ClassOf(*item.op).role;
-    return names_.Region(describer_->Title(item), layer, role);
+    return names_.Region(describer_->Title(item), *item.op, role);
   }
 
   OTF2_AttributeList* AttributesOf(const Item& item, std::span<const Field> wanted) {

@@ -145,12 +145,14 @@ class Painter : public Canvas {
     };
     for (const Field field : kArguments) add(field);
     if (!item.IsCall()) add(kCall);
-    if (item.event.Has(kFlagPollRun) || item.event.Has(kFlagCompletion)) add(kDuration);
+    if (item.event.Has(kFlagPollRun) || item.event.Has(kFlagCompletion) ||
+        model::IsOtherLayer(item.event.layer))
+      add(kDuration);
     if (item.event.tid != lane.tid) add(kTid);
     if (item.continued) arguments_.push_back({"continued", int64_t{1}});
     return {.type = type,
             .time = Since(time),
-            .category = model::Name(item.event.layer),
+            .category = model::LayerName(*item.op),
             .name = describer_->Title(item),
             .arguments = arguments_,
             .flow_out = item.end == MessageEnd::kSend ? item.message : 0};

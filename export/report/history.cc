@@ -50,6 +50,8 @@ class HistoryReader {
         AddMpi(event, message ? DigestOf(*message) : 0);
       } else if (event.layer == Layer::kApplication) {
         AddAnnotation(event);
+      } else if (model::IsOtherLayer(event.layer)) {
+        AddOther(event);
       } else {
         AddUcx(event);
       }
@@ -122,7 +124,7 @@ class HistoryReader {
     row.time = row.span = std::clamp<int64_t>(event.duration, 0, kLargest - row.start);
     row.flags = (sized ? 0 : kUnsized) | (event.Has(kFlagUnfinished) ? kUnfinished : 0) |
                 (event.Has(kFlagUntimed) ? kUntimed : 0) |
-                ((event.layer == Layer::kMpi ? event.status != 0 : event.status < 0) ? kFailed : 0);
+                ((model::IsUcx(event.layer) ? event.status < 0 : event.status != 0) ? kFailed : 0);
     return row;
   }
 
@@ -232,6 +234,14 @@ class HistoryReader {
     }
     if (!event.Has(kFlagInProgress) && !event.Has(kFlagCompletion)) row.number = 0;
     Keep(operations_, series, row);
+  }
+
+  void AddOther(const Event& event) {
+    Series series = SeriesOf(Kind::kOther, event);
+    series.site = event.site;
+    Row row = RowOf(event);
+    row.peer = event.peer;
+    Keep(calls_, series, row);
   }
 
   void AddTransmission(const analysis::Transmission& transmission) {

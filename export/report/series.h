@@ -23,6 +23,7 @@ enum class Kind : uint8_t {
   kPart,  // A message of a call with several, a completion, or a pair's lifetime total.
   kUcp,
   kUct,
+  kOther,  // A call of another layer.
   kPoint,
   kRecord,
 };

@@ -100,6 +100,8 @@ class Translator {
           .Put("category", series.category)
           .Put("flags", series.flags, kDifferences)
           .Put("name", labelled ? String(process_.labels[series.key]) : OpName(series.op))
+          .Put("layer",
+               series.kind == Kind::kOther ? String(process_.op(series.op).other_layer) : 0)
           .Put("call", OpName(series.call))
           .Put("site", Site(series.site))
           .Put("function", Function(series.site))

@@ -109,7 +109,10 @@ void DecodeFailures(Decoder& decoder) {
         std::optional<model::Event> call = decoder.ToEvent(row.call);
         if (call) call->tid = row.tid;
         failures.push_back({.number = row.number,
-                            .layer = decoder.Checked(row.layer, Layer::kApplication),
+                            .layer = model::IsOtherLayer(row.layer) &&
+                                             OtherLayersIn(decoder.snapshot()).contains(row.layer)
+                                         ? row.layer
+                                         : decoder.Checked(row.layer, Layer::kApplication),
                             .returned = row.returned != 0,
                             .code = row.code,
                             .tid = row.tid,

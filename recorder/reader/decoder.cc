@@ -47,7 +47,7 @@ Decoder::Decoder(const Snapshot& snapshot, model::Process& process)
       tag_masks_(View<uint64_t>(abi::Table::kTagMasks)),
       ns_per_tick_(NsPerTick(snapshot)),
       allowance_(Allowance(snapshot)) {
-  process.ops = SharedOpTable(ops_);
+  process.ops = SharedOpTable(ops_, OtherLayersIn(snapshot));
   const abi::Header& header = snapshot.header;
   const auto number = [this](int32_t claimed) {
     return static_cast<int32_t>(Checked<uint32_t>(static_cast<uint32_t>(claimed), kMaxRanks));
@@ -137,7 +137,7 @@ std::optional<model::Event> Decoder::ToEvent(const abi::Record& record) {
   event.site = Site(record.site);
   event.call = record.call;
   event.bytes = record.bytes;
-  if (event.layer == Layer::kUcp || event.layer == Layer::kUct) {
+  if (model::IsUcx(event.layer)) {
     const abi::UcxFields& fields = record.ucx;
     event.ucp = fields.ucp;
     event.ucp_op = Op(fields.ucp_op);
@@ -156,14 +156,15 @@ std::optional<model::Event> Decoder::ToEvent(const abi::Record& record) {
   }
   const abi::MpiFields& fields = record.mpi;
   event.extra = fields.extra;
-  if (event.layer != Layer::kMpi) return event;
+  if (event.layer == Layer::kNone) return event;
   event.duration = Duration(fields.duration);
-  event.comm = fields.comm;
   event.peer = Peer(fields.peer);
-  event.tag = fields.tag;
-  event.reduction = Checked(fields.reduction);
   event.memory = Checked(fields.memory, MemoryKind::kPinnedHost);
   event.gpu = Gpu(fields.gpu);
+  if (event.layer != Layer::kMpi) return event;
+  event.comm = fields.comm;
+  event.tag = fields.tag;
+  event.reduction = Checked(fields.reduction);
   return event;
 }
 

@@ -12,6 +12,7 @@
 #include "model/bounds.h"
 #include "model/process.h"
 #include "recorder/reader.h"
+#include "recorder/reader/layers.h"
 #include "recorder/reader/table_view.h"
 
 namespace uctrace::recorder {
@@ -85,7 +86,7 @@ class Decoder {
 };
 
 // Processes with the same rows get the same object.
-std::shared_ptr<const model::OpTable> SharedOpTable(const TableView& ops);
+std::shared_ptr<const model::OpTable> SharedOpTable(const TableView& ops, OtherLayers layers);
 
 void DecodeProcessTables(Decoder& decoder);
 void DecodeChannels(Decoder& decoder);

@@ -12,17 +12,27 @@ constexpr size_t kRememberedTables = 4;
 
 struct KnownTable {
   std::vector<abi::OpRow> rows;
+  OtherLayers layers;
   std::shared_ptr<const model::OpTable> table;
 };
 
-model::OpTable ToTable(const std::vector<abi::OpRow>& rows) {
+model::Op ToOp(const abi::OpRow& row, const OtherLayers& layers) {
+  model::Op op{FixedText(row.name), row.layer, row.kind, row.traits};
+  const OpKind last_kind =
+      model::IsOtherLayer(op.layer) ? OpKind::kThreadChange : OpKind::kObjectRecord;
+  if (op.kind > last_kind) op.kind = OpKind::kOther;
+  if (const auto named = layers.find(op.layer); named != layers.end()) {
+    op.other_layer = named->second;
+  } else if (model::IsOtherLayer(op.layer)) {
+    op.layer = Layer::kNone;
+  }
+  return op;
+}
+
+model::OpTable ToTable(const std::vector<abi::OpRow>& rows, const OtherLayers& layers) {
   model::OpTable table(1);
   table.reserve(rows.size() + 1);
-  for (const abi::OpRow& row : rows) {
-    table.push_back({FixedText(row.name),
-                     row.layer <= Layer::kApplication ? row.layer : Layer::kNone,
-                     row.kind <= OpKind::kObjectRecord ? row.kind : OpKind::kOther, row.traits});
-  }
+  for (const abi::OpRow& row : rows) table.push_back(ToOp(row, layers));
   return table;
 }
 
@@ -33,7 +43,7 @@ bool AreSame(const std::vector<abi::OpRow>& a, const std::vector<abi::OpRow>& b)
 
 }  // namespace
 
-std::shared_ptr<const model::OpTable> SharedOpTable(const TableView& ops) {
+std::shared_ptr<const model::OpTable> SharedOpTable(const TableView& ops, OtherLayers layers) {
   std::vector<abi::OpRow> rows;
   rows.reserve(std::min<size_t>(ops.size(), kMostOps));
   ops.ForEach<abi::OpRow>([&](const abi::OpRow& row, uint32_t /*thread*/) {
@@ -44,11 +54,11 @@ std::shared_ptr<const model::OpTable> SharedOpTable(const TableView& ops) {
   static std::vector<KnownTable> known;
   const std::scoped_lock lock(mutex);
   for (const KnownTable& candidate : known) {
-    if (AreSame(candidate.rows, rows)) return candidate.table;
+    if (AreSame(candidate.rows, rows) && candidate.layers == layers) return candidate.table;
   }
   if (known.size() == kRememberedTables) known.erase(known.begin());
-  auto table = std::make_shared<const model::OpTable>(ToTable(rows));
-  known.push_back({std::move(rows), table});
+  auto table = std::make_shared<const model::OpTable>(ToTable(rows, layers));
+  known.push_back({std::move(rows), std::move(layers), table});
   return table;
 }
 

@@ -40,8 +40,8 @@ Result<model::Process> ReadOutline(int fd) {
   Result<SegmentFile> file = SegmentFile::Open(fd);
   if (!file) return file.error();
   Snapshot snapshot{.parts = Parts::kTables};
-  for (const Table table :
-       {Table::kThread, Table::kFacts, Table::kOps, Table::kStrings, Table::kGpus}) {
+  for (const Table table : {Table::kThread, Table::kFacts, Table::kOps, Table::kLayers,
+                            Table::kStrings, Table::kGpus}) {
     CopyTable(*file, table, snapshot);
   }
   snapshot.header = file->ReadHeader();

@@ -21,6 +21,7 @@ constexpr char kFormatName[] = "uctrace-dump";
 constexpr uint64_t kLargestManifest = 1 << 20;
 constexpr size_t kLongestText = 4096;
 constexpr size_t kMostNotes = 32;
+constexpr size_t kMostLayers = 12;
 
 std::string Clipped(std::string_view untrusted) {
   return Printable(untrusted.substr(0, kLongestText));
@@ -228,8 +229,11 @@ std::string ManifestText(const model::Process& process) {
       process,
       {{"agent", fact::kAgentVersion}, {"mpi", fact::kMpiVersion}, {"ucx", fact::kUcxVersion}});
   json["versions"]["uctrace"] = UCTRACE_VERSION;
-  json["layers"] = FactsJson(
-      process, {{"mpi", fact::kMpiLayer}, {"ucp", fact::kUcpLayer}, {"uct", fact::kUctLayer}});
+  Json& layers = json["layers"] = Json::object();
+  for (const auto& [key, state] : process.facts) {
+    if (!key.starts_with(fact::kLayerPrefix) || layers.size() == kMostLayers) continue;
+    layers[Clipped(key.substr(sizeof fact::kLayerPrefix - 1))] = Clipped(state);
+  }
   json["losses"] = LossesJson(process.losses);
   Json& notes = json["notes"] = Json::array();
   for (const std::string& note : process.dump.notes) {

@@ -7,6 +7,7 @@
 #include "model/text.h"
 #include "recorder/abi_application.h"
 #include "recorder/reader/decode_application.h"
+#include "recorder/reader/layers.h"
 #include "store/format/layout.h"
 
 namespace uctrace::store {
@@ -50,6 +51,9 @@ std::vector<RecordFile> RecordFilesOf(const recorder::Snapshot& snapshot) {
   std::vector<RecordFile> files;
   for (const Layer layer : {Layer::kMpi, Layer::kUcp, Layer::kUct, Layer::kApplication}) {
     files.push_back({std::string(model::Name(layer)), layer});
+  }
+  for (const auto& [layer, name] : recorder::OtherLayersIn(snapshot)) {
+    files.push_back({FreeName(name, files), layer});
   }
   for (const recorder::ObjectName& object : recorder::ObjectNamesIn(snapshot)) {
     if (object.ring == 0 || std::ranges::count(files, object.ring, &RecordFile::ring) != 0)

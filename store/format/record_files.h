@@ -22,7 +22,7 @@ struct RecordFile {
 };
 
 // Those of kStoredLayers, then "application" if there are points or regions, then one for each
-// trace object. The tables alone decide it.
+// other layer and each trace object. The tables alone decide it.
 std::vector<RecordFile> RecordFilesOf(const recorder::Snapshot& snapshot);
 
 // Whether one of them can have this name.

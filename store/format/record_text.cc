@@ -69,8 +69,9 @@ std::string Title(const Process& process, const RecordFile& file, size_t shown, 
   text += ": ";
   if (shown < stored) text += fmt::format("the newest {} of ", shown);
   text += model::CountText(stored, fmt::format("{} record", file.object));
-  const std::string_view state = process.Fact(fmt::format("layer.{}", model::Name(file.layer)));
-  if (!state.empty() && state != fact::kRecorded) text += fmt::format("; {}", state);
+  const std::string_view state = process.Fact(fact::kLayerPrefix + file.object);
+  if (file.ring == 0 && !state.empty() && state != fact::kRecorded)
+    text += fmt::format("; {}", state);
   if (process.dump.trace && process.dump.trace->bytes > 0) {
     text += fmt::format("; the trace is in {}", kTraceFile);
   } else if (wrapped) {

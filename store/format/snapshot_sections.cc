@@ -59,7 +59,7 @@ void AppendRows(std::string_view bytes, Chunk& chunk) {
 
 Layer FileOf(uint16_t op, const model::OpTable& ops) {
   const Layer layer = op < ops.size() ? ops[op].layer : Layer::kNone;
-  return std::ranges::count(kStoredLayers, layer) != 0 ? layer : kStoredLayers.front();
+  return layer == Layer::kNone || layer == Layer::kApplication ? kStoredLayers.front() : layer;
 }
 
 bool MayHold(const RecordFile& file, const abi::ChunkHeader& ring) {

@@ -74,7 +74,8 @@ BlockHeader DescribeRows(const recorder::Chunk& rows, const model::OpTable& ops)
   for (size_t index = 0; index < header.records; ++index) {
     const auto record = recorder::RowAt<abi::Record>(rows, index);
     const model::Op& op = ops[record.op < known_ops ? record.op : 0];
-    const uint64_t written = record.time + (op.layer == Layer::kMpi ? record.mpi.duration : 0);
+    const bool timed = op.layer == Layer::kMpi || model::IsOtherLayer(op.layer);
+    const uint64_t written = record.time + (timed ? record.mpi.duration : 0);
     if (index == 0) header.first_written = written;
     header.earliest = std::min(header.earliest, record.time);
     header.latest = std::max(header.latest, record.time);

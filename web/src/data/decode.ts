@@ -67,6 +67,7 @@ function readSeries(columns: Columns) {
     category: small("category"),
     flags: columns.read("series.flags", Uint16Array),
     name: id("name"),
+    layer: id("layer"),
     call: id("call"),
     site: id("site"),
     function: id("function"),

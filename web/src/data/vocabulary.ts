@@ -1,6 +1,15 @@
 // The numbers of export/report/series.h, which explains them, and of the model.
 
-export const Kind = { Region: 0, Call: 1, Part: 2, Ucp: 3, Uct: 4, Point: 5, Record: 6 } as const;
+export const Kind = {
+  Region: 0,
+  Call: 1,
+  Part: 2,
+  Ucp: 3,
+  Uct: 4,
+  Other: 5,
+  Point: 6,
+  Record: 7,
+} as const;
 
 export const Category = {
   Computation: 0,

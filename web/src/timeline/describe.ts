@@ -98,6 +98,18 @@ function operationLines(job: Job, row: number): Facts["lines"] {
   ];
 }
 
+function otherLayerLines(job: Job, row: number): Facts["lines"] {
+  const { rows, series } = job;
+  const s = rows.series[row];
+  return [
+    ["Layer", job.text(series.layer[s])],
+    ["Site", job.text(series.site[s])],
+    ["Size", rows.bytes[row] > 0 ? sizeOf(job, row) : ""],
+    ["Peer", peerText(rows.peer[row])],
+    ["For", series.call[s] === series.name[s] ? "" : job.text(series.call[s])],
+  ];
+}
+
 /** `end` is that of its bar. */
 export function rowFacts(job: Job, row: number, end: number): Facts {
   const { rows, series } = job;
@@ -117,6 +129,7 @@ export function rowFacts(job: Job, row: number, end: number): Facts {
   ];
   if (kind === Kind.Call) lines.push(...callLines(job, row));
   else if (kind === Kind.Ucp || kind === Kind.Uct) lines.push(...operationLines(job, row));
+  else if (kind === Kind.Other) lines.push(...otherLayerLines(job, row));
   else if (kind !== Kind.Region) lines.push(["Value", job.text(rows.number[row]) || "not kept"]);
   if (series.memory[s] !== Memory.Host) {
     lines.push(["Buffer", job.placeText(series.memory[s], series.gpu[s])]);

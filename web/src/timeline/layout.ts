@@ -32,7 +32,8 @@ function labelOf(actor: Actor, track: Track): string {
   const thread = actor.process?.threads.find((each) => each.slot === track.thread);
   const own = thread && track.thread !== leadingThread(actor);
   const names = { calls: "MPI", regions: "regions", marks: "points", ucp: "UCP", uct: "UCT" };
-  return own ? `${names[track.kind]} · tid ${thread.tid}` : names[track.kind];
+  const name = track.kind === "other" ? track.layer : names[track.kind];
+  return own ? `${name} · tid ${thread.tid}` : name;
 }
 
 export class Layout {
@@ -57,7 +58,7 @@ export class Layout {
       );
       const lanes = (height < tall ? [busiest ?? all[0]] : all).map((track, index) => {
         const regions = regionHeight * track.levels + 3;
-        const heights = { calls: height, regions, marks: 20, ucp: 26, uct: 26 };
+        const heights = { calls: height, regions, marks: 20, ucp: 26, uct: 26, other: 26 };
         const label = index === 0 ? actor.name : labelOf(actor, track);
         const lane = { actor, track, label, top, height: heights[track.kind] };
         top += lane.height;

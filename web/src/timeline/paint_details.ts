@@ -1,4 +1,4 @@
-// The lanes below a thread's calls: regions, points, and the UCP and UCT layers.
+// The lanes below a thread's calls: regions, points, and all layers but MPI.
 import type { Job } from "../data/job";
 import { Kind, protocolNames, RowFlag, SeriesFlag } from "../data/vocabulary";
 import { durationText, sizeText, valueText } from "../ui/format";
@@ -49,7 +49,7 @@ export class DetailPainter {
 
   private paintGaps({ actor, track, top, height }: Lane): void {
     const { scene } = this;
-    const thread = track.kind === "ucp" || track.kind === "uct" ? track.thread : 0;
+    const thread = track.kind === "regions" || track.kind === "marks" ? 0 : track.thread;
     for (const gap of actor.process?.gaps ?? []) {
       const [left, right] = [scene.edge(gap.start), scene.edge(gap.end)];
       if (gap.thread !== thread || right < 0 || left > scene.width) continue;
@@ -121,14 +121,16 @@ export class DetailPainter {
     }
   }
 
-  /** UCP by protocol, and UCT by transport. */
+  /** UCP by protocol, UCT by transport, and other layers by name. */
   private colourOf(s: number): string {
     const { job, palette, query } = this.scene;
     if (!query.matches[s]) return palette.line;
     const { transport } = job.pathOf(s);
     const protocol = job.series.protocol[s];
-    const [name, colour] =
-      job.series.kind[s] === Kind.Uct
+    const layer = job.series.layer[s];
+    const [name, colour] = layer
+      ? [job.text(layer), this.various(layer)]
+      : job.series.kind[s] === Kind.Uct
         ? [`UCT ${transport}`, this.various(this.numbers.transports.indexOf(transport) + 2)]
         : [`UCP ${protocol ? protocolNames[protocol] : "other"}`, palette.protocols[protocol]];
     this.colours.set(name, colour);

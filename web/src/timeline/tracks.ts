@@ -2,7 +2,7 @@
 import { entryOf, type Actor, type Job, type Span } from "../data/job";
 import { Kind, RowFlag, SeriesFlag } from "../data/vocabulary";
 
-export type TrackKind = "regions" | "marks" | "calls" | "ucp" | "uct";
+export type TrackKind = "regions" | "marks" | "calls" | "ucp" | "uct" | "other";
 
 const trackOfKind: (TrackKind | undefined)[] = [
   "regions",
@@ -10,10 +10,11 @@ const trackOfKind: (TrackKind | undefined)[] = [
   undefined,
   "ucp",
   "uct",
+  "other",
   "marks",
   "marks",
 ];
-const trackOrder: TrackKind[] = ["calls", "regions", "marks", "ucp", "uct"];
+const trackOrder: TrackKind[] = ["calls", "regions", "marks", "other", "ucp", "uct"];
 const mostLevels = { regions: 6, operations: 3 };
 
 export class Track {
@@ -30,6 +31,8 @@ export class Track {
     private readonly job: Job,
     readonly kind: TrackKind,
     readonly thread: number,
+    /** The name that the dump gives to the layer of an "other" track. */
+    readonly layer: string,
   ) {}
 
   /** The indexes from the first row that may reach into the span to the first that begins after. */
@@ -55,6 +58,8 @@ export class Track {
     this.ends = this.rows.map((row) => this.job.endOf(row));
     if (this.kind === "ucp" || this.kind === "uct") {
       this.joinCompletions();
+      this.stack(mostLevels.operations);
+    } else if (this.kind === "other") {
       this.stack(mostLevels.operations);
     } else if (this.kind === "regions") {
       this.stack(mostLevels.regions);
@@ -118,9 +123,9 @@ export class Tracks {
   private make(actor: Actor, ofUcx: boolean): Track[] {
     const { job } = this;
     const { rows, series } = job;
-    const tracks = new Map<number, Track>();
-    const trackOf = (kind: TrackKind, thread: number) =>
-      entryOf(tracks, thread * 8 + trackOrder.indexOf(kind), () => new Track(job, kind, thread));
+    const tracks = new Map<string, Track>();
+    const trackOf = (kind: TrackKind, thread: number, layer = "") =>
+      entryOf(tracks, `${thread} ${kind} ${layer}`, () => new Track(job, kind, thread, layer));
     if (!ofUcx) trackOf("calls", leadingThread(actor));
     const bySeries = new Map<number, Track | null>();
     for (let row = actor.firstRow; row < actor.endRow; row++) {
@@ -129,7 +134,8 @@ export class Tracks {
       if (track === undefined) {
         const kind = trackOfKind[series.kind[s]];
         const isUcx = series.kind[s] === Kind.Ucp || series.kind[s] === Kind.Uct;
-        track = kind && isUcx === ofUcx ? trackOf(kind, series.thread[s]) : null;
+        const layer = job.text(series.layer[s]);
+        track = kind && isUcx === ofUcx ? trackOf(kind, series.thread[s], layer) : null;
         bySeries.set(s, track);
       }
       track?.rows.push(row);
