@@ -15,7 +15,7 @@ add_library(uctrace_analysis STATIC
   state/activity.cc state/comms.cc state/disagreements.cc state/ends.cc state/epochs.cc
   state/frames.cc state/group_nodes.cc state/message_matcher.cc state/needs.cc state/operation.cc
   state/receive_counts.cc state/rewind.cc state/roster.cc state/stall.cc state/wait_graph.cc
-  state/unreceived_tags.cc state/waits.cc
+  state/lost_evidence.cc state/unreceived_tags.cc state/waits.cc
   totals/cpus.cc totals/gpu_traffic.cc totals/gpus.cc totals/label_totals.cc totals/profile.cc
   totals/statistics.cc totals/time_use.cc totals/timeline.cc totals/unreceived.cc)
 target_link_libraries(uctrace_analysis PUBLIC uctrace_model fmt::fmt)

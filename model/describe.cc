@@ -30,6 +30,7 @@ const Comm* FindComm(const Process& process, uint32_t comm) {
 
 std::string CommName(const Process& process, uint32_t comm) {
   if (comm == kNoComm) return "an unknown communicator";
+  if (comm == kFreedComms) return "communicators that were freed";
   if (comm == kWorldComm) return "MPI_COMM_WORLD";
   if (comm == kSelfComm) return "MPI_COMM_SELF";
   const Comm* row = FindComm(process, comm);

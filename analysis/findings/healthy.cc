@@ -7,6 +7,7 @@
 #include "analysis/findings/process_evidence.h"
 #include "analysis/findings/rules.h"
 #include "analysis/names.h"
+#include "analysis/state/lost_evidence.h"
 #include "analysis/state/stall.h"
 #include "model/text.h"
 
@@ -54,7 +55,8 @@ std::vector<Finding> FindHealth(const Situation& situation) {
     };
     if (IsAtAStandstill(situation) || !situation.waits.suspected.empty() ||
         !OverdueWaiters(situation).empty() || std::ranges::any_of(members, is_troubled) ||
-        std::ranges::any_of(members, is_unknown) || !OutOfDate(situation).empty()) {
+        std::ranges::any_of(members, is_unknown) || !OutOfDate(situation).empty() ||
+        !FindLostEvidence(situation).waiters.empty()) {
       return {};
     }
     DescribeProgress(situation, finding);

@@ -1,5 +1,5 @@
 // What is left when no verdict holds: what is known, and what is lacking.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <iterator>
@@ -10,6 +10,7 @@
 #include "analysis/findings/process_evidence.h"
 #include "analysis/findings/rules.h"
 #include "analysis/names.h"
+#include "analysis/state/lost_evidence.h"
 #include "analysis/state/stall.h"
 #include "model/text.h"
 
@@ -42,6 +43,16 @@ void ExplainSuspicion(const Situation& situation, Finding& finding) {
         "A rank has further threads that may call MPI, and no stack shows what they do.");
   }
   finding.advice = "If nothing else in these ranks is going to communicate, it is a deadlock.";
+}
+
+void ExplainLostEvidence(const Situation& situation, const LostEvidence& lost, Finding& finding) {
+  finding.summary = fmt::format(
+      "{} may hang, after {} without progress. The record lacks the evidence to tell: {}.",
+      GroupPhrase(situation.job, lost.waiters),
+      model::DurationText(CommonDuration(situation, lost.waiters)), fmt::join(lost.reasons, "; "));
+  AddStatesInFull(situation, lost.waiters, finding);
+  finding.advice =
+      "Check whether anything is going to end these waits; uctrace-ctl stack shows them.";
 }
 
 void ExplainMissingRanks(const Situation& situation, Finding& finding) {
@@ -136,6 +147,8 @@ std::vector<Finding> FindWhatIsLacking(const Situation& situation) {
     ExplainMissingRanks(situation, finding);
   } else if (const std::vector<ProcessIndex> stale = OutOfDate(situation); !stale.empty()) {
     ExplainStaleRanks(situation, stale, finding);
+  } else if (const LostEvidence lost = FindLostEvidence(situation); !lost.waiters.empty()) {
+    ExplainLostEvidence(situation, lost, finding);
   } else if (IsAtAStandstill(situation)) {
     ExplainStandstill(situation, finding);
   } else if (some = OverdueWaiters(situation); !some.empty()) {

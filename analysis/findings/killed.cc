@@ -7,6 +7,7 @@
 #include "analysis/findings/process_evidence.h"
 #include "analysis/findings/rules.h"
 #include "analysis/names.h"
+#include "analysis/state/lost_evidence.h"
 #include "analysis/state/stall.h"
 #include "model/facts.h"
 #include "model/text.h"
@@ -192,6 +193,9 @@ void ExplainOneBlow(const Situation& situation, const std::string& how, bool ove
     return situation.ends.of[index].kind != EndKind::kFinished;
   });
   const std::vector<ProcessIndex> silent = LongSilent(situation);
+  const bool all_seen = std::ranges::none_of(members, [&](ProcessIndex index) {
+    return situation.job.processes[index].losses[Drop::kThreads] > 0;
+  });
   if (struck.size() < members.size()) {
     finding.summary =
         fmt::format("the job {}, when all but {} had ended.", how, Subject(situation, struck));
@@ -202,8 +206,8 @@ void ExplainOneBlow(const Situation& situation, const std::string& how, bool ove
     finding.summary +=
         fmt::format(" By then, {} had finished no call for {}.", Subject(situation, silent),
                     model::DurationText(CommonDuration(situation, silent)));
-  } else if (!overdue && struck.size() == members.size() && !IsAtAStandstill(situation) &&
-             CommonDuration(situation, members) < kShortestTimeout) {
+  } else if (all_seen && !overdue && struck.size() == members.size() &&
+             !IsAtAStandstill(situation) && CommonDuration(situation, members) < kShortestTimeout) {
     finding.summary += " No rank is to blame.";
     finding.advice = "Look for a time limit, or a cancellation by a user or the scheduler.";
   }
@@ -303,7 +307,8 @@ std::vector<Finding> FindKill(const Situation& situation) {
   // Else the kill may be the clean-up after a rank of which there is no record, or the end of a
   // hang.
   const bool in_doubt = situation.roster.missing() > 0 || !situation.ends.out_of_sight.empty() ||
-                        !situation.waits.suspected.empty() || IsHung(situation);
+                        !situation.waits.suspected.empty() || IsHung(situation) ||
+                        !FindLostEvidence(situation).waiters.empty();
   if (in_doubt && !situation.job.processes[*first].dump.death->out_of_memory) return {};
   Finding finding{FindingKind::kKilled};
   ExplainKill(situation, *first, finding);

@@ -20,6 +20,7 @@ std::vector<Finding> FindUnmatchedMessages(const Situation& situation) {
            (receiver.exception && receiver.exception->uncaught);
   });
   if (lost.empty()) return {};
+  NameRetiredTags(situation, lost);
   std::ranges::stable_sort(lost, std::greater(), &Unreceived::count);
 
   auto [finding, receivers, count] = BlameSenders(job, FindingKind::kUnmatchedMessage, lost);

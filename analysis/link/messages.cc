@@ -260,7 +260,11 @@ class MessageNamer::State {
     if (sends && cancelled_.contains(route)) return std::nullopt;
     const model::Channel* row =
         threaded_ || !in_head ? FindChannel(process_, route.comm, route.peer, route.tag) : nullptr;
-    if (threaded_ && (row == nullptr || row->several_threads)) return std::nullopt;
+    // Another thread's row for this tag may have been retired.
+    if (threaded_ && (row == nullptr || row->several_threads ||
+                      FindChannel(process_, route.comm, route.peer, kMergedTags) != nullptr)) {
+      return std::nullopt;
+    }
     if (!in_head) {
       const std::optional<uint64_t> before = Before(*thread.tail, route, row, sends);
       if (!before) return std::nullopt;

@@ -140,6 +140,7 @@ class Builder {
     const bool tests_all = thread.polls.size() == 1 && op.name == "MPI_Testall";
     wait.any_of = op.Has(kTraitAnyOf) || (wait.polling && !tests_all);
     const Awaited awaited = wait.polling ? OfPolls(process, thread) : OfCall(process, thread);
+    wait.whole = awaited.whole;
     bool some_are_met = false;
     for (const Operation& operation : awaited.operations) {
       Need need = finder_.NeedOf(index, operation);

@@ -13,6 +13,7 @@ struct Wait {
   bool polling = false;
   bool any_of = false;      // One of its needs would release it.
   bool vague = false;       // It is not known which of its needs are real.
+  bool whole = true;        // Else it waits for more than the tables hold.
   std::vector<Need> needs;  // Without those that are met.
 };
 

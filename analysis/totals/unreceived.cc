@@ -148,17 +148,42 @@ void CompareEnds(const Process& sender, std::span<const Flow> flows, ProcessInde
 Evidence CiteSender(const model::Job& job, const Unreceived& messages) {
   const Process& sender = job.processes[messages.sender];
   const Channel* channel = messages.channel;
-  std::string detail =
-      fmt::format("{} of {} to rank {}", messages.count, model::CountText(messages.sent, "message"),
-                  job.processes[messages.receiver].rank);
+  const std::string some =
+      messages.sent == 0
+          ? model::CountText(messages.count, "message")
+          : fmt::format("{} of {}", messages.count, model::CountText(messages.sent, "message"));
+  std::string detail = fmt::format("{} to rank {}", some, job.processes[messages.receiver].rank);
   if (channel == nullptr) {
     return {.process = messages.sender, .detail = detail, .note = "their tags were not kept"};
   }
   detail += fmt::format(", {}, on {}", model::TagText(channel->tag),
                         model::CommName(sender, channel->comm));
+  if (channel->last_send_bytes == kUnknownBytes) {
+    return {.process = messages.sender, .detail = detail, .note = "its call site was not kept"};
+  }
   return CiteSite(
       job, messages.sender, channel->last_send_site, detail,
-      (messages.sent > 1 ? "the last had " : "") + model::SizeText(channel->last_send_bytes));
+      (messages.sent != 1 ? "the last had " : "") + model::SizeText(channel->last_send_bytes));
+}
+
+// `pair` is all that one rank has not received from another. Empty unless the queues agree with it.
+std::vector<Unreceived> ByQueue(const Situation& situation, std::span<const Unreceived> pair) {
+  constexpr size_t kMostTags = 16;
+  const ProcessIndex sender = pair[0].sender;
+  const ProcessIndex receiver = pair[0].receiver;
+  uint64_t rest = 0;
+  for (const Unreceived& messages : pair) rest += messages.count;
+  std::vector<Unreceived> tagged;
+  for (const Queue& queue :
+       std::ranges::equal_range(situation.matcher.QueuesTo(receiver), sender, {}, &Queue::sender)) {
+    if (!queue.exact || queue.left > rest || tagged.size() == kMostTags) return {};
+    if (queue.left == 0) continue;
+    rest -= queue.left;
+    tagged.push_back(
+        {sender, receiver, queue.sent, queue.recent ? 0 : queue.sent->sends, queue.left});
+  }
+  if (rest != 0) tagged.clear();
+  return tagged;
 }
 
 }  // namespace
@@ -179,6 +204,21 @@ std::vector<Unreceived> FindUnreceived(const Situation& situation) {
     }
   }
   return found;
+}
+
+void NameRetiredTags(const Situation& situation, std::vector<Unreceived>& all) {
+  std::vector<Unreceived> named;
+  for (auto first = all.begin(); first != all.end();) {
+    const auto last = std::find_if(first, all.end(), [&](const Unreceived& other) {
+      return other.sender != first->sender || other.receiver != first->receiver;
+    });
+    std::vector<Unreceived> pair;
+    if (std::prev(last)->channel == nullptr) pair = ByQueue(situation, {first, last});
+    if (pair.empty()) pair.assign(first, last);
+    named.insert(named.end(), pair.begin(), pair.end());
+    first = last;
+  }
+  all = std::move(named);
 }
 
 BlamedSenders BlameSenders(const model::Job& job, FindingKind kind,

@@ -15,7 +15,7 @@ struct Unreceived {
   ProcessIndex receiver = 0;
   // The sender's. Null where lost rows leave only the total between the two ranks.
   const model::Channel* channel = nullptr;
-  uint64_t sent = 0;
+  uint64_t sent = 0;  // 0 if the older messages of its tag may be in a retired row.
   // A lower bound: every receive that may have taken one of them is held to have done so. The two
   // dumps are compared as they are, although one may be older.
   uint64_t count = 0;
@@ -23,6 +23,9 @@ struct Unreceived {
 
 // By receiver, then by sender.
 std::vector<Unreceived> FindUnreceived(const Situation& situation);
+
+// Replaces each total between two ranks with its tags, where the sums of retired tags tell them.
+void NameRetiredTags(const Situation& situation, std::vector<Unreceived>& all);
 
 struct BlamedSenders {
   Finding finding;  // With the senders as culprits, each cited at its channel's last send.
