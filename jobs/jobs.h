@@ -23,8 +23,9 @@ struct Query {
 Result<store::Catalog> List(const Query& query);
 
 struct Needs {
-  bool earlier = false;  // Job::earlier.
-  bool records = false;  // The caller goes on to read the dumps' directories.
+  bool earlier = false;     // Job::earlier.
+  bool records = false;     // The caller goes on to read the dumps' directories.
+  bool all_modules = true;  // As in store::LoadOptions.
 };
 
 struct LoadedJob {

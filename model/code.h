@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "model/shared.h"
+
 namespace uctrace::model {
 
 struct Module {
@@ -20,6 +22,8 @@ struct SourceLocation {
   std::string function;  // Demangled. Each field is empty or 0 where unknown.
   std::string file;
   uint32_t line = 0;
+
+  bool operator==(const SourceLocation&) const = default;
 };
 
 struct Frame {
@@ -27,7 +31,7 @@ struct Frame {
   bool is_return_address = true;  // Then the call lies at pc - 1.
   int32_t module = -1;            // Indexes Process::modules.
   // Innermost first; all but the last were inlined. Empty if unresolved.
-  std::vector<SourceLocation> locations;
+  SharedList<SourceLocation> locations;
 };
 
 struct Stack {

@@ -47,6 +47,8 @@ bool IsKnownLibrary(std::string_view path) {
 
 }  // namespace
 
+bool IsUcp(std::string_view path) { return path.find("/libucp.so") != std::string_view::npos; }
+
 bool IsInterpreter(std::string_view path) {
   const std::string_view name = NameOf(path);
   return name.starts_with("libpython3") ||

@@ -20,6 +20,8 @@ Owner OwnerOfModule(std::string_view path);
 
 bool IsInterpreter(std::string_view path);  // Python's.
 
+bool IsUcp(std::string_view path);
+
 // "libmpi" fits libmpi.so.40 and libmpi_mpifh.so, but not libmpiapp.so, nor a program.
 bool IsLibrary(std::string_view path, std::initializer_list<std::string_view> stems);
 

@@ -19,6 +19,7 @@
 #include "model/dump.h"
 #include "model/ending.h"
 #include "model/event.h"
+#include "model/fact_table.h"
 #include "model/mpi_state.h"
 #include "model/ucx_state.h"
 
@@ -33,8 +34,7 @@ struct Site {
   uint64_t fruitless = 0;
   uint64_t bytes = 0;
   DurationNs time = 0;
-  std::vector<Frame>
-      callers;  // Above `frame`, innermost first, if UCTRACE_BACKTRACE asked for them.
+  SharedList<Frame> callers;  // Above `frame`, innermost first, if UCTRACE_BACKTRACE asked.
 };
 
 struct Losses {
@@ -60,7 +60,7 @@ struct Process {
   MpiPhase mpi_phase = MpiPhase::kNotStarted;
   ThreadLevel thread_level = ThreadLevel::kSingle;
   uint32_t application_threads = 0;  // An upper bound on those alive; 0 if unknown.
-  std::map<std::string, std::string, std::less<>> facts;  // See model/facts.h.
+  FactTable facts;
 
   std::shared_ptr<const OpTable> ops;  // Shared by the processes of one agent build.
   std::vector<Module> modules;
@@ -110,10 +110,7 @@ struct Process {
 
   const Op& op(OpId id) const { return (*ops)[id]; }
 
-  std::string_view Fact(std::string_view key) const {
-    const auto found = facts.find(key);
-    return found == facts.end() ? std::string_view() : found->second;
-  }
+  std::string_view Fact(std::string_view key) const { return facts.ValueOf(key); }
 };
 
 }  // namespace uctrace::model

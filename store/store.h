@@ -111,7 +111,8 @@ Result<model::Process> LoadProcess(const std::filesystem::path& directory, recor
 
 struct LoadOptions {
   recorder::Parts parts = recorder::Parts::kTables;
-  bool earlier = false;  // Fill Job::earlier.
+  bool earlier = false;     // Fill Job::earlier.
+  bool all_modules = true;  // Else only UCP and those that a frame lies in.
 };
 
 // Unreadable dumps become Job::problems. Fails only if no process can be read.

@@ -69,7 +69,7 @@ std::map<int32_t, std::vector<model::Frame*>> UnresolvedFrames(model::Process& p
   };
   for (model::Site& site : process.sites) {
     add(site.frame);
-    for (model::Frame& caller : site.callers) add(caller);
+    for (model::Frame& caller : site.callers.Edit()) add(caller);
   }
   for (model::Stack& stack : process.dump.stacks) {
     for (model::Frame& frame : stack.frames) add(frame);
@@ -83,8 +83,9 @@ void LeaveOutOwnSource(model::Frame& frame) {
     const std::string_view name = std::string_view(source.file).substr(source.file.rfind('/') + 1);
     return name == "uctrace.h" || name == "uctrace.F90";
   };
-  const auto first = std::ranges::find_if_not(frame.locations, is_own);
-  if (first != frame.locations.end()) frame.locations.erase(frame.locations.begin(), first);
+  const auto* first = std::ranges::find_if_not(frame.locations, is_own);
+  if (first != frame.locations.begin() && first != frame.locations.end())
+    frame.locations = std::vector(first, frame.locations.end());
 }
 
 }  // namespace

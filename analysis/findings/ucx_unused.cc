@@ -6,6 +6,7 @@
 #include "analysis/findings/rules.h"
 #include "analysis/findings/wording.h"
 #include "model/facts.h"
+#include "model/libraries.h"
 #include "model/text.h"
 
 namespace uctrace::analysis {
@@ -15,9 +16,8 @@ using model::Process;
 
 bool LoadedUcx(const Process& process) {
   return !process.Fact(fact::kUcxVersion).empty() ||
-         std::ranges::any_of(process.modules, [](const model::Module& module) {
-           return module.path.find("/libucp.so") != std::string::npos;
-         });
+         std::ranges::any_of(process.modules,
+                             [](const model::Module& module) { return model::IsUcp(module.path); });
 }
 
 bool MayHaveUsedUcx(const Process& process) {

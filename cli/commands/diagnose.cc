@@ -29,7 +29,8 @@ class Diagnose : public Command {
 
   int Run(Output& out) override {
     // Never freed: to take a large job apart block by block only keeps the user waiting.
-    static const auto& selected = *new auto(jobs::Load(query_, {.earlier = true}));
+    static const auto& selected =
+        *new auto(jobs::Load(query_, {.earlier = true, .all_modules = false}));
     if (!selected) return Fail(selected.error());
     const model::Job& job = selected->job;
     NoteCaveats(job);

@@ -31,7 +31,7 @@ void WriteLocation(const Process& process, const model::Frame& frame,
 
 // An inlined function is an entry of its own, with the number of the frame that holds it.
 void WriteFrames(const Process& process, const model::Stack& stack, JsonWriter& json) {
-  const std::vector<model::SourceLocation> unresolved(1);
+  const model::SharedList<model::SourceLocation> unresolved = {model::SourceLocation()};
   for (size_t number = 0; number < stack.frames.size(); ++number) {
     const model::Frame& frame = stack.frames[number];
     const auto& locations = frame.locations.empty() ? unresolved : frame.locations;

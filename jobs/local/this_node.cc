@@ -134,7 +134,7 @@ Result<LoadedJob> LoadHere(const Query& query, const FreshCatalog& fresh, Needs 
   store::JobEntry stored = entry;
   std::erase_if(stored.dumps, [](const store::DumpEntry& dump) { return dump.live; });
   if (stored.dumps.empty()) return Error{"job " + entry.id + " has no dump yet"};
-  auto job = store::LoadJob(stored, {.earlier = needs.earlier});
+  auto job = store::LoadJob(stored, {.earlier = needs.earlier, .all_modules = needs.all_modules});
   if (!job) return job.error();
   job->problems.insert(job->problems.end(), catalog.problems.begin(), catalog.problems.end());
   return LoadedJob{entry, std::move(*job), query.id.empty() ? catalog.jobs.size() - 1 : 0};

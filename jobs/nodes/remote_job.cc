@@ -121,7 +121,7 @@ Result<LoadedJob> FetchAndLoad(Cluster& cluster, const FoundJobs& found, Needs n
   }
   if (stored.dumps.empty()) return Error{"no dump of job " + entry.id + " could be fetched"};
   Result<model::Job> job = needs.records ? store::LoadJob(stored, {.earlier = needs.earlier})
-                                         : store::LoadTablesOnly(stored);
+                                         : store::LoadTablesOnly(stored, needs.all_modules);
   if (!job) return job.error();
   for (model::Problem& problem : job->problems) {
     if (const auto origin = origins.find(problem.path); origin != origins.end()) {

@@ -40,11 +40,14 @@ void DecodeHeader(Decoder& decoder) {
 }
 
 void DecodeFacts(Decoder& decoder) {
-  decoder.View<abi::FactRow>(Table::kFacts)
-      .ForEach<abi::FactRow>([&](const abi::FactRow& row, uint32_t /*thread*/) {
-        std::string key = decoder.String(row.key);
-        if (!key.empty()) decoder.process().facts[std::move(key)] = decoder.String(row.value);
-      });
+  const TableView table = decoder.View<abi::FactRow>(Table::kFacts);
+  std::vector<model::FactTable::Entry> facts;
+  facts.reserve(table.size());
+  table.ForEach<abi::FactRow>([&](const abi::FactRow& row, uint32_t /*thread*/) {
+    std::string key = decoder.String(row.key);
+    if (!key.empty()) facts.emplace_back(std::move(key), decoder.String(row.value));
+  });
+  decoder.process().facts = model::FactTable(std::move(facts));
 }
 
 std::string BuildIdOf(const abi::ModuleRow& row) {
@@ -72,7 +75,7 @@ void PlaceSitesInModules(model::Process& process) {
   std::multimap<uint64_t, model::Frame*> unplaced;
   for (model::Site& site : process.sites) {
     if (site.frame.pc != 0) unplaced.emplace(site.frame.pc - 1, &site.frame);
-    for (model::Frame& caller : site.callers) unplaced.emplace(caller.pc - 1, &caller);
+    for (model::Frame& caller : site.callers.Edit()) unplaced.emplace(caller.pc - 1, &caller);
   }
   for (auto index = static_cast<int32_t>(process.modules.size()) - 1; index >= 0; --index) {
     const model::Module& module = process.modules[index];

@@ -6,6 +6,7 @@
 #include <new>
 #include <tuple>
 
+#include "model/libraries.h"
 #include "model/text.h"
 #include "store/catalog/tables_only.h"
 #include "store/catalog/undecoded.h"
@@ -135,17 +136,29 @@ Result<model::Process> LoadDump(const fs::path& directory, Parts parts,
   return process;
 }
 
-void KeepOnlyModulesOfStacks(model::Process& process) {
+// That UCP was loaded is evidence by itself.
+void DropUnusedModules(model::Process& process) {
   std::vector<model::Module> kept;
-  std::map<int32_t, int32_t> indexes;
-  for (model::Stack& stack : process.dump.stacks) {
-    for (model::Frame& frame : stack.frames) {
-      if (frame.module < 0) continue;
-      const auto [entry, fresh] = indexes.try_emplace(frame.module, kept.size());
-      if (fresh) kept.push_back(process.modules[frame.module]);
-      frame.module = entry->second;
+  std::vector<int32_t> indexes(process.modules.size(), -1);
+  const auto keep = [&](size_t module) {
+    if (indexes[module] < 0) {
+      indexes[module] = static_cast<int32_t>(kept.size());
+      kept.push_back(process.modules[module]);
     }
+    return indexes[module];
+  };
+  const auto renumber = [&](model::Frame& frame) {
+    if (frame.module >= 0) frame.module = keep(frame.module);
+  };
+  for (model::Stack& stack : process.dump.stacks) std::ranges::for_each(stack.frames, renumber);
+  for (model::Site& site : process.sites) {
+    renumber(site.frame);
+    std::ranges::for_each(site.callers.Edit(), renumber);
   }
+  for (size_t module = 0; module < indexes.size(); ++module) {
+    if (model::IsUcp(process.modules[module].path)) keep(module);
+  }
+  kept.shrink_to_fit();
   process.modules = std::move(kept);
 }
 
@@ -160,7 +173,7 @@ Result<model::Process> LoadStacks(const fs::path& directory, const model::Proces
   if (const Status applied = ApplyDumpSection(*annotations, process); !applied) {
     return Within(name, applied.error());
   }
-  KeepOnlyModulesOfStacks(process);
+  DropUnusedModules(process);
   process.dump.directory = directory;
   return process;
 } catch (const std::bad_alloc&) {
@@ -241,6 +254,7 @@ Result<model::Job> Load(const JobEntry& entry, const LoadOptions& options, bool 
   ForEachInParallel(histories.size(), [&](size_t index) {
     loaded[index] = LoadHistory(histories[index], options.parts, has_records, job.processes[index],
                                 options.earlier ? &job.earlier[index] : nullptr);
+    if (!options.all_modules) DropUnusedModules(job.processes[index]);
   });
 
   size_t kept = 0;
@@ -286,8 +300,8 @@ std::vector<History> DumpsForTables(const JobEntry& job) {
   return histories;
 }
 
-Result<model::Job> LoadTablesOnly(const JobEntry& entry) {
-  return Load(entry, {.earlier = true}, /*has_records=*/false);
+Result<model::Job> LoadTablesOnly(const JobEntry& entry, bool all_modules) {
+  return Load(entry, {.earlier = true, .all_modules = all_modules}, /*has_records=*/false);
 }
 
 }  // namespace uctrace::store

@@ -15,6 +15,6 @@ using History = std::vector<const DumpEntry*>;
 std::vector<History> DumpsForTables(const JobEntry& job);
 
 // As LoadJob with `earlier`. That records are missing is no problem.
-Result<model::Job> LoadTablesOnly(const JobEntry& entry);
+Result<model::Job> LoadTablesOnly(const JobEntry& entry, bool all_modules = true);
 
 }  // namespace uctrace::store

@@ -83,7 +83,15 @@ model::Output Decode(const stored::Output::Stream& in) {
 model::Frame Decode(const stored::Frame& in, int modules) {
   model::Frame frame{in.pc(), in.is_return_address(),
                      in.module() >= 0 && in.module() < modules ? in.module() : -1};
-  for (const stored::SourceLocation& one : in.locations()) frame.locations.push_back(Decode(one));
+  std::vector<model::SourceLocation> locations;
+  locations.reserve(in.locations_size());
+  size_t hash = 0;
+  for (const stored::SourceLocation& one : in.locations()) {
+    locations.push_back(Decode(one));
+    const std::hash<std::string> text;
+    hash = ((hash * 31 + text(one.function())) * 31 + text(one.file())) * 31 + one.line();
+  }
+  frame.locations = model::SharedList<model::SourceLocation>::Interned(std::move(locations), hash);
   return frame;
 }
 
@@ -91,6 +99,7 @@ model::Stack Decode(const stored::Stack& in, int modules) {
   model::Stack stack{in.tid(),       in.thread_name(), {},
                      in.cut_short(), in.blocked_on(),  in.lock_holder()};
   if (in.has_work_percent()) stack.work_percent = in.work_percent();
+  stack.frames.reserve(in.frames_size());
   for (const stored::Frame& frame : in.frames()) stack.frames.push_back(Decode(frame, modules));
   return stack;
 }
@@ -146,7 +155,7 @@ void ApplySites(const stored::Dump& in, std::vector<model::Site>& sites) {
   };
   for (model::Site& site : sites) {
     apply(site.frame);
-    std::ranges::for_each(site.callers, apply);
+    std::ranges::for_each(site.callers.Edit(), apply);
   }
 }
 

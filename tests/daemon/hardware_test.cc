@@ -35,7 +35,7 @@ class Adapters : public IsolatedTest {
   static std::vector<model::Adapter> Listed(const std::string& device, const std::string& domains) {
     model::Process process;
     process.interfaces.push_back({.device = device});
-    process.facts.emplace(fact::kUcxDomains, domains);
+    process.facts[fact::kUcxDomains] = domains;
     return daemon::HardwareOf(process, {}).adapters;
   }
 };
