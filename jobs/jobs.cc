@@ -44,14 +44,14 @@ Result<store::Catalog> List(const Query& query) {
 }
 
 Result<LoadedJob> Load(const Query& query, Needs needs) {
-  const Result<FreshCatalog> here =
+  Result<FreshCatalog> here =
       query.nodes.has_nodes() ? FreshCatalog{} : DumpAndListHere(query.path, query.id);
   const store::Catalog none;
   const store::Catalog& catalog = here ? here->catalog : none;
   const Result<std::unique_ptr<Cluster>> cluster = NodesToAsk(query, catalog);
   if (!cluster) return cluster.error();
   if (*cluster) return LoadFromNodes(**cluster, query.id, catalog, needs);
-  return here ? LoadHere(query, *here, needs) : here.error();
+  return here ? LoadHere(query, std::move(*here), needs) : here.error();
 }
 
 }  // namespace uctrace::jobs

@@ -159,7 +159,7 @@ void NoteMpiText(const Failure& failure, Finding& finding) {
 
 void NoteUcxText(const Situation& situation, ProcessIndex process, Finding& finding) {
   for (const Failure& failure : situation.job.processes[process].failures | std::views::reverse) {
-    if (failure.layer == Layer::kMpi) continue;
+    if (!model::IsUcx(failure.layer)) continue;
     const model::TimeNs time = situation.clocks.JobTime(process, failure.time);
     return finding.notes.push_back(fmt::format("UCX's last error, at {}: {}", model::TimeText(time),
                                                OneLine(failure.name + " " + failure.text)));

@@ -220,7 +220,8 @@ bool LostAPeer(const Process& process, TimeNs ended) {
                                  "Connection reset", "Connection refused", "Endpoint timeout",
                                  "No such process",  "Broken pipe"};
   return std::ranges::any_of(process.failures, [&](const Failure& failure) {
-    return ended - failure.time < kSecond && std::ranges::any_of(kSigns, [&](const char* sign) {
+    return !model::IsOtherLayer(failure.layer) && ended - failure.time < kSecond &&
+           std::ranges::any_of(kSigns, [&](const char* sign) {
              return (failure.name + failure.text).find(sign) != std::string::npos;
            });
   });

@@ -1,5 +1,7 @@
 #include "cli/options/filter_options.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 #include <ctime>

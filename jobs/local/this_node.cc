@@ -119,8 +119,8 @@ Result<FreshCatalog> DumpAndListHere(const fs::path& path, const std::string& id
   return FreshCatalog{std::move(*catalog), chosen};
 }
 
-Result<LoadedJob> LoadHere(const Query& query, const FreshCatalog& fresh, Needs needs) {
-  const store::Catalog& catalog = fresh.catalog;
+Result<LoadedJob> LoadHere(const Query& query, FreshCatalog fresh, Needs needs) {
+  store::Catalog& catalog = fresh.catalog;
   const auto found = store::FindJob(catalog, fresh.id);
   if (!found) {
     NoteProblems(catalog.problems);
@@ -129,15 +129,16 @@ Result<LoadedJob> LoadHere(const Query& query, const FreshCatalog& fresh, Needs 
         query.path.empty() ? DefaultWorkPath() : fs::path(query.path);
     return looked_in ? Error{"no readable job in " + looked_in->native()} : looked_in.error();
   }
-  const store::JobEntry& entry = **found;
+  store::JobEntry& entry = catalog.jobs[*found - catalog.jobs.data()];
   if (query.id.empty()) NoteLaterEmptyRun(query, entry);
-  store::JobEntry stored = entry;
-  std::erase_if(stored.dumps, [](const store::DumpEntry& dump) { return dump.live; });
-  if (stored.dumps.empty()) return Error{"job " + entry.id + " has no dump yet"};
-  auto job = store::LoadJob(stored, {.earlier = needs.earlier, .all_modules = needs.all_modules});
+  if (std::ranges::all_of(entry.dumps, &store::DumpEntry::live)) {
+    return Error{"job " + entry.id + " has no dump yet"};
+  }
+  auto job = store::LoadJob(entry, {.earlier = needs.earlier, .all_modules = needs.all_modules});
   if (!job) return job.error();
   job->problems.insert(job->problems.end(), catalog.problems.begin(), catalog.problems.end());
-  return LoadedJob{entry, std::move(*job), query.id.empty() ? catalog.jobs.size() - 1 : 0};
+  return LoadedJob{std::move(entry), std::move(*job),
+                   query.id.empty() ? catalog.jobs.size() - 1 : 0};
 }
 
 }  // namespace uctrace::jobs

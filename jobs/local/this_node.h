@@ -19,6 +19,6 @@ struct FreshCatalog {
 // Likewise, once the processes of the selected job have been dumped.
 Result<FreshCatalog> DumpAndListHere(const std::filesystem::path& path, const std::string& id);
 
-Result<LoadedJob> LoadHere(const Query& query, const FreshCatalog& fresh, Needs needs);
+Result<LoadedJob> LoadHere(const Query& query, FreshCatalog fresh, Needs needs);
 
 }  // namespace uctrace::jobs

@@ -109,10 +109,7 @@ void DecodeFailures(Decoder& decoder) {
         std::optional<model::Event> call = decoder.ToEvent(row.call);
         if (call) call->tid = row.tid;
         failures.push_back({.number = row.number,
-                            .layer = model::IsOtherLayer(row.layer) &&
-                                             OtherLayersIn(decoder.snapshot()).contains(row.layer)
-                                         ? row.layer
-                                         : decoder.Checked(row.layer, Layer::kApplication),
+                            .layer = row.layer,
                             .returned = row.returned != 0,
                             .code = row.code,
                             .tid = row.tid,

@@ -9,6 +9,7 @@ void DecodeUcxTables(Decoder& decoder) {
     process.interfaces.push_back({decoder.String(row.transport), decoder.String(row.device),
                                   decoder.String(row.domain), row.address});
   });
+  process.uct_endpoints.reserve(decoder.uct_endpoints().size() + 1);
   decoder.uct_endpoints().ForEach<abi::UctEndpointRow>(
       [&](const abi::UctEndpointRow& row, uint32_t /*thread*/) {
         process.uct_endpoints.push_back(
@@ -23,13 +24,14 @@ void DecodeUcxTables(Decoder& decoder) {
       .ForEach<abi::HandlerRow>([&](const abi::HandlerRow& row, uint32_t /*thread*/) {
         process.handlers.push_back({row.id, decoder.String(row.name), row.function});
       });
-  decoder.View<abi::TrafficRow>(abi::Table::kTraffic)
-      .ForEach<abi::TrafficRow>([&](const abi::TrafficRow& row, uint32_t /*thread*/) {
-        process.traffic.push_back({decoder.Index(decoder.uct_endpoints(), row.endpoint),
-                                   decoder.Op(row.op), row.count, row.bytes, row.retries,
-                                   row.errors, decoder.Checked(row.memory, MemoryKind::kPinnedHost),
-                                   decoder.Gpu(row.gpu)});
-      });
+  const TableView traffic = decoder.View<abi::TrafficRow>(abi::Table::kTraffic);
+  process.traffic.reserve(traffic.size());
+  traffic.ForEach<abi::TrafficRow>([&](const abi::TrafficRow& row, uint32_t /*thread*/) {
+    process.traffic.push_back({decoder.Index(decoder.uct_endpoints(), row.endpoint),
+                               decoder.Op(row.op), row.count, row.bytes, row.retries, row.errors,
+                               decoder.Checked(row.memory, MemoryKind::kPinnedHost),
+                               decoder.Gpu(row.gpu)});
+  });
 }
 
 }  // namespace uctrace::recorder

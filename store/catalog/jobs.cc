@@ -80,6 +80,7 @@ class Launch {
     std::ranges::sort(job_.dumps, {}, [](const DumpEntry& dump) {
       return std::tie(dump.rank, dump.host, dump.pid, dump.time);
     });
+    job_.dumps.shrink_to_fit();
     return std::move(job_);
   }
 

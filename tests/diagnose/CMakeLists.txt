@@ -24,5 +24,6 @@ uctrace_mpi_program(verdict_worlds programs/worlds.c)
 add_dependencies(verdicts_test verdict_exceptions verdict_worlds)
 
 uctrace_test(verdict_rules_test
-             SOURCES made_up_verdicts_test.cc property_test.cc simulated_job.cc simulator.cc
+             SOURCES lost_evidence_test.cc made_up_verdicts_test.cc property_test.cc
+                     simulated_job.cc simulator.cc
              LIBRARIES uctrace_made_up_job)

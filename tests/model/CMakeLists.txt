@@ -1,1 +1,1 @@
-uctrace_test(model_test SOURCES text_test.cc LIBRARIES uctrace_segment_builder)
+uctrace_test(model_test SOURCES shared_test.cc text_test.cc LIBRARIES uctrace_segment_builder)

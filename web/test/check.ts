@@ -30,7 +30,7 @@ async function check(scene: string, folder?: string) {
     assert.equal(kinds[0], verdict);
     if (scene === "gdr")
       await checkTransports(report, stats.transports); // It has no MPI.
-    else await checkTotals(report, stats);
+    else if (scene !== "otherLayer") await checkTotals(report, stats);
     await scenes[scene](report, stats);
     await report.settle();
   } finally {

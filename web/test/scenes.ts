@@ -324,6 +324,13 @@ async function crash(report: Report) {
   await report.settle();
 }
 
+async function otherLayer(report: Report) {
+  await report.press("Whole run");
+  const tooltips = await report.tooltipsAlong(44 + 10, 3);
+  assert.match(tooltips, /tape_write on rank 0 .*Took 2(\.0+)? s Layer tape .*Size 4 KiB/);
+  assert.match(await report.text("#timeline .legend"), /tape/);
+}
+
 export const scenes: Record<string, (report: Report, stats: Stats) => Promise<void>> = {
   deadlock,
   late,
@@ -337,4 +344,5 @@ export const scenes: Record<string, (report: Report, stats: Stats) => Promise<vo
   nodes,
   fault,
   crash,
+  otherLayer,
 };
