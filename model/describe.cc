@@ -30,6 +30,7 @@ const Comm* FindComm(const Process& process, uint32_t comm) {
 
 std::string CommName(const Process& process, uint32_t comm) {
   if (comm == kNoComm) return "an unknown communicator";
+  if (comm == kFreedComms) return "communicators that were freed";
   if (comm == kWorldComm) return "MPI_COMM_WORLD";
   if (comm == kSelfComm) return "MPI_COMM_SELF";
   const Comm* row = FindComm(process, comm);
@@ -99,11 +100,10 @@ std::vector<std::string> LossTexts(const Losses& losses) {
 
 std::vector<std::string> LayerGaps(const Process& process) {
   std::vector<std::string> gaps;
-  for (const auto& [key, name] :
-       {std::pair(fact::kMpiLayer, "MPI"), {fact::kUcpLayer, "UCP"}, {fact::kUctLayer, "UCT"}}) {
-    const std::string_view state = process.Fact(key);
-    if (state.empty() || state == fact::kRecorded) continue;
-    gaps.push_back(std::string(name) + " was not recorded: " + Printable(state));
+  for (const auto& [key, state] : process.facts) {
+    if (!key.starts_with(fact::kLayerPrefix) || state.empty() || state == fact::kRecorded) continue;
+    gaps.push_back(LayerTitle(key.substr(sizeof fact::kLayerPrefix - 1)) +
+                   " was not recorded: " + Printable(state));
   }
   // Before MPI_Init has returned, UCX may simply not have been started yet.
   if (process.mpi_phase < MpiPhase::kRunning) return gaps;
