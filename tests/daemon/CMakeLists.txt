@@ -12,7 +12,7 @@ uctrace_test(daemon_rules_test SOURCES admission_test.cc rules_test.cc
 
 uctrace_test(daemon_test
   SOURCES daemon_test.cc dump_test.cc hardship_test.cc hardware_test.cc promises_test.cc run_test.cc service_test.cc
-          stall_test.cc unharmed_test.cc
+          stall_test.cc unharmed_test.cc upgrade_test.cc
   LIBRARIES uctrace_daemon_fixture uctrace_daemon_rules)
 add_dependencies(daemon_test puppet sanitized_puppet signal_counter sleepers uctrace-ctl)
 

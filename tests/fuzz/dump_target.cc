@@ -168,8 +168,10 @@ std::vector<std::string> Seeds() {
   std::vector<std::string> seeds = {
       Unpacked(real), test::ReadFile(real / store::kManifestFile) + std::string(kSeparator) +
                           test::ReadFile(real / store::BinaryFileName(Layer::kMpi))};
-  const fs::path traced = FixtureDumps("format-1.1").back();
-  seeds.push_back(Unpacked(traced) + UnpackedTrace(traced));
+  for (const char* name : {"format-1.1", "format-2.0"}) {
+    const fs::path traced = FixtureDumps(name).back();
+    seeds.push_back(Unpacked(traced) + UnpackedTrace(traced));
+  }
   const test::ScratchDirectory work;
   for (const model::Dump& dump :
        {model::Dump{.reason = model::DumpReason::kStall, .stall_timeout = 1'000'000'000},

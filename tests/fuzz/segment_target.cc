@@ -1,6 +1,7 @@
 // The input is a segment, which goes the way that a daemon and its worker take with one.
 #include <sys/mman.h>
 
+#include <cstring>
 #include <stdexcept>
 
 #include "os/fd.h"
@@ -16,6 +17,7 @@
 #include "tests/fuzz/targets.h"
 #include "tests/support/annotated_rank.h"
 #include "tests/support/check.h"
+#include "tests/support/product.h"
 #include "tests/support/sample_rank.h"
 
 namespace uctrace::fuzz {
@@ -74,6 +76,27 @@ std::string SmallImage(recorder::Snapshot snapshot) {
   return builder.Image();
 }
 
+// The same for a real segment, whose rows stay as the agent has packed them.
+std::string Shrunk(const std::string& segment) {
+  abi::Header header;
+  std::memcpy(&header, segment.data(), sizeof header);
+  std::string small = segment.substr(0, sizeof header);
+  abi::ChunkHeader chunk;
+  for (uint64_t at = sizeof header; at < header.used; at += chunk.size) {
+    std::memcpy(&chunk, &segment[at], sizeof chunk);
+    if (chunk.table == abi::Table::kCrashStack || chunk.table == abi::Table::kCrashMaps) continue;
+    abi::ChunkHeader cut = chunk;
+    cut.capacity = std::min<uint64_t>(chunk.used, chunk.capacity);
+    if (chunk.table == abi::Table::kRing) cut.capacity = chunk.capacity;
+    cut.size = sizeof cut + (uint64_t{cut.capacity} * cut.row_size + 63) / 64 * 64;
+    small.append(reinterpret_cast<const char*>(&cut), sizeof cut);
+    small.append(segment, at + sizeof cut, cut.size - sizeof cut);
+  }
+  header.used = small.size();
+  std::memcpy(small.data(), &header, sizeof header);
+  return small;
+}
+
 recorder::Snapshot SnapshotIn(const std::filesystem::path& dump) {
   const auto read = [&](Layer layer, store::SectionKind kind) {
     return *store::SectionFile::Open(dump / store::BinaryFileName(layer))->Read(kind);
@@ -90,6 +113,9 @@ std::vector<std::string> Seeds() {
                                     SmallImage(test::AnnotatedRank().snapshot())};
   for (const std::filesystem::path& dump : FixtureDumps()) {
     seeds.push_back(SmallImage(SnapshotIn(dump)));
+  }
+  for (const char* name : {"segments-1.1", "segments-2.0"}) {
+    for (const auto& [file, bytes] : test::FixtureSegments(name)) seeds.push_back(Shrunk(bytes));
   }
   return seeds;
 }

@@ -43,8 +43,37 @@ TEST(Fixture, OfFormat1Point2OpensWhole) {
   EXPECT_EQ(model::FrameText(crashed, crashed.dump.stacks.at(0).frames.at(0)), "heat.c:27");
 }
 
-TEST(Fixture, OfFormat1Point1HasItsWholeTraceWithTheAnnotations) {
-  const Result<store::Catalog> catalog = store::Scan({UCTRACE_FIXTURES "/format-1.1"});
+// Both are annotated.c.
+class TracedFixture : public testing::TestWithParam<std::string> {
+ protected:
+  static Result<store::Catalog> Scan() { return store::Scan({UCTRACE_FIXTURES "/" + GetParam()}); }
+};
+INSTANTIATE_TEST_SUITE_P(, TracedFixture, testing::Values("format-1.1", "format-2.0"));
+
+TEST_P(TracedFixture, OpensWhole) {
+  const Result<store::Catalog> catalog = Scan();
+  ASSERT_TRUE(catalog) << catalog.error().message;
+  EXPECT_EQ(catalog->problems.size(), 0);
+  const auto job = store::LoadJob(catalog->jobs.at(0), {recorder::Parts::kTablesAndRings});
+  ASSERT_TRUE(job) << job.error().message;
+  EXPECT_EQ(job->problems.size(), 0);
+  ASSERT_EQ(job->processes.size(), 2);
+  for (const model::Process& process : job->processes) {
+    EXPECT_EQ(process.losses.malformed, 0);
+    EXPECT_EQ(CallsOf(process, "MPI_Sendrecv"), 40);
+    ASSERT_EQ(process.channels.size(), 1);
+    const model::Channel& channel = process.channels[0];
+    EXPECT_THAT(std::tie(channel.peer, channel.sends, channel.sent_bytes, channel.received),
+                testing::FieldsAre(1 - process.rank, 40, 160, 40));
+    EXPECT_THAT(Inspect(process), testing::AllOf(testing::HasSubstr("MPI_Sendrecv  annotated.c:24"),
+                                                 testing::HasSubstr("ucp_tag_send_nb"),
+                                                 testing::HasSubstr("uct_ep_am_short")));
+  }
+  EXPECT_EQ(job->processes[1].dump.death.value().signal, SIGKILL);
+}
+
+TEST_P(TracedFixture, HasItsWholeTraceWithTheAnnotations) {
+  const Result<store::Catalog> catalog = Scan();
   ASSERT_TRUE(catalog) << catalog.error().message;
   const auto job = store::LoadJob(catalog->jobs.at(0), {});
   ASSERT_EQ(job->processes.size(), 2);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ostream>
+#include <stdexcept>
 
 namespace uctrace::test {
 namespace {
@@ -53,6 +54,17 @@ std::vector<fs::path> EventDirectories(const fs::path& work, std::string_view ki
     directories.insert(directories.end(), events.begin(), events.end());
   }
   return directories;
+}
+
+std::map<std::string, std::string> FixtureSegments(const std::string& folder) {
+  std::map<std::string, std::string> segments;
+  for (const auto& file :
+       std::filesystem::directory_iterator(UCTRACE_SOURCE_DIR "/tests/fixtures/" + folder)) {
+    const Outcome unpacked = RunCommand({"gzip", "-dc", file.path()});
+    if (!unpacked.ok()) throw std::runtime_error(unpacked.err);
+    segments[file.path().stem()] = unpacked.out;
+  }
+  return segments;
 }
 
 }  // namespace uctrace::test

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <iosfwd>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,5 +37,8 @@ Argv RecordedJob(const std::filesystem::path& work, const Mpi& mpi, Placement pl
 // The published directories of one kind ("schedule", "stackcore" or "exit"), sorted by path.
 std::vector<std::filesystem::path> EventDirectories(const std::filesystem::path& work,
                                                     std::string_view kind);
+
+// The bytes of the segments in a folder of tests/fixtures, by their names in /dev/shm.
+std::map<std::string, std::string> FixtureSegments(const std::string& folder);
 
 }  // namespace uctrace::test
