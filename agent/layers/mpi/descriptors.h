@@ -126,7 +126,7 @@ struct MessageDescriptor {
   uint64_t count_limit;  // From so many elements on, the size is unknown.
   uint32_t signature;
   Comm* on;
-  uint64_t padding[1];
+  uint64_t padding[2];  // To a power of two.
 };
 
 struct CollectiveDescriptor {
@@ -148,7 +148,7 @@ struct CollectiveDescriptor {
   abi::CollectiveSignature signature;
   uint64_t digest;
   abi::CollectiveSiteRow* totals;
-  uint64_t padding[4];
+  uint64_t padding[5];
 };
 
 }  // namespace uctrace::agent::mpi

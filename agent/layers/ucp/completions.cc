@@ -57,7 +57,7 @@ constinit Next<void(void*)> next_release("ucp_request_release");
 }
 
 [[gnu::noinline]] void EndAndFree(void* request);
-constinit void (*free_untracked)(void*) = EndAndFree;
+constinit auto* free_untracked = EndAndFree;
 
 void EndAndFree(void* request) {
   EndIfTracked(request);
