@@ -32,6 +32,12 @@ static void Exchange(int step) {
   MPI_Wait(requests, MPI_STATUS_IGNORE);
 }
 
+static void Pair(int step) {
+  MPI_Irecv(in[0], kLargest, MPI_BYTE, 0, step % 4, MPI_COMM_WORLD, requests);
+  MPI_Isend(out[0], SizeOf(step), MPI_BYTE, 0, step % 4, MPI_COMM_WORLD, requests + 1);
+  MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
 static void Derived(int step) {
   MPI_Irecv(in[0], 1, column, 0, step % 4, MPI_COMM_WORLD, requests);
   MPI_Isend(out[0], 1, column, 0, step % 4, MPI_COMM_WORLD, requests + 1);
@@ -85,6 +91,14 @@ static void Waitany(int step) {
   }
 }
 
+static void WaitanyForReceives(int step) {
+  Post(step, kFew, 0, 0, 1);
+  for (int left = kFew, index = 0; left > 0; --left) {
+    MPI_Waitany(kFew, requests, &index, MPI_STATUS_IGNORE);
+  }
+  MPI_Waitall(kFew, requests + kFew, MPI_STATUSES_IGNORE);
+}
+
 static void Testsome(int step) {
   int indices[2 * kFew];
   Post(step, kFew, 0, 0, 1);
@@ -131,6 +145,7 @@ typedef struct {
 } Pattern;
 
 static const Pattern kPatterns[] = {{"exchange", Exchange, 1},
+                                    {"pair", Pair, 1},
                                     {"derived", Derived, 1},
                                     {"unexpected", Unexpected, 1},
                                     {"probed", Probed, 1},
@@ -140,6 +155,7 @@ static const Pattern kPatterns[] = {{"exchange", Exchange, 1},
                                     {"new_tags", NewTags, kFew},
                                     {"new_tag_each", NewTagEach, 1},
                                     {"waitany", Waitany, kMany},
+                                    {"waitany_receives", WaitanyForReceives, kFew},
                                     {"testsome", Testsome, kFew},
                                     {"sendrecv", Sendrecv, 1},
                                     {"persistent", Persistent, kFew},

@@ -8,6 +8,8 @@
 
 enum { kBatches = 60, kBatch = 10000, kMost = 10000, kSamples = 1000000, kUnsentTag = 30000 };
 
+enum { kNeighbours = 6, kLargestFace = 2048 };
+
 static MPI_Comm comms[kMost];
 static MPI_Request requests[kMost];
 static long buffers[kMost];
@@ -32,13 +34,6 @@ static void Messages(void) {
   }
 }
 
-static void Larger(void) {
-  for (int i = 0; i < kBatch; ++i) {
-    MPI_Send(buffers, 1024, MPI_BYTE, 0, 7, MPI_COMM_WORLD);
-    MPI_Recv(buffers + 1024, 1024, MPI_BYTE, 0, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-  }
-}
-
 // Finishes the oldest of the pending receives and posts it again.
 static void Requests(void) {
   static int next;
@@ -46,6 +41,34 @@ static void Requests(void) {
     MPI_Send(&out, 1, MPI_LONG, 0, 7, MPI_COMM_WORLD);
     MPI_Wait(&requests[next], MPI_STATUS_IGNORE);
     MPI_Irecv(&buffers[next], 1, MPI_LONG, 0, 7, MPI_COMM_WORLD, &requests[next]);
+  }
+}
+
+// Six neighbours, to each of which a message of up to 2 KiB goes.
+static void PostHalo(int step) {
+  static char faces[2 * kNeighbours][kLargestFace];
+  for (int n = 0; n < kNeighbours; ++n) {
+    MPI_Irecv(faces[n], kLargestFace, MPI_BYTE, 0, n, MPI_COMM_WORLD, &requests[n]);
+  }
+  for (int n = 0; n < kNeighbours; ++n) {
+    MPI_Isend(faces[kNeighbours + n], 8 + (step + n) * 337 % (kLargestFace - 8), MPI_BYTE, 0, n,
+              MPI_COMM_WORLD, &requests[kNeighbours + n]);
+  }
+}
+
+static void Halos(void) {
+  for (int i = 0; i < kBatch; i += kNeighbours) {
+    PostHalo(i);
+    MPI_Waitall(2 * kNeighbours, requests, MPI_STATUSES_IGNORE);
+  }
+}
+
+static void HalosOneByOne(void) {
+  for (int i = 0, index; i < kBatch; i += kNeighbours) {
+    PostHalo(i);
+    for (int left = 2 * kNeighbours; left > 0; --left) {
+      MPI_Waitany(2 * kNeighbours, requests, &index, MPI_STATUS_IGNORE);
+    }
   }
 }
 
@@ -140,7 +163,8 @@ int main(int argc, char** argv) {
                         : !strcmp(pattern, "updates")  ? WithPendingReceives(Updates)
                         : !strcmp(pattern, "iprobe")   ? BestBatch(Probes)
                         : !strcmp(pattern, "both")     ? WithPendingReceives(BothPolls)
-                        : !strcmp(pattern, "larger")   ? BestBatch(Larger)
+                        : !strcmp(pattern, "halo")     ? BestBatch(Halos)
+                        : !strcmp(pattern, "waitany")  ? BestBatch(HalosOneByOne)
                         : !strcmp(pattern, "tail")     ? Tail()
                                                        : -1;
   MPI_Finalize();
