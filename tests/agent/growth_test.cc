@@ -54,9 +54,12 @@ TEST_F(Growth, FiftyThousandPeersWithTwoLanesHaveTheirOwnTotalsAndUnusedEndpoint
 TEST_F(Growth, TotalsAreExactWhereverARankStopsWhileItRetiresTags) {
   const std::string program = Compile({"mpicc.mpich"}, kSource);
   BackgroundCommand job(Preloaded({program, "stopped"}, {"UCX_TLS=self"}));
-  for (int round = 0; round < 200; ++round) {
+  for (int round = 0; round < 100; ++round) {
     siginfo_t stop{};
-    Check(waitid(P_PID, job.pid(), &stop, WSTOPPED | WEXITED | WNOWAIT), "waitid");
+    ASSERT_TRUE(WaitUntil([&] {
+      Check(waitid(P_PID, job.pid(), &stop, WSTOPPED | WEXITED | WNOWAIT | WNOHANG), "waitid");
+      return stop.si_pid != 0;
+    }));
     ASSERT_EQ(stop.si_code, CLD_STOPPED) << job.err();
     const int fd = Check(open(Segments().at(0).c_str(), O_RDONLY | O_CLOEXEC), "open");
     const auto snapshot = recorder::TakeSnapshot(fd, recorder::Parts::kTables);

@@ -273,7 +273,7 @@ TEST_F(NodeSettings, ApplyUnlessTheEnvironmentSetsThem) {
 }
 
 TEST_F(NodeSettings, SizeTheSegment) {
-  WriteFile(File(), "UCTRACE_BUFFER_SIZE=16777216");
+  WriteFile(File(), "UCTRACE_BUFFER_SIZE=12582912");
   const auto bytes = [&](const Argv& settings) {
     const Outcome outcome = Launch(settings);
     struct stat file {};
@@ -281,7 +281,7 @@ TEST_F(NodeSettings, SizeTheSegment) {
     Collect(outcome);
     return file.st_blocks * 512;
   };
-  EXPECT_GT(bytes({}), 16 << 20);
+  EXPECT_GT(bytes({}), 12 << 20);
   EXPECT_LT(bytes({"UCTRACE_BUFFER_SIZE=64K"}), 2 << 20);
 }
 

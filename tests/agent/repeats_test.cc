@@ -16,7 +16,7 @@ using testing::SizeIs;
 constexpr char kSource[] = "repeats.c";
 
 Recording Succeed(const Stack& stack, int ranks, const std::string& mode) {
-  Recording job = Record(stack, ranks, kSource, mode, {"UCX_TLS=self,sysv"});
+  Recording job = Record(stack, ranks, kSource, mode, {"UCX_TLS=self,sysv", "MPIR_CVAR_NOLOCAL=1"});
   EXPECT_TRUE(job.outcome.ok()) << job.outcome;
   return job;
 }
@@ -77,7 +77,7 @@ using RepeatedMessages = StackTest;
 INSTANTIATE_FOR_EACH_STACK(RepeatedMessages);
 
 TEST_P(RepeatedMessages, LeaveTheSameEventsEachTimeAndExactTotals) {
-  const Recording job = Succeed(stack(), 1, "steady");
+  const Recording job = Succeed(stack(), 2, "steady");
   for (const auto& [name, layers] : {std::pair("MPI_Send", 3), std::pair("MPI_Recv", 2)}) {
     const auto families = Families(job[0], name);
     ASSERT_THAT(families, SizeIs(1000));
@@ -98,7 +98,7 @@ TEST_P(RepeatedMessages, LeaveTheSameEventsEachTimeAndExactTotals) {
 }
 
 TEST_P(RepeatedMessages, AWrappedRingHasNoGapWhenTheRankIsKilled) {
-  const Recording job = Record(stack(), 1, kSource, "endless", {"UCTRACE_BUFFER_SIZE=16K"});
+  const Recording job = Record(stack(), 2, kSource, "endless", {"MPIR_CVAR_NOLOCAL=1", "UCTRACE_BUFFER_SIZE=16K"});
   const auto sends = Families(job[0], "MPI_Send");
   ASSERT_GT(sends.size(), 45);
   for (size_t i = 2; i + 1 < sends.size(); ++i) {
@@ -109,7 +109,7 @@ TEST_P(RepeatedMessages, AWrappedRingHasNoGapWhenTheRankIsKilled) {
 }
 
 TEST_P(RepeatedMessages, KeepEachMessagesOwnSize) {
-  const Recording job = Succeed(stack(), 1, "sizes");
+  const Recording job = Succeed(stack(), 2, "sizes");
   std::map<uint64_t, int> sizes;
   for (const auto& family : Families(job[0], "MPI_Recv")) {
     ++sizes[family[0].bytes];
@@ -121,14 +121,14 @@ TEST_P(RepeatedMessages, KeepEachMessagesOwnSize) {
 }
 
 TEST_P(RepeatedMessages, AreCountedOnTheCommunicatorThatNowHasTheHandle) {
-  const Recording job = Succeed(stack(), 1, "reused_handle");
+  const Recording job = Succeed(stack(), 2, "reused_handle");
   ASSERT_THAT(job[0].channels, SizeIs(2));
   EXPECT_THAT(job[0].channels, Each(testing::Field(&model::Channel::sends, 100)));
   EXPECT_THAT(job[0].channels, Each(testing::Field(&model::Channel::received, 100)));
 }
 
 TEST_P(RepeatedMessages, ASendThatRunsACallbackIsLikeTheOthers) {
-  const Recording job = Succeed(stack(), 1, "posted");
+  const Recording job = Succeed(stack(), 2, "posted");
   const auto sends = Families(job[0], "MPI_Send");
   EXPECT_EQ(Essences(sends.at(100)), Essences(sends.at(1)));
   EXPECT_EQ(Only(job[0], "MPI_Irecv", kFlagCompletion).bytes, 8);
@@ -151,7 +151,7 @@ TEST_P(RepeatedMessages, ThatHaveToWaitAreFollowedToTheirEnd) {
 }
 
 TEST_P(RepeatedMessages, AnErrorOnOneHasItsArguments) {
-  const Recording job = Succeed(stack(), 1, "truncated");
+  const Recording job = Succeed(stack(), 2, "truncated");
   ASSERT_THAT(job[0].failures, SizeIs(1));
   EXPECT_EQ(job[0].failures[0].name, "MPI_ERR_TRUNCATE");
   EXPECT_EQ(job[0].failures[0].arguments,

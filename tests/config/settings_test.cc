@@ -56,7 +56,7 @@ TEST(Settings, TheShippedFileChangesNothingAndShowsTheDefaults) {
   const Settings all = Parsed(ShippedWithEveryKeySet());
   EXPECT_EQ(Numbers(all), Numbers({}));
   EXPECT_EQ(all.work_path, kServiceWorkPath);
-  EXPECT_EQ(all.agent_variables.at("UCTRACE_BUFFER_SIZE"), "2097152");
+  EXPECT_EQ(all.agent_variables.at("UCTRACE_BUFFER_SIZE"), "3145728");
 }
 
 TEST(Settings, EveryKeyIsDocumented) {

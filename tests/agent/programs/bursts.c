@@ -30,15 +30,21 @@ static void requests(void) {
   printf("%ld\n", AnonymousKibibytes() - before);
 }
 
+static timer_t timer;
+
+static void StopSoon(int signal) {
+  const struct itimerspec soon = {.it_value = {0, 500000}};
+  timer_settime(timer, 0, &soon, NULL);
+}
+
 // Every message has a new tag. Once rows are being retired, a timer stops the process again and
 // again at any instruction, which is how a death would leave it.
 static void stopped(void) {
   struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGSTOP};
-  const struct itimerspec period = {{0, 1000003}, {0, 1000003}};
-  timer_t timer;
   REQUIRE(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+  signal(SIGCONT, StopSoon);
   for (int step = 0;; ++step) {
-    if (step == 10000) timer_settime(timer, 0, &period, NULL);
+    if (step == 10000) StopSoon(0);
     MPI_Request request;
     MPI_Irecv(in, 8, MPI_BYTE, 0, step % 30000, WORLD, &request);
     MPI_Send(out, 8, MPI_BYTE, 0, step % 30000, WORLD);

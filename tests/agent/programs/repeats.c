@@ -19,8 +19,9 @@ static int Get(int count, int from, MPI_Comm comm) {
   return bytes;
 }
 
+// Rank 0 does it. Without a second rank, MPICH would not use UCX, and would not buffer the send.
 static void ToSelf(int rounds, int count, MPI_Comm comm) {
-  for (int i = 0; i < rounds; ++i) {
+  for (int i = 0; rank == 0 && i < rounds; ++i) {
     out[0] = (char)i;
     Put(count, 0, comm);
     REQUIRE(Get(4000, 0, comm) == count && in[0] == (char)i);
@@ -30,6 +31,7 @@ static void ToSelf(int rounds, int count, MPI_Comm comm) {
 static void steady(void) { ToSelf(kRounds, 8, WORLD); }
 
 static void endless(void) {
+  if (rank != 0) pause();
   ToSelf(kRounds, 8, WORLD);
   alarm(1);
   for (;;) ToSelf(kRounds, 8, WORLD);
@@ -53,6 +55,7 @@ static void reused_handle(void) {
 
 // The send runs the receive's completion.
 static void posted(void) {
+  if (rank != 0) return;
   ToSelf(100, 8, WORLD);
   MPI_Request request;
   MPI_Irecv(in, 8, MPI_BYTE, 0, 7, WORLD, &request);
@@ -71,7 +74,7 @@ static void uneven(void) {
 
 static void truncated(void) {
   MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-  for (int i = 0; i <= 100; ++i) {
+  for (int i = 0; rank == 0 && i <= 100; ++i) {
     Put(i < 100 ? 4 : 8, 0, WORLD);
     REQUIRE(Get(4, 0, WORLD) == (i < 100 ? 4 : -1));
   }
