@@ -84,8 +84,10 @@ constexpr uint64_t PackDuration(uint64_t ticks) {
   return ticks >> kDurationShift << kDurationShift | kIsCoarse;
 }
 
+// A program's callback may fail with any code, also one whose class would be that of success.
 [[gnu::always_inline]] inline void AddMpiStatus(RingRecord& record, int32_t status) {
-  record.site |= static_cast<uint32_t>(status & 0x7f) << kIdBits;
+  const uint32_t error_class = status & 0x7f;
+  record.site |= (error_class == 0 && status != 0 ? 0x80 : error_class) << kIdBits;
 }
 
 // After SetBytes.
