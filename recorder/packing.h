@@ -53,6 +53,11 @@ inline void SetMemory(RingRecord& record, MemoryKind memory, uint8_t gpu) {
   record.flags |= kHasUnknownBytes;
 }
 
+// Of a record whose `size` holds nothing else yet.
+[[gnu::always_inline]] inline uint64_t BytesIn(const RingRecord& record) {
+  return (record.flags & kHasUnknownBytes) != 0 ? kUnknownBytes : record.size;
+}
+
 // Clears the duration. Both numbers fit in kBytesBits.
 [[gnu::always_inline]] inline void SetBytesAndExtra(RingRecord& record, uint64_t bytes,
                                                     uint64_t extra) {

@@ -64,8 +64,9 @@ void AddOtherEnd(const Situation& situation, ProcessIndex index, const Failure& 
     for (const Queue& queue : situation.matcher.QueuesTo(index)) {
       if (!Overflows(situation.job, queue, receive)) continue;
       // With one message outstanding it is the last one sent, unless it failed long ago.
-      const bool last =
-          !queue.merged && queue.length == 1 && queue.sent->last_send_bytes > receive.bytes;
+      const bool last = !queue.merged && queue.length == 1 &&
+                        queue.sent->last_send_bytes != kUnknownBytes &&
+                        queue.sent->last_send_bytes > receive.bytes;
       const uint64_t bytes = last ? queue.sent->last_send_bytes : queue.sent->largest_send_bytes;
       if (finding.notes.size() < kMostNotes) {
         finding.notes.push_back(

@@ -93,18 +93,22 @@ class Channels {
                                                  uint32_t signature) {
   abi::PeerRow& all = *channel.all;
   abi::ChannelRow& row = *channel.tagged;
+  recorder::Store(row.last_send_bytes, bytes);
+  if (!Likely(bytes <= row.largest_send_bytes)) {
+    if (bytes == kUnknownBytes) {
+      bytes = 0;
+    } else {
+      recorder::Store(row.largest_send_site, send.site);
+      recorder::Store(row.largest_send_bytes, bytes);
+    }
+  }
   recorder::Add(all.sends, 1);
   recorder::Add(all.sent_bytes, bytes);
   recorder::Store(row.last_send_call, send.call);
   recorder::Store(row.last_send_site, send.site);
-  recorder::Store(row.last_send_bytes, bytes);
   recorder::Store(row.send_signature, signature);
   recorder::Add(row.sends, 1);
   recorder::Add(row.sent_bytes, bytes);
-  if (!Likely(bytes <= row.largest_send_bytes)) {
-    recorder::Store(row.largest_send_site, send.site);
-    recorder::Store(row.largest_send_bytes, bytes);
-  }
   return row.sends;
 }
 

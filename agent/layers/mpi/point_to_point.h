@@ -29,7 +29,7 @@ namespace uctrace::agent::mpi {
       KeyOf(invocation, invocation[Parameter::comm], datatype, peer));
 }
 
-// Fills all but the record's number and time. Returns its bytes, or 0 if they are unknown.
+// Fills all but the record's number and time. Returns its bytes, or kUnknownBytes.
 [[gnu::always_inline]] inline uint64_t Describe(abi::RingRecord& record,
                                                 const MessageDescriptor& known, int64_t count,
                                                 int32_t tag) {
@@ -39,14 +39,15 @@ namespace uctrace::agent::mpi {
     if (tag == kMpiAnyTag) record.flags |= kFlagAnyTag;
     tag = tag == kMpiAnyTag ? kAnyTag : kNoTag;
   }
-  uint64_t bytes = count * known.type_size;
+  uint64_t bytes = record.size = count * known.type_size;
   if (!VeryLikely(static_cast<uint64_t>(count) < known.count_limit)) {
     record.flags |= abi::kHasUnknownBytes;
-    bytes = 0;
+    record.size = 0;
+    bytes = kUnknownBytes;
   }
   abi::SetPartner(record, known.partner);
   record.tag = tag;
-  return record.size = bytes;
+  return bytes;
 }
 
 // Begins the call. Returns the send's number in its channel.
@@ -60,7 +61,7 @@ namespace uctrace::agent::mpi {
       VeryLikely(channel != nullptr))
     return CountSend(*channel, record, bytes, known.signature);
   const Channel& added = channels.Add(known.partner, record.tag, *known.totals);
-  return CountSend(added, record, record.size, known.signature);
+  return CountSend(added, record, abi::BytesIn(record), known.signature);
 }
 
 // For a point-to-point call that has failed, whether or not it returns.

@@ -13,7 +13,7 @@ namespace {
   if (kind == OpKind::kReceive) return CountPosted(state.channels.Of(part.mpi));
   if (kind == OpKind::kSend) {
     const uint64_t number = CountSend(state.channels.Of(part.mpi), thread.row->packed_call,
-                                      request.row.call.size, request.row.signature);
+                                      part.bytes, request.row.signature);
     if (IsOnCuda(part)) CountGpuSend(state, part, number);
     return number;
   }
@@ -34,7 +34,7 @@ namespace {
   const uint64_t number = !Likely(channel != nullptr) ? CountUnusualStart(thread, request)
                           : row.ending == kEndsAsReceive
                               ? CountPosted(*channel)
-                              : CountSend(*channel, start, row.call.size, row.signature);
+                              : CountSend(*channel, start, abi::BytesIn(row.call), row.signature);
   const recorder::ScopedChange change(row.sequence);
   thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
     record = row.call;
