@@ -84,6 +84,16 @@ TEST_P(PointToPoint, TotalsStayExactWhenTheRingWrapsAndTagsAreRetired) {
   EXPECT_EQ(Events(job[0], "MPI_Send").back().tag, 5999);
 }
 
+TEST_P(PointToPoint, ASizeThatARecordCannotHoldIsUnknownAndNotZero) {
+  const Recording job = Record(stack(), 1, "datatypes.c", "vast");
+  EXPECT_EQ(Only(job[0], "MPI_Isend").bytes, kUnknownBytes);
+  for (const int32_t tag : {0, 1}) {
+    const model::Channel& channel = ChannelOf(job[0], 0, tag);
+    EXPECT_THAT(std::tie(channel.sends, channel.sent_bytes, channel.last_send_bytes),
+                FieldsAre(2, 8, kUnknownBytes));
+  }
+}
+
 TEST_P(PointToPoint, ARankWithOneThreadTakesAtMostFourMebibytesWithAllItsRecentTags) {
   const Outcome outcome =
       RunCommand(stack().mpi.Launch(2, Preloaded({Compile(stack().c, kSource), "many_tags"})));

@@ -197,6 +197,17 @@ TEST_F(WithoutMpi, ARequestThatAnotherThreadEndsBeforeItsCallReturnsIsCompletedO
   EXPECT_EQ(SiteText(job[0], end.site), Marked("own_ucp.c", "receive"));
 }
 
+TEST_F(WithoutMpi, ASendThatFailsHasItsStatusAndItsOwnTimeAndIsNotFollowed) {
+  const Recording job = RecordOwnUcp("refused");
+  ASSERT_TRUE(job.outcome.ok()) << job.outcome;
+  constexpr int32_t kNoResource = -2;
+  const Event send = Only(job[0], "ucp_tag_send_nbx");
+  EXPECT_THAT(std::tie(send.status, send.flags, send.bytes, send.address),
+              FieldsAre(kNoResource, 0, 1 << 20, 77));
+  EXPECT_EQ(SiteText(job[0], send.site), Marked("own_ucp.c", "refused"));
+  EXPECT_EQ(Events(job[0], "ucp_tag_send_nbx", kFlagCompletion).size(), 0);
+}
+
 TEST_F(WithoutMpi, EachFormOfFlushIsRecordedOnceAndFollowedToItsEnd) {
   const Recording job = RecordOwnUcp("flushes");
   ASSERT_TRUE(job.outcome.ok()) << job.outcome;

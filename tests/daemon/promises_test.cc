@@ -137,7 +137,7 @@ TEST_F(Promises, WithoutAWorkPathAHealthyRecordIsDroppedAndAFailedOneGoesElsewhe
 TEST_F(Promises, WithNoOtherPlaceFailedRecordsAreHeldWithinABound) {
   MountDisk(MS_RDONLY, "");
   ForbidSpilling();
-  setenv("UCTRACE_BUFFER_SIZE", "32M", 1);
+  setenv("UCTRACE_BUFFER_SIZE", "48M", 1);
   for (int job = 0; job < 4; ++job) {
     RunCommand(Recorded(disk() / "work", Puppet({"fault"})));
     ASSERT_TRUE(WaitUntil([] { return Daemons().empty(); }));

@@ -1,4 +1,6 @@
-// Each tag's message is sent as one datatype and received as another.
+// Messages of derived datatypes.
+#include <unistd.h>
+
 #include "modes.h"
 
 static MPI_Datatype Committed(MPI_Datatype type) {
@@ -23,6 +25,7 @@ static void Pass(int tag, int sent_count, MPI_Datatype sent, int count, MPI_Data
   MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+// Each tag's message is sent as one datatype and received as another.
 static void pairs(void) {
   MPI_Datatype column;
   MPI_Type_vector(4, 1, 8, MPI_INT, &column);
@@ -51,7 +54,20 @@ static void pairs(void) {
   MPI_Request_free(&request);
 }
 
+// Sends of 2 TiB, each after a small one. Nobody could receive them, so the rank just ends.
+static void vast(void) {
+  MPI_Datatype again;
+  MPI_Type_vector(1 << 21, kLarge, 0, MPI_BYTE, &again);
+  MPI_Type_commit(&again);
+  MPI_Request requests[2];
+  for (int tag = 0; tag < 2; ++tag) Pass(tag, 8, MPI_BYTE, 8, MPI_BYTE);
+  MPI_Isend(out, 1, again, 0, 0, WORLD, &requests[0]);
+  MPI_Send_init(out, 1, again, 0, 1, WORLD, &requests[1]);
+  MPI_Start(&requests[1]);
+  _exit(0);
+}
+
 int main(int argc, char** argv) {
-  const struct Mode modes[] = {MODE(pairs), {0}};
+  const struct Mode modes[] = {MODE(pairs), MODE(vast), {0}};
   return RunMode(argc, argv, modes);
 }

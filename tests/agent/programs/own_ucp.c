@@ -55,6 +55,15 @@ static int Flushes(void) {
          ucp_worker_flush(worker) != UCS_OK;
 }
 
+// No transport takes so much at once.
+static int Refused(void) {
+  static char large[1 << 20];
+  const ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
+  if (Finish(ucp_ep_flush_nbx(ep, &kPlain)) != UCS_OK) return 1;
+  void* result = ucp_tag_send_nbx(ep, large, sizeof large, 77, &param);  // @refused
+  return UCS_PTR_STATUS(result) != UCS_ERR_NO_RESOURCE;
+}
+
 int main(int argc, char** argv) {
   const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_TAG};
   const ucp_worker_params_t worker_params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -70,5 +79,6 @@ int main(int argc, char** argv) {
   const ucp_ep_params_t ep_params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
                                      .address = address};
   if (ucp_ep_create(worker, &ep_params, &ep) != UCS_OK) return 2;
+  if (strcmp(argv[1], "refused") == 0) return Refused();
   return strcmp(argv[1], "overtaken") == 0 ? Overtaken() : Flushes();
 }
