@@ -8,6 +8,14 @@
 #include "agent/record/failures.h"
 
 namespace uctrace::agent::hooks {
+namespace {
+
+void LookAtBuffersFromNowOn() {
+  mpi::ForgetMeaningsOfHandles();
+  EndUsualOperations();
+}
+
+}  // namespace
 
 bool OnSegmentCreated() { return TryRecordOps() && TryReserveFailures(); }
 void OnRecordingStarted() { process::Reserve(); }
@@ -20,12 +28,15 @@ void OnFork() {
 
 void OnModuleLoaded(const char* path) {
   cuda::NoteModule(path);
-  if (!cuda::IsDriverLoaded()) return;
-  mpi::ForgetMeaningsOfHandles();
-  EndUsualOperations();
+  if (cuda::IsDriverLoaded()) LookAtBuffersFromNowOn();
 }
 
-void BeforeThreadIsCreated() { cuda::NoteNewThread(); }
+void BeforeThreadIsCreated() {
+  const bool was_loaded = cuda::IsDriverLoaded();
+  cuda::NoteNewThread();
+  if (!was_loaded && cuda::IsDriverLoaded()) LookAtBuffersFromNowOn();
+}
+
 void OnThreadStarted() { process::EnsureAlternateStack(); }
 size_t SlotBytes() { return sizeof(Thread) + sizeof(ucp::ThreadState) + sizeof(mpi::ThreadState); }
 void OnSlotAdded(Thread& thread) { new (&ucp::StateOf(thread)) ucp::ThreadState; }
