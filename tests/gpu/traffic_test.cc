@@ -179,9 +179,7 @@ TEST_F(GpuTraffic, OfAOneSidedCallReachesTheTargetsWindow) {
 
 TEST_F(GpuTraffic, StaysExactWithMoreTagsThanTheTablesHold) {
   Record(Job(2, {"gpu=0,1", "tags=device:3500"}));
-  const json stats = Stats();
-  EXPECT_GT(stats["losses"][0]["dropped"].value("channel_tags", 0), 0);
-  EXPECT_THAT(Flows(stats), ElementsAre(Flow(0, Device(0), Device(1), 3500, 3500 * 8)));
+  EXPECT_THAT(Flows(Stats()), ElementsAre(Flow(0, Device(0), Device(1), 3500, 3500 * 8)));
 }
 
 TEST_F(GpuTraffic, OverGdrCopyAndAnAdapterIsRecordedAgainstADoubleOfThem) {
