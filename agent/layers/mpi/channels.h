@@ -94,12 +94,12 @@ class Channels {
   abi::PeerRow& all = *channel.all;
   abi::ChannelRow& row = *channel.tagged;
   recorder::Store(row.last_send_bytes, bytes);
-  if (!Likely(bytes <= row.largest_send_bytes)) {
-    if (bytes == kUnknownBytes) {
-      bytes = 0;
-    } else {
+  if (bytes > row.largest_send_bytes) {
+    if (VeryLikely(bytes != kUnknownBytes)) {
       recorder::Store(row.largest_send_site, send.site);
       recorder::Store(row.largest_send_bytes, bytes);
+    } else {
+      bytes = 0;
     }
   }
   recorder::Add(all.sends, 1);

@@ -51,7 +51,8 @@ class DescriptorTable {
   Descriptor& Claim(const DescriptorKey& key) {
     Descriptor* slot = &SlotFor(key);
     if (slot->key.site == 0) {
-      if (2 * ++size_ >= homes_) MakeRoom();
+      // While it may grow, it stays so empty that few searches take a second step.
+      if (++size_ * (homes_ < kMostHomes ? 8 : 2) >= homes_) MakeRoom();
       slot = homes_ == 0 ? &unkept_ : &SlotFor(key);
     }
     *slot = {key};

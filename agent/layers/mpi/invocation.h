@@ -93,7 +93,9 @@ struct Invocation {
     return arguments[positions[static_cast<size_t>(parameter)]];
   }
   [[gnu::always_inline]] int32_t Int(Parameter parameter) const {
-    return IntOf((*this)[parameter]);
+    int32_t value = 0;  // Reading only the low half saves an instruction.
+    std::memcpy(&value, &(*this)[parameter], sizeof value);
+    return value;
   }
   [[gnu::always_inline]] int64_t Count(Parameter parameter) const {
     return InfoOf(op).large ? static_cast<int64_t>((*this)[parameter]) : Int(parameter);
@@ -105,6 +107,11 @@ struct Invocation {
   // For a slow path. Passing the original would keep it from folding away.
   [[gnu::always_inline]] Invocation Copy() const {
     return {op, positions, forward, next, return_address, arguments};
+  }
+
+  // The same after the call, through which the site then need not be kept.
+  [[gnu::always_inline]] Invocation CopyWithoutSite() const {
+    return {op, positions, forward, next, nullptr, arguments};
   }
 
   // Has MPI fill `own` where the application ignores the status. Returns where it will be.

@@ -45,6 +45,7 @@ namespace uctrace::agent::mpi {
     record.size = 0;
     bytes = kUnknownBytes;
   }
+  asm("" : "+r"(tag));  // Else each use of it gets a copy of the branch above.
   abi::SetPartner(record, known.partner);
   record.tag = tag;
   return bytes;

@@ -47,8 +47,7 @@ inline constinit std::atomic<Word> complete_send{0};
 // Whether it is a handle that the library gives to every operation that was complete at once.
 [[gnu::always_inline]] inline bool IsCompleteHandle(Word handle, bool may_send = true) {
   if (may_send && recorder::Holds(complete_send, handle)) return true;
-  if (Likely(library.is_open_mpi)) return !Likely(handle != library.first_complete_handle);
-  return handle - library.first_complete_handle < library.complete_handles;
+  return !Likely(handle - library.first_complete_handle >= library.complete_handles);
 }
 
 // The newest that was made by `serial`. With `take`, it is no longer found unless it is persistent.

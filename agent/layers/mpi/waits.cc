@@ -121,6 +121,12 @@ void FinishFailedWait(PackedCall call, const Invocation& invocation, Word status
   call.LeaveFailed(result);
 }
 
+int ReturnFromFailedWait(PackedCall call, const Invocation& invocation, Word status_at,
+                         int result) {
+  if (call.Return()) FinishFailedWait(call, invocation, status_at, result);
+  return result;
+}
+
 // MPI_Request_get_status and its kin leave the request to a later wait.
 int Inspect(Thread& thread, const Invocation& invocation) {
   Call call = Begin(thread, invocation);

@@ -70,6 +70,10 @@ void LeaveKnown(PackedCall call, const Invocation& invocation);
 [[gnu::cold]] void FinishFailedWait(PackedCall call, const Invocation& invocation, Word status_at,
                                     int result);
 
+// Return and FinishFailedWait. Returns `result`.
+[[gnu::cold]] int ReturnFromFailedWait(PackedCall call, const Invocation& invocation,
+                                       Word status_at, int result);
+
 template <typename Handle>
 inline constexpr size_t kStatusSize = sizeof(Handle) == sizeof(Word) ? 24 : 20;
 
@@ -236,16 +240,16 @@ void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word statu
     call.Enter();
   }
   const int result = invocation.Forward();
-  if (!polls && VeryLikely(result == 0)) {
+  if (!polls) {
+    if (!VeryLikely(result == 0))
+      return ReturnFromFailedWait(call.Copy(), invocation.CopyWithoutSite(), status_at, result);
     if (call.Return()) FinishWait(call, invocation, noted, status_at, 0);
     return 0;
   }
-  if (polls && result == 0 && WasFruitless(thread, invocation)) {
+  if (result == 0 && WasFruitless(thread, invocation)) {
     LeaveKnown(call.Copy(), invocation.Copy());
-  } else if (polls && call.ReturnFromPoll()) {
+  } else if (call.ReturnFromPoll()) {
     FinishWait(call, invocation, noted, status_at, result);
-  } else if (!polls && call.Return()) {
-    FinishFailedWait(call.Copy(), invocation.Copy(), status_at, result);
   }
   return result;
 }

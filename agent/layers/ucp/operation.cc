@@ -23,9 +23,12 @@ uint16_t IdOfTagMask(uint64_t mask) {
 }
 
 void OpenScope(Thread& thread, Op op, const abi::RingRecord& call, const Operation& operation) {
-  FillScope(thread, op, call, operation, thread.MakeStamp());
+  const Stamp stamp = thread.MakeStamp();
+  thread.scope.time = stamp.time;
+  FillScope(thread, op, call, operation, stamp.flags);
   const Endpoint* endpoint =
       operation.ep != nullptr ? EndpointOf(operation.ep) : operation.endpoint;
+  if (layer.tag_masks[1] == 0) IdOfTagMask(UINT64_MAX);  // The commonest comes first.
   thread.scope.endpoint = HasTagMask(op) ? IdOfTagMask(operation.tag_mask) : 0;
   if (!HasTagMask(op) && endpoint != nullptr) {
     thread.scope.endpoint = endpoint->id;

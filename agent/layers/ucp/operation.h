@@ -82,15 +82,14 @@ constexpr bool HasTagMask(Op op) {
   return InfoOf(op).kind == OpKind::kReceive || InfoOf(op).kind == OpKind::kProbe;
 }
 
-// Puts the operation's record in force as the thread's scope, but for its `endpoint`. `call` is the
-// application's.
+// Puts the operation's record in force as the thread's scope, but for its `endpoint` and `time`.
+// `call` is the application's.
 [[gnu::always_inline]] inline void FillScope(Thread& thread, Op op, const abi::RingRecord& call,
-                                             const Operation& operation, Stamp stamp) {
+                                             const Operation& operation, uint16_t flags) {
   const bool is_message = InfoOf(op).kind == OpKind::kSend || InfoOf(op).kind == OpKind::kReceive;
   abi::RingRecord& record = thread.scope;
   record.op = IdOf(op) | abi::kHasUcxFields | (HasTagMask(op) ? abi::kHasTagMask : 0);
-  record.flags = stamp.flags;
-  record.time = stamp.time;
+  record.flags = flags;
   abi::SetBytes(record, operation.bytes);
   abi::CopyOrigin(record, call);
   abi::SetUcpOp(record, IdOf(op));
@@ -116,6 +115,7 @@ constexpr bool HasTagMask(Op op) {
   ThreadGate* gate = current_gate;
   if (!VeryLikely(gate->scope.op == 0) || !gate->IsUsual()) return nullptr;
   if (gate == nullptr) __builtin_unreachable();
+  gate->scope.time = gate->reusable_time;  // For TryOpenScope, while it is in a register.
   return static_cast<Thread*>(gate);
 }
 
@@ -127,9 +127,8 @@ template <Op kOp>
       thread.scope.endpoint = id;
       return Likely(recorder::Holds(layer.tag_masks[id], operation.tag_mask));
     };
-    // Row 0 stands for no mask, and a free row holds that too.
-    if (!VeryLikely(operation.tag_mask != 0)) return false;
-    if (!is(1) && !is(2) && !is(3) && !is(4)) return false;
+    // A free row holds 0, which is also a mask. The first is never free.
+    if (!is(1) && (operation.tag_mask == 0 || (!is(2) && !is(3) && !is(4)))) return false;
     thread.link = &thread.no_link;
   } else {
     Endpoint* endpoint = nullptr;
@@ -141,7 +140,7 @@ template <Op kOp>
     thread.link = &endpoint->row->uct_endpoint;
   }
   if (!VeryLikely(StateOf(thread).inner_totals[IdOf(kOp)] != nullptr)) return false;
-  FillScope(thread, kOp, thread.row->packed_call, operation, thread.ReusedTime());
+  FillScope(thread, kOp, thread.row->packed_call, operation, kFlagTimeReused);
   return true;
 }
 

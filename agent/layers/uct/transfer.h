@@ -130,8 +130,7 @@ template <Op kOp, auto kOperation, auto kAny, typename... Arguments>
   Endpoint* endpoint = nullptr;
   ThreadGate& gate = *current_gate;
   if (!VeryLikely(gate.HasScope()) || !VeryLikely((gate.scope.flags & kFlagLater) == 0) ||
-      !endpoints.TryFindInFirstLevel(reinterpret_cast<uintptr_t>(ep), endpoint) ||
-      !VeryLikely(endpoint != nullptr)) {
+      !endpoints.TryFindInFirstLevel(reinterpret_cast<uintptr_t>(ep), endpoint)) {
     return kAny(ep, arguments...);
   }
   Thread& thread = static_cast<Thread&>(gate);
