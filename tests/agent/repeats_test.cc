@@ -73,7 +73,11 @@ void ExpectEventsToAddUp(const model::Process& process) {
   }
 }
 
-using RepeatedMessages = StackTest;
+class RepeatedMessages : public StackTest {
+ protected:
+  // MPICH 5 keeps a rank's messages to itself away from UCX.
+  static bool UsesUcx() { return stack().mpi.name != "mpich5"; }
+};
 INSTANTIATE_FOR_EACH_STACK(RepeatedMessages);
 
 TEST_P(RepeatedMessages, LeaveTheSameEventsEachTimeAndExactTotals) {
@@ -82,10 +86,10 @@ TEST_P(RepeatedMessages, LeaveTheSameEventsEachTimeAndExactTotals) {
     const auto families = Families(job[0], name);
     ASSERT_THAT(families, SizeIs(1000));
     // The first call connects.
-    ASSERT_THAT(families[1], SizeIs(layers));
+    ASSERT_THAT(families[1], SizeIs(UsesUcx() ? layers : 1));
     for (size_t i = 2; i < families.size(); ++i) {
       ASSERT_EQ(Essences(families[i]), Essences(families[1])) << name << " " << i;
-      ASSERT_EQ(families[i].back().ucp, families[i - 1].back().ucp + 2);
+      ASSERT_EQ(families[i].back().ucp, families[i - 1].back().ucp + (UsesUcx() ? 2 : 0));
       ASSERT_GT(families[i][0].time, families[i - 1][0].time);
     }
     EXPECT_THAT(Totals(job[0], name), FieldsAre(1000, 8000));
@@ -98,11 +102,12 @@ TEST_P(RepeatedMessages, LeaveTheSameEventsEachTimeAndExactTotals) {
 }
 
 TEST_P(RepeatedMessages, AWrappedRingHasNoGapWhenTheRankIsKilled) {
-  const Recording job = Record(stack(), 2, kSource, "endless", {"MPIR_CVAR_NOLOCAL=1", "UCTRACE_BUFFER_SIZE=16K"});
+  const Recording job =
+      Record(stack(), 2, kSource, "endless", {"MPIR_CVAR_NOLOCAL=1", "UCTRACE_BUFFER_SIZE=16K"});
   const auto sends = Families(job[0], "MPI_Send");
   ASSERT_GT(sends.size(), 45);
   for (size_t i = 2; i + 1 < sends.size(); ++i) {
-    ASSERT_THAT(sends[i], SizeIs(3));
+    ASSERT_THAT(sends[i], SizeIs(UsesUcx() ? 3 : 1));
     ASSERT_EQ(sends[i][0].call, sends[i - 1][0].call + 2);
   }
   EXPECT_GE(sends.back()[0].call + 2, 2 * Totals(job[0], "MPI_Send").first);

@@ -137,7 +137,7 @@ TEST(GeneratedPrograms, WhoseRowsAreRetiredAllTheTimeGetNoFalseVerdict) {
   RecordProperty("stuck", stuck);
   RecordProperty("exact", exact);
   EXPECT_GT(stuck, Seeds() / 5);
-  EXPECT_GT(exact, stuck * 0.9);
+  EXPECT_GT(exact, stuck * 0.95);
 }
 
 TEST(GeneratedPrograms, ThatWouldFinishAreOnlyKilledAtAnyStep) {
