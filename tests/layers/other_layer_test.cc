@@ -91,7 +91,7 @@ class OtherLayer : public IsolatedTest {
   }
 
   std::filesystem::path Dump(const std::filesystem::path& trace = {}) {
-    const os::Fd file(segment_.OpenForReader());
+    const os::ScopedFd file(segment_.OpenForReader());
     recorder::Snapshot snapshot =
         *recorder::TakeSnapshot(file.get(), recorder::Parts::kTablesAndRings);
     snapshot.taken = {now_, now_, snapshot.header.start.realtime_ns + now_};
@@ -181,7 +181,7 @@ TEST_F(OtherLayer, ThatHasNoNameIsCountedAsMalformed) {
   Call(kOfUnnamedLayer, 1, 0);
   Dump();
   EXPECT_THAT(LayersOfEvents(), ElementsAre("mpi", "tape", "mpi"));
-  EXPECT_THAT(Ctl({"events", work()}).err, HasSubstr("1 malformed row"));
+  EXPECT_THAT(Ctl({"events", work()}).err, HasSubstr("1 record made no sense"));
 }
 
 TEST_F(OtherLayer, HasItsNameInEveryExport) {
@@ -203,7 +203,7 @@ TEST_F(OtherLayer, HasItsNameInEveryExport) {
 }
 
 TEST_F(OtherLayer, IsWholeInATrace) {
-  const os::Fd file(segment_.OpenForReader());
+  const os::ScopedFd file(segment_.OpenForReader());
   const model::Process outline = *recorder::ReadOutline(file.get());
   EXPECT_EQ(outline.op(kWrite).other_layer, "tape");
   auto writer = store::TraceWriter::Open(

@@ -134,7 +134,7 @@ class Rank {
     segment_.Add(Table::kRequests,
                  abi::RequestRow{0, receive.op, abi::RequestState::kActive, 0,
                                  uint64_t{1} << 32 | 1, kHangTicks, kBytes, receive.site,
-                                 receive.call, kWorldComm, source, 0, SendProgress::kUnknown, 1},
+                                 receive.call, kWorldComm, source, 0, 0, 1},
                  1);
     return segment_.Call(segment_.Site("MPI_Waitall", "/src/halo.c", 19), kHangTicks);
   }
