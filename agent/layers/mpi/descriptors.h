@@ -2,7 +2,8 @@
 // round their neighbours. Nothing is counted here, so the table may forget at any time.
 #pragma once
 
-#include <cstring>
+#include <bit>
+#include <span>
 
 #include "agent/layers/mpi/invocation.h"
 #include "agent/runtime/allocate.h"
@@ -10,19 +11,28 @@
 namespace uctrace::agent::mpi {
 
 struct DescriptorKey {
-  uint64_t site = 0;  // KeyOfSite. 0 in a free slot.
-  Word comm = 0;
+  uint64_t site = 0;  // The return address. 0 in a free slot.
+  uint64_t call = 0;  // An address in the agent that stands for the wrapper, plus the handle_epoch.
+  Word comm = 0;      // Handles are as they were passed, with an upper half that may mean nothing.
   Word datatype = 0;
-  uint64_t rest = 0;  // A peer or a root, and above that the handle_epoch. 0 is no epoch.
   Word other = 0;     // Of a collective: its reduction, or its second datatype.
+  uint32_t rank = 0;  // A peer or a root.
 };
 
+// A usual call finds only what was described before any GPU could be used, and for a wrapper whose
+// definition is known. So it checks neither.
 [[gnu::always_inline]] inline DescriptorKey KeyOf(const Invocation& invocation, Word comm,
                                                   Word datatype, int32_t rank, Word other = 0) {
-  return {KeyOfSite(invocation.op, invocation.return_address), library.Handle(comm),
-          library.Handle(datatype),
-          static_cast<uint32_t>(rank) | handle_epoch.load(std::memory_order_relaxed),
-          library.Handle(other)};
+  const uint64_t epoch =
+      invocation.is_usual ? handle_epoch : __atomic_load_n(&handle_epoch, __ATOMIC_ACQUIRE);
+  const void* call = invocation.next;
+  if (invocation.MayUseGpu()) call = &invocation.positions;
+  return {reinterpret_cast<uintptr_t>(invocation.return_address),
+          reinterpret_cast<uintptr_t>(call) + epoch,
+          comm,
+          datatype,
+          other,
+          static_cast<uint32_t>(rank)};
 }
 
 // A Descriptor has the member `DescriptorKey key`, and says whether that `kHasOther`.
@@ -31,10 +41,9 @@ class DescriptorTable {
  public:
   // Null unless it is there and no handle has been freed since it was filled.
   [[gnu::always_inline]] Descriptor* Find(const DescriptorKey& key) {
-    for (uint32_t index = Hash(key);; ++index) {
-      Descriptor& slot = slots_[index & mask_];
-      if (VeryLikely(Is(slot.key, key) && slot.key.rest == key.rest)) return &slot;
-      if (slot.key.site == 0) return nullptr;
+    for (Descriptor* slot = Home(key);; ++slot) {
+      if (Is(slot->key, key) && VeryLikely(slot->key.call == key.call)) return slot;
+      if (recorder::Load(slot->key.site) == 0) return nullptr;  // Read again, to save a register.
     }
   }
 
@@ -42,60 +51,67 @@ class DescriptorTable {
   Descriptor& Claim(const DescriptorKey& key) {
     Descriptor* slot = &SlotFor(key);
     if (slot->key.site == 0) {
-      if (2 * ++size_ > mask_) MakeRoom();
-      slot = mask_ == 0 ? &unkept_ : &SlotFor(key);
+      if (2 * ++size_ >= homes_) MakeRoom();
+      slot = homes_ == 0 ? &unkept_ : &SlotFor(key);
     }
     *slot = {key};
     return *slot;
   }
 
  private:
-  static constexpr uint64_t kFirstSlots = 64;
-  static constexpr uint64_t kMostSlots = 16384;
+  static_assert(std::has_single_bit(sizeof(Descriptor)));
+  static constexpr uint64_t kFirstHomes = 64;
+  static constexpr uint64_t kMostHomes = (2 << 20) / sizeof(Descriptor);
 
-  [[gnu::always_inline]] static uint32_t Hash(const DescriptorKey& key) {
-    const auto sum = static_cast<uint32_t>(key.site + key.comm * 8 + key.datatype * 2 + key.other);
-    return (sum + static_cast<uint32_t>(key.rest) * 0x2545f491) * 0x9e3779b9 >> 18;
+  [[gnu::always_inline]] Descriptor* Home(const DescriptorKey& key) const {
+    const uint64_t sum =
+        key.comm + key.other + key.datatype * 2 + key.site * 8 + uint64_t{key.rank} * 0x2545f491;
+    return reinterpret_cast<Descriptor*>(reinterpret_cast<char*>(slots_) +
+                                         (sum * spread_ >> 40 & offsets_));
   }
 
-  // But for `rest`.
+  // But for `call`.
   [[gnu::always_inline]] static bool Is(const DescriptorKey& a, const DescriptorKey& b) {
-    return VeryLikely(a.site == b.site) && VeryLikely(a.comm == b.comm) &&
-           VeryLikely(a.datatype == b.datatype) &&
+    return VeryLikely(a.site == b.site) && VeryLikely(a.rank == b.rank) &&
+           VeryLikely(a.comm == b.comm) && VeryLikely(a.datatype == b.datatype) &&
            (!Descriptor::kHasOther || VeryLikely(a.other == b.other));
   }
 
   // Also one of an earlier epoch.
   Descriptor& SlotFor(const DescriptorKey& key) {
-    for (uint32_t index = Hash(key);; ++index) {
-      Descriptor& slot = slots_[index & mask_];
-      if (slot.key.site == 0 || (Is(slot.key, key) && IntOf(slot.key.rest) == IntOf(key.rest)))
-        return slot;
-    }
+    Descriptor* slot = Home(key);
+    while (slot->key.site != 0 &&
+           !(Is(slot->key, key) && (slot->key.call - key.call) % kEpochStep == 0))
+      ++slot;
+    return *slot;
   }
 
-  // Empties the table, and makes it larger if it may be.
+  // Empties the table, and makes it larger if it may be. It is less than half full, so with half as
+  // many slots again no search runs off its end.
   void MakeRoom() {
-    const uint64_t slots = mask_ == 0 ? kFirstSlots : 2 * (mask_ + 1);
+    const uint64_t homes = std::max(kFirstHomes, 2 * homes_);
     size_ = 1;
-    if (Descriptor* larger = slots <= kMostSlots ? TryAllocate<Descriptor>(slots) : nullptr) {
-      if (mask_ != 0) free(slots_);
+    if (auto* larger = homes <= kMostHomes ? TryAllocate<Descriptor>(homes * 3 / 2) : nullptr) {
+      if (homes_ != 0) free(slots_);
       slots_ = larger;
-      mask_ = slots - 1;
+      homes_ = homes;
+      offsets_ = (homes - 1) * sizeof(Descriptor);
     } else {
-      for (uint64_t index = 0; index <= mask_; ++index) slots_[index].key = {};
+      for (Descriptor& slot : std::span(slots_, homes_ * 3 / 2)) slot.key = {};
     }
   }
 
   Descriptor* slots_ = &empty_;
-  uint32_t mask_ = 0;
+  uint64_t offsets_ = 0;                  // The bits that a home's offset may have.
+  uint64_t spread_ = 0x9e3779b97f4a7c15;  // A constant would take one more instruction.
+  uint64_t homes_ = 0;
   uint64_t size_ = 0;
   Descriptor empty_{};
   Descriptor unkept_{};  // For when there is no memory.
 };
 
 // For one that is to serve the current call alone.
-inline void Expire(DescriptorKey& key) { key.rest = static_cast<uint32_t>(key.rest); }
+inline void Expire(DescriptorKey& key) { key.call -= kEpochStep; }
 
 struct Comm;
 
@@ -108,8 +124,9 @@ struct MessageDescriptor {
   abi::PeerRow* totals;
   uint64_t type_size;
   uint64_t count_limit;  // From so many elements on, the size is unknown.
-  Comm* on;
   uint32_t signature;
+  Comm* on;
+  uint64_t padding[2];  // To a power of two.
 };
 
 struct CollectiveDescriptor {
@@ -117,16 +134,21 @@ struct CollectiveDescriptor {
   DescriptorKey key;
   bool own_size;     // Each member accesses as much as it likes.
   bool counts_sent;  // The size that members agree on is that of its send buffer.
+  uint64_t kind;     // The part of `digest` that is the same for any size.
   Site site;
   Comm* on;
-  abi::CommRow* row;   // One of the thread's own if the communicator is not known.
-  uint64_t type_size;  // kUnknownBytes until a call has needed it.
+  abi::CommRow* row;     // One of the thread's own if the communicator is not known.
+  uint64_t type_size;    // kUnknownBytes until a call has needed it.
+  uint64_t count_limit;  // Below it, the size is simply a multiple of `type_size`.
+  int64_t first_count;   // That of the site's first row, which no digest finds.
+  abi::CollectiveSiteRow* first_totals;
   // The rest is for calls of so many elements.
   int64_t count;
   abi::RingRecord record;
   abi::CollectiveSignature signature;
   uint64_t digest;
   abi::CollectiveSiteRow* totals;
+  uint64_t padding[5];
 };
 
 }  // namespace uctrace::agent::mpi

@@ -13,7 +13,7 @@ void MarkMatched(Thread& thread, abi::RingRecord& posted, const Invocation& invo
   abi::Record taken = abi::Unpack(posted);
   if (!IsOnCuda(taken)) return;
   if (taken.mpi.peer == kUnknownPeer) return segment.CountDrop(Drop::kGpus);
-  ThreadState& state = *thread.mpi;
+  ThreadState& state = StateOf(thread);
   taken.bytes = state.matched.size;
   CountGpuReceive(state, taken, state.matched_number);
 }
@@ -41,22 +41,20 @@ abi::Record FailedReceive(abi::Record posted, int result) {
 
 }  // namespace
 
-const MessageDescriptor& DescribeMessage(Thread& thread, Op call, const void* return_address,
-                                         Word handle, Word type_handle, int32_t rank) {
-  ThreadState& state = *thread.mpi;
-  MessageDescriptor& fresh =
-      state.messages.Claim({KeyOfSite(call, return_address), handle, type_handle,
-                            static_cast<uint32_t>(rank) | handle_epoch});
+const MessageDescriptor& DescribeMessage(Thread& thread, Op call, const DescriptorKey& key) {
+  ThreadState& state = StateOf(thread);
+  MessageDescriptor& fresh = state.messages.Claim(key);
+  const Word type_handle = library.Handle(key.datatype);
   const bool counted = type_handle != 0;
   const Datatype type = counted ? DatatypeOf(type_handle) : Datatype{0};
   const bool sized = type.size != kUnknownBytes;
   fresh.signature = type.signature;
   fresh.type_size = sized ? type.size : 0;
   fresh.count_limit = !sized ? 1 : abi::kMostBytes / std::max<uint64_t>(type.size, 1) + 1;
-  fresh.on = FindComm(handle);
-  const Site& site = thread.SiteFor(call, return_address);
+  fresh.on = FindComm(library.Handle(key.comm));
+  const Site site = thread.SiteFor(call, PointerOf<void>(key.site));
   const uint32_t number = fresh.on == nullptr ? kNoComm : fresh.on->row->comm;
-  const int32_t peer = PeerOf(fresh.on, rank);
+  const int32_t peer = PeerOf(fresh.on, static_cast<int32_t>(key.rank));
   fresh.site = site.row;
   fresh.head = abi::HeadOf(IdOf(call), peer == kAnyPeer ? kFlagAnySource : 0, site.id);
   fresh.partner = abi::PartnerOf(number, peer);
@@ -73,7 +71,7 @@ const MessageDescriptor& DescribeMessage(Thread& thread, Op call, const void* re
 }
 
 void TakeBackMessages(Thread& thread) {
-  ThreadState& state = *thread.mpi;
+  ThreadState& state = StateOf(thread);
   const abi::Record call = thread.LastCall();
   const OpInfo& info = kOps[call.op];
   if (info.Has(kTraitPersistent) || info.Has(kTraitMatched)) return;
@@ -89,6 +87,7 @@ void TakeBackMessages(Thread& thread) {
 }
 
 int FinishFailedMessage(PackedCall call, int result) {
+  if (!call.Return()) return result;
   Thread& thread = call.thread();
   TakeBackMessages(thread);
   thread.send_state = &thread.row->send_state;
@@ -132,9 +131,9 @@ int MakePersistent(Thread& thread, const Invocation& invocation) {
   const MessageDescriptor& known =
       DescriptorOf(thread, invocation, invocation[datatype],
                    invocation.Int(invocation.Has(dest) ? dest : source));
-  PackedCall call(thread, *known.site, invocation.arguments);
+  PackedCall call = CallAt(*known.site, thread, invocation);
   Describe(call.Begin(), known, invocation.Count(count), invocation.Int(tag));
-  if (cuda::IsDriverLoaded())
+  if (invocation.MayUseGpu())
     MarkBuffer(thread, call.record(), invocation[buf], invocation[datatype]);
   return ForwardAndTrack(call, invocation, {0, invocation[buf], known.on, known.signature});
 }
@@ -146,19 +145,19 @@ int MakePartitioned(Thread& thread, const Invocation& invocation) {
               TypeSize(invocation[datatype]));
   const MessageDescriptor& known =
       DescriptorOf(thread, invocation, 0, invocation.Int(invocation.Has(dest) ? dest : source));
-  PackedCall call(thread, *known.site, invocation.arguments);
+  PackedCall call = CallAt(*known.site, thread, invocation);
   Describe(call.Begin(), known, 0, invocation.Int(tag));
   abi::SetBytes(call.record(), bytes);
-  if (cuda::IsDriverLoaded())
+  if (invocation.MayUseGpu())
     MarkBuffer(thread, call.record(), invocation[buf], invocation[datatype]);
   return ForwardAndTrack(call, invocation, {0, invocation[buf]});
 }
 
 int ReceiveMatched(Thread& thread, const Invocation& invocation) {
-  ThreadState& state = *thread.mpi;
+  ThreadState& state = StateOf(thread);
   const uint64_t bytes = BytesOf(invocation.Count(count), TypeSize(invocation[datatype]));
-  const Site& site = thread.SiteFor(invocation.op, invocation.return_address);
-  PackedCall call(thread, *site.row, invocation.arguments);
+  const Site site = thread.SiteFor(invocation.op, invocation.return_address);
+  PackedCall call = CallAt(*site.row, thread, invocation);
   call.BeginPlain(invocation.op, site.id, 0);
   abi::RingRecord& posted = call.record();
   abi::SetBytes(posted, bytes);
@@ -168,7 +167,7 @@ int ReceiveMatched(Thread& thread, const Invocation& invocation) {
     abi::SetPartner(posted, abi::PartnerOf(state.matched));
     posted.tag = state.matched.tag;
   }
-  if (cuda::IsDriverLoaded()) MarkMatched(thread, posted, invocation);
+  if (invocation.MayUseGpu()) MarkMatched(thread, posted, invocation);
   if (invocation.Is(kTraitNonblocking))
     return ForwardAndTrack(call, invocation, {0, invocation[buf]});
   StatusBuffer own;

@@ -2,6 +2,7 @@
 // nothing, so a call costs little for those that it leaves alone.
 #pragma once
 
+#include "agent/layers/mpi/handlers.h"
 #include "agent/layers/mpi/requests.h"
 
 namespace uctrace::agent::mpi {
@@ -11,7 +12,7 @@ namespace uctrace::agent::mpi {
 }
 
 [[gnu::always_inline]] inline size_t CountOf(const Invocation& invocation) {
-  return Likely(invocation[Parameter::requests] != 0) ? GivenCount(invocation) : 0;
+  return VeryLikely(invocation[Parameter::requests] != 0) ? GivenCount(invocation) : 0;
 }
 
 [[gnu::always_inline]] inline bool FoundNothing(const Invocation& invocation) {
@@ -24,19 +25,23 @@ namespace uctrace::agent::mpi {
 // Returns how many handles there is room for now: `count`, or 0.
 [[gnu::cold]] size_t MakeRoomToAwait(Thread& thread, size_t count);
 
-// Returns how many were noted.
-[[gnu::always_inline]] inline size_t NoteAwaited(Thread& thread, Word handles, size_t count) {
-  Awaited& awaited = thread.mpi->awaited;
-  if (count == 1) {
+// There is room for them.
+[[gnu::always_inline]] inline void CopyAwaited(Awaited& awaited, Word handles, size_t count) {
+  if (__builtin_constant_p(count) && count == 1) {
     *PointerOf<Word>(awaited.handles) = library.HandleAt(handles);
-  } else if (count > 1) {
-    if (count > awaited.capacity) count = MakeRoomToAwait(thread, count);
-    std::memcpy(PointerOf<void>(awaited.handles), PointerOf<void>(handles),
-                count * library.handle_size);
+  } else if (const size_t bytes = count * library.handle_size; bytes == 2 * sizeof(Word)) {
+    std::memcpy(PointerOf<void>(awaited.handles), PointerOf<void>(handles), 2 * sizeof(Word));
+  } else if (Likely(count != 0)) {
+    std::memcpy(PointerOf<void>(awaited.handles), PointerOf<void>(handles), bytes);
   }
   awaited.serial = newest_serial.load(std::memory_order_relaxed);
   recorder::Store(*awaited.shown, count);
-  return count;
+}
+
+[[gnu::always_inline]] inline void NoteAwaited(Thread& thread, Word handles, size_t count) {
+  Awaited& awaited = StateOf(thread).awaited;
+  if (count > 1 && !VeryLikely(count <= awaited.capacity)) count = MakeRoomToAwait(thread, count);
+  CopyAwaited(awaited, handles, count);
 }
 
 // Where a wait's statuses will be, or 0 if there is no memory for the agent's own.
@@ -46,6 +51,7 @@ namespace uctrace::agent::mpi {
   if (invocation.Has(status)) return invocation.UseStatus(own);
   Word& given = invocation[statuses];
   if (given != library.status_ignore) return given;
+  if (invocation.is_usual) return given = reinterpret_cast<Word>(state.statuses.items());
   StatusBuffer* room = state.statuses.TryGet(number);
   return room == nullptr ? 0 : given = reinterpret_cast<Word>(room);
 }
@@ -64,72 +70,129 @@ void LeaveKnown(PackedCall call, const Invocation& invocation);
 [[gnu::cold]] void FinishFailedWait(PackedCall call, const Invocation& invocation, Word status_at,
                                     int result);
 
-[[gnu::cold]] void CompleteUnusualRequest(Thread& thread, Request& taken, Word status_at,
-                                          uint64_t time);
-
-// Records the end of the awaited request at `index`, which a call saw at `time`.
 template <typename Handle>
-[[gnu::always_inline]] inline void CompleteAwaited(Thread& thread, size_t index, Word status_at,
-                                                   uint64_t time) {
-  ThreadState& state = *thread.mpi;
-  Request* request = FindRequest(thread, PointerOf<Handle>(state.awaited.handles)[index],
-                                 state.awaited.serial, /*take=*/true);
-  if (request == nullptr || !Likely(request->active())) return;
-  const abi::RingRecord& posted = request->row.call;
-  if (request->row.ending == kEndsSimply) {
+inline constexpr size_t kStatusSize = sizeof(Handle) == sizeof(Word) ? 24 : 20;
+
+// Counts and records the end of an active request, unless that is unusual. More is usual if it
+// `may_call` other functions.
+template <typename Handle>
+[[gnu::always_inline]] inline bool TryRecordEnd(Thread& thread, const Request& request,
+                                                Word status_at, uint64_t time, bool may_call) {
+  const abi::RingRecord& posted = request.row.call;
+  if (!Likely(request.row.ending == kEndsAsReceive)) {
+    if (!VeryLikely(recorder::Load(request.row.ending) == kEndsSimply)) return false;
     thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
       record = posted;
       record.flags |= kFlagCompletion;
       record.time = time;
     });
-    return Finish(state, *request);
+    return true;
   }
-  if (!Likely(request->row.ending == kEndsAsReceive))
-    return CompleteUnusualRequest(thread, *request, status_at, time);
-  const Status status = sizeof(Handle) == sizeof(Word) ? Library::OpenMpiStatusAt(status_at)
-                                                       : Library::MpichStatusAt(status_at);
+  const auto status = [status_at]() __attribute__((always_inline)) {
+    return sizeof(Handle) == sizeof(Word) ? Library::OpenMpiStatusAt(status_at)
+                                          : Library::MpichStatusAt(status_at);
+  };
   uint64_t partner = abi::PartnerOf(posted);
-  if ((posted.flags & (kFlagAnySource | abi::kHasUnknownBytes)) != 0) [[unlikely]] {
-    if ((posted.flags & abi::kHasUnknownBytes) != 0 || !abi::IsInHostMemory(posted))
-      return CompleteUnusualRequest(thread, *request, status_at, time);
-    partner = abi::PartnerOf(posted.comm, SourceOf(*request, status.source));
+  if (!Likely((posted.flags & (kFlagAnySource | abi::kHasUnknownBytes)) == 0)) {
+    if ((recorder::Load(posted.flags) & abi::kHasUnknownBytes) != 0 || !abi::IsInHostMemory(posted))
+      return false;
+    if (!may_call && (request.comm == nullptr || request.comm->peers->range_count != 1))
+      return false;
+    partner = abi::PartnerOf(posted.comm, SourceOf(request, status().source));
   }
   // No channel is that of MPI_PROC_NULL, or has a kind of memory in its partner.
-  const Channel* channel = state.channels.Find(partner, status.tag);
-  if (!Likely(channel != nullptr)) return CompleteUnusualRequest(thread, *request, status_at, time);
-  CountReceived(*channel, status.bytes, request->row.signature);
+  const int32_t tag = status().tag;
+  const Channel* channel = StateOf(thread).channels.Find(partner, tag);
+  if (!VeryLikely(channel != nullptr)) {
+    if (!may_call || abi::PeerIn(partner) == kNullPeer || !abi::IsInHostMemory(posted))
+      return false;
+    channel = &StateOf(thread).channels.Of(partner, tag);
+  }
+  const uint64_t bytes = status().bytes;
+  CountReceived(*channel, bytes, request.row.signature);
   thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
     abi::SetHead(record, abi::HeadOf(posted) | abi::HeadOf(0, kFlagCompletion, 0));
     record.call = posted.call;
-    record.tag = status.tag;
+    record.tag = tag;
     abi::SetPartner(record, partner);
-    abi::SetBytesAndExtra(record, status.bytes, posted.size);
+    abi::SetBytesAndExtra(record, bytes, posted.size);
     record.time = time;
   });
-  Finish(state, *request);
+  return true;
 }
 
+// Records the end of an awaited request, which a call saw at `time`.
+void CompleteAwaited(Thread& thread, Word handle, Word status_at, uint64_t time);
+
+// The same for the sole thread, and without a call. False if it has done nothing.
+template <typename Handle>
+[[gnu::always_inline]] inline bool TryCompleteAlone(Thread& thread, Handle handle, Word status_at,
+                                                    uint64_t time) {
+  Request*& chain = requests_by_handle.ChainOf(handle);
+  Request* request = chain;
+  if (request == nullptr) return true;
+  if (!VeryLikely(request->row.handle == handle) || !VeryLikely(request->active()) ||
+      !TryRecordEnd<Handle>(thread, *request, status_at, time, /*may_call=*/false)) {
+    return false;
+  }
+  if (!Likely(!request->persistent())) {
+    recorder::Store(request->row.state, abi::RequestState::kInactive);
+  } else {
+    recorder::Store(request->row.state, abi::RequestState::kFree);
+    chain = request->next;
+    StateOf(thread).requests.Push(*request);
+  }
+  return true;
+}
+
+// Of the awaited request at `handle`.
+template <typename Handle>
+[[gnu::always_inline]] inline void CompleteAt(Thread& thread, const Handle* handle, Word status_at,
+                                              uint64_t time) {
+  if (!IsSoleThread(&thread) || !VeryLikely(TryCompleteAlone(thread, *handle, status_at, time)))
+    CompleteAwaited(thread, recorder::Load(*handle), status_at, time);
+}
+
+// Of the first `count` awaited requests, which is above 0.
+template <typename Handle>
+[[gnu::always_inline]] inline void CompleteFirst(Thread& thread, size_t count, Word status_at,
+                                                 uint64_t time) {
+  const Handle* handle = PointerOf<const Handle>(StateOf(thread).awaited.handles);
+  for (const Handle* end = handle + count; true; status_at += kStatusSize<Handle>) {
+    CompleteAt(thread, handle, status_at, time);
+    if (++handle == end) return;
+  }
+}
+
+// Only Open MPI's is inlined. One copy is enough to crowd the registers.
 [[gnu::always_inline]] inline void CompleteOne(Thread& thread, size_t index, Word status_at,
                                                uint64_t time) {
-  if (library.is_open_mpi) return CompleteAwaited<Word>(thread, index, status_at, time);
-  CompleteAwaited<uint32_t>(thread, index, status_at, time);
+  const Word handles = StateOf(thread).awaited.handles;
+  if (Likely(library.is_open_mpi))
+    return CompleteAt(thread, PointerOf<Word>(handles) + index, status_at, time);
+  CompleteAwaited(thread, PointerOf<uint32_t>(handles)[index], status_at, time);
 }
 
 // Those that are `listed`, or without a list the first. There is a status for each, or none.
 void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word status_at,
                      uint64_t time);
 
-// After the call has returned. It leaves the call. `noted` is what NoteAwaited has returned.
+// After the call has returned. It leaves the call. So many requests were `noted`.
 [[gnu::always_inline]] inline void FinishWait(PackedCall& call, const Invocation& invocation,
                                               size_t noted, Word status_at, int result) {
   using enum Parameter;
   Thread& thread = call.thread();
-  if (result != 0) return FinishFailedWait(call.Copy(), invocation.Copy(), status_at, result);
+  if (!VeryLikely(result == 0))
+    return FinishFailedWait(call.Copy(), invocation.Copy(), status_at, result);
   if (invocation.Has(outcount)) {
     const int ended = noted == 0 ? 0 : std::max(*PointerOf<int>(invocation[outcount]), 0);
     CompleteSeveral(thread, PointerOf<int>(invocation[indices]), ended, status_at, call.end());
   } else if (invocation.Has(statuses)) {
-    CompleteSeveral(thread, nullptr, noted, status_at, call.end());
+    if (invocation.is_usual && !invocation.Is(kTraitPoll) && Likely(library.is_open_mpi)) {
+      CompleteFirst<Word>(thread, noted, status_at, call.end());
+    } else {
+      CompleteSeveral(thread, nullptr, noted, status_at, call.end());
+    }
   } else if (const size_t at = invocation.Has(index) ? *PointerOf<int>(invocation[index]) : 0;
              Likely(at < noted)) {
     CompleteOne(thread, at, status_at, call.end());
@@ -144,14 +207,28 @@ void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word statu
 }
 
 [[gnu::always_inline]] inline int Wait(Thread& thread, const Invocation& invocation) {
-  const size_t number = CountOf(invocation);
-  const Site& site = thread.SiteFor(invocation.op, invocation.return_address);
-  PackedCall call(thread, *site.row, invocation.arguments);
+  using enum Parameter;
+  // A usual wait has some requests, and room for them and their statuses.
+  Awaited& awaited = StateOf(thread).awaited;
+  const size_t given = invocation.Has(count) ? static_cast<uint32_t>(invocation.Int(count)) : 1;
+  if (invocation.is_usual &&
+      (!VeryLikely(invocation[requests] != 0) ||
+       (invocation.Has(count) && !VeryLikely(given - 1 < awaited.capacity)) ||
+       (invocation.Has(statuses) && invocation[statuses] == library.status_ignore &&
+        !StateOf(thread).statuses.Holds(given)))) {
+    return RecordAgain(thread, invocation.Copy(), Wait);
+  }
+  const size_t number = invocation.is_usual ? given : CountOf(invocation);
+  const Site site = thread.SiteFor(invocation.op, invocation.return_address);
+  PackedCall call = CallAt(*site.row, thread, invocation);
   call.BeginPlain(invocation.op, site.id, number);
-  const size_t noted = NoteAwaited(thread, invocation[Parameter::requests], number);
+  const size_t noted = invocation.is_usual || number <= std::max<size_t>(awaited.capacity, 1)
+                           ? number
+                           : MakeRoomToAwait(thread, number);
+  CopyAwaited(awaited, invocation[requests], noted);
   StatusBuffer own;
-  const Word status_at = UseStatuses(*thread.mpi, invocation, number, own);
-  if (invocation.Has(Parameter::statuses)) thread.mpi->awaited.statuses = status_at;
+  const Word status_at = UseStatuses(StateOf(thread), invocation, number, own);
+  if (invocation.Has(statuses)) awaited.statuses = status_at;
   const bool polls = invocation.Is(kTraitPoll);
   if (polls) {
     call.EnterPoll();
@@ -159,10 +236,16 @@ void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word statu
     call.Enter();
   }
   const int result = invocation.Forward();
+  if (!polls && VeryLikely(result == 0)) {
+    if (call.Return()) FinishWait(call, invocation, noted, status_at, 0);
+    return 0;
+  }
   if (polls && result == 0 && WasFruitless(thread, invocation)) {
     LeaveKnown(call.Copy(), invocation.Copy());
-  } else if (polls ? call.ReturnFromPoll() : call.Return()) {
+  } else if (polls && call.ReturnFromPoll()) {
     FinishWait(call, invocation, noted, status_at, result);
+  } else if (!polls && call.Return()) {
+    FinishFailedWait(call.Copy(), invocation.Copy(), status_at, result);
   }
   return result;
 }
