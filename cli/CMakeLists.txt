@@ -40,12 +40,12 @@ target_compile_definitions(uctrace_cli_commands PRIVATE
   UCTRACE_HAS_CUDA=$<IF:$<BOOL:${UCTRACE_CUDA_INCLUDE}>,true,false>
   UCTRACE_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")
 
-# Parsing a command line takes no time, but optimising CLI11 does. As a library it is linked last,
-# or all code would get its unoptimised copies of std::string's functions.
+# Parsing a command line takes no time, but optimising CLI11 does. As a library it is linked after
+# the views and the store, or all code would get its unoptimised copies of std::string's functions.
 add_library(uctrace_cli_main STATIC main.cc)
 target_link_libraries(uctrace_cli_main PRIVATE uctrace_cli CLI11::CLI11)
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
 
-add_executable(uctrace-ctl $<TARGET_OBJECTS:uctrace_cli_views>)
+add_executable(uctrace-ctl $<TARGET_OBJECTS:uctrace_store> $<TARGET_OBJECTS:uctrace_cli_views>)
 target_link_libraries(uctrace-ctl PRIVATE uctrace_cli_main uctrace_cli_commands)
 add_dependencies(uctrace-ctl uctrace uctraced)  # `run` starts them.

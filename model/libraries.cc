@@ -47,7 +47,9 @@ bool IsKnownLibrary(std::string_view path) {
 
 }  // namespace
 
-bool IsUcp(std::string_view path) { return path.find("/libucp.so") != std::string_view::npos; }
+bool IsUcp(std::string_view path) {
+  return path.substr(path.rfind('/') + 1).starts_with("libucp.so");
+}
 
 bool IsInterpreter(std::string_view path) {
   const std::string_view name = NameOf(path);

@@ -138,7 +138,7 @@ std::vector<Finding> FindRanksBeforeInit(const Situation& situation) {
   }
   AddStatesOfTheRest(situation, finding);
   NoteFate(situation, finding);
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace
@@ -190,7 +190,7 @@ std::vector<Finding> FindAbsentRanks(const Situation& situation) {
         "too many.";
   }
   NoteFate(situation, finding);
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

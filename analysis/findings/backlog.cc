@@ -103,7 +103,7 @@ std::vector<Finding> FindBacklogs(const Situation& situation) {
   finding.advice =
       "Each takes memory and slows matching. Receive them as they come, or hold the sender back "
       "with an occasional MPI_Ssend.";
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

@@ -174,7 +174,7 @@ std::vector<Finding> FindCrash(const Situation& situation) {
   AddRivals(situation, finding);
   NoteUcxText(situation, *first, finding);
   NoteMissingRanks(situation, finding);
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

@@ -88,7 +88,7 @@ std::vector<Finding> FindDeadlock(const Situation& situation) {
   NoteFate(situation, finding);
   finding.advice = DeadlockAdvice(shape, near_misses, cycle.size());
   AddExceptionsToHang(situation, cycle, finding);
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

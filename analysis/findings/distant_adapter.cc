@@ -190,7 +190,7 @@ std::vector<Finding> FindDistantAdapters(const Situation& situation) {
   finding.summary = fmt::format("{} moved {} through an adapter on another NUMA node than {} {}.",
                                 Who(job, finding.culprits), model::SizeText(bytes),
                                 finding.culprits.size() == 1 ? "its" : "their", origin);
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

@@ -66,7 +66,7 @@ std::vector<Finding> FindEarlyExit(const Situation& situation) {
   AddRivals(situation, finding);
   NoteUcxText(situation, *first, finding);
   NoteMissingRanks(situation, finding);
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

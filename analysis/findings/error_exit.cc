@@ -46,7 +46,7 @@ std::vector<Finding> FindErrorExit(const Situation& situation) {
     finding.notes.push_back("The launcher then ended " + GroupPhrase(situation.job, cut_off) + ".");
   }
   NoteMissingRanks(situation, finding);
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

@@ -189,7 +189,7 @@ std::vector<Finding> FindGpuErrors(const Situation& situation) {
   finding.summary = fmt::format("{} {}. That {}.", worst.name, what, model::CauseText(lead.cause));
   NoteDoubts(situation, worst, finding);
   finding.advice = AdviceFor(lead.cause);
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

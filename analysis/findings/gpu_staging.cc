@@ -79,7 +79,7 @@ std::vector<Finding> FindGpuStaging(const Situation& situation) {
       fmt::format("{} copied {} through host memory on its way between GPU buffers of one host.",
                   Who(job, finding.culprits), model::SizeText(bytes));
   finding.advice = StagingAdvice(job, flows.front());
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

@@ -172,7 +172,7 @@ std::vector<Finding> FindHandleLeaks(const Situation& situation) {
                         Who(job, finding.culprits), handles);
   finding.advice = fmt::format("Call {} on each when done with it, or a longer run may run out.",
                                LeakRemedy(leaks.front().kind));
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

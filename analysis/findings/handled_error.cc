@@ -49,7 +49,7 @@ std::vector<Finding> FindHandledErrors(const Situation& situation) {
                                 GroupPhrase(situation.job, finding.culprits));
   if (incomplete) finding.notes.emplace_back("Only a rank's first and last few errors are kept.");
   finding.advice = "Make sure that the program expects this, and checks the result.";
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

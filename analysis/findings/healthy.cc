@@ -69,7 +69,7 @@ std::vector<Finding> FindHealth(const Situation& situation) {
                           ? "each process ran to its end, but alone: see the launcher mismatch."
                           : "the job ran to its end.";
   }
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

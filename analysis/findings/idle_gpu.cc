@@ -90,7 +90,7 @@ std::vector<Finding> FindIdleGpus(const Situation& situation) {
   finding.advice =
       "A process that chooses no GPU gets the first. Call cudaSetDevice with the rank's number "
       "within its host, before MPI_Init.";
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

@@ -174,7 +174,7 @@ std::vector<Finding> FindWhatIsLacking(const Situation& situation) {
   }
   if (situation.ends.follows_an_unseen_end) NoteLostPeer(situation, finding);
   NoteFate(situation, finding);
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

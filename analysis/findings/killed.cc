@@ -315,7 +315,7 @@ std::vector<Finding> FindKill(const Situation& situation) {
   for (const ProcessIndex index : finding.culprits) AddState(situation, index, finding);
   AddStatesOfTheRest(situation, finding);
   NoteAnswer(situation.job.processes[*first], situation.ends.of[*first], finding);
-  if (situation.ends.moment == 0) return {finding};
+  if (situation.ends.moment == 0) return Only(std::move(finding));
   const std::vector<ProcessIndex>& members = situation.roster.members();
   const auto has_lasted = [&](ProcessIndex index) {
     return situation.activities[index].Duration() >= kSecond;
@@ -328,7 +328,7 @@ std::vector<Finding> FindKill(const Situation& situation) {
                     model::DurationText(quiet)));
   }
   NoteUsualWaits(situation, finding);
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

@@ -26,7 +26,7 @@ std::vector<Finding> FindLauncherMismatch(const Situation& situation) {
       first.Fact(fact::kLauncher) == "slurm"
           ? "Give srun the --mpi option that this library needs; srun --mpi=list shows the choices."
           : "Start the program with the mpirun of the MPI that it is linked to.";
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

@@ -96,7 +96,7 @@ std::vector<Finding> FindMpiError(const Situation& situation) {
   NoteUcxText(situation, *first, finding);
   AddStatesOfTheRest(situation, finding);
   NoteMissingRanks(situation, finding);
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

@@ -1,12 +1,20 @@
 // The rules. Each lives in the file of its finding's name, and is listed in analysis/diagnosis.cc.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "analysis/finding.h"
 #include "analysis/situation.h"
 
 namespace uctrace::analysis {
+
+// A list in braces would copy it, and it may have evidence for every rank.
+inline std::vector<Finding> Only(Finding finding) {
+  std::vector<Finding> findings;
+  findings.push_back(std::move(finding));
+  return findings;
+}
 
 // ---- Verdicts ----
 

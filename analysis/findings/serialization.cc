@@ -220,7 +220,7 @@ std::vector<Finding> FindSerialization(const Situation& situation) {
   finding.advice =
       "More workers will not help. Move work from the master to them, give all of them work before "
       "waiting for any, or use a collective.";
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

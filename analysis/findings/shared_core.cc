@@ -87,7 +87,7 @@ std::vector<Finding> FindSharedCores(const Situation& situation) {
   finding.advice =
       "A rank that waits keeps polling, and takes its CPU from one that works. Start fewer ranks "
       "on a host, or check their binding (--bind-to core, srun --cpu-bind=cores).";
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

@@ -165,6 +165,7 @@ std::vector<Finding> FindSlowTransports(const Situation& situation) {
   const Load& worst = loads.front();
   std::vector<ProcessIndex> users;
   uint64_t bytes = 0;
+  finding.evidence.reserve(loads.size());
   for (const Load& load : loads) {
     Blame(job, load, finding.culprits);
     finding.evidence.push_back(CiteTransport(job, load));
@@ -179,7 +180,7 @@ std::vector<Finding> FindSlowTransports(const Situation& situation) {
                                     ? "within a host, instead of through shared memory"
                                     : "between hosts that have RDMA adapters");
   finding.advice = Advice(job, finding.culprits, worst.better);
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

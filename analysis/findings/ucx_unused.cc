@@ -90,7 +90,7 @@ std::vector<Finding> FindUnusedUcx(const Situation& situation) {
                          "add --mca pml_ucx_tls any --mca pml_ucx_devices any."
                        : "Within a host, MPICH may use its own shared memory; MPIR_CVAR_NOLOCAL=1 "
                          "turns that off. Else check that its device is ch4:ucx (mpichversion).";
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

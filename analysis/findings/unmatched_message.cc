@@ -30,7 +30,7 @@ std::vector<Finding> FindUnmatchedMessages(const Situation& situation) {
   finding.advice =
       "Check the destination, tag and number of these sends. The same code hangs once a message is "
       "too large to be buffered.";
-  return {finding};
+  return Only(std::move(finding));
 }
 
 }  // namespace uctrace::analysis

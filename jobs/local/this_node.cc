@@ -136,6 +136,10 @@ Result<LoadedJob> LoadHere(const Query& query, FreshCatalog fresh, Needs needs) 
   }
   auto job = store::LoadJob(entry, {.earlier = needs.earlier, .all_modules = needs.all_modules});
   if (!job) return job.error();
+  // A path keeps each of its parts, which adds up in a large job.
+  for (store::DumpEntry& dump : entry.dumps) {
+    if (!needs.records) fs::path().swap(dump.directory);
+  }
   job->problems.insert(job->problems.end(), catalog.problems.begin(), catalog.problems.end());
   return LoadedJob{std::move(entry), std::move(*job),
                    query.id.empty() ? catalog.jobs.size() - 1 : 0};

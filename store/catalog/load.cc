@@ -169,7 +169,16 @@ Result<model::Process> LoadStacks(const fs::path& directory, const model::Proces
   if (!file) return Within(name, file.error());
   const Result<std::string> annotations = file->Read(SectionKind::kDump);
   if (!annotations) return Within(name, annotations.error());
-  model::Process process{.rank = newest.rank, .ops = newest.ops};
+  // No id points into these, so they do without their blank elements.
+  model::Process process{.rank = newest.rank,
+                         .ops = newest.ops,
+                         .signatures = {},
+                         .interfaces = {},
+                         .uct_endpoints = {},
+                         .ucp_endpoints = {},
+                         .gpus = {},
+                         .labels = {},
+                         .texts = {}};
   if (const Status applied = ApplyDumpSection(*annotations, process); !applied) {
     return Within(name, applied.error());
   }

@@ -3,7 +3,9 @@
 #include <google/protobuf/arena.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
+#include <cstddef>
 #include <set>
 
 #include "model/bounds.h"
@@ -12,6 +14,8 @@
 
 namespace uctrace::store {
 namespace {
+
+constexpr size_t kArenaBytes = 48 << 10;  // Enough for most dumps.
 
 void Encode(const model::SourceLocation& location, stored::SourceLocation& out) {
   out.set_function(location.function);
@@ -216,7 +220,9 @@ Status ApplyOutput(const std::string& untrusted, model::Process& process) {
 }
 
 Status ApplyDumpSection(std::string_view untrusted, model::Process& process) {
-  google::protobuf::Arena arena;  // Else its many small blocks fragment the heap of a large job.
+  // Else its many small blocks fragment the heap of a large job.
+  alignas(std::max_align_t) std::array<char, kArenaBytes> room;
+  google::protobuf::Arena arena(room.data(), room.size());
   stored::Dump& in = *google::protobuf::Arena::CreateMessage<stored::Dump>(&arena);
   if (untrusted.size() > INT_MAX ||
       !in.ParseFromArray(untrusted.data(), static_cast<int>(untrusted.size()))) {
