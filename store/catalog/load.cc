@@ -6,7 +6,6 @@
 #include <new>
 #include <tuple>
 
-#include "model/libraries.h"
 #include "model/text.h"
 #include "store/catalog/tables_only.h"
 #include "store/catalog/undecoded.h"
@@ -27,8 +26,11 @@ using recorder::Parts;
 // Reads the files of one event directory.
 class DumpLoader {
  public:
-  DumpLoader(const fs::path& directory, Parts parts, int32_t first_rank)
-      : directory_(directory), parts_(parts), first_rank_(first_rank) {}
+  DumpLoader(const fs::path& directory, const LoadOptions& options, int32_t first_rank)
+      : directory_(directory),
+        parts_(options.parts),
+        all_modules_(options.all_modules),
+        first_rank_(first_rank) {}
 
   // If `undecoded` is given, the records go there instead of into the process.
   Result<model::Process> Load(recorder::Snapshot* undecoded) try {
@@ -48,7 +50,7 @@ class DumpLoader {
     if (undecoded != nullptr) snapshot->parts = Parts::kTables;
     Result<model::Process> process = recorder::Decode(*snapshot);
     if (!process) return process;
-    if (const Status applied = ApplyDumpSection(*annotations, *process); !applied) {
+    if (const Status applied = ApplyDumpSection(*annotations, *process, all_modules_); !applied) {
       return applied.error();
     }
     AddOutput(*file, *process);
@@ -114,16 +116,17 @@ class DumpLoader {
 
   const fs::path& directory_;
   Parts parts_;
+  bool all_modules_;
   int32_t first_rank_;
   std::list<std::string> sections_;  // What runs_ points into.
   std::vector<RecordRun> runs_;
   std::vector<std::string> damage_;
 };
 
-Result<model::Process> LoadDump(const fs::path& directory, Parts parts,
+Result<model::Process> LoadDump(const fs::path& directory, const LoadOptions& options,
                                 std::vector<model::Problem>* problems, int32_t first_rank,
                                 recorder::Snapshot* undecoded) {
-  DumpLoader loader(directory, parts, first_rank);
+  DumpLoader loader(directory, options, first_rank);
   Result<model::Process> process = loader.Load(undecoded);
   if (!process) return Within(BinaryFileName(kStoredLayers.front()), process.error());
   for (const std::string& damage : loader.damage()) {
@@ -134,32 +137,6 @@ Result<model::Process> LoadDump(const fs::path& directory, Parts parts,
     }
   }
   return process;
-}
-
-// That UCP was loaded is evidence by itself.
-void DropUnusedModules(model::Process& process) {
-  std::vector<model::Module> kept;
-  std::vector<int32_t> indexes(process.modules.size(), -1);
-  const auto keep = [&](size_t module) {
-    if (indexes[module] < 0) {
-      indexes[module] = static_cast<int32_t>(kept.size());
-      kept.push_back(process.modules[module]);
-    }
-    return indexes[module];
-  };
-  const auto renumber = [&](model::Frame& frame) {
-    if (frame.module >= 0) frame.module = keep(frame.module);
-  };
-  for (model::Stack& stack : process.dump.stacks) std::ranges::for_each(stack.frames, renumber);
-  for (model::Site& site : process.sites) {
-    renumber(site.frame);
-    std::ranges::for_each(site.callers.Edit(), renumber);
-  }
-  for (size_t module = 0; module < indexes.size(); ++module) {
-    if (model::IsUcp(process.modules[module].path)) keep(module);
-  }
-  kept.shrink_to_fit();
-  process.modules = std::move(kept);
 }
 
 // Leaves the tables out, which would double the time and memory that a large job takes.
@@ -179,10 +156,10 @@ Result<model::Process> LoadStacks(const fs::path& directory, const model::Proces
                          .gpus = {},
                          .labels = {},
                          .texts = {}};
-  if (const Status applied = ApplyDumpSection(*annotations, process); !applied) {
+  if (const Status applied = ApplyDumpSection(*annotations, process, /*all_modules=*/false);
+      !applied) {
     return Within(name, applied.error());
   }
-  DropUnusedModules(process);
   process.dump.directory = directory;
   return process;
 } catch (const std::bad_alloc&) {
@@ -216,8 +193,8 @@ struct Loaded {
   std::vector<model::Problem> problems;
 };
 
-Loaded LoadHistory(const History& history, Parts parts, bool has_records, model::Process& process,
-                   std::optional<model::Process>* earlier) {
+Loaded LoadHistory(const History& history, const LoadOptions& options, bool has_records,
+                   model::Process& process, std::optional<model::Process>* earlier) {
   Loaded loaded;
   std::vector<model::Problem> expected;
   std::vector<model::Problem>* const damage = has_records ? &loaded.problems : &expected;
@@ -226,9 +203,10 @@ Loaded LoadHistory(const History& history, Parts parts, bool has_records, model:
     if (loaded.readable && !dump->has_stacks) continue;
     const size_t failures = loaded.problems.size();
     Result<model::Process> read =
-        !loaded.readable ? LoadProcess(dump->directory, parts, damage, dump->first_rank)
+        !loaded.readable ? LoadDump(dump->directory, options, damage, dump->first_rank, nullptr)
         : MovedOnlyAtItsEnd(process, *dump)
-            ? LoadProcess(dump->directory, Parts::kTables, &expected, dump->first_rank)
+            ? LoadDump(dump->directory, {.all_modules = options.all_modules}, &expected,
+                       dump->first_rank, nullptr)
             : LoadStacks(dump->directory, process);
     if (!read) {
       loaded.problems.push_back({dump->directory, read.error().message, dump->rank});
@@ -261,9 +239,8 @@ Result<model::Job> Load(const JobEntry& entry, const LoadOptions& options, bool 
   job.earlier.resize(options.earlier ? histories.size() : 0);
   std::vector<Loaded> loaded(histories.size());
   ForEachInParallel(histories.size(), [&](size_t index) {
-    loaded[index] = LoadHistory(histories[index], options.parts, has_records, job.processes[index],
+    loaded[index] = LoadHistory(histories[index], options, has_records, job.processes[index],
                                 options.earlier ? &job.earlier[index] : nullptr);
-    if (!options.all_modules) DropUnusedModules(job.processes[index]);
   });
 
   size_t kept = 0;
@@ -286,13 +263,13 @@ Result<model::Job> Load(const JobEntry& entry, const LoadOptions& options, bool 
 
 Result<model::Process> LoadProcess(const fs::path& directory, Parts parts,
                                    std::vector<model::Problem>* problems, int32_t first_rank) {
-  return LoadDump(directory, parts, problems, first_rank, nullptr);
+  return LoadDump(directory, {.parts = parts}, problems, first_rank, nullptr);
 }
 
 Result<model::Process> LoadUndecoded(const fs::path& directory, int32_t first_rank,
                                      recorder::Snapshot& snapshot,
                                      std::vector<model::Problem>& problems) {
-  return LoadDump(directory, Parts::kTablesAndRings, &problems, first_rank, &snapshot);
+  return LoadDump(directory, {.parts = Parts::kTablesAndRings}, &problems, first_rank, &snapshot);
 }
 
 Result<model::Job> LoadJob(const JobEntry& entry, const LoadOptions& options) {

@@ -1,21 +1,18 @@
 #include "store/format/dump_section.h"
 
-#include <google/protobuf/arena.h>
-
 #include <algorithm>
-#include <array>
 #include <climits>
-#include <cstddef>
 #include <set>
 
 #include "model/bounds.h"
+#include "model/libraries.h"
 #include "proto/stored.pb.h"
 #include "store/format/hardware.h"
 
 namespace uctrace::store {
 namespace {
 
-constexpr size_t kArenaBytes = 48 << 10;  // Enough for most dumps.
+constexpr size_t kLargestKeptMessage = 64 << 10;
 
 void Encode(const model::SourceLocation& location, stored::SourceLocation& out) {
   out.set_function(location.function);
@@ -163,6 +160,34 @@ void ApplySites(const stored::Dump& in, std::vector<model::Site>& sites) {
   }
 }
 
+model::Module Decode(const stored::Module& in) {
+  return {in.path(), in.build_id(), in.bias(), in.start(), in.end()};
+}
+
+// That UCP was loaded is evidence by itself.
+void AddUsedModules(const stored::Dump& in, model::Process& process) {
+  std::vector<int32_t> indexes(in.modules_size(), -1);
+  const auto add = [&](int32_t module) {
+    if (indexes[module] < 0) {
+      indexes[module] = static_cast<int32_t>(process.modules.size());
+      process.modules.push_back(Decode(in.modules(module)));
+    }
+    return indexes[module];
+  };
+  const auto renumber = [&](model::Frame& frame) {
+    if (frame.module >= 0) frame.module = add(frame.module);
+  };
+  for (model::Stack& stack : process.dump.stacks) std::ranges::for_each(stack.frames, renumber);
+  for (model::Site& site : process.sites) {
+    renumber(site.frame);
+    std::ranges::for_each(site.callers.Edit(), renumber);
+  }
+  for (int32_t module = 0; module < in.modules_size(); ++module) {
+    if (model::IsUcp(in.modules(module).path())) add(module);
+  }
+  process.modules.shrink_to_fit();
+}
+
 }  // namespace
 
 std::string EncodeDumpSection(const model::Process& process) {
@@ -219,11 +244,11 @@ Status ApplyOutput(const std::string& untrusted, model::Process& process) {
   return Ok{};
 }
 
-Status ApplyDumpSection(std::string_view untrusted, model::Process& process) {
-  // Else its many small blocks fragment the heap of a large job.
-  alignas(std::max_align_t) std::array<char, kArenaBytes> room;
-  google::protobuf::Arena arena(room.data(), room.size());
-  stored::Dump& in = *google::protobuf::Arena::CreateMessage<stored::Dump>(&arena);
+Status ApplyDumpSection(std::string_view untrusted, model::Process& process, bool all_modules) {
+  // A message keeps its memory for the next dump, which halves the allocations of loading a job.
+  thread_local stored::Dump kept;
+  stored::Dump large;
+  stored::Dump& in = untrusted.size() <= kLargestKeptMessage ? kept : large;
   if (untrusted.size() > INT_MAX ||
       !in.ParseFromArray(untrusted.data(), static_cast<int>(untrusted.size()))) {
     return Error{"corrupt: its account of the dump cannot be parsed"};
@@ -237,14 +262,14 @@ Status ApplyDumpSection(std::string_view untrusted, model::Process& process) {
                          .text = found.text(),
                          .place = Decode(found.place())};
   }
-  process.modules.clear();
-  process.modules.reserve(in.modules_size());
-  for (stored::Module& module : *in.mutable_modules()) {
-    process.modules.push_back({std::move(*module.mutable_path()),
-                               std::move(*module.mutable_build_id()), module.bias(), module.start(),
-                               module.end()});
-  }
   ApplySites(in, process.sites);
+  process.modules.clear();
+  if (all_modules) {
+    process.modules.reserve(in.modules_size());
+    for (const stored::Module& module : in.modules()) process.modules.push_back(Decode(module));
+  } else {
+    AddUsedModules(in, process);
+  }
   return Ok{};
 }
 

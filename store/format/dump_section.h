@@ -10,7 +10,9 @@
 namespace uctrace::store {
 
 std::string EncodeDumpSection(const model::Process& process);
-Status ApplyDumpSection(std::string_view untrusted, model::Process& process);
+// `all_modules` is that of LoadOptions.
+Status ApplyDumpSection(std::string_view untrusted, model::Process& process,
+                        bool all_modules = true);
 
 // What the process wrote last to standard output and error. Empty if there is nothing.
 std::string EncodeOutput(const model::Process& process);
