@@ -53,6 +53,11 @@ inline void SetMemory(RingRecord& record, MemoryKind memory, uint8_t gpu) {
   record.flags |= kHasUnknownBytes;
 }
 
+// Of a record whose `size` holds nothing else yet.
+[[gnu::always_inline]] inline uint64_t BytesIn(const RingRecord& record) {
+  return (record.flags & kHasUnknownBytes) != 0 ? kUnknownBytes : record.size;
+}
+
 // Clears the duration. Both numbers fit in kBytesBits.
 [[gnu::always_inline]] inline void SetBytesAndExtra(RingRecord& record, uint64_t bytes,
                                                     uint64_t extra) {
@@ -84,8 +89,10 @@ constexpr uint64_t PackDuration(uint64_t ticks) {
   return ticks >> kDurationShift << kDurationShift | kIsCoarse;
 }
 
+// A program's callback may fail with any code, also one whose class would be that of success.
 [[gnu::always_inline]] inline void AddMpiStatus(RingRecord& record, int32_t status) {
-  record.site |= static_cast<uint32_t>(status & 0x7f) << kIdBits;
+  const uint32_t error_class = status & 0x7f;
+  record.site |= (error_class == 0 && status != 0 ? 0x80 : error_class) << kIdBits;
 }
 
 // After SetBytes.
