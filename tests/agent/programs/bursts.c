@@ -8,7 +8,10 @@ static long AnonymousKibibytes(void) {
   FILE* status = fopen("/proc/self/status", "r");
   char line[256];
   long size = -1;
-  while (fgets(line, sizeof line, status) != NULL) sscanf(line, "RssAnon: %ld", &size);
+  while (fgets(line, sizeof line, status) != NULL) {
+    if (strncmp(line, "RssAnon:", 8) == 0) size = strtol(line + 8, NULL, 10);
+  }
+  REQUIRE(size > 0);
   fclose(status);
   return size;
 }

@@ -47,7 +47,7 @@ ucs_status_t uct_ep_put_sgl_zcopy(uct_ep_h ep, void* const* buffers, const size_
 
 void ucp_get_version(unsigned* major, unsigned* minor, unsigned* patch) {
   *major = 1;
-  *minor = atoi(getenv("DOUBLE_MINOR"));
+  *minor = strtoul(getenv("DOUBLE_MINOR"), NULL, 10);
   *patch = 0;
 }
 

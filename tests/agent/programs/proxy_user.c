@@ -33,8 +33,8 @@ int main(int argc, char** argv) {
   own = (uct_completion_t){OnComplete, 1, UCS_OK};
 
   const uct_iov_t iov = {.length = 10, .count = 1};
-  const int cancelled = atoi(argv[1]);
-  for (int tag = 0; tag < cancelled; ++tag) {
+  const long cancelled = strtol(argv[1], NULL, 10);
+  for (long tag = 0; tag < cancelled; ++tag) {
     uct_ep_tag_rndv_cancel(ep, uct_ep_tag_rndv_zcopy(ep, tag, NULL, 0, &iov, 1, 0, &own));
   }
   uct_ep_tag_rndv_zcopy(ep, cancelled, NULL, 0, &iov, 1, 0, &own);
