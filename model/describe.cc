@@ -98,6 +98,10 @@ std::vector<std::string> LossTexts(const Losses& losses) {
   return texts;
 }
 
+bool RunsOverLibfabric(const Process& process) {
+  return !process.Fact(fact::kLibfabric).empty() && process.Fact(fact::kUcpLayer).empty();
+}
+
 std::vector<std::string> LayerGaps(const Process& process) {
   std::vector<std::string> gaps;
   for (const auto& [key, state] : process.facts) {
@@ -107,6 +111,7 @@ std::vector<std::string> LayerGaps(const Process& process) {
   }
   // Before MPI_Init has returned, UCX may simply not have been started yet.
   if (process.mpi_phase < MpiPhase::kRunning) return gaps;
+  if (RunsOverLibfabric(process)) return gaps;
   const std::string remedy =
       process.Fact(fact::kMpiAbi) == "openmpi"
           ? "; to use UCX, try --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"

@@ -26,6 +26,11 @@ inline constexpr char kEndedEarly[] = "job.ended_early";
 
 inline constexpr char kMpiAbi[] = "mpi.abi";  // "openmpi", "mpich" or "unknown".
 inline constexpr char kMpiVersion[] = "mpi.version";
+// Nanoseconds from the start of the recording to that of MPI, for a process that annotates or uses
+// UCX first. Absent if MPI started the recording and it is not traced.
+inline constexpr char kMpiDelay[] = "mpi.delay_ns";
+// Only if an MPI with MPICH's ABI has loaded libfabric: its path.
+inline constexpr char kLibfabric[] = "mpi.libfabric";
 inline constexpr char kUcxVersion[] = "ucx.version";
 // The memory domains that UCX opened, whether or not it then used them: "self tcp mlx5_0".
 inline constexpr char kUcxDomains[] = "ucx.domains";

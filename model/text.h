@@ -93,6 +93,9 @@ std::string DeathText(const Death& death);
 // One phrase for each kind of loss: "3 rows changing when read". Empty if nothing was lost.
 std::vector<std::string> LossTexts(const Losses& losses);
 
+// Its MPI then has no use for UCX, and the MPI layer is all that there is to record.
+bool RunsOverLibfabric(const Process& process);
+
 // One sentence for each layer that is missing from its record.
 std::vector<std::string> LayerGaps(const Process& process);
 

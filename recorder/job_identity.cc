@@ -11,6 +11,7 @@
 #include <cstring>
 #include <initializer_list>
 #include <span>
+#include <string_view>
 
 #include "recorder/digest.h"
 
@@ -49,20 +50,21 @@ uint64_t StatusField(int32_t pid, int field) {
   return at != nullptr ? strtoull(at, nullptr, 10) : 0;
 }
 
+const char* Variable(const char* name) {
+  const char* value = getenv(name);
+  return value != nullptr ? value : "";
+}
+
 // Where a site limits Hydra's ports, each launch gets the same one. This digest has whatever else
 // all ranks of a launch share and other launches do not.
 uint32_t DigestOfHydraLaunch(int32_t proxy) {
   constexpr int kParentField = 4;
   constexpr int kStartField = 22;
-  const auto variable = [](const char* name) {
-    const char* value = getenv(name);
-    return value != nullptr ? value : "";
-  };
   // Only a run around the launcher is certain to be around all ranks.
-  const char* run = variable("UCTRACE_RUN_ID");
+  const char* run = Variable("UCTRACE_RUN_ID");
   const size_t length = strspn(run, "0123456789abcdef");
   uint64_t digest =
-      DigestBytes(run, length == kDigitsOfRunId ? length : 0, DigestText(variable("SLURM_JOB_ID")));
+      DigestBytes(run, length == kDigitsOfRunId ? length : 0, DigestText(Variable("SLURM_JOB_ID")));
   if (FirstNumber({"MPI_LOCALNRANKS"}, -1) == FirstNumber({"PMI_SIZE"}, 0)) {
     const auto launcher = static_cast<int32_t>(StatusField(proxy, kParentField));
     const uint64_t identity[] = {static_cast<uint64_t>(launcher),
@@ -93,6 +95,15 @@ bool ReadHydraKey(JobIdentity& job) {
   snprintf(job.key, sizeof job.key, "hydra:%.128s:%08" PRIx32, port,
            DigestOfHydraLaunch(proxy.pid));
   job.spawn = static_cast<uint32_t>(strtoul(group, nullptr, 10));
+  return true;
+}
+
+// Intel's Hydra has no such port. Its id also keys the job's traffic, so only a digest is kept.
+bool ReadIntelHydraKey(JobIdentity& job) {
+  const char* id = getenv("I_MPI_HYDRA_UUID");
+  if (id == nullptr || getenv("PMI_RANK") == nullptr) return false;
+  snprintf(job.key, sizeof job.key, "hydra:intel:%016" PRIx64, DigestText(id));
+  job.spawn = static_cast<uint32_t>(FirstNumber({"HYDRA_BSTRAP_PGID"}, 0));
   return true;
 }
 
@@ -131,6 +142,39 @@ void NameAfterSlurm(const char* slurm_job, const char* step, JobIdentity& job) {
   snprintf(job.name, sizeof job.name, "%s%.20s%.21s%s", shown, slurm_job, step, restart);
 }
 
+// PBS has "4711.server" and "4711[3].server", and LSF "4711" and "4711[3]". An array's task is also
+// found by the array's number.
+void NameAfterPbsOrLsf(JobIdentity& job) {
+  if (const char* pbs = getenv("PBS_JOBID")) {
+    const auto digits = static_cast<int>(std::min<size_t>(strcspn(pbs, "["), 20));
+    const bool is_task = pbs[digits] == '[';
+    snprintf(job.name, sizeof job.name, "%.100s%s%.*s", pbs, is_task ? " " : "",
+             is_task ? digits : 0, pbs);
+  } else if (const char* lsf = getenv("LSB_JOBID")) {
+    const int32_t task = FirstNumber({"LSB_JOBINDEX"}, 0);
+    snprintf(job.name, sizeof job.name, "%.20s", lsf);
+    if (task > 0) snprintf(job.name, sizeof job.name, "%.20s[%" PRId32 "] %.20s", lsf, task, lsf);
+  }
+}
+
+// An id is unique only in its Flux instance, which may itself be a job of Flux or another
+// scheduler. Flux takes a plain "f" for the "\u0192" that its ids begin with.
+void IdentifyFluxJob(const char* id, JobIdentity& job) {
+  constexpr std::string_view kFlorin = "\u0192";
+  char outer[sizeof job.name];
+  memcpy(outer, job.name, sizeof outer);
+  snprintf(job.key, sizeof job.key, "flux:%.40s:%016" PRIx64, id,
+           DigestText(Variable("FLUX_JOB_ID_PATH"), DigestText(outer)));
+  const char* digits = id + (std::string_view(id).starts_with(kFlorin) ? kFlorin.size()
+                             : *id == 'f'                              ? 1
+                                                                       : 0);
+  snprintf(job.name, sizeof job.name, "f%.20s %s%.20s%s%.80s", digits, kFlorin.data(), digits,
+           *outer != '\0' ? " " : "", outer);
+  job.launcher = "flux";
+  job.rank = FirstNumber({"FLUX_TASK_RANK"}, -1);
+  job.size = FirstNumber({"FLUX_JOB_SIZE"}, 0);
+}
+
 }  // namespace
 
 JobIdentity IdentifyJob() {
@@ -138,7 +182,11 @@ JobIdentity IdentifyJob() {
   const char* space = getenv("PMIX_NAMESPACE");
   const char* slurm_job = getenv("SLURM_JOB_ID");
   const char* slurm_step = getenv("SLURM_STEP_ID");
-  if (slurm_job != nullptr) NameAfterSlurm(slurm_job, "", job);
+  if (slurm_job != nullptr) {
+    NameAfterSlurm(slurm_job, "", job);
+  } else {
+    NameAfterPbsOrLsf(job);
+  }
   // An mpirun inside an allocation comes first: Slurm's variables then describe its helpers.
   if (space != nullptr && getenv("OMPI_COMM_WORLD_SIZE") != nullptr) {
     job.launcher = "openmpi";
@@ -150,9 +198,18 @@ JobIdentity IdentifyJob() {
              static_cast<uint32_t>(DigestText(secret ? secret : "")));
     job.rank = FirstNumber({"OMPI_COMM_WORLD_RANK"}, -1);
     job.size = FirstNumber({"OMPI_COMM_WORLD_SIZE"}, 0);
-  } else if (ReadHydraKey(job)) {
+  } else if (ReadHydraKey(job) || ReadIntelHydraKey(job)) {
     job.launcher = "hydra";
     job.rank = FirstNumber({"PMI_RANK"}, -1);
+    job.size = FirstNumber({"PMI_SIZE"}, 0);
+  } else if (const char* flux_job = getenv("FLUX_JOB_ID");
+             flux_job != nullptr && getenv("FLUX_TASK_RANK") != nullptr) {
+    IdentifyFluxJob(flux_job, job);
+  } else if (const char* pals = getenv("PALS_APID");
+             pals != nullptr && getenv("PALS_RANKID") != nullptr) {
+    job.launcher = "pals";
+    snprintf(job.key, sizeof job.key, "pals:%.128s", pals);
+    job.rank = FirstNumber({"PALS_RANKID"}, -1);
     job.size = FirstNumber({"PMI_SIZE"}, 0);
   } else if (slurm_job != nullptr && slurm_step != nullptr) {
     job.launcher = "slurm";

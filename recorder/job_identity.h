@@ -12,7 +12,8 @@ inline constexpr uint32_t kDigitsOfRunId = 16;
 inline constexpr char kRunInsideLauncher = '+';
 
 struct JobIdentity {
-  // "openmpi", "hydra", "slurm" or "pmix"; empty if no launcher started this process.
+  // "openmpi", "hydra", "flux", "pals", "slurm" or "pmix"; empty if no launcher started this
+  // process.
   const char* launcher = "";
   // The same in all processes of a launch, and not secret. A much later launch may have it again.
   // Empty without a launcher.

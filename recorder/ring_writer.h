@@ -46,9 +46,7 @@ class RingWriter {
   }
 
   // The newest row but `back`.
-  const Row& Recent(uint32_t back) const {
-    return RowsOf<Row>(chunk_)[(used() - 1 - back) % capacity()];
-  }
+  Row& Recent(uint32_t back) const { return RowsOf<Row>(chunk_)[(used() - 1 - back) % capacity()]; }
   uint64_t used() const { return chunk_->used; }
   uint32_t capacity() const { return chunk_->capacity; }
 

@@ -123,7 +123,7 @@ void PackedCall::LeaveFailed(int32_t status) {
 void PackedCall::LeaveAs(const abi::Record& record) {
   Leave([&](abi::RingRecord& left) {
     left = abi::PackMpi(record);
-    return left.size & abi::kMostBytes;
+    return record.status == 0 ? left.size & abi::kMostBytes : 0;
   });
 }
 

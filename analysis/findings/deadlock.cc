@@ -56,6 +56,7 @@ std::string DeadlockAdvice(const Shape& shape, bool near_misses, size_t ranks) {
   }
   if (shape.receives && !shape.sends) {
     if (ranks == 1) return "It has not sent itself that message. Use MPI_Isend first.";
+    if (shape.doubts) return "Check that each of these receives has a send that comes before it.";
     return "What they wait for has not been sent. One must send first, or all use MPI_Sendrecv.";
   }
   return "";

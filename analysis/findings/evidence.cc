@@ -148,7 +148,7 @@ void AddNearMissesOf(const Situation& situation, ProcessIndex index, const Opera
     if (cited.size() == kMostPerProcess) return;
     const bool fits =
         queue.comm == receive.comm && (receive.tag == kAnyTag || receive.tag == queue.sent->tag);
-    if (fits || queue.left == 0 || queue.merged || !cited.insert(&queue).second) continue;
+    if (fits || queue.left == 0 || !queue.exact || !cited.insert(&queue).second) continue;
     finding.evidence.push_back(EvidenceOfSend(
         situation, queue, false, DifferenceText(situation.job.processes[index], receive, queue)));
     if (std::exchange(told, true)) continue;

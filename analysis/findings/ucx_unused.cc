@@ -71,7 +71,7 @@ std::vector<Finding> FindUnusedUcx(const Situation& situation) {
   bool talked = false;
   for (const ProcessIndex index : ranks) {
     const Process& process = job.processes[index];
-    if (!LoadedUcx(process)) continue;
+    if (!LoadedUcx(process) || model::RunsOverLibfabric(process)) continue;
     const Arrivals arrivals = ArrivalsAt(process);
     talked |= arrivals.messages > 0 || arrivals.collectives > 0;
     finding.culprits.push_back(index);

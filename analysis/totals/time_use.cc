@@ -6,7 +6,7 @@
 #include <map>
 
 #include "model/bounds.h"
-#include "model/mpi_delay.h"
+#include "model/facts.h"
 #include "model/text.h"
 
 namespace uctrace::analysis {

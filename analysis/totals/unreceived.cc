@@ -154,7 +154,7 @@ Evidence CiteSender(const model::Job& job, const Unreceived& messages) {
           : fmt::format("{} of {}", messages.count, model::CountText(messages.sent, "message"));
   std::string detail = fmt::format("{} to rank {}", some, job.processes[messages.receiver].rank);
   if (channel == nullptr) {
-    return {.process = messages.sender, .detail = detail, .note = "their tags were not kept"};
+    return {.process = messages.sender, .detail = detail, .note = "not all their tags were kept"};
   }
   detail += fmt::format(", {}, on {}", model::TagText(channel->tag),
                         model::CommName(sender, channel->comm));

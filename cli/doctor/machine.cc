@@ -68,8 +68,8 @@ Check CheckSharedMemory() {
   const uint64_t free = space.f_bavail * space.f_bsize;
   const uint64_t size = space.f_blocks * space.f_bsize;
   const uint64_t cores = std::max(1U, std::thread::hardware_concurrency());
-  const uint64_t needed =
-      (cores + kShare) * (SizeFor(recorder::kBufferSize) + SizeFor(recorder::kTableSize));
+  constexpr uint64_t kEverydayTables = 1 << 20;
+  const uint64_t needed = (cores + kShare) * (SizeFor(recorder::kBufferSize) + kEverydayTables);
   const std::string state =
       fmt::format("/dev/shm has {} free of {}", SizeText(free), SizeText(size));
   if (free >= needed) return {"shm", Health::kOk, state};

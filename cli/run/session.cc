@@ -27,7 +27,8 @@ constexpr int kMostStallsShown = 3;
 
 // A shell in a job step of one task is no rank, and may well start launchers of its own.
 bool IsOneOfSeveralRanks(const recorder::JobIdentity& job) {
-  return job.rank >= 0 && (job.size > 1 || std::string_view(job.launcher) == "pmix");
+  const std::string_view launcher = job.launcher;  // These two may not tell the size.
+  return job.rank >= 0 && (job.size > 1 || launcher == "pmix" || launcher == "pals");
 }
 
 // False if it was told to stop.

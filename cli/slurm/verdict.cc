@@ -59,6 +59,8 @@ std::string AllocationOf(const std::string& id) { return id.substr(0, id.find_fi
 // A user may name any file, so nothing here waits for a pipe or creates a file.
 Status AppendToStandardError(const EndedJob& job, const std::string& text) {
   std::string path = ShownField(job, "StdErr", "\n");
+  // From Slurm 25.11 on, it is empty for a job whose errors go to its output.
+  if (path.empty()) path = ShownField(job, "StdOut", "\n");
   if (path.empty()) return Ok{};  // It is no batch job.
   if (const size_t at = path.find("%N"); at != std::string::npos) path.replace(at, 2, job.node);
   const os::ScopedFd file(

@@ -52,6 +52,11 @@ TEST_P(Errors, ReturnedOnesAreCountedOnceAndSendNothing) {
   EXPECT_TRUE(job[0].failures.back().returned);
   EXPECT_NE(Events(job[0], "MPI_Send").at(0).status, 0);
   EXPECT_EQ(ChannelOf(job[0], kUnknownPeer, 7).sends, 0);
+  for (const model::Site& site : job[0].sites) {
+    if (job[0].op(site.op).name == "MPI_Send") {
+      EXPECT_EQ(site.bytes, 0);
+    }
+  }
 }
 
 TEST_P(Errors, RecordingGoesOnAfterAHandlerJumpsOutOfACall) {
@@ -73,6 +78,16 @@ TEST_P(Errors, AFailedMessageLeavesTheTotalsThoughItsHandlerJumpsOrMakesCalls) {
     EXPECT_THAT(std::tie(truncated.sends, truncated.posted), FieldsAre(1, 0));
     EXPECT_THAT(job[0].requests, testing::IsEmpty());
   }
+}
+
+TEST_P(Errors, AWaitWhoseHandlerMakesCallsHasReturnedAndEndedItsRequests) {
+  const Recording job = Record(stack(), 1, kSource, "one_of_many_with_calls");
+  ASSERT_TRUE(job.outcome.ok()) << job.outcome;
+  const model::Event wait = Only(job[0], "MPI_Waitall");
+  EXPECT_FALSE(wait.Has(kFlagUnfinished));
+  EXPECT_NE(wait.status, 0);
+  EXPECT_EQ(ChannelOf(job[0], 0, 3).received, 4);
+  EXPECT_THAT(job[0].requests, testing::IsEmpty());
 }
 
 TEST_P(Errors, ARepeatedTestThatFailsNamesItsRequest) {

@@ -71,6 +71,13 @@ TEST_P(PointToPoint, ARunOfFruitlessPollsIsOneRecord) {
   EXPECT_EQ(ChannelOf(job[1], 0, 9).received, 1);
 }
 
+TEST_P(PointToPoint, EachOfSeveralMatchedMessagesKeepsItsEnvelope) {
+  const Recording job = Succeed(2, "several_matched");
+  const std::vector<Event> receives = Events(job[1], "MPI_Mrecv");
+  ASSERT_EQ(receives.size(), 3);
+  for (int tag = 0; tag < 3; ++tag) EXPECT_THAT(Envelope(receives[tag]), FieldsAre(0, tag, 4));
+}
+
 TEST_P(PointToPoint, TotalsStayExactWhenTheRingWrapsAndTagsAreRetired) {
   const Recording job = Succeed(2, "many_tags", {"UCTRACE_BUFFER_SIZE=16K"});
   EXPECT_GT(job[0].losses.overwritten, 6000 - 256) << "the ring has 256 records";

@@ -12,7 +12,6 @@
 #include "analysis/totals/timeline.h"
 #include "daemon/dump/dump_pace.h"
 #include "model/facts.h"
-#include "model/mpi_delay.h"
 #include "model/text.h"
 #include "recorder/abi_application.h"
 #include "recorder/reader/record_fields.h"

@@ -11,8 +11,10 @@ foreach(program imbalance leftovers surroundings)
   add_dependencies(observations_test ${program})
 endforeach()
 
-uctrace_test(verdicts_test SOURCES case.cc causes_test.cc long_runs_test.cc verdicts_test.cc
+uctrace_test(verdicts_test SOURCES case.cc causes_test.cc long_runs_test.cc relatives_test.cc
+                     verdicts_test.cc
              LIBRARIES uctrace_daemon_fixture uctrace_test_scenario)
+target_compile_definitions(verdicts_test PRIVATE UCTRACE_STACKS="${PROJECT_BINARY_DIR}/stacks")
 foreach(program collectives endings long_runs messages processes)
   # GCC takes MPICH's MPI_STATUSES_IGNORE for an array without room.
   uctrace_mpi_program(verdict_${program} programs/${program}.c -Wno-stringop-overflow)

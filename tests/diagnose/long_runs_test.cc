@@ -54,6 +54,15 @@ void ExpectIntsToItself(const Process& rank, const char* op, uint64_t count) {
   EXPECT_THAT(TotalsWith(rank, rank.rank), ElementsAre(count, 4 * count, count, 4 * count));
 }
 
+TEST_P(LongRuns, WithARequestOnACommunicatorThatWasFreedLongAgo) {
+  Deadlock("awaited_on_freed", "tag 7");
+}
+
+TEST_P(LongRuns, AMessageThatAFreedReceiveMayHaveTakenIsNoNearMiss) {
+  Deadlock("after_a_freed_receive", "tag 2");
+  EXPECT_THAT(DiagnoseWork(work()).text, testing::Not(testing::HasSubstr("tag 1")));
+}
+
 TEST_P(LongRuns, WithANewTagForEveryMessage) {
   for (const Process& rank : Deadlock("many_tags", "Neither has posted a receive")) {
     const uint64_t small = rank.rank == 0 ? 7001 : 7000;

@@ -93,6 +93,38 @@ TEST_F(Job, UnderMpirunInAnAllocationIsTheSameOnAllNodesAndKeepsTheSecret) {
   EXPECT_STRNE(Identify(variables).key, first_node.key);
 }
 
+TEST_F(Job, UnderFluxInsideASlurmStepIsFluxs) {
+  std::map<std::string, std::string> variables = {
+      {"FLUX_JOB_ID", "\u01923ETxsR9H"}, {"FLUX_TASK_RANK", "2"}, {"FLUX_JOB_SIZE", "4"},
+      {"SLURM_JOB_ID", "4711"},          {"SLURM_STEP_ID", "0"},  {"SLURM_PROCID", "1"}};
+  const JobIdentity job = Identify(variables);
+  EXPECT_STREQ(job.launcher, "flux");
+  EXPECT_STREQ(job.name, "f3ETxsR9H \u01923ETxsR9H 4711");
+  EXPECT_EQ(job.rank, 2);
+  EXPECT_EQ(job.size, 4);
+  variables["FLUX_TASK_RANK"] = variables["SLURM_PROCID"] = "3";
+  EXPECT_STREQ(Identify(variables).key, job.key);
+  variables["FLUX_JOB_ID_PATH"] = "/\u01922Ab/\u01923ETxsR9H";
+  EXPECT_STRNE(Identify(variables).key, job.key) << "another instance";
+}
+
+TEST_F(Job, UnderPalsIsTheApplicationAndIsNamedByPbs) {
+  std::map<std::string, std::string> variables = {
+      {"PALS_APID", "8c1f-77"}, {"PALS_RANKID", "5"}, {"PBS_JOBID", "4711.head.example"}};
+  const JobIdentity job = Identify(variables);
+  EXPECT_STREQ(job.launcher, "pals");
+  EXPECT_STREQ(job.name, "4711.head.example");
+  EXPECT_EQ(job.rank, 5);
+  variables["PALS_APID"] = "8c1f-78";
+  EXPECT_STRNE(Identify(variables).key, job.key);
+}
+
+TEST_F(Job, OfAnArrayAlsoHasTheArraysNumber) {
+  EXPECT_STREQ(Identify({{"PBS_JOBID", "4711[3].head"}}).name, "4711[3].head 4711");
+  EXPECT_STREQ(Identify({{"LSB_JOBID", "4711"}, {"LSB_JOBINDEX", "3"}}).name, "4711[3] 4711");
+  EXPECT_STREQ(Identify({{"LSB_JOBID", "4711"}, {"LSB_JOBINDEX", "0"}}).name, "4711");
+}
+
 class LaunchedJob : public MpiTest {};
 
 TEST_P(LaunchedJob, HasOneKeyForAllItsRanksAndAnotherThanTheNextJob) {

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "agent/layers/mpi/handles.h"
+#include "agent/layers/mpi/requests.h"
 #include "agent/layers/mpi/rows_by_comm.h"
 #include "agent/record/handle_map.h"
 #include "recorder/digest.h"
@@ -18,7 +19,7 @@ using recorder::Mix;
 using enum Parameter;
 
 constexpr uint32_t kCommCap = 40 << 10;
-constexpr uint32_t kFreedKept = 32;  // Requests outlive their communicator, and so does evidence.
+constexpr uint32_t kFreedKept = 32;  // Evidence outlives its communicator.
 
 pthread_mutex_t comms_mutex = PTHREAD_MUTEX_INITIALIZER;
 constinit HandleMap<Comm> comms_by_handle;
@@ -29,6 +30,8 @@ uint32_t last_number = kSelfComm;
 Comm* oldest_freed = nullptr;
 Comm* newest_freed = nullptr;
 uint32_t freed_count = 0;
+uint32_t freed_until_search = 2 * kFreedKept;
+Comm* spare_comms = nullptr;
 Comm* newest_made = nullptr;
 size_t comms_made = 0;
 std::atomic<uint32_t> epoch_series{0};
@@ -43,13 +46,34 @@ uint64_t CountRepeat(uint64_t key) {
   return Mix(key, count == nullptr ? 0 : ++*count);
 }
 
+// Of all freed ones but the newest `kept`, those that no request is on any longer.
+void FindSpareComms(uint32_t kept) {
+  const CommsOfRequests needed;
+  Comm** link = &oldest_freed;
+  Comm* last_needed = nullptr;
+  for (uint32_t left = freed_count; left > kept; --left) {
+    Comm* old = *link;
+    if (needed.Has(old->row->comm)) {
+      link = &(last_needed = old)->next_freed;
+    } else {
+      *link = std::exchange(old->next_freed, std::exchange(spare_comms, old));
+      --freed_count;
+    }
+  }
+  if (kept == 0) newest_freed = last_needed;
+  // The search looks at every request, so it waits until it is worth that.
+  freed_until_search =
+      std::max<uint32_t>({kFreedKept, freed_count / 2, static_cast<uint32_t>(needed.rows() / 64)});
+}
+
 Comm* TryStore(abi::CommRow row) {
   const recorder::ScopedLock lock(comms_mutex);
   if (row.comm == kNoComm) row.comm = ++last_number;
   const bool room = comm_rows.size() < ScaledCap(kCommCap) && comm_rows.TryMakeRoom(1);
-  if (freed_count > (room ? kFreedKept : 0)) {
-    --freed_count;
-    Comm* comm = std::exchange(oldest_freed, oldest_freed->next_freed);
+  if (spare_comms == nullptr && freed_count > 0 && (freed_until_search == 0 || !room))
+    FindSpareComms(room ? kFreedKept : 0);
+  if (spare_comms != nullptr) {
+    Comm* comm = std::exchange(spare_comms, spare_comms->next_freed);
     const recorder::ScopedChange change(comm->row->sequence);
     row.sequence = comm->row->sequence;
     *comm->row = row;
@@ -206,6 +230,7 @@ void Retire(Comm& comm) {
   comm.next_freed = nullptr;
   (freed_count++ == 0 ? oldest_freed : newest_freed->next_freed) = &comm;
   newest_freed = &comm;
+  if (freed_until_search > 0) --freed_until_search;
 }
 
 Comm* AddSeries(Comm& parent, const char* name) {

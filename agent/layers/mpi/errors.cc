@@ -189,10 +189,21 @@ uint64_t Note(Thread& thread, const Word* arguments, const Raiser& raiser, int c
 // What the call's wrapper would have done on seeing the error, had the handler let it.
 void TakeBackFailedCall(Thread& thread) {
   ThreadState& state = StateOf(thread);
+  state.closed_position = thread.ring.used();
   if (kOps[thread.LastCall().op].kind != OpKind::kWait) return TakeBackMessages(thread);
   state.statuses.Abandon();  // The call goes on if the handler returns.
   if (state.failed_request != 0)
     AbandonRequest(thread, state.failed_request, state.awaited.serial, /*keep_persistent=*/true);
+}
+
+// The call that its handler's own calls have closed is about to return after all.
+void MendClosedCall(Thread& thread, uint32_t number, int code) {
+  const uint64_t back = thread.ring.used() - 1 - StateOf(thread).closed_position;
+  if (back + abi::kMostUnpublished >= thread.ring.capacity()) return;
+  abi::RingRecord& record = thread.ring.Recent(back);
+  if (record.call != number || (record.flags & kFlagUnfinished) == 0) return;
+  abi::AddMpiStatus(record, code);
+  recorder::Store(record.flags, record.flags & ~kFlagUnfinished);
 }
 
 template <typename Forward>
@@ -203,6 +214,10 @@ int AroundHandler(const Raiser& raiser, int code, Forward forward) {
                        kOps[thread->LastCall().op].layer == Layer::kMpi;
   const Word* arguments = PointerOf<const Word>(thread->frame);
   const uint64_t number = Note(*thread, in_call ? arguments : nullptr, raiser, code);
+  const uint32_t call = thread->calls();
+  if (const auto op = static_cast<Op>(thread->LastCall().op);
+      in_call && InfoOf(op).kind == OpKind::kWait)
+    CompleteSuccessesOfFailedWait(*thread, op, PointerOf<Word>(thread->frame));
   // The handler is the application's code: it may make calls of its own, throw or jump.
   const uint32_t sequence = thread->row->sequence;
   const uintptr_t frame = thread->frame;
@@ -212,6 +227,7 @@ int AroundHandler(const Raiser& raiser, int code, Forward forward) {
   const int result = forward();
   if (in_call) thread->take_back = nullptr;
   if (frame > Thread::kNotReady && thread->row->sequence == sequence) thread->frame = frame;
+  if (in_call && thread->row->sequence != sequence) MendClosedCall(*thread, call, code);
   if (in_call) StateOf(*thread).failed_call = thread->LastCall().call;
   NoteFailureReturned(number);
   if (!in_call) RequestDump();

@@ -3,6 +3,7 @@
 
 #include <cinttypes>
 #include <cstdio>
+#include <cstring>
 
 #include "agent/layers/mpi/callers.h"
 #include "agent/layers/mpi/comms.h"
@@ -18,7 +19,7 @@
 #include "agent/runtime/absent_symbols.h"
 #include "agent/runtime/modules.h"
 #include "agent/runtime/process_facts.h"
-#include "model/mpi_delay.h"
+#include "model/facts.h"
 
 namespace uctrace::agent::mpi {
 namespace {
@@ -72,6 +73,16 @@ void NoteRank() {
   library.group_free(&group);
 }
 
+// Open MPI loads it only to try it.
+void NoteLibfabric() {
+  if (library.is_open_mpi) return;
+  ForEachModule([](const dl_phdr_info& module) {
+    const bool is_it = strstr(module.dlpi_name, "/libfabric.so") != nullptr;
+    if (is_it) SetFact(fact::kLibfabric, module.dlpi_name);
+    return is_it;
+  });
+}
+
 void NoteStarted(Word session) {
   abi::Header& header = segment.header();
   NoteOpened(session);
@@ -91,6 +102,7 @@ void NoteStarted(Word session) {
   pthread_once(&remember_once, RememberPresentSymbols);
   RecordAffinity();
   RecordModules();
+  NoteLibfabric();
   SetPhase(MpiPhase::kRunning);
   process::WatchSignals();
 }

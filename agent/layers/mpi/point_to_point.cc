@@ -8,14 +8,23 @@ namespace {
 using enum Parameter;
 
 // The probe has counted the message on its channel.
-void MarkMatched(Thread& thread, abi::RingRecord& posted, const Invocation& invocation) {
+void MarkMatched(Thread& thread, abi::RingRecord& posted, const Invocation& invocation,
+                 const MatchedMessage& matched) {
   MarkBuffer(thread, posted, invocation[buf], invocation[datatype]);
   abi::Record taken = abi::Unpack(posted);
   if (!IsOnCuda(taken)) return;
   if (taken.mpi.peer == kUnknownPeer) return segment.CountDrop(Drop::kGpus);
-  ThreadState& state = StateOf(thread);
-  taken.bytes = state.matched.size;
-  CountGpuReceive(state, taken, state.matched_number);
+  taken.bytes = matched.bytes;
+  CountGpuReceive(StateOf(thread), taken, matched.number);
+}
+
+// Without a peer if no recent probe of this thread has found it.
+MatchedMessage TakeMatched(ThreadState& state, Word handle) {
+  for (uint32_t back = 1; back <= state.matched.size() && handle != 0; ++back) {
+    MatchedMessage& matched = state.matched[(state.matched_count - back) % state.matched.size()];
+    if (matched.handle == handle) return std::exchange(matched, {});
+  }
+  return {.partner = abi::PartnerOf(kNoComm, kUnknownPeer), .tag = kNoTag};
 }
 
 // For a call whose record is filled, and which makes a request.
@@ -121,10 +130,9 @@ void FinishUnusualReceive(ThreadState& state, abi::RingRecord& record, const Cha
 
 void NoteMatched(ThreadState& state, const abi::RingRecord& found, Word handle) {
   const Channel& channel = state.channels.Of(abi::PartnerOf(found), found.tag);
-  state.matched_number = CountPosted(channel);
+  state.matched[state.matched_count++ % state.matched.size()] = {
+      handle, abi::PartnerOf(found), found.tag, found.size, CountPosted(channel)};
   CountReceived(channel, found.size, 0);
-  state.matched_message = handle;
-  state.matched = found;
 }
 
 int MakePersistent(Thread& thread, const Invocation& invocation) {
@@ -161,13 +169,11 @@ int ReceiveMatched(Thread& thread, const Invocation& invocation) {
   call.BeginPlain(invocation.op, site.id, 0);
   abi::RingRecord& posted = call.record();
   abi::SetBytes(posted, bytes);
-  abi::SetPartner(posted, abi::PartnerOf(kNoComm, kUnknownPeer));
-  if (invocation[message] != 0 &&
-      library.HandleAt(invocation[message]) == std::exchange(state.matched_message, 0)) {
-    abi::SetPartner(posted, abi::PartnerOf(state.matched));
-    posted.tag = state.matched.tag;
-  }
-  if (invocation.MayUseGpu()) MarkMatched(thread, posted, invocation);
+  const MatchedMessage matched =
+      TakeMatched(state, invocation[message] != 0 ? library.HandleAt(invocation[message]) : 0);
+  abi::SetPartner(posted, matched.partner);
+  posted.tag = matched.tag;
+  if (invocation.MayUseGpu()) MarkMatched(thread, posted, invocation, matched);
   if (invocation.Is(kTraitNonblocking))
     return ForwardAndTrack(call, invocation, {0, invocation[buf]});
   StatusBuffer own;

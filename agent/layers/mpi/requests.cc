@@ -13,6 +13,7 @@ constexpr uint32_t kRequestCap = 1 << 18;
 constexpr int kMostSuperseded = 64;
 
 std::atomic<uint32_t> rows_made{0};
+std::atomic<Request*> newest_row{nullptr};
 
 void SetState(Request& request, abi::RequestState state) {
   recorder::Store(request.row.state, state);
@@ -101,8 +102,21 @@ Request* TryFindSpareRow(ThreadState& state) {
   Request* request = state.request_rows.TryAdd({.pool = &state.requests}).row;
   if (request == nullptr) return nullptr;
   ++rows_made;
+  request->made_before = newest_row;
+  while (!newest_row.compare_exchange_weak(request->made_before, request)) {
+  }
   state.requests.Push(*request);
   return request;
+}
+
+CommsOfRequests::CommsOfRequests() : rows_(rows_made), numbers_(rows_ + 1) {
+  if (!numbers_) return;
+  for (const Request* request = newest_row; request != nullptr && size_ < rows_;
+       request = request->made_before) {
+    if (recorder::Load(request->row.state) != abi::RequestState::kFree)
+      numbers_.get()[size_++] = recorder::Load(request->row.call.comm);
+  }
+  std::sort(numbers_.get(), numbers_.get() + size_);
 }
 
 bool TrackAnyRequest(Thread& thread, const abi::RingRecord& record, Word handle,

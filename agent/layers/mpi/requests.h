@@ -26,6 +26,7 @@ struct Request {
   uint64_t serial;
   Pool<Request>* pool;
   void* slab;
+  Request* made_before;  // Among those that have a row.
 
   Word key() const { return row.handle; }
   bool has_row() const { return slab == nullptr; }
@@ -141,6 +142,22 @@ bool TrackAnyRequest(Thread& thread, const abi::RingRecord& record, Word handle,
 // The same for the rarer calls.
 bool TrackOtherRequest(Thread& thread, const abi::RingRecord& record, Word handle_at,
                        const RequestDetails& details);
+
+// The communicators that requests are on, as of its construction.
+class CommsOfRequests {
+ public:
+  CommsOfRequests();
+  // True if there was no memory to tell.
+  bool Has(uint32_t comm) const {
+    return !numbers_ || std::binary_search(numbers_.get(), numbers_.get() + size_, comm);
+  }
+  size_t rows() const { return rows_; }  // That it has looked at.
+
+ private:
+  size_t rows_;
+  size_t size_ = 0;
+  HeapBuffer<uint32_t> numbers_;
+};
 
 // The library has given a persistent request another handle.
 [[gnu::cold]] void MoveRequest(Thread& thread, Request& request, Word handle);

@@ -28,6 +28,14 @@ struct Awaited {
   uint64_t unshown = 0;
 };
 
+struct MatchedMessage {
+  Word handle = 0;  // 0 once it is received.
+  uint64_t partner = 0;
+  int32_t tag = 0;
+  uint64_t bytes = 0;
+  uint64_t number = 0;  // ChannelRow::posted.
+};
+
 struct ThreadState {
   explicit ThreadState(uint32_t slot);
 
@@ -46,16 +54,16 @@ struct ThreadState {
   uint64_t last_at_site = 0;
   uint32_t more_signatures = 0;  // Rows of collective_sites that are not their site's first.
 
-  // The message that the last matched probe took.
-  Word matched_message = 0;
-  abi::RingRecord matched{};
-  uint64_t matched_number = 0;  // ChannelRow::posted.
+  // The newest messages that matched probes have taken, by turns.
+  std::array<MatchedMessage, 64> matched{};
+  uint32_t matched_count = 0;
 
   LocalMap<abi::GpuTrafficRow> gpu_traffic;
   recorder::TableWriter<abi::GpuTrafficRow> gpu_traffic_rows;
 
   uint32_t failed_call = 0;  // The last call whose error has been noted, or that its handler made.
-  Word failed_request = 0;   // Of that call, if it is a wait and that is known.
+  uint64_t closed_position = 0;  // In the ring, of the last call that a handler did not let finish.
+  Word failed_request = 0;       // Of that call, if it is a wait and that is known.
 
   std::array<KnownPoll, abi::kMaxPolls> known_polls;  // As ThreadRow::polls.
   Channels channels;

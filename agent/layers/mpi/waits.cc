@@ -121,6 +121,33 @@ void FinishFailedWait(PackedCall call, const Invocation& invocation, Word status
   call.LeaveFailed(result);
 }
 
+void CompleteSuccessesOfFailedWait(Thread& thread, Op call, Word* arguments) {
+  const Positions positions = PositionsOf(call);
+  const Invocation invocation{.op = call, .positions = positions, .arguments = arguments};
+  if (!invocation.Has(statuses) || invocation[statuses] == library.status_ignore ||
+      invocation[statuses] == 0)
+    return;
+  const Awaited& awaited = StateOf(thread).awaited;
+  const auto is_cleared = [&](size_t at) {
+    return at < awaited.count() &&
+           library.HandleAt(invocation[requests], at) != library.HandleAt(awaited.handles, at);
+  };
+  // A call that was refused for its arguments has cleared none, and has filled in nothing.
+  size_t cleared = 0;
+  for (size_t at = 0; at < awaited.count(); ++at) cleared += is_cleared(at) ? 1 : 0;
+  if (cleared == 0) return;
+  const bool listed = invocation.Has(outcount);
+  const size_t ended = listed ? std::clamp<int64_t>(*PointerOf<int>(invocation[outcount]), 0,
+                                                    static_cast<int64_t>(awaited.count()))
+                              : awaited.count();
+  for (size_t i = 0; i < ended; ++i) {
+    const size_t at = listed ? PointerOf<int>(invocation[indices])[i] : i;
+    const Word status_at = invocation[statuses] + i * library.status_size;
+    if (is_cleared(at) && library.StatusAt(status_at).error == 0)
+      CompleteAwaited(thread, library.HandleAt(awaited.handles, at), status_at, thread.Now());
+  }
+}
+
 int ReturnFromFailedWait(PackedCall call, const Invocation& invocation, Word status_at,
                          int result) {
   if (call.Return()) FinishFailedWait(call, invocation, status_at, result);

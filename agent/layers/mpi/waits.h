@@ -70,6 +70,9 @@ void LeaveKnown(PackedCall call, const Invocation& invocation);
 [[gnu::cold]] void FinishFailedWait(PackedCall call, const Invocation& invocation, Word status_at,
                                     int result);
 
+// Before its error handler runs, whose own calls would leave the wait no way to say so.
+void CompleteSuccessesOfFailedWait(Thread& thread, Op op, Word* arguments);
+
 // Return and FinishFailedWait. Returns `result`.
 [[gnu::cold]] int ReturnFromFailedWait(PackedCall call, const Invocation& invocation,
                                        Word status_at, int result);

@@ -98,9 +98,11 @@ void TryHook() {
 
 bool ExpectStart() {
   if (dlsym(RTLD_DEFAULT, "Py_BytesMain") == nullptr) return false;
-  // Most scripts that Slurm starts by itself never use MPI.
+  // Most scripts that a scheduler starts by itself never use MPI.
   const recorder::JobIdentity job = recorder::IdentifyJob();
-  return expected = job.rank >= 0 && strcmp(job.launcher, "slurm") != 0;
+  const std::string_view launcher = job.launcher;
+  return expected =
+             job.rank >= 0 && launcher != "slurm" && launcher != "flux" && launcher != "pals";
 }
 
 void StartIfLaunched() {

@@ -76,6 +76,19 @@ static void all_jumped(void) {
   FailInEachWay();
 }
 
+static void one_of_many_with_calls(void) {
+  enum { kMany = 5 };
+  int rooms[kMany][2];
+  const int pair[2] = {0};
+  MPI_Request requests[kMany];
+  MPI_Status statuses[kMany];
+  UseHandler(Call);
+  for (int i = 0; i < kMany; ++i)
+    MPI_Irecv(rooms[i], i + 1 < kMany ? 2 : 1, MPI_INT, 0, 3, WORLD, &requests[i]);
+  for (int i = 0; i < kMany; ++i) MPI_Send(pair, 2, MPI_INT, 0, 3, WORLD);
+  MPI_Waitall(kMany, requests, statuses);
+}
+
 static void all_with_calls(void) {
   UseHandler(Call);
   FailInEachWay();
@@ -104,11 +117,18 @@ static void aborted(void) {
 }
 
 int main(int argc, char** argv) {
-  const struct Mode modes[] = {MODE(bad_rank),          MODE(truncated),
-                               MODE(truncated_in_wait), MODE(bad_rank_with_threads),
-                               MODE(returned),          MODE(jumped),
-                               MODE(all_jumped),        MODE(all_with_calls),
-                               MODE(truncated_in_poll), MODE(aborted),
-                               MODE(unwrapped),         {0}};
+  const struct Mode modes[] = {MODE(bad_rank),
+                               MODE(truncated),
+                               MODE(truncated_in_wait),
+                               MODE(bad_rank_with_threads),
+                               MODE(returned),
+                               MODE(jumped),
+                               MODE(all_jumped),
+                               MODE(all_with_calls),
+                               MODE(one_of_many_with_calls),
+                               MODE(truncated_in_poll),
+                               MODE(aborted),
+                               MODE(unwrapped),
+                               {0}};
   return RunMode(argc, argv, modes);
 }

@@ -61,6 +61,16 @@ static void probes(void) {
   MPI_Mrecv(in, 10, MPI_BYTE, &message, MPI_STATUS_IGNORE);
 }
 
+static void several_matched(void) {
+  MPI_Message messages[3];
+  for (int tag = 0; tag < 3; ++tag) {
+    if (rank == 0) MPI_Send(out, 1, MPI_INT, 1, tag, WORLD);
+    if (rank == 1) MPI_Mprobe(0, tag, WORLD, &messages[tag], MPI_STATUS_IGNORE);
+  }
+  for (int i = 0; rank == 1 && i < 3; ++i)
+    MPI_Mrecv(in, 1, MPI_INT, &messages[i], MPI_STATUS_IGNORE);
+}
+
 static void many_tags(void) {
   for (int tag = 0; tag < 6000; ++tag) {
     if (rank == 0) MPI_Send(out, 2, MPI_INT, 1, tag, WORLD);
@@ -140,8 +150,16 @@ static void large(void) {
 #endif
 
 int main(int argc, char** argv) {
-  const struct Mode modes[] = {
-      MODE(wildcard), MODE(requests), MODE(probes), MODE(many_tags), MODE(greedy),
-      MODE(threads),  MODE(layered),  MODE(newer),  MODE(large),     {0}};
+  const struct Mode modes[] = {MODE(wildcard),
+                               MODE(requests),
+                               MODE(probes),
+                               MODE(several_matched),
+                               MODE(many_tags),
+                               MODE(greedy),
+                               MODE(threads),
+                               MODE(layered),
+                               MODE(newer),
+                               MODE(large),
+                               {0}};
   return RunMode(argc, argv, modes);
 }

@@ -34,6 +34,31 @@ static void freed_comms(void) {
   if (rank < 2) MPI_Ssend(out, 1, MPI_INT, 1 - rank, 0, last);  // freed_comms: 0 1
 }
 
+static void awaited_on_freed(void) {
+  MPI_Comm first;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Comm_dup(WORLD, &first);
+  if (rank < 2) MPI_Irecv(in, 1, MPI_INT, 1 - rank, 7, first, &request);
+  MPI_Comm_free(&first);
+  for (int i = 0; i < 300; ++i) {
+    MPI_Comm copy;
+    MPI_Comm_dup(MPI_COMM_SELF, &copy);
+    MPI_Comm_free(&copy);
+  }
+  MPI_Wait(&request, MPI_STATUS_IGNORE);  // awaited_on_freed: 0 1
+}
+
+// The receive of tag 1 has taken its message, which is therefore no near miss.
+static void after_a_freed_receive(void) {
+  if (rank == 2) return;
+  MPI_Request request;
+  MPI_Irecv(in, 1, MPI_INT, 1 - rank, 1, WORLD, &request);
+  MPI_Request_free(&request);
+  Send(1 - rank, 1);
+  MPI_Recv(in + 1, 1, MPI_INT, 1 - rank, 2, WORLD,
+           MPI_STATUS_IGNORE);  // after_a_freed_receive: 0 1
+}
+
 static void live_comms(void) {
 #ifdef MPICH
   enum { kLive = 2000 };  // It has 2,048 context ids.
@@ -97,7 +122,13 @@ static void many_sites(void) {
 }
 
 int main(int argc, char** argv) {
-  const Case cases[] = {CASE(many_tags), CASE(freed_comms),           CASE(live_comms),
-                        CASE(burst),     THREADED_CASE(past_threads), CASE(many_sites)};
+  const Case cases[] = {CASE(many_tags),
+                        CASE(freed_comms),
+                        CASE(live_comms),
+                        CASE(burst),
+                        THREADED_CASE(past_threads),
+                        CASE(many_sites),
+                        CASE(awaited_on_freed),
+                        CASE(after_a_freed_receive)};
   return RUN_CASES(cases);
 }
