@@ -10,11 +10,13 @@ add_library(uctrace_analysis STATIC
   findings/last_words.cc findings/late_rank.cc findings/launcher_mismatch.cc findings/mpi_error.cc
   findings/output_lines.cc findings/process_evidence.cc findings/serialization.cc
   findings/settings_differ.cc findings/shared_core.cc findings/slow_transport.cc
-  findings/ucx_unused.cc findings/unmatched_message.cc findings/wording.cc
+  findings/ucx_errors.cc findings/ucx_unused.cc findings/unmatched_message.cc
+  findings/unreachable.cc findings/wording.cc
   link/gpu_flows.cc link/gpu_other_ends.cc link/links.cc link/messages.cc link/protocols.cc
   state/activity.cc state/comms.cc state/disagreements.cc state/ends.cc state/epochs.cc
   state/frames.cc state/group_nodes.cc state/message_matcher.cc state/needs.cc state/operation.cc
   state/receive_counts.cc state/rewind.cc state/roster.cc state/stall.cc state/wait_graph.cc
+  state/broken_paths.cc state/fabric_errors.cc state/path_ends.cc
   state/lost_evidence.cc state/unreceived_tags.cc state/waits.cc
   totals/cpus.cc totals/gpu_traffic.cc totals/gpus.cc totals/label_totals.cc totals/profile.cc
   totals/statistics.cc totals/time_use.cc totals/timeline.cc totals/unreceived.cc)

@@ -6,6 +6,7 @@
 
 #include "analysis/findings/last_words.h"
 #include "analysis/findings/rules.h"
+#include "analysis/findings/ucx_errors.h"
 #include "analysis/names.h"
 #include "analysis/state/rewind.h"
 #include "analysis/totals/label_totals.h"
@@ -17,8 +18,8 @@ using Rule = std::vector<Finding> (*)(const Situation&);
 
 // The first finding of these is the verdict.
 const std::vector<Rule> kFailures = {
-    FindMpiError,         FindCrash,    FindEarlyExit,   FindCollectiveMismatches,
-    FindCollectiveCounts, FindDeadlock, FindAbsentRanks,
+    FindUnreachable,          FindMpiError,         FindCrash,    FindEarlyExit,
+    FindCollectiveMismatches, FindCollectiveCounts, FindDeadlock, FindAbsentRanks,
 };
 
 // Without a failure, it is the first of these that finds anything.
@@ -53,8 +54,26 @@ void NoteOpenRegions(const model::Job& job, Finding& verdict) {
   }
 }
 
+bool IsOwnEnd(FindingKind kind) {
+  return kind == FindingKind::kMpiError || kind == FindingKind::kCrash ||
+         kind == FindingKind::kEarlyExit;
+}
+
+// Ranks that cannot reach each other abort, or seem to wait for each other.
+void DropEffectsOfNetwork(std::vector<Finding>& findings) {
+  const std::vector<ProcessIndex> cut_off = findings[0].culprits;
+  std::erase_if(findings, [&](const Finding& one) {
+    return IsOwnEnd(one.kind) || (one.kind == FindingKind::kDeadlock &&
+                                  std::ranges::any_of(one.culprits, [&](ProcessIndex index) {
+                                    return std::ranges::binary_search(cut_off, index);
+                                  }));
+  });
+}
+
 std::vector<Finding> FailuresOf(const Situation& situation) {
   std::vector<Finding> findings = Apply(kFailures, situation);
+  if (!findings.empty() && findings[0].kind == FindingKind::kUnreachable)
+    DropEffectsOfNetwork(findings);
   if (findings.empty() || findings[0].kind != FindingKind::kCollectiveMismatch) return findings;
   // Those that are left in a collective too many also wait for ranks that have finalized.
   std::erase_if(findings, [&](const Finding& one) {
@@ -87,7 +106,12 @@ Diagnosis Diagnose(const model::Job& job) {
   }
   std::ranges::move(Apply(kObservations, situation), std::back_inserter(findings));
   NoteOpenRegions(job, findings.front());
-  if (findings.front().kind != FindingKind::kHealthy) AddLastWords(situation, findings.front());
+  if (Finding& verdict = findings.front(); verdict.kind != FindingKind::kHealthy) {
+    AddLastWords(situation, verdict);
+    // The others have quoted the error of the rank that ended first.
+    if (!IsOwnEnd(verdict.kind) && !situation.ends.follows_an_unseen_end)
+      NoteUcxErrors(situation, verdict);
+  }
   Diagnosis diagnosis{std::move(findings.front())};
   diagnosis.others = FindGpuErrors(situation);  // It may be what lies behind the verdict.
   std::move(findings.begin() + 1, findings.end(), std::back_inserter(diagnosis.others));

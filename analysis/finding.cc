@@ -8,6 +8,7 @@ namespace {
 
 // Name and title, in the order of FindingKind.
 constexpr auto kWords = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"unreachable", "Unreachable"},
     {"mpi-error", "MPI error"},
     {"crash", "Crash"},
     {"early-exit", "Early exit"},

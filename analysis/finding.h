@@ -13,6 +13,7 @@ namespace uctrace::analysis {
 
 enum class FindingKind : uint8_t {
   // Verdicts. Where two fit, the earlier wins.
+  kUnreachable,
   kMpiError,
   kCrash,
   kEarlyExit,

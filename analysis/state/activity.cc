@@ -41,7 +41,7 @@ DurationNs TimeoutOf(const Process& process) {
 }
 
 TimeNs LastSignOfLife(const Process& process) {
-  TimeNs last = process.start_time;
+  TimeNs last = std::max(process.start_time, process.termination ? process.termination->time : 0);
   for (const Thread& thread : process.threads) {
     last =
         std::max({last, thread.left_time, thread.poll_time, thread.call ? thread.call->time : 0});

@@ -141,18 +141,20 @@ class Builder {
     wait.any_of = op.Has(kTraitAnyOf) || (wait.polling && !tests_all);
     const Awaited awaited = wait.polling ? OfPolls(process, thread) : OfCall(process, thread);
     wait.whole = awaited.whole;
-    bool some_are_met = false;
     for (const Operation& operation : awaited.operations) {
       Need need = finder_.NeedOf(index, operation);
-      some_are_met |= need.certainty == Certainty::kMet;
-      if (need.certainty != Certainty::kMet) wait.needs.push_back(std::move(need));
+      if (need.certainty == Certainty::kMet) {
+        wait.met.push_back(operation);
+      } else {
+        wait.needs.push_back(std::move(need));
+      }
     }
     const bool lasted = activities_[index].HasLasted();
     // If the wait has lasted, then at least one of its possible needs is real.
     wait.vague = std::ranges::count(wait.needs, Certainty::kDoubtful, &Need::certainty) > 0;
     const bool one_is_real =
         awaited.whole && (wait.vague ? activities_[index].IsStalled() : lasted);
-    if (wait.any_of) return AnyOf(wait, one_is_real && !some_are_met);
+    if (wait.any_of) return AnyOf(wait, one_is_real && wait.met.empty());
 
     // The tables of a live process are not read at one instant, so even proof takes time there.
     const bool provable = process.dump.death && !wait.polling && !activities_[index].is_late;

@@ -11,10 +11,11 @@ namespace uctrace::analysis {
 struct Wait {
   Operation call;  // The call that it is inside, or the poll that it repeats most.
   bool polling = false;
-  bool any_of = false;      // One of its needs would release it.
-  bool vague = false;       // It is not known which of its needs are real.
-  bool whole = true;        // Else it waits for more than the tables hold.
-  std::vector<Need> needs;  // Without those that are met.
+  bool any_of = false;         // One of its needs would release it.
+  bool vague = false;          // It is not known which of its needs are real.
+  bool whole = true;           // Else it waits for more than the tables hold.
+  std::vector<Need> needs;     // Without those that are met.
+  std::vector<Operation> met;  // Its other operations, which no rank holds up.
 };
 
 // Each list of processes is in ascending order.

@@ -11,15 +11,16 @@ namespace {
 class Diagnose : public Command {
  public:
   Help Describe() const override {
-    return {.name = "diagnose",
-            .summary = "Say why a job failed or hangs: which rank, at which source line",
-            .details =
-                "The verdict is one of mpi-error, crash, early-exit, collective-mismatch,\n"
-                "deadlock, absent-rank, killed, error-exit, healthy and inconclusive. Other\n"
-                "findings follow it. The exit status is 0 whatever the verdict.",
-            .examples = {{"diagnose", "What happened to the newest job"},
-                         {"diagnose --job 4711.0 --format json", "Another job, for a script"},
-                         {"diagnose --nodes 'gpu[001-128]'", "The newest job on these nodes"}}};
+    return {
+        .name = "diagnose",
+        .summary = "Say why a job failed or hangs: which rank, at which source line",
+        .details =
+            "The verdict is one of unreachable, mpi-error, crash, early-exit,\n"
+            "collective-mismatch, deadlock, absent-rank, killed, error-exit, healthy and\n"
+            "inconclusive. Other findings follow it. The exit status is 0 whatever the verdict.",
+        .examples = {{"diagnose", "What happened to the newest job"},
+                     {"diagnose --job 4711.0 --format json", "Another job, for a script"},
+                     {"diagnose --nodes 'gpu[001-128]'", "The newest job on these nodes"}}};
   }
 
   void Declare(Options& options) override {

@@ -80,8 +80,8 @@ class ThreeHosts : public ClusterTest {
     }
   }
 
-  Argv Job(const std::string& ending) const {
-    const Argv rank = Recorded(scratch() / "disk", {OpenMpi().Program("across_nodes"), ending});
+  Argv Job(const std::string& argument, const char* program = "across_nodes") const {
+    const Argv rank = Recorded(scratch() / "disk", {OpenMpi().Program(program), argument});
     return Concat(
         {enter_[0],
          {"UCX_TLS=tcp,self"},
@@ -198,6 +198,37 @@ TEST_F(ThreeHosts, ACrashIsDiagnosedWithItsClockAhead) {
   const auto written = std::chrono::file_clock::to_sys(fs::last_write_time(crash));
   EXPECT_GT(json::parse(ReadFile(crash))["time_ns"], written.time_since_epoch().count())
       << "the clock is not ahead";
+}
+
+// The hosts still answer the login node. Once the path is mended, the job is its own healthy twin.
+TEST_F(ThreeHosts, AHostWhosePacketsAreDroppedIsUnreachable) {
+  Boot(/*last_clock_ahead=*/false);
+  BackgroundCommand& job = Start(Job(scratch() / "go", "two_rounds"), "ready\nready\nready\n");
+  const auto for_each_peer = [&](const Argv& change, const Argv& rest) {
+    for (const auto& [host, peer] : {std::pair(0, 3), {1, 3}, {2, 1}, {2, 2}}) {
+      Must(Concat({enter_[host],
+                   {"ip", "neighbour"},
+                   change,
+                   {"192.0.2." + std::to_string(peer), "dev", "fabric" + std::to_string(host + 1)},
+                   rest}));
+    }
+  };
+  for_each_peer({"replace"}, {"lladdr", "02:00:00:00:00:99"});
+  WriteFile("go", "");
+  json answer;
+  ASSERT_TRUE(WaitUntil([&] {
+    answer = Diagnose();
+    EXPECT_NE(answer["verdict"], "deadlock") << answer;
+    return answer["verdict"] == "unreachable" && answer["findings"][0]["ranks"] == json::array({2});
+  })) << answer;
+  EXPECT_THAT(answer["summary"].get<std::string>(),
+              HasSubstr("rank 2 on node3 was cut off from ranks 0 and 1 on 2 other hosts over "
+                        "tcp/fabric3 (a message that both ends had posted had not arrived"));
+
+  for_each_peer({"delete"}, {});
+  EXPECT_TRUE(job.Wait().ok());
+  AwaitLastDumps();
+  EXPECT_EQ(Diagnose()["verdict"], "healthy");
 }
 
 TEST_F(ThreeHosts, ACrashIsDiagnosedAndAHostThatIsCutOffIsNamed) {

@@ -25,5 +25,5 @@ add_dependencies(verdicts_test verdict_exceptions verdict_worlds)
 
 uctrace_test(verdict_rules_test
              SOURCES lost_evidence_test.cc made_up_verdicts_test.cc property_test.cc
-                     simulated_job.cc simulator.cc
+                     simulated_job.cc simulator.cc unreachable_test.cc
              LIBRARIES uctrace_made_up_job)

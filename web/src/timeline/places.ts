@@ -12,7 +12,7 @@ export interface Place {
 }
 
 const endings = ["mpi-error", "crash", "early-exit", "killed", "error-exit"];
-const hangs = ["collective-mismatch", "deadlock", "absent-rank", "inconclusive"];
+const hangs = ["unreachable", "collective-mismatch", "deadlock", "absent-rank", "inconclusive"];
 
 function padded(from: number, to: number, before = 0.03, after = before): Span {
   const length = Math.max(to - from, 1000);
