@@ -173,9 +173,17 @@ void AddPathRows(const Situation& situation, const Paths& paths, Finding& findin
   AddStatesOfTheRest(situation, finding);
 }
 
-void NoteOwnEnd(const Situation& situation, Finding& finding) {
-  const std::optional<ProcessIndex> first = situation.ends.first;
-  if (!first || situation.ends.of[*first].kind == EndKind::kKilled) return;
+void NoteEnd(const Situation& situation, const Paths& paths, Finding& finding) {
+  const auto ended_itself = [&](ProcessIndex index) {
+    const EndKind kind = situation.ends.of[index].kind;
+    return kind > EndKind::kFinished && kind < EndKind::kKilled;
+  };
+  std::optional<ProcessIndex> first = situation.ends.first;
+  // The end of a rank that lost a peer counts as later than it was, so the clean-up may seem first.
+  const ProcessIndex reporter = paths.front().from;
+  if (ended_itself(reporter) && situation.ends.of[reporter].time <= situation.ends.moment)
+    first = reporter;
+  if (!first || !ended_itself(*first)) return NoteFate(situation, finding);
   const std::string who = GroupName(situation.job, {*first});
   const std::optional<model::Death>& death = situation.job.processes[*first].dump.death;
   if (const model::Failure* failure = situation.ends.of[*first].failure) {
@@ -201,8 +209,7 @@ std::vector<Finding> FindUnreachable(const Situation& situation) {
   if (paths.front().stuck && IsLive(situation)) {
     finding.notes.emplace_back("Stalled so far: the network may yet recover.");
   }
-  NoteOwnEnd(situation, finding);
-  NoteFate(situation, finding);
+  NoteEnd(situation, paths, finding);
   return Only(std::move(finding));
 }
 

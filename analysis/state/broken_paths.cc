@@ -90,13 +90,15 @@ class PathFinder {
   bool HaveOtherTrouble(ProcessIndex a, ProcessIndex b) {
     const model::TimeNs halted =
         std::max(situation_.activities[a].since, situation_.activities[b].since);
-    const bool zero_copy = std::max(ends_.Of(a).bytes, ends_.Of(b).bytes) >= kLeastZeroCopy;
+    const uint64_t bytes = std::max(ends_.Of(a).bytes, ends_.Of(b).bytes);
+    const bool zero_copy = bytes >= kLeastZeroCopy || ends_.Of(a).uses_rma || ends_.Of(b).uses_rma;
+    const model::DurationNs at_once = kSecond / 2 + static_cast<int64_t>(bytes) * kTimePerByte;
     return std::ranges::any_of(std::array{std::pair(a, b), std::pair(b, a)}, [&](auto pair) {
       const PathEnd& end = ends_.Of(pair.first);
       const Route route = ends_.Between(pair.first, pair.second);
       // A socket rejects a bad buffer at once, and gives up on a route only after a while.
       const bool bad_buffer =
-          zero_copy && end.socket_error != 0 && end.socket_error - halted < kSecond / 2;
+          zero_copy && end.socket_error != 0 && end.socket_error - halted < at_once;
       const bool refused = route.error != 0 && route.interface->transport != "tcp" &&
                            !IsTimeout(*route.interface, route.error);
       return end.other_errors || bad_buffer || refused;

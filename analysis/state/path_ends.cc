@@ -95,6 +95,10 @@ void FindErrors(const Situation& situation, ProcessIndex index, PathEnd& end) {
 PathEnd PathEndOf(const Situation& situation, ProcessIndex index) {
   const model::Process& process = situation.job.processes[index];
   PathEnd end{.bytes = BytesUnderWay(process), .idle = WasIdle(situation, index)};
+  end.uses_rma = std::ranges::any_of(process.sites, [&](const model::Site& site) {
+    const OpKind kind = process.op(site.op).kind;
+    return kind == OpKind::kPut || kind == OpKind::kGet || kind == OpKind::kAtomic;
+  });
   FindRoutes(situation, index, end);
   FindErrors(situation, index, end);
   const End& fate = situation.ends.of[index];

@@ -19,6 +19,7 @@ struct PathEnd {
   std::map<ProcessIndex, Route> routes;  // Only those over a network, by peer.
   Route to_unknown;                      // An endpoint that failed, and whose peer is not known.
   uint64_t bytes = 0;                    // Of the calls and requests that it has under way.
+  bool uses_rma = false;                 // Then more may be under way.
   // On the job's clock. Its end began no earlier than `alive_until`, unless its daemon was slow to
   // notice; `surely_alive_until` allows for that. Both are 0 if unknown.
   model::TimeNs alive_until = 0;

@@ -248,6 +248,15 @@ TEST_F(Fabric, ASocketThatRejectsALargeMessageAtOnceMayHaveABadBuffer) {
   EXPECT_EQ(Kind(), "unreachable");
 }
 
+TEST_F(Fabric, ASocketErrorBesideOneSidedCallsMayBeABadBuffer) {
+  Start(2, "tcp");
+  LoseAMessage();
+  Log(1, "tcp_ep 0x5 (state=CONNECTED): send(27) failed: Input/output error", kNow - 400 * kSecond);
+  EXPECT_EQ(Kind(), "unreachable");
+  AddSite(Rank(1), "MPI_Put", 9);
+  EXPECT_EQ(Kind(), "inconclusive");
+}
+
 TEST_F(Fabric, AMessageThatBothEndsPostedPointsAtThePath) {
   Start(2, "tcp");
   LoseAMessage();
