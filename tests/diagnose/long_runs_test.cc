@@ -59,7 +59,7 @@ TEST_P(LongRuns, WithARequestOnACommunicatorThatWasFreedLongAgo) {
 }
 
 TEST_P(LongRuns, AMessageThatAFreedReceiveMayHaveTakenIsNoNearMiss) {
-  Deadlock("after_a_freed_receive", "tag 2");
+  Deadlock("freed_receive", "tag 2");
   EXPECT_THAT(DiagnoseWork(work()).text, testing::Not(testing::HasSubstr("tag 1")));
 }
 

@@ -49,14 +49,13 @@ static void awaited_on_freed(void) {
 }
 
 // The receive of tag 1 has taken its message, which is therefore no near miss.
-static void after_a_freed_receive(void) {
+static void freed_receive(void) {
   if (rank == 2) return;
   MPI_Request request;
   MPI_Irecv(in, 1, MPI_INT, 1 - rank, 1, WORLD, &request);
   MPI_Request_free(&request);
   Send(1 - rank, 1);
-  MPI_Recv(in + 1, 1, MPI_INT, 1 - rank, 2, WORLD,
-           MPI_STATUS_IGNORE);  // after_a_freed_receive: 0 1
+  MPI_Recv(in + 1, 1, MPI_INT, 1 - rank, 2, WORLD, MPI_STATUS_IGNORE);  // freed_receive: 0 1
 }
 
 static void live_comms(void) {
@@ -129,6 +128,6 @@ int main(int argc, char** argv) {
                         THREADED_CASE(past_threads),
                         CASE(many_sites),
                         CASE(awaited_on_freed),
-                        CASE(after_a_freed_receive)};
+                        CASE(freed_receive)};
   return RUN_CASES(cases);
 }
