@@ -37,6 +37,7 @@ std::optional<T> Unpack(std::string_view untrusted) {
   const size_t size = untrusted.size();
   try {
     T value;
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): `size` is its size.
     msgpack::unpack(untrusted.data(), size, nullptr, nullptr, {size, 0, size, 0, 0, kDeepest})
         ->convert(value);
     return value;
@@ -70,6 +71,6 @@ struct msgpack::adaptor::convert<T> {
       auto fields = FieldsOf(value);
       in.convert(fields);
     }
-    return in;
+    return in;  // NOLINT(bugprone-return-const-ref-from-parameter): msgpack asks for it.
   }
 };

@@ -160,15 +160,14 @@ void NameAfterPbsOrLsf(JobIdentity& job) {
 // An id is unique only in its Flux instance, which may itself be a job of Flux or another
 // scheduler. Flux takes a plain "f" for the "\u0192" that its ids begin with.
 void IdentifyFluxJob(const char* id, JobIdentity& job) {
-  constexpr std::string_view kFlorin = "\u0192";
+  constexpr char kFlorin[] = "\u0192";
   char outer[sizeof job.name];
   memcpy(outer, job.name, sizeof outer);
   snprintf(job.key, sizeof job.key, "flux:%.40s:%016" PRIx64, id,
            DigestText(Variable("FLUX_JOB_ID_PATH"), DigestText(outer)));
-  const char* digits = id + (std::string_view(id).starts_with(kFlorin) ? kFlorin.size()
-                             : *id == 'f'                              ? 1
-                                                                       : 0);
-  snprintf(job.name, sizeof job.name, "f%.20s %s%.20s%s%.80s", digits, kFlorin.data(), digits,
+  const char* digits = *id == 'f' ? id + 1 : id;
+  if (std::string_view(id).starts_with(kFlorin)) digits = id + strlen(kFlorin);
+  snprintf(job.name, sizeof job.name, "f%.20s %s%.20s%s%.80s", digits, kFlorin, digits,
            *outer != '\0' ? " " : "", outer);
   job.launcher = "flux";
   job.rank = FirstNumber({"FLUX_TASK_RANK"}, -1);

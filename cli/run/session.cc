@@ -47,7 +47,7 @@ bool HasHung(const Result<model::RunOutcome>& reply) {
 
 }  // namespace
 
-Session::Session(std::filesystem::path work_path) {
+Session::Session(const std::filesystem::path& work_path) {
   const recorder::JobIdentity job = recorder::IdentifyJob();
   const std::string_view outer = config::OwnVariable(config::kRunIdVariable);
   const bool inside = IsOneOfSeveralRanks(job);
@@ -55,7 +55,7 @@ Session::Session(std::filesystem::path work_path) {
   context_.id =
       fmt::format("{}{}{}", outer, outer.empty() ? "" : "/",
                   inside ? recorder::kRunInsideLauncher + Digest(job.key) : jobs::RandomName());
-  context_.work_path = std::move(work_path);
+  context_.work_path = work_path;
   context_.start_time = static_cast<model::TimeNs>(recorder::ReadNs(CLOCK_REALTIME));
   run_.id = context_.id;
   run_.save_orphans = true;

@@ -14,7 +14,7 @@ namespace uctrace::cli {
 
 class Session {
  public:
-  explicit Session(std::filesystem::path work_path);
+  explicit Session(const std::filesystem::path& work_path);
 
   const RunTask& context() const { return context_; }
   // Inside a launcher only rank 0 says what all ranks would say.

@@ -10,13 +10,13 @@ uint16_t IdOfTagMask(uint64_t mask) {
   if (mask == 0) return 0;
   static pthread_mutex_t masks_mutex = PTHREAD_MUTEX_INITIALIZER;
   static constinit recorder::TableWriter<uint64_t> rows(segment, abi::Table::kTagMasks);
-  for (uint16_t id = 1; id < layer.tag_masks.size(); ++id) {
+  for (size_t id = 1; id < layer.tag_masks.size(); ++id) {
     if (layer.tag_masks[id] == 0) {
       const recorder::ScopedLock lock(masks_mutex);
       if (layer.tag_masks[id] == 0 && rows.TryAdd(mask).id != id) break;
       if (layer.tag_masks[id] == 0) layer.tag_masks[id] = mask;
     }
-    if (layer.tag_masks[id] == mask) return id;
+    if (layer.tag_masks[id] == mask) return static_cast<uint16_t>(id);
   }
   segment.CountDrop(Drop::kOtherRows);
   return 0;
