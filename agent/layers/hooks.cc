@@ -8,14 +8,6 @@
 #include "agent/record/failures.h"
 
 namespace uctrace::agent::hooks {
-namespace {
-
-void LookAtBuffersFromNowOn() {
-  mpi::ForgetMeaningsOfHandles();
-  EndUsualOperations();
-}
-
-}  // namespace
 
 bool OnSegmentCreated() { return TryRecordOps() && TryReserveFailures(); }
 void OnRecordingStarted() { process::Reserve(); }
@@ -26,17 +18,14 @@ void OnFork() {
   process::StopKeepingOutput();
 }
 
-void OnModuleLoaded(const char* path) {
-  cuda::NoteModule(path);
-  if (cuda::IsDriverLoaded()) LookAtBuffersFromNowOn();
+void OnModuleLoaded(const char* path) { cuda::NoteModule(path); }
+
+void OnGpuDriverLoaded() {
+  mpi::ForgetMeaningsOfHandles();
+  EndUsualOperations();
 }
 
-void BeforeThreadIsCreated() {
-  const bool was_loaded = cuda::IsDriverLoaded();
-  cuda::NoteNewThread();
-  if (!was_loaded && cuda::IsDriverLoaded()) LookAtBuffersFromNowOn();
-}
-
+void BeforeThreadIsCreated() { cuda::NoteNewThread(); }
 void OnThreadStarted() { process::EnsureAlternateStack(); }
 size_t SlotBytes() { return sizeof(Thread) + sizeof(ucp::ThreadState) + sizeof(mpi::ThreadState); }
 void OnSlotAdded(Thread& thread) { new (&ucp::StateOf(thread)) ucp::ThreadState; }

@@ -14,6 +14,7 @@ void OnRecordingStarted();
 void OnExit(int status, void* unused);
 void OnFork();  // In the child.
 void OnModuleLoaded(const char* path);
+void OnGpuDriverLoaded();  // Buffers have to be looked at from now on.
 
 void BeforeThreadIsCreated();
 void OnThreadStarted();

@@ -6,6 +6,7 @@
 #include "agent/layers/cuda/driver.h"
 #include "agent/layers/cuda/gpus.h"
 #include "agent/record/thread.h"
+#include "agent/runtime/hooks.h"
 #include "agent/runtime/modules.h"
 
 namespace uctrace::agent::cuda {
@@ -132,7 +133,9 @@ Memory Locate(Thread& thread, uintptr_t address) {
 void NoteModule(const char* path) {
   const char* slash = strrchr(path, '/');
   const std::string_view name = slash == nullptr ? path : slash + 1;
-  if (name.starts_with("libcuda.so")) driver_loaded = true;
+  if (!name.starts_with("libcuda.so")) return;
+  driver_loaded = true;
+  hooks::OnGpuDriverLoaded();
 }
 
 void NoteNewThread() {
