@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(uctrace VERSION 0.1.0 LANGUAGES C CXX)
 
+option(UCTRACE_RELEASE "With cmake/conda.cmake: install the libraries too, and leave no part out" OFF)
 option(UCTRACE_TESTS "Build the tests and benchmarks" ON)
 option(UCTRACE_UNITY "Compile each room as one unit, which is faster unless few files have changed" ON)
 option(UCTRACE_WERROR "Treat warnings as errors" OFF)
@@ -16,7 +17,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-find_package(Boost 1.74 REQUIRED)
+find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 find_path(MSGPACK_INCLUDE_DIR msgpack.hpp REQUIRED)

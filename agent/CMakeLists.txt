@@ -60,3 +60,12 @@ target_link_options(
   uctrace PRIVATE -static-libstdc++ -shared-libgcc
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   LINKER:--no-undefined,--as-needed,--gc-sections,--build-id,--hash-style=both,-z,nodelete)
+
+if(UCTRACE_AGENT_SYSROOT)
+  target_compile_options(uctrace PRIVATE --sysroot=${UCTRACE_AGENT_SYSROOT})
+  target_compile_options(uctrace_writer PRIVATE --sysroot=${UCTRACE_AGENT_SYSROOT})
+  target_link_options(uctrace PRIVATE --sysroot=${UCTRACE_AGENT_SYSROOT} -pthread)
+  # conda-forge's GCC adds its own folder, and with it a libgcc_s that is not the application's.
+  add_custom_command(TARGET uctrace POST_BUILD VERBATIM
+                     COMMAND ${UCTRACE_CONDA}/bin/patchelf --remove-rpath $<TARGET_FILE:uctrace>)
+endif()

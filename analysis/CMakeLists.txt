@@ -9,7 +9,7 @@ add_library(uctrace_analysis STATIC
   findings/healthy.cc findings/idle_gpu.cc findings/inconclusive.cc findings/killed.cc
   findings/last_words.cc findings/late_rank.cc findings/launcher_mismatch.cc findings/mpi_error.cc
   findings/output_lines.cc findings/process_evidence.cc findings/serialization.cc
-  findings/settings_differ.cc findings/shared_core.cc findings/slow_transport.cc
+  findings/settings_differ.cc findings/shared_core.cc findings/silent_host.cc findings/slow_transport.cc
   findings/ucx_errors.cc findings/ucx_unused.cc findings/unmatched_message.cc
   findings/unreachable.cc findings/wording.cc
   link/gpu_flows.cc link/gpu_other_ends.cc link/links.cc link/messages.cc link/protocols.cc

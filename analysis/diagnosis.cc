@@ -18,7 +18,7 @@ using Rule = std::vector<Finding> (*)(const Situation&);
 
 // The first finding of these is the verdict.
 const std::vector<Rule> kFailures = {
-    FindUnreachable,          FindMpiError,         FindCrash,    FindEarlyExit,
+    FindSilentHosts,          FindUnreachable,      FindMpiError, FindCrash,       FindEarlyExit,
     FindCollectiveMismatches, FindCollectiveCounts, FindDeadlock, FindAbsentRanks,
 };
 

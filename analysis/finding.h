@@ -71,6 +71,8 @@ struct Finding {
   std::vector<std::string> notes;  // Sentences: further facts, and what is in doubt.
   std::string advice;
   std::vector<Quote> output;  // The culprit's first.
+  std::vector<model::RankRange> unrecorded_culprits;
+  std::vector<std::string> silent_hosts;  // Where those ran.
 };
 
 }  // namespace uctrace::analysis

@@ -1,5 +1,6 @@
 find_package(CLI11 REQUIRED)
-pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive)
+find_library(UCTRACE_ARCHIVE archive REQUIRED)
+find_path(ARCHIVE_INCLUDE_DIR archive.h REQUIRED)
 pkg_check_modules(NCURSES REQUIRED ncursesw)
 
 # What every command is written with.
@@ -25,15 +26,15 @@ add_library(uctrace_cli_commands OBJECT
   commands/export.cc commands/fetch.cc commands/list.cc commands/prune.cc commands/ps.cc
   commands/report.cc commands/run.cc commands/slurm_epilog.cc commands/stack.cc commands/stats.cc
   commands/top.cc
-  doctor/gpus.cc doctor/installation.cc doctor/machine.cc doctor/recording.cc doctor/sample_job.cc
+  doctor/container.cc doctor/gpus.cc doctor/installation.cc doctor/machine.cc doctor/recording.cc doctor/sample_job.cc
   doctor/sample_rank.cc doctor/settings.cc doctor/work_paths.cc
   manual/completion.cc manual/man_pages.cc manual/manual.cc
   run/child.cc run/environment.cc run/session.cc run/summary.cc
   slurm/verdict.cc
   top/frame.cc top/meter.cc top/screen.cc)
-target_include_directories(uctrace_cli_commands SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
+target_include_directories(uctrace_cli_commands SYSTEM PRIVATE ${ARCHIVE_INCLUDE_DIR} ${UCX_INCLUDE_DIR})
 target_link_libraries(uctrace_cli_commands PUBLIC
-  uctrace_aging uctrace_cli uctrace_export uctrace_jobs uctrace_report PkgConfig::ARCHIVE
+  uctrace_aging uctrace_cli uctrace_export uctrace_jobs uctrace_report ${UCTRACE_ARCHIVE}
   ${NCURSES_LINK_LIBRARIES} ${CMAKE_DL_LIBS})
 target_compile_options(uctrace_cli_commands PRIVATE -Og)
 target_compile_definitions(uctrace_cli_commands PRIVATE

@@ -1,5 +1,5 @@
 find_package(spdlog REQUIRED)
-pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
+find_library(UCTRACE_SYSTEMD libsystemd.so.0 REQUIRED)
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-pull)
 find_library(UCTRACE_GRPC_REFLECTION grpc++_reflection HINTS ${GRPC_LIBDIR} REQUIRED)
 
@@ -11,7 +11,8 @@ set_target_properties(uctraced-reader PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                                  ${PROJECT_BINARY_DIR}/libexec/uctrace)
 
 # What needs neither a daemon nor a worker, and is tested by itself.
-add_library(uctrace_daemon_rules STATIC dump/hardware.cc watch/admission.cc watch/death_journal.cc
+add_library(uctrace_daemon_rules STATIC dump/hardware.cc dump/ports.cc
+                                        watch/admission.cc watch/death_journal.cc
                                         watch/oom_counter.cc watch/registration.cc watch/stall.cc)
 target_link_libraries(uctrace_daemon_rules PUBLIC uctrace_os uctrace_variables)
 
@@ -30,7 +31,7 @@ add_executable(uctraced
   watch/unregistered_segments.cc)
 target_link_libraries(uctraced PRIVATE
   uctrace_aging uctrace_config uctrace_daemon_reader uctrace_daemon_rules uctrace_symbols
-  spdlog::spdlog ${UCTRACE_GRPC_REFLECTION} PkgConfig::PROMETHEUS PkgConfig::SYSTEMD)
+  spdlog::spdlog ${UCTRACE_GRPC_REFLECTION} PkgConfig::PROMETHEUS ${UCTRACE_SYSTEMD})
 add_dependencies(uctraced uctraced-reader)
 
 if(UCTRACE_NVML_INCLUDE)

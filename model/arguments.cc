@@ -1,5 +1,9 @@
+#include <algorithm>
+
 #include "model/annotations.h"
+#include "model/facts.h"
 #include "model/gpu_text.h"
+#include "model/mpi_abi.h"
 #include "model/text.h"
 
 namespace uctrace::model {
@@ -78,6 +82,14 @@ std::string MpiErrorText(const Process& process, int32_t code) {
     if (failure.layer == Layer::kMpi && failure.code == code && !failure.name.empty()) {
       return Printable(failure.name);
     }
+  }
+  const auto* abi = std::ranges::find(kMpiAbiNames, process.Fact(fact::kMpiAbi));
+  if (abi != kMpiAbiNames.end()) {
+    const bool is_open_mpi =
+        abi == kMpiAbiNames.begin() || process.Fact(fact::kMpiVersion).starts_with("Open MPI");
+    const MpiErrorClass* known = FindMpiErrorClass(static_cast<MpiAbi>(abi - kMpiAbiNames.begin()),
+                                                   MpiErrorClassOf(code, is_open_mpi));
+    if (known != nullptr) return std::string("MPI_ERR_") + known->name;
   }
   return "MPI error " + std::to_string(code);
 }

@@ -72,6 +72,16 @@ std::string SiteText(const Process& process, SiteId site) {
   return FrameText(process, process.sites[site].frame);
 }
 
+std::string PortText(const Adapter& adapter, const Port& port) {
+  std::string text = adapter.name + (port.number == 0 ? "" : ":" + std::to_string(port.number)) +
+                     " is " + port.state;
+  const char* separator = " (";
+  for (const auto& [name, value] : port.errors) {
+    text += std::exchange(separator, ", ") + name + " " + std::to_string(value);
+  }
+  return Printable(port.errors.empty() ? text : text + ")");
+}
+
 std::string DeathText(const Death& death) {
   if (death.signal) {
     return "killed by " + SignalName(*death.signal) +

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -44,10 +45,20 @@ struct NumaNode {
   std::string cpus;  // "0-15,32-47"
 };
 
+struct Port {
+  uint32_t number = 0;  // 0 for a network interface.
+  std::string state;    // As sysfs words it: "ACTIVE", "DOWN", "up", "lowerlayerdown".
+  // The error counters that are not 0, since the adapter was started. Only in a failure or stall.
+  std::map<std::string, uint64_t> errors;
+
+  bool IsDown() const { return state == "DOWN" || state.ends_with("down"); }
+};
+
 struct Adapter {
   std::string name;  // "mlx5_0", "eth0": Interface::device without its port.
   std::string pci;
   int32_t numa = -1;  // -1 if unknown.
+  std::vector<Port> ports;
 };
 
 struct GpuError {

@@ -24,7 +24,7 @@ inline constexpr char kSpawn[] = "job.spawn";  // Only in a spawned world: its n
 // Only in a process that was launched as a rank, and is recorded because it ended before MPI_Init.
 inline constexpr char kEndedEarly[] = "job.ended_early";
 
-inline constexpr char kMpiAbi[] = "mpi.abi";  // "openmpi", "mpich" or "unknown".
+inline constexpr char kMpiAbi[] = "mpi.abi";  // One of kMpiAbiNames, or "unknown".
 inline constexpr char kMpiVersion[] = "mpi.version";
 // Nanoseconds from the start of the recording to that of MPI, for a process that annotates or uses
 // UCX first. Absent if MPI started the recording and it is not traced.

@@ -26,6 +26,7 @@ struct Job {
   // instant before it died, that dump's tables are there too.
   std::vector<std::optional<Process>> earlier;
   std::vector<Problem> problems;
+  std::vector<std::string> silent_hosts;  // They were asked for it in vain, and others answered.
 };
 
 }  // namespace uctrace::model

@@ -1,5 +1,4 @@
 #include <array>
-#include <cstring>
 #include <initializer_list>
 
 #include "model/text.h"
@@ -17,8 +16,13 @@ std::string_view Pick(Enum value, std::initializer_list<const char*> names,
 }  // namespace
 
 std::string SignalName(int32_t signal) {
-  const char* name = sigabbrev_np(signal);
-  return name != nullptr ? std::string("SIG") + name : "signal " + std::to_string(signal);
+  // From 1 on, as on x86-64 and AArch64.
+  constexpr std::array kNames = {
+      "HUP",  "INT",  "QUIT", "ILL",    "TRAP",   "ABRT",  "BUS",  "FPE",  "KILL", "USR1", "SEGV",
+      "USR2", "PIPE", "ALRM", "TERM",   "STKFLT", "CHLD",  "CONT", "STOP", "TSTP", "TTIN", "TTOU",
+      "URG",  "XCPU", "XFSZ", "VTALRM", "PROF",   "WINCH", "POLL", "PWR",  "SYS"};
+  if (signal < 1 || signal > std::ssize(kNames)) return "signal " + std::to_string(signal);
+  return std::string("SIG") + kNames[signal - 1];
 }
 
 std::string UcsStatusName(int32_t status) {

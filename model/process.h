@@ -104,7 +104,8 @@ struct Process {
   // In time order, a call before what it caused. Includes unfinished calls and open poll runs.
   // Empty if only the tables were loaded.
   std::vector<Event> events;
-  std::vector<std::string> texts{1};  // What the records of trace objects among them say.
+  std::map<Layer, uint64_t> undecoded;  // Older records that the caller did not ask for.
+  std::vector<std::string> texts{1};    // What the records of trace objects among them say.
   Losses losses;
   Dump dump;
 

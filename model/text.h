@@ -88,6 +88,9 @@ std::string FrameText(const Process& process, const Frame& frame);
 std::string SiteText(const Process& process, SiteId site);
 
 // "exited with code 3", "killed by SIGSEGV", "killed by SIGKILL (out of memory)".
+// "mlx5_0:1 is DOWN (link_downed 2, symbol_error 40)"
+std::string PortText(const Adapter& adapter, const Port& port);
+
 std::string DeathText(const Death& death);
 
 // One phrase for each kind of loss: "3 rows changing when read". Empty if nothing was lost.

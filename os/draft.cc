@@ -1,6 +1,5 @@
 #include "os/draft.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/random.h>
@@ -8,9 +7,10 @@
 #include <array>
 #include <atomic>
 #include <csignal>
-#include <cstring>
 
 #include "os/fd.h"
+#include "os/system_calls.h"
+#include "recorder/thread_id.h"
 
 namespace uctrace::os {
 namespace {
@@ -24,22 +24,15 @@ std::atomic<pid_t> writing_thread = 0;
 void RemoveTree(int parent, const char* name) {
   if (unlinkat(parent, name, 0) == 0) return;
   const ScopedFd folder(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-  alignas(dirent64) std::array<char, 4096> entries;
-  for (ssize_t size = 0; (size = getdents64(folder.get(), entries.data(), entries.size())) > 0;) {
-    for (ssize_t at = 0; at < size;) {
-      const auto* entry = reinterpret_cast<const dirent64*>(entries.data() + at);
-      if (std::strcmp(entry->d_name, ".") != 0 && std::strcmp(entry->d_name, "..") != 0) {
-        RemoveTree(folder.get(), entry->d_name);
-      }
-      at += entry->d_reclen;
-    }
-  }
+  ForEachName(folder.get(), [&](const char* entry) { RemoveTree(folder.get(), entry); });
   unlinkat(parent, name, AT_REMOVEDIR);
 }
 
 void RemoveAndDie(int signal) {
   // Only on the writer's own thread is it certain that no more files appear.
-  if (gettid() != writing_thread && tgkill(getpid(), writing_thread, signal) == 0) return;
+  if (recorder::ThreadId() != writing_thread &&
+      syscall(SYS_tgkill, getpid(), writing_thread.load(), signal) == 0)
+    return;
   if (const char* path = current_path) RemoveTree(AT_FDCWD, path);
   std::signal(signal, SIG_DFL);
   raise(signal);
@@ -66,7 +59,7 @@ std::string PassingName() {
 }  // namespace
 
 Draft::Draft(const std::filesystem::path& target) : path_(target.parent_path() / PassingName()) {
-  writing_thread = gettid();
+  writing_thread = recorder::ThreadId();
   current_path = path_.c_str();
   ReplaceHandlers(SIG_DFL, RemoveAndDie);
 }

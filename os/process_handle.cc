@@ -1,5 +1,6 @@
 #include "os/process_handle.h"
 #include "os/deadline.h"
+#include "os/system_calls.h"
 
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -42,7 +43,7 @@ void ProcessHandle::AvoidPidfds() { use_pidfds = false; }
 
 ProcessHandle::ProcessHandle(int32_t pid) : pid_(pid) {
   if (pid <= 0) return;
-  if (use_pidfds) pidfd_.Reset(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  if (use_pidfds) pidfd_.Reset(static_cast<int>(syscall(kSysPidfdOpen, pid, 0)));
   if (const auto stat = ReadStat()) start_ticks_ = stat->start_ticks;
 }
 

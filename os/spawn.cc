@@ -1,12 +1,15 @@
 #include "os/spawn.h"
 
 #include <fcntl.h>
-#include <spawn.h>
+#include <sched.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <thread>
+
+#include "os/system_calls.h"
 
 namespace uctrace::os {
 namespace {
@@ -23,6 +26,33 @@ std::vector<std::string> SmallEnvironment() {
 // A copy that setting up the program's first descriptors cannot overwrite.
 ScopedFd OutOfTheWay(int fd) { return ScopedFd(fcntl(fd, F_DUPFD_CLOEXEC, kPassedFd + 1)); }
 
+// Between clone and exec, a child runs in its parent's memory, as posix_spawn's does. That function
+// cannot close all other descriptors before glibc 2.34.
+struct Launch {
+  const char* executable;
+  char* const* arguments;
+  char* const* variables;
+  int errors;
+  int passed;
+  sigset_t mask{};
+  int failure = 0;
+};
+
+int RunChild(void* argument) {
+  Launch& launch = *static_cast<Launch*>(argument);
+  for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
+  close(STDIN_FILENO);  // So /dev/null gets this number.
+  if (setsid() >= 0 && open("/dev/null", O_RDWR) == STDIN_FILENO &&
+      dup2(STDIN_FILENO, STDOUT_FILENO) >= 0 &&
+      dup2(std::max(launch.errors, STDIN_FILENO), STDERR_FILENO) >= 0 &&
+      dup2(launch.passed, kPassedFd) >= 0 && TryCloseFrom(kPassedFd + 1)) {
+    sigprocmask(SIG_SETMASK, &launch.mask, nullptr);
+    execve(launch.executable, launch.arguments, launch.variables);
+  }
+  launch.failure = errno;
+  _exit(127);
+}
+
 }  // namespace
 
 std::vector<char*> PointersTo(const std::vector<std::string>& words) {
@@ -37,30 +67,21 @@ Result<pid_t> Spawn(const Program& program) {
   const ScopedFd errors = OutOfTheWay(program.errors);
   const ScopedFd passed = OutOfTheWay(program.passed);
   if (!passed) return SystemError("cannot start " + program.executable);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-  }
-  if (errors) posix_spawn_file_actions_adddup2(&actions, errors.get(), STDERR_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, passed.get(), kPassedFd);
-  posix_spawn_file_actions_addclosefrom_np(&actions, kPassedFd + 1);
-
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t all;
-  sigfillset(&all);
-  posix_spawnattr_setsigdefault(&attributes, &all);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
-
   const std::vector<std::string> environment =
       program.variables.empty() ? SmallEnvironment() : program.variables;
-  pid_t child = 0;
-  const int error =
-      posix_spawn(&child, program.executable.c_str(), &actions, &attributes,
-                  PointersTo(program.arguments).data(), PointersTo(environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
+  const std::vector<char*> arguments = PointersTo(program.arguments);
+  const std::vector<char*> variables = PointersTo(environment);
+  Launch launch{program.executable.c_str(), arguments.data(), variables.data(), errors.get(),
+                passed.get()};
+  std::vector<std::max_align_t> stack((64 << 10) / sizeof(std::max_align_t));
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &launch.mask);  // No handler of ours may run in the child.
+  const pid_t child =
+      clone(RunChild, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
+  const int error = child < 0 ? errno : launch.failure;
+  if (child > 0 && error != 0) waitpid(child, nullptr, 0);
+  pthread_sigmask(SIG_SETMASK, &launch.mask, nullptr);
   if (error != 0) return SystemError("cannot start " + program.executable, error);
   return child;
 }

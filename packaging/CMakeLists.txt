@@ -1,4 +1,4 @@
-# What `cmake --install` and the Debian package hold.
+# What `cmake --install` and the packages hold.
 
 set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libuctrace.so goes, below the prefix")
 # uctrace-ctl finds the agent from its own place, so that an installation can be moved.
@@ -31,9 +31,26 @@ write_basic_package_version_file(uctraceConfigVersion.cmake COMPATIBILITY SameMa
 configure_file(prefix.cmake.in prefix.cmake @ONLY)
 install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/prefix.cmake)  # First, since it may refuse the prefix.
 
-install(TARGETS uctrace-ctl uctraced DESTINATION bin)
-install(TARGETS uctraced-reader DESTINATION libexec/uctrace)
-install(TARGETS uctrace DESTINATION ${CMAKE_INSTALL_LIBDIR})
+if(UCTRACE_RELEASE)
+  foreach(part OTF2_LIBRARY UCTRACE_CUDA_INCLUDE UCTRACE_NVML_INCLUDE UCTRACE_REPORT_PAGE)
+    if(NOT ${part})
+      message(FATAL_ERROR "A release leaves no part out, but ${part} was not found.")
+    endif()
+  endforeach()
+  set(bundle ${CMAKE_CURRENT_BINARY_DIR}/bundle)
+  add_custom_command(
+    OUTPUT ${bundle}/bin/uctrace-ctl DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/bundle
+    uctrace uctrace-ctl uctraced uctraced-reader
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bundle ${PROJECT_BINARY_DIR} ${UCTRACE_CONDA} ${OTF2_ROOT} ${bundle}
+    VERBATIM)
+  add_custom_target(bundled ALL DEPENDS ${bundle}/bin/uctrace-ctl)
+  install(DIRECTORY ${bundle}/ DESTINATION . USE_SOURCE_PERMISSIONS)
+  include(packages.cmake)
+else()
+  install(TARGETS uctrace-ctl uctraced DESTINATION bin)
+  install(TARGETS uctraced-reader DESTINATION libexec/uctrace)
+  install(TARGETS uctrace DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
 install(FILES ../recorder/uctrace.h ../recorder/uctrace.F90 DESTINATION include)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/uctraceConfig.cmake
               ${CMAKE_CURRENT_BINARY_DIR}/uctraceConfigVersion.cmake
@@ -44,5 +61,3 @@ install(DIRECTORY ${share}/ DESTINATION share)
 install(FILES ${sample} DESTINATION share/uctrace)
 install(FILES ../README.md ../CHANGELOG.md DESTINATION share/doc/uctrace)
 install(DIRECTORY ../docs DESTINATION share/doc/uctrace)
-
-include(deb/package.cmake)

@@ -40,15 +40,14 @@ target_link_libraries(uctrace_proto PUBLIC PkgConfig::GRPC PkgConfig::PROTOBUF)
 target_link_options(uctrace_proto INTERFACE LINKER:--as-needed)
 
 # What both ends of a connection over TCP need.
-pkg_check_modules(MUNGE REQUIRED IMPORTED_TARGET munge)
 pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 uctrace_generate(remote remote SERVICE)
 uctrace_generate(remote reader)
 uctrace_generate(remote health)
-add_library(uctrace_remote_proto STATIC ${remote} stored_dump.cc)
+add_library(uctrace_remote_proto STATIC ${remote} munge.cc stored_dump.cc)
 target_compile_options(uctrace_remote_proto PRIVATE -O0 -g0)
 target_link_libraries(uctrace_remote_proto
-  PUBLIC uctrace_proto uctrace_store PkgConfig::CRYPTO PkgConfig::MUNGE PkgConfig::XXHASH
-         PkgConfig::ZSTD)
+  PUBLIC uctrace_proto uctrace_store PkgConfig::CRYPTO PkgConfig::XXHASH
+         PkgConfig::ZSTD ${CMAKE_DL_LIBS})

@@ -8,8 +8,6 @@ namespace uctrace::proto {
 
 inline constexpr char kAuthorizationHeader[] = "authorization";
 inline constexpr char kMungeScheme[] = "munge ";
-// So that no credential which was made for another program, such as Slurm, is taken.
-inline constexpr char kMungePayload[] = "uctrace";
 
 inline constexpr size_t kLargestPiece = 1 << 20;
 inline constexpr int kMostDumpsPerFetch = 4096;

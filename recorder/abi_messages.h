@@ -245,7 +245,7 @@ struct TrafficRow {
   uint64_t count;    // Counter: operations that the transport accepted.
   uint64_t bytes;    // Counter.
   uint64_t retries;  // Counter: attempts refused for lack of resources.
-  uint64_t errors;   // Counter.
+  uint64_t errors;   // Counter: those that were refused, and those whose completion failed.
 };
 static_assert(sizeof(TrafficRow) == 40);
 

@@ -49,8 +49,9 @@ Result<Snapshot> TakeSnapshot(int fd, Parts parts);
 // alone.
 void ExpandRing(const abi::Preamble& preamble, Chunk& chunk);
 
-// Fills everything but Process::dump and the frames' locations.
-Result<model::Process> Decode(const Snapshot& snapshot);
+// Fills everything but Process::dump and the frames' locations. Of a thread's ring, only the
+// `newest` records of each layer become events.
+Result<model::Process> Decode(const Snapshot& snapshot, size_t newest = SIZE_MAX);
 
 // What an unwinder needs of the note on the process's end. It never reaches the disk.
 struct FaultContext {

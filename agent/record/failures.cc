@@ -10,6 +10,7 @@
 #include "agent/runtime/recording.h"
 #include "recorder/clock.h"
 #include "recorder/scoped_lock.h"
+#include "recorder/thread_id.h"
 
 namespace uctrace::agent {
 namespace {
@@ -34,7 +35,7 @@ uint64_t NoteFailure(abi::ErrorRow failure) {
   abi::Header& header = segment.header();
   failure.number = header.error_count + 1;
   failure.time = recorder::ReadTicks(header.clock);
-  failure.tid = gettid();
+  failure.tid = recorder::ThreadId();
   abi::ErrorRow*& row = RowFor(failure.number);
   if (row == nullptr) {
     row = table.TryAdd(failure).row;

@@ -9,6 +9,7 @@
 #include "agent/runtime/hooks.h"
 #include "agent/runtime/modules.h"
 #include "recorder/scoped_lock.h"
+#include "recorder/thread_id.h"
 
 namespace uctrace::agent {
 
@@ -47,7 +48,7 @@ Thread* TakeOver(Thread*& list) {
   abi::Record change{thread.Now(), IdOf(Op::kThreadChange)};
   change.mpi.extra = static_cast<uint64_t>(thread.row->tid);
   thread.Append(change);
-  recorder::Store(thread.row->tid, gettid());
+  recorder::Store(thread.row->tid, recorder::ThreadId());
   recorder::Publish(thread.row->ended, 0);
   thread.scope = {};
   thread.MarkNotReady();
@@ -87,7 +88,7 @@ Thread* TryAddSlot(Role role) {
   thread->clock = segment.header().clock;
   thread->row = recorder::RowsOf<abi::ThreadRow>(chunk);
   thread->send_state = &thread->row->send_state;
-  thread->row->tid = gettid();
+  thread->row->tid = recorder::ThreadId();
   thread->row->packed = 1;
   thread->row->helper = helper ? 1 : 0;
   recorder::Publish(chunk->used, 1);

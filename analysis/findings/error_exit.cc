@@ -42,6 +42,10 @@ std::vector<Finding> FindErrorExit(const Situation& situation) {
                   codes.size() == 1 ? fmt::format("code {}", *codes.begin()) : "failure codes",
                   uses_mpi ? " after MPI_Finalize" : "", at_one_place ? ", at " + site : "");
   AddReasonForLeaving(situation, finding.culprits, finding);
+  for (const ProcessIndex index : cut_off) {
+    finding.evidence.push_back(
+        {.process = index, .note = uses_mpi ? "killed in or after MPI_Finalize" : "killed"});
+  }
   if (!cut_off.empty()) {
     finding.notes.push_back("The launcher then ended " + GroupPhrase(situation.job, cut_off) + ".");
   }

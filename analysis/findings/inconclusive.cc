@@ -1,5 +1,6 @@
 // What is left when no verdict holds: what is known, and what is lacking.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <iterator>

@@ -19,6 +19,7 @@ inline std::vector<Finding> Only(Finding finding) {
 // ---- Verdicts ----
 
 std::vector<Finding> FindUnreachable(const Situation& situation);
+std::vector<Finding> FindSilentHosts(const Situation& situation);
 std::vector<Finding> FindMpiError(const Situation& situation);
 std::vector<Finding> FindCrash(const Situation& situation);
 std::vector<Finding> FindEarlyExit(const Situation& situation);

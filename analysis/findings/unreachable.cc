@@ -173,6 +173,21 @@ void AddPathRows(const Situation& situation, const Paths& paths, Finding& findin
   AddStatesOfTheRest(situation, finding);
 }
 
+// Of the path that is best attested.
+void NoteCounters(const Situation& situation, const BrokenPath& path, Finding& finding) {
+  const auto note = [&](ProcessIndex index, const model::Interface* interface) {
+    if (interface == nullptr) return;
+    const model::Process& process = situation.job.processes[index];
+    const auto [adapter, port] = FindPort(process, *interface);
+    if (port == nullptr || port->errors.empty()) return;
+    finding.notes.push_back(fmt::format("On {}, {}, counted since the adapter started.",
+                                        model::Printable(process.Fact(fact::kHost)),
+                                        model::PortText(*adapter, *port)));
+  };
+  note(path.from, path.near);
+  if (path.to.size() == 1) note(path.to.front(), path.far);
+}
+
 void NoteEnd(const Situation& situation, const Paths& paths, Finding& finding) {
   const auto ended_itself = [&](ProcessIndex index) {
     const EndKind kind = situation.ends.of[index].kind;
@@ -206,6 +221,7 @@ std::vector<Finding> FindUnreachable(const Situation& situation) {
     BlameBothEnds(situation, paths, finding);
   }
   AddPathRows(situation, paths, finding);
+  NoteCounters(situation, paths.front(), finding);
   if (paths.front().stuck && IsLive(situation)) {
     finding.notes.emplace_back("Stalled so far: the network may yet recover.");
   }

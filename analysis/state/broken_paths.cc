@@ -48,6 +48,9 @@ class PathFinder {
     const std::vector<ProcessIndex>& members = situation_.roster.members();
     for (const ProcessIndex index : members) AddReported(index);
     if (const auto first = situation_.ends.FirstIf(EndKind::kError)) AddFailedCall(*first);
+    for (const EndKind kind : {EndKind::kCrash, EndKind::kAbort}) {
+      if (const auto first = situation_.ends.FirstIf(kind)) AddTimeoutsBeforeEnd(*first);
+    }
     if (overdue_.empty()) return std::move(paths_);
     for (const ProcessIndex index : members) AddFailedEndpoints(index);
     for (const ProcessIndex index : overdue_) {
@@ -200,6 +203,19 @@ class PathFinder {
       return MayBeTheNetwork(index, peer) &&
              (BothNoticed(index, peer) ||
               CouldAnswer(index, peer, end.time, IsTimeout(*route.interface, route.error)));
+    };
+    if (!std::ranges::all_of(peers, is_cut_off)) return;
+    for (const ProcessIndex peer : peers) AddFailedEndpoint(index, peer);
+  }
+
+  // MPICH may crash over an endpoint that has timed out, of which UCX 1.22 logs nothing.
+  void AddTimeoutsBeforeEnd(ProcessIndex index) {
+    if (FirstFabricError(ProcessAt(index)) || ends_.Of(index).to_unknown.error != 0) return;
+    const std::vector<ProcessIndex> peers = FailedPeers(index);
+    const auto is_cut_off = [&](ProcessIndex peer) {
+      const Route route = ends_.Between(index, peer);
+      return IsTimeout(*route.interface, route.error) && MayBeTheNetwork(index, peer) &&
+             CouldAnswer(index, peer, situation_.ends.of[index].time, true);
     };
     if (!std::ranges::all_of(peers, is_cut_off)) return;
     for (const ProcessIndex peer : peers) AddFailedEndpoint(index, peer);

@@ -54,6 +54,16 @@ std::optional<FabricError> FirstFabricError(const model::Process& process) {
       Says(process.err.text, "unhandled timeout error")) {
     return FabricError{"UD timeout", process.fault->time, true};
   }
+  // Drivers have many words for what fails on a port that is down.
+  const auto first = std::ranges::find_if(process.failures, model::IsUcx, &model::Failure::layer);
+  const auto is_on_dead_port = [&](const model::UctEndpoint& endpoint) {
+    const model::Port* port = FindPort(process, process.interfaces[endpoint.interface]).second;
+    return endpoint.error != 0 && port != nullptr && port->IsDown();
+  };
+  if (first != process.failures.end() &&
+      std::ranges::any_of(process.uct_endpoints, is_on_dead_port)) {
+    return FabricError{"port down", first->time, true};
+  }
   return std::nullopt;
 }
 
@@ -66,7 +76,20 @@ bool IsPortEvent(const model::Failure& failure) {
   return failure.text.starts_with("IB Async event") && Says(failure.text, " on port ");
 }
 
+std::pair<const model::Adapter*, const model::Port*> FindPort(const model::Process& process,
+                                                              const model::Interface& interface) {
+  for (const model::Adapter& adapter : process.dump.hardware.adapters) {
+    for (const model::Port& port : adapter.ports) {
+      const std::string suffix = port.number == 0 ? "" : ":" + std::to_string(port.number);
+      if (adapter.name + suffix == interface.device) return {&adapter, &port};
+    }
+  }
+  return {};
+}
+
 bool IsPortDown(const model::Process& process, const model::Interface& interface) {
+  if (const model::Port* port = FindPort(process, interface).second; port && port->IsDown())
+    return true;
   const size_t colon = interface.device.rfind(':');
   if (colon == std::string::npos) return false;
   const auto event = [&](const char* state) {

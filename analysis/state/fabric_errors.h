@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <utility>
 
 #include "model/process.h"
 
@@ -27,7 +28,11 @@ bool IsSocketError(const model::Failure& failure);
 
 bool IsPortEvent(const model::Failure& failure);
 
-// Whether the last that UCX said of the interface's port is that it went down.
+// As the dump found it. Both are null if it did not.
+std::pair<const model::Adapter*, const model::Port*> FindPort(const model::Process& process,
+                                                              const model::Interface& interface);
+
+// Whether the dump found the interface's port down, or the last that UCX said of it is that.
 bool IsPortDown(const model::Process& process, const model::Interface& interface);
 
 bool IsNetwork(const model::Interface& interface);

@@ -59,6 +59,7 @@ class Doctor : public Command {
     Add(doctor::CheckVariables(), out);
     Add({doctor::CheckSharedMemory(), doctor::CheckSegments()}, out);
     Add({doctor::CheckPidfds(), doctor::CheckClock()}, out);
+    Add(doctor::CheckContainer(), out);
     Add(doctor::CheckGpus(), out);
     std::optional<doctor::Service> service;
     Add({doctor::CheckService(service)}, out);

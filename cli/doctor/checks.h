@@ -45,6 +45,9 @@ Check CheckSegments();
 Check CheckPidfds();
 Check CheckClock();
 
+// container.cc. There are none outside a container.
+Checks CheckContainer();
+
 // gpus.cc
 Checks CheckGpus();
 

@@ -7,6 +7,7 @@
 
 #include "os/deadline.h"
 #include "os/spawn.h"
+#include "os/system_calls.h"
 
 namespace uctrace::cli {
 namespace {
@@ -21,7 +22,7 @@ constexpr int kForgetAll = 0;  // In place of a signal's number.
 [[noreturn]] void BeWitness(int socket, const sigset_t& signals) {
   prctl(PR_SET_NAME, "signal-witness");  // So that a kill by our name counts as ours alone.
   dup2(socket, STDIN_FILENO);
-  closefrom(STDIN_FILENO + 1);
+  os::TryCloseFrom(STDIN_FILENO + 1);
   for (int signal = 0; read(STDIN_FILENO, &signal, sizeof signal) == sizeof signal;) {
     constexpr timespec kNow{};
     // Slurm signals a job's processes one by one.

@@ -96,8 +96,8 @@ void NoteNothingRecorded() {
   } else {
     Note(
         "nothing was recorded: no process on this node started MPI or UCX or made an annotation, "
-        "or they lost LD_PRELOAD, or are linked statically, or /dev/shm is full (UCTRACE_LOG=1 "
-        "makes the agent explain)");
+        "or they lost LD_PRELOAD, or are linked statically, or /dev/shm is full, or their "
+        "container lacks the agent (UCTRACE_LOG=1 makes the agent explain)");
   }
 }
 

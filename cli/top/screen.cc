@@ -69,6 +69,8 @@ Key KeyOf(int code) {
 std::unique_ptr<Screen> Screen::TryOpen() {
   if (isatty(STDIN_FILENO) == 0 || isatty(STDOUT_FILENO) == 0) return nullptr;
   std::ignore = std::setlocale(LC_CTYPE, "");  // NOLINT(concurrency-mt-unsafe)
+  // The ncurses that comes with a release knows only one of these.
+  setenv("TERMINFO_DIRS", "/etc/terminfo:/lib/terminfo:/usr/share/terminfo", /*overwrite=*/0);
   if (newterm(nullptr, stdout, stdin) == nullptr) return nullptr;
   if (tigetstr("cup") == nullptr) {
     endwin();

@@ -38,6 +38,9 @@ void WriteFinding(const model::Job& job, const Finding& finding, JsonWriter& jso
     for (const analysis::ProcessIndex index : finding.culprits) {
       if (job.processes[index].rank >= 0) json.Value(OwnRankOf(job.processes[index]));
     }
+    for (const model::RankRange& range : finding.unrecorded_culprits) {
+      for (uint32_t i = 0; i < range.count; ++i) json.Value(range.first + static_cast<int32_t>(i));
+    }
   });
   json.Member("summary", finding.summary);
   json.Member("advice", finding.advice);

@@ -1,7 +1,6 @@
 #include "daemon/api/identity.h"
 
 #include <fmt/core.h>
-#include <munge.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
@@ -11,6 +10,7 @@
 
 #include "model/text.h"
 #include "os/fd.h"
+#include "proto/munge.h"
 #include "proto/stored_dump.h"
 #include "store/file.h"
 
@@ -176,30 +176,7 @@ Result<uint32_t> Identities::UserIn(std::string_view authorization) const {
     return Error{"neither a client certificate nor a MUNGE credential was sent"};
   }
   const std::string credential(authorization.substr(sizeof proto::kMungeScheme - 1));
-  const Owned<munge_ctx, munge_ctx_destroy> context(munge_ctx_create());
-  if (!context) return Error{"out of memory"};
-  if (!munge_socket_.empty()) munge_ctx_set(context.get(), MUNGE_OPT_SOCKET, munge_socket_.c_str());
-  void* payload = nullptr;
-  int length = 0;
-  uid_t uid = 0;
-  const munge_err_t error =
-      munge_decode(credential.c_str(), context.get(), &payload, &length, &uid, nullptr);
-  const Owned<void, free> owner(payload);
-  if (error == EMUNGE_CRED_REPLAYED) {
-    return Error{"the MUNGE credential was replayed: each is good for one call"};
-  }
-  if (error == EMUNGE_SOCKET)
-    return Error{"this node cannot check a MUNGE credential: its munged does not answer"};
-  if (error != EMUNGE_SUCCESS) {
-    return Error{
-        fmt::format("the MUNGE credential is not valid here ({}): do both hosts have one key, and "
-                    "the same time?",
-                    munge_strerror(error))};
-  }
-  if (std::string_view(static_cast<const char*>(payload), length) != proto::kMungePayload) {
-    return Error{"the MUNGE credential was not made for uctrace: its payload must be \"uctrace\""};
-  }
-  return uid;
+  return proto::UserOfMungeCredential(credential, munge_socket_);
 }
 
 Identity Identities::Of(const std::string& chain, std::string_view authorization) const {

@@ -103,7 +103,8 @@ class Server final : public RemoteServer, proto::Remote::Service {
     const std::shared_ptr<grpc::ServerCredentials> credentials = grpc::SslServerCredentials(tls);
     credentials->SetAuthMetadataProcessor(gate_);
     grpc::EnableDefaultHealthCheckService(true);
-    grpc::health::v1::HealthCheckRequest::descriptor();  // Links it in, for reflection.
+    std::ignore =
+        grpc::health::v1::HealthCheckRequest::descriptor();  // Links it in, for reflection.
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     builder.SetMaxReceiveMessageSize(kLongestRemoteRequest).SetMaxSendMessageSize(kLongestReply);

@@ -80,7 +80,7 @@ class Service::Impl : public proto::Daemon::Service {
     *(call.*field)() = request;
     const auto answer = calls_.Answer(*caller, call, [&] { return context.IsCancelled(); });
     if (!answer) return {StatusCodeOf(answer.error().code), answer.error().message};
-    reply.ParseFromString(*answer);
+    if (!reply.ParseFromString(*answer)) return {grpc::StatusCode::INTERNAL, "a malformed reply"};
     return grpc::Status::OK;
   }
 

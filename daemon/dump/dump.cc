@@ -15,9 +15,8 @@
 #include "recorder/clock.h"
 #include "recorder/reader/outline.h"
 #include "store/format/layout.h"
+#include "store/format/texts.h"
 #include "store/store.h"
-#include "store/trace/attach.h"
-#include "store/trace/growing.h"
 #include "symbols/unwinder.h"
 
 namespace uctrace::daemon {
@@ -65,7 +64,6 @@ void FillDump(const Task& task, const recorder::Snapshot& snapshot, model::Proce
   dump.uid = task.uid;
   dump.last_progress = task.last_progress;
   dump.stood_until = task.stood_until;
-  dump.hardware = HardwareOf(process, task.gpus);
   dump.usage = task.usage;
   dump.death = task.death;
   if (!dump.death) return;
@@ -139,13 +137,6 @@ Status PublishHeld(const Task& task, const fs::path& work_path, symbols::Resolve
   return published ? Status(Ok{}) : published.error();
 }
 
-// The events serve only the text files, and the rings of a traced process are large.
-Result<model::Process> DecodeForDump(int segment_fd, const recorder::Snapshot& snapshot) {
-  const Result<model::Process> outline = recorder::ReadOutline(segment_fd);
-  if (!outline || !store::TraceSizeOf(*outline)) return recorder::Decode(snapshot);
-  return recorder::Decode(store::WithSmallRings(snapshot));
-}
-
 }  // namespace
 
 void WriteDump(const Task& task, int segment_fd, symbols::Resolver& resolver,
@@ -154,8 +145,9 @@ void WriteDump(const Task& task, int segment_fd, symbols::Resolver& resolver,
   const auto snapshot = recorder::TakeSnapshot(segment_fd, task.without_records || task.to_memory
                                                                ? recorder::Parts::kTables
                                                                : recorder::Parts::kTablesAndRings);
+  // The events serve only the text files. The older half tells what the newer was caused by.
   Result<model::Process> process =
-      snapshot ? DecodeForDump(segment_fd, *snapshot) : snapshot.error();
+      snapshot ? recorder::Decode(*snapshot, 2 * store::kRecordsInText) : snapshot.error();
   if (!process) {
     report.error = process.error().message;
     reply.lacked_memory = process.error().code == ErrorCode::kNoMemory;
@@ -170,6 +162,7 @@ void WriteDump(const Task& task, int segment_fd, symbols::Resolver& resolver,
   model::Dump& dump = process->dump;
   dump.stall_timeout = settings.stall_timeout;
   FillDump(task, *snapshot, *process);
+  dump.hardware = HardwareOf(*process, task.gpus);
   if (task.without_records) dump.notes.emplace_back("no events: the attempts to write them failed");
   report.pid = dump.pid;
   report.process = Describe(*process, dump.time);

@@ -6,7 +6,9 @@
 #include <set>
 #include <sstream>
 
+#include "daemon/dump/ports.h"
 #include "model/facts.h"
+#include "model/failure.h"
 #include "model/gpu_match.h"
 #include "os/fd.h"
 
@@ -54,17 +56,19 @@ std::vector<model::NumaNode> NumaNodes() {
 }
 
 // None if it is no adapter, as "memory" and "cuda" are not. A virtual one has no address.
-std::optional<model::Adapter> FindAdapter(const std::string& name) {
+std::optional<model::Adapter> FindAdapter(const std::string& name, bool with_counters) {
   for (const fs::path folder : {"/sys/class/infiniband", "/sys/class/net"}) {
     std::error_code error;
     if (!fs::exists(folder / name, error)) continue;
+    model::Adapter adapter{.name = name, .ports = PortsOf(folder / name, with_counters)};
     // A virtio device or a subfunction lies below its PCI device.
     for (fs::path device = fs::canonical(folder / name / "device", error);
-         device.has_relative_path(); device = device.parent_path()) {
+         device.has_relative_path() && adapter.pci.empty(); device = device.parent_path()) {
       if (!IsPciAddress(device.filename())) continue;
-      return model::Adapter{name, device.filename(), NumberIn(FirstLine(device / "numa_node"))};
+      adapter.pci = device.filename();
+      adapter.numa = NumberIn(FirstLine(device / "numa_node"));
     }
-    return model::Adapter{name};
+    return adapter;
   }
   return std::nullopt;
 }
@@ -100,9 +104,11 @@ std::vector<model::Adapter> AdaptersOf(const model::Process& process) {
     if (IsFileName(name) && names.size() < kMostAdapters) names.insert(name);
   }
   AddAlternatives(process, names);
+  const std::optional<model::Death>& death = process.dump.death;
+  const bool healthy = death && !model::IsFailure(*death, process.mpi_phase);
   std::vector<model::Adapter> adapters;
   for (const std::string& name : names) {
-    if (auto adapter = FindAdapter(name)) adapters.push_back(std::move(*adapter));
+    if (auto adapter = FindAdapter(name, !healthy)) adapters.push_back(std::move(*adapter));
   }
   return adapters;
 }

@@ -5,7 +5,7 @@
 
 namespace uctrace::daemon {
 
-// It reads only files of sysfs that the kernel answers without asking a device.
+// A process that ended well gets no error counters.
 model::Hardware HardwareOf(const model::Process& process, std::vector<model::GpuState> gpus);
 
 }  // namespace uctrace::daemon

@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <systemd/sd-daemon.h>
 
 #include <cstdlib>
 #include <filesystem>
 #include <map>
 
+#include "daemon/host/libsystemd.h"
+#include "os/system_calls.h"
 #include "recorder/reader/segment_file.h"
 
 namespace uctrace::daemon {
@@ -37,7 +37,7 @@ Inheritance Inherit() {
   Inheritance inheritance;
   std::map<std::string, KeptProcess> kept;
   for (int i = 0; i < count; ++i) {
-    const int fd = SD_LISTEN_FDS_START + i;
+    const int fd = kFirstListenFd + i;
     const bool listens = sd_is_socket(fd, AF_UNIX, SOCK_STREAM, /*listening=*/1) > 0;
     (listens ? inheritance.listener : PlaceFor(fd, kept[names[i]])).Reset(fd);
     std::free(names[i]);
@@ -55,7 +55,7 @@ os::ProcessHandle HandleOfKept(const Segment& segment, os::ScopedFd pidfd) {
   // Each check comes after this, and so shows that the pid had not been used again.
   const uint64_t start_ticks = os::ProcessHandle(segment.pid).start_ticks();
   const bool gone =
-      pidfd ? syscall(SYS_pidfd_send_signal, pidfd.get(), 0, nullptr, 0) != 0 && errno == ESRCH
+      pidfd ? syscall(os::kSysPidfdSendSignal, pidfd.get(), 0, nullptr, 0) != 0 && errno == ESRCH
             : !segment.WriterLives();
   return {gone ? 0 : segment.pid, start_ticks, std::move(pidfd)};
 }
@@ -67,7 +67,8 @@ std::string Keep(const Segment& segment, const os::ProcessHandle& handle, int co
   if (fstat(connection, &status) != 0) return "";
   std::string key = fmt::format("{:08x}", static_cast<uint32_t>(status.st_ino));
   const int fds[] = {segment.fd.get(), connection, handle.pidfd()};
-  // Without FDPOLL=0, systemd would drop a descriptor as its process dies.
+  // Without FDPOLL=0, and before version 246 all the same, systemd drops the connection as its
+  // process dies.
   const std::string state = "FDSTORE=1\nFDPOLL=0\nFDNAME=" + key;
   const bool sent = sd_pid_notify_with_fds(0, 0, state.c_str(), fds, fds[2] < 0 ? 2 : 3) > 0;
   return sent ? key : "";

@@ -63,7 +63,7 @@ void Connections::Restore(KeptProcess process) {
   Result<os::Peer> peer = os::PeerOf(process.connection.get());
   const Result<SharedSegment> segment =
       peer ? SegmentFromAgent(process.segment_name, std::move(process.segment), *peer)
-           : peer.error();
+           : SegmentWithoutConnection(process.segment_name, std::move(process.segment));
   const Status watched = segment
                              ? Watch({.segment = *segment,
                                       .handle = HandleOfKept(**segment, std::move(process.pidfd)),
@@ -75,7 +75,7 @@ void Connections::Restore(KeptProcess process) {
         fmt::format("cannot take over {}: {}", process.segment_name, watched.error().message));
     return StopKeeping(process.key);
   }
-  const std::optional<uint64_t> key = TryPoll(process.connection.get());
+  const std::optional<uint64_t> key = peer ? TryPoll(process.connection.get()) : std::nullopt;
   if (!key) return;
   connections_[*key] = {.socket = std::move(process.connection),
                         .peer = *peer,

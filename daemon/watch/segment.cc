@@ -100,6 +100,18 @@ Result<SharedSegment> SegmentFromAgent(std::string_view name, os::ScopedFd fd,
       std::string(name), std::move(fd), peer.user, peer.pid, {status.st_dev, status.st_ino}}));
 }
 
+Result<SharedSegment> SegmentWithoutConnection(std::string_view name, os::ScopedFd fd) {
+  struct stat status {};
+  if (fstat(fd.get(), &status) != 0) return os::SystemError("cannot examine the segment");
+  Segment segment{.name = std::string(name),
+                  .fd = std::move(fd),
+                  .owner = {status.st_uid, status.st_gid},
+                  .identity = {status.st_dev, status.st_ino},
+                  .adopted = true};
+  if (segment.WriterLives()) segment.pid = LockHolders()[segment.identity];
+  return SharedSegment(std::make_shared<Segment>(std::move(segment)));
+}
+
 void ForEachUnclaimedSegment(uint32_t uid, const std::function<bool(const std::string&)>& wanted,
                              const std::function<void(Segment)>& visit) {
   const os::Clock::time_point deadline = os::Clock::now() + kLongestSearch;

@@ -48,6 +48,9 @@ using SharedSegment = std::shared_ptr<const Segment>;
 Result<SharedSegment> SegmentFromAgent(std::string_view name, os::ScopedFd fd,
                                        const os::Peer& peer);
 
+// For one that systemd has kept, but not its connection. Its owner is taken from the file.
+Result<SharedSegment> SegmentWithoutConnection(std::string_view name, os::ScopedFd fd);
+
 // Visits the segments in /dev/shm that this user may see, that are `wanted` by name and that no
 // daemon has claimed. `wanted` may be null. A folder that someone has flooded is given up after a
 // few seconds.

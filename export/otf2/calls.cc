@@ -42,7 +42,6 @@ constexpr auto kCollectives = std::to_array<Collective>({
     {"reduce_scatter_block", OTF2_COLLECTIVE_OP_REDUCE_SCATTER_BLOCK, kAllToAll, kAll, kAll},
     {"scan", OTF2_COLLECTIVE_OP_SCAN, kOther, kFromOwn, kUpToOwn},
     {"exscan", OTF2_COLLECTIVE_OP_EXSCAN, kOther, kAbove, kBelow},
-    {"comm_disconnect", OTF2_COLLECTIVE_OP_DESTROY_HANDLE, kOther},
     {"win_fence", OTF2_COLLECTIVE_OP_BARRIER, OTF2_REGION_ROLE_RMA},
     {"win_free", OTF2_COLLECTIVE_OP_DESTROY_HANDLE, OTF2_REGION_ROLE_RMA},
 });
@@ -69,16 +68,14 @@ CallClass ClassifyFileAccess(std::string_view name) {
           .io = Holds(name, "read") ? OTF2_IO_OPERATION_MODE_READ : OTF2_IO_OPERATION_MODE_WRITE};
 }
 
-CallClass ClassifyCollective(const model::Op& op, std::string_view name) {
+CallClass ClassifyCollective(std::string_view name) {
   const auto known = std::ranges::find(kCollectives, name, &Collective::name);
   if (known != kCollectives.end()) {
     const bool on_window = known->role == OTF2_REGION_ROLE_RMA;
     return {known->role, known->op, known->sent, known->received, {}, {}, on_window, on_window};
   }
-  // The rest that need all members make a communicator or window. OTF2 has no neighbour
-  // collectives.
-  if (!op.Has(kTraitNeedsAll)) return {kOther};
-  return {kOther, OTF2_COLLECTIVE_OP_CREATE_HANDLE};
+  // OTF2 has no neighbour collectives, and Scalasca 2.6 aborts on those that make a communicator.
+  return {kOther};
 }
 
 OTF2_RmaAtomicType AtomicType(std::string_view name) {
@@ -99,7 +96,7 @@ CallClass Classify(const model::Op& op) {
     case OpKind::kProbe:
       return {OTF2_REGION_ROLE_POINT2POINT};
     case OpKind::kCollective:
-      return ClassifyCollective(op, name);
+      return ClassifyCollective(name);
     case OpKind::kPut:
     case OpKind::kGet:
       return {OTF2_REGION_ROLE_RMA};

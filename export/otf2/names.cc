@@ -31,6 +31,16 @@ OTF2_RegionRef Names::Region(std::string_view name, const model::Op& op, OTF2_Re
   return entry->second;
 }
 
+void Names::DefineArtificial(std::string_view name, OTF2_Paradigm paradigm) {
+  const OTF2_StringRef text = archive_.String(name);
+  const auto [entry, fresh] = regions_.try_emplace({text, ""}, regions_.size());
+  if (!fresh) return;
+  archive_.Define(OTF2_GlobalDefWriter_WriteRegion, entry->second,
+                  archive_.String(name.substr(name.rfind('/') + 1)), text, archive_.String(""),
+                  OTF2_REGION_ROLE_ARTIFICIAL, paradigm, OTF2_REGION_FLAG_NONE, archive_.String(""),
+                  0, 0);
+}
+
 OTF2_MetricRef Names::Metric(std::string_view name) {
   const auto [entry, fresh] = metrics_.try_emplace(archive_.String(name), metrics_.size());
   if (fresh) {

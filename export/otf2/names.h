@@ -17,6 +17,8 @@ class Names {
   explicit Names(Archive& archive);
 
   OTF2_RegionRef Region(std::string_view name, const model::Op& op, OTF2_RegionRole role);
+  // A region that no record names. Scalasca looks one up for a program, and one for gaps.
+  void DefineArtificial(std::string_view name, OTF2_Paradigm paradigm);
   OTF2_MetricRef Metric(std::string_view name);
   OTF2_ParameterRef Parameter(std::string_view name);
 

@@ -48,9 +48,11 @@ class Writer : public Canvas {
     main_slot_.reset();
     if (main != process_->threads.end()) main_slot_ = main->slot;
     threads_.push_back({Location(archive_, group_), "Main thread"});
-    const OTF2_StringRef program =
-        archive_.String(model::Printable(process_->Fact(fact::kProgram)));
-    threads_[0].location.At(span.start).Write(OTF2_EvtWriter_ProgramBegin, program, 0, nullptr);
+    const std::string program = model::Printable(process_->Fact(fact::kProgram));
+    names_.DefineArtificial(program, OTF2_PARADIGM_MEASUREMENT_SYSTEM);
+    threads_[0]
+        .location.At(span.start)
+        .Write(OTF2_EvtWriter_ProgramBegin, archive_.String(program), 0, nullptr);
   }
 
   void Enter(Lane lane, TimeNs time, const Item& item) override {
@@ -85,6 +87,7 @@ class Writer : public Canvas {
   }
 
   void Gap(Lane lane, analysis::TimeSpan span, const model::Gap& gap) override {
+    names_.DefineArtificial("MEASUREMENT OFF", OTF2_PARADIGM_USER);
     Location& at = LocationOf(lane).At(span.start);
     at.BeginGap(
         names_.Attributes(describer_->Describe(gap), kOfGaps, OTF2_UNDEFINED_SOURCE_CODE_LOCATION),

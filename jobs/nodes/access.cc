@@ -1,15 +1,13 @@
 #include "jobs/nodes/access.h"
 
-#include <munge.h>
 #include <openssl/pem.h>
 
-#include <cstring>
 #include <memory>
 
 #include "config/values.h"
 #include "jobs/node_settings.h"
 #include "jobs/slurm/job_nodes.h"
-#include "proto/stored_dump.h"
+#include "proto/munge.h"
 #include "store/file.h"
 
 namespace uctrace::jobs {
@@ -67,17 +65,7 @@ Status ReadIdentity(const std::string& certificate_file, const std::string& key_
 }  // namespace
 
 Result<std::string> MungeCredential() {
-  const Owned<munge_ctx, munge_ctx_destroy> context(munge_ctx_create());
-  if (!context) return Error{"out of memory"};
-  const std::string& socket = NodeSettings().remote.munge_socket;
-  if (!socket.empty()) munge_ctx_set(context.get(), MUNGE_OPT_SOCKET, socket.c_str());
-  char* text = nullptr;
-  const munge_err_t error = munge_encode(&text, context.get(), proto::kMungePayload,
-                                         static_cast<int>(std::strlen(proto::kMungePayload)));
-  const Owned<char, free> owned(text);
-  if (error == EMUNGE_SUCCESS) return std::string(text);
-  const char* const detail = munge_ctx_strerror(context.get());
-  return Within("MUNGE gives no credential", {detail ? detail : munge_strerror(error)});
+  return proto::MakeMungeCredential(NodeSettings().remote.munge_socket);
 }
 
 std::string NodeOptions::AuthorityFile() const {

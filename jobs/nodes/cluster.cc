@@ -37,6 +37,7 @@ void Node::Complain(const std::string& trouble) {
 void Node::GiveUp(const Error& cause) {
   troubles_.insert(cause.message);
   given_up_ = true;
+  silent_ = cause.code == ErrorCode::kGone;
 }
 
 Result<std::vector<LiveProcess>> Node::ListProcesses(bool with_totals) {

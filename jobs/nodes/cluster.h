@@ -28,6 +28,7 @@ class Node {
 
   void GiveUp(const Error& cause);
   bool given_up() const { return given_up_; }
+  bool silent() const { return silent_; }
 
   // What the node watches, with absurd reports left out.
   Result<std::vector<LiveProcess>> ListProcesses(bool with_totals = false);
@@ -41,6 +42,7 @@ class Node {
   NodeClient client_;
   std::set<std::string> troubles_;
   bool given_up_ = false;
+  bool silent_ = false;
 };
 
 class Cluster {

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <grpc/grpc.h>
-#include <grpc/support/log.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
@@ -32,15 +31,17 @@ void StartGrpc() {
   // Its own resolver passes by the name service, from which clusters take their nodes' names.
   setenv("GRPC_DNS_RESOLVER", "native", /*overwrite=*/0);
   // It would log each failed handshake, with the server's words as they came.
-  if (getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
+  setenv("GRPC_VERBOSITY", "NONE", /*overwrite=*/0);
   grpc_init();  // Never undone: shutting down would wait for a name server that is silent.
 }
+
+constexpr char kNoRoute[] = "it cannot be reached";
 
 std::string UnreachableText(const std::string& message, const Host& host) {
   const auto has = [&](std::string_view part) { return message.find(part) != std::string::npos; };
   if (has("DNS resolution failed")) return "its name cannot be resolved";
   if (has("Connection refused")) return fmt::format("nothing listens at port {}", host.port);
-  if (has("No route to host") || has("Network is unreachable")) return "it cannot be reached";
+  if (has("No route to host") || has("Network is unreachable")) return kNoRoute;
   if (has("is not in peer certificate")) return "its certificate is for another name";
   if (has("certificate verify failed")) {
     return "its certificate has expired, or is not from the authority of --tls-ca";
@@ -154,7 +155,8 @@ std::string Quoted(std::string_view untrusted) {
 }
 
 struct NodeClient::Connection {
-  Stub stub;
+  std::shared_ptr<grpc::Channel> channel;
+  Stub stub{channel};
 };
 
 NodeClient::NodeClient(const Access& access, Host host) : access_(access), host_(std::move(host)) {
@@ -167,7 +169,7 @@ NodeClient::~NodeClient() = default;
 // A node that is at one of its limits is asked again, for as long as it could have been silent.
 template <typename Attempt>
 Status NodeClient::Call(milliseconds timeout, const Attempt& attempt) {
-  if (!connection_) connection_ = std::make_unique<Connection>(Stub(Connect(access_, host_)));
+  if (!connection_) connection_ = std::make_unique<Connection>(Connect(access_, host_));
   const auto deadline = std::chrono::steady_clock::now() + access_.timeout;
   for (milliseconds pause = 100ms;; pause *= 2) {
     grpc::ClientContext context;
@@ -179,10 +181,15 @@ Status NodeClient::Call(milliseconds timeout, const Attempt& attempt) {
     bool repeatable = true;
     const grpc::Status status = attempt(context, repeatable);
     if (status.ok()) return Ok{};
+    const bool connected = connection_->channel->GetState(false) == GRPC_CHANNEL_READY;
     if (status.error_code() == StatusCode::UNAVAILABLE) connection_.reset();
     if (status.error_code() != StatusCode::RESOURCE_EXHAUSTED || !repeatable ||
         std::chrono::steady_clock::now() + pause > deadline) {
-      return Error{FailureText(status, host_, timeout)};
+      const std::string text = FailureText(status, host_, timeout);
+      // A host that has taken the connection is slow at worst.
+      const bool silent =
+          text == kNoRoute || (status.error_code() == StatusCode::DEADLINE_EXCEEDED && !connected);
+      return Error{text, silent ? ErrorCode::kGone : ErrorCode::kOther};
     }
     std::this_thread::sleep_for(pause);
   }

@@ -22,6 +22,7 @@ namespace uctrace::jobs {
 std::string Quoted(std::string_view untrusted);
 
 // All calls share one connection. Errors do not name the node, so that like ones can be grouped.
+// Their code is kGone if its host gave no sign of life.
 class NodeClient {
  public:
   NodeClient(const Access& access, Host host);  // `access` must outlive it.

@@ -148,6 +148,13 @@ Result<LoadedJob> LoadFromNodes(Cluster& cluster, const std::string& id,
   std::vector<model::Problem>& problems = loaded->job.problems;
   problems.insert(problems.begin(), of_nodes.begin(), of_nodes.end());
   problems.insert(problems.end(), local.problems.begin(), local.problems.end());
+  // If a node failed in another way, the missing ranks may be there.
+  std::vector<std::string>& silent = loaded->job.silent_hosts;
+  for (size_t node = 0; node < cluster.size(); ++node) {
+    if (cluster.node(node).silent()) silent.push_back(cluster.node(node).host().name);
+  }
+  const size_t answering = cluster.CountAnswering();
+  if (answering == 0 || answering + silent.size() < cluster.size()) silent.clear();
   return loaded;
 }
 

@@ -5,7 +5,3 @@ file(RENAME "${usr}/share/zsh/site-functions" "${usr}/share/zsh/vendor-completio
 
 file(GLOB_RECURSE pages "${usr}/share/man/*")
 execute_process(COMMAND gzip -9n ${pages} COMMAND_ERROR_IS_FATAL ANY)
-
-# The agent keeps its symbols, because its frames are in users' stacks.
-file(GLOB programs "${usr}/bin/*")
-execute_process(COMMAND strip ${programs} COMMAND_ERROR_IS_FATAL ANY)

@@ -128,7 +128,7 @@ void DecodeSites(Decoder& decoder) {
 
 }  // namespace
 
-Result<model::Process> Decode(const Snapshot& snapshot) try {
+Result<model::Process> Decode(const Snapshot& snapshot, size_t newest) try {
   if (const Status usable = CheckPreamble(snapshot.header.preamble); !usable) return usable.error();
   model::Process process;
   Decoder decoder(snapshot, process);
@@ -141,7 +141,7 @@ Result<model::Process> Decode(const Snapshot& snapshot) try {
   DecodeUcxTables(decoder);
   DecodeApplicationTables(decoder);
   DecodeGpuTables(decoder);
-  DecodeThreads(decoder);
+  DecodeThreads(decoder, newest);
   if (format1::Has(snapshot.header.preamble)) format1::Complete(snapshot.header, process);
   return process;
 } catch (const std::bad_alloc&) {

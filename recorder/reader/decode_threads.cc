@@ -205,11 +205,12 @@ std::vector<Event> MayRepeatOpenCalls(Decoder& decoder, const model::Thread& thr
 
 }  // namespace
 
-void AppendRecords(Decoder& decoder, const Chunk& ring, int32_t tid) {
+void AppendRecords(Decoder& decoder, const Chunk& ring, int32_t tid, size_t newest) {
   if (abi::IsApplicationRing(ring.header)) return AppendApplicationRecords(decoder, ring);
   model::Process& process = decoder.process();
   const size_t first = process.events.size();
   const uint16_t slot = decoder.Slot(ring.header.thread);
+  std::array<size_t, 256> seen{};  // By layer.
   // Backwards, because a change of thread names the writer of the records before it.
   for (size_t index = ring.size(); index-- > 0;) {
     const auto record = RowAt<abi::Record>(ring, index);
@@ -220,6 +221,8 @@ void AppendRecords(Decoder& decoder, const Chunk& ring, int32_t tid) {
       tid = static_cast<int32_t>(event->extra);
     } else if (event->layer == Layer::kNone) {
       decoder.CountMalformed();
+    } else if (seen[static_cast<uint8_t>(event->layer)]++ >= newest) {
+      ++process.undecoded[event->layer];
     } else {
       event->position = ring.PositionOf(index);
       event->tid = tid;
@@ -242,7 +245,7 @@ std::vector<Event> OpenCalls(Decoder& decoder) {
   return open;
 }
 
-void DecodeThreads(Decoder& decoder) {
+void DecodeThreads(Decoder& decoder, size_t newest) {
   model::Process& process = decoder.process();
   RequestIndex requests = DecodeRequests(decoder);
   std::map<uint32_t, model::Thread> threads;
@@ -263,7 +266,7 @@ void DecodeThreads(Decoder& decoder) {
     if (chunk.header.table != Table::kRing) continue;
     if (HasPlausibleRows(chunk, sizeof(abi::Record))) {
       rings.push_back(&chunk);
-      records += chunk.size();
+      records += std::min(chunk.size(), newest);
     } else {
       decoder.CountMalformed();
     }
@@ -275,7 +278,7 @@ void DecodeThreads(Decoder& decoder) {
     const auto found = threads.find(ring->header.thread);
     model::Thread* thread = found != threads.end() ? &found->second : nullptr;
     const size_t first_record = process.events.size();
-    if (with_events) AppendRecords(decoder, *ring, thread != nullptr ? thread->tid : 0);
+    if (with_events) AppendRecords(decoder, *ring, thread != nullptr ? thread->tid : 0, newest);
     // A slot's first ring is the one that its calls go to.
     if (thread == nullptr || thread->ring_capacity != 0) continue;
     thread->records = ring->header.used;

@@ -94,12 +94,12 @@ void DecodeMpiTables(Decoder& decoder);
 void DecodeUcxTables(Decoder& decoder);
 void DecodeGpuTables(Decoder& decoder);
 // Also the requests that they wait for, and their rings.
-void DecodeThreads(Decoder& decoder);
+void DecodeThreads(Decoder& decoder, size_t newest);
 
 // For those who decode the rings in parts, once the tables are decoded. The first adds to the
 // process's events in the order of writing; `tid` has written the last of the rows. The second
 // gives the unfinished calls and open poll runs that the snapshot's rings do not hold.
-void AppendRecords(Decoder& decoder, const Chunk& ring, int32_t tid);
+void AppendRecords(Decoder& decoder, const Chunk& ring, int32_t tid, size_t newest = SIZE_MAX);
 std::vector<model::Event> OpenCalls(Decoder& decoder);
 
 // `events` holds each thread's events together, in the order in which they were written.

@@ -9,6 +9,22 @@ namespace {
 
 using model::Printable;
 
+void EncodePort(const model::Port& port, stored::Port& out) {
+  out.set_number(port.number);
+  out.set_state(port.state);
+  for (const auto& [name, value] : port.errors) {
+    stored::Port::Counter& added = *out.add_errors();
+    added.set_name(name);
+    added.set_value(value);
+  }
+}
+
+model::Port DecodePort(const stored::Port& in) {
+  model::Port port{in.number(), Printable(in.state())};
+  for (const auto& counter : in.errors()) port.errors[Printable(counter.name())] = counter.value();
+  return port;
+}
+
 void EncodeGpu(const model::GpuState& gpu, stored::Gpu& out) {
   out.set_uuid(gpu.uuid);
   out.set_pci(gpu.pci);
@@ -76,6 +92,7 @@ void Encode(const model::Hardware& hardware, stored::Hardware& out) {
     added.set_name(adapter.name);
     added.set_pci(adapter.pci);
     added.set_numa(adapter.numa);
+    for (const model::Port& port : adapter.ports) EncodePort(port, *added.add_ports());
   }
   for (const model::GpuState& gpu : hardware.gpus) EncodeGpu(gpu, *out.add_gpus());
 }
@@ -88,6 +105,9 @@ model::Hardware Decode(const stored::Hardware& untrusted) {
   for (const stored::Adapter& adapter : untrusted.adapters()) {
     hardware.adapters.push_back(
         {Printable(adapter.name()), Printable(adapter.pci()), adapter.numa()});
+    for (const stored::Port& port : adapter.ports()) {
+      hardware.adapters.back().ports.push_back(DecodePort(port));
+    }
   }
   for (const stored::Gpu& gpu : untrusted.gpus()) hardware.gpus.push_back(DecodeGpu(gpu));
   return hardware;

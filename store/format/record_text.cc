@@ -17,9 +17,6 @@ using model::Event;
 using model::Printable;
 using model::Process;
 
-// The .bin file has all of them. Text is many times larger, and slow to write.
-constexpr size_t kNewestRecords = 1000;
-
 struct Line {
   model::TimeNs time;
   std::string text;
@@ -105,14 +102,15 @@ Line LastLine(const model::Dump& dump) {
 
 std::string RecordText(const Process& process, const RecordFile& file) {
   const auto is_held = [&](const Event& event) { return file.Holds(process, event); };
-  const auto stored = static_cast<size_t>(std::ranges::count_if(process.events, is_held));
+  auto left = static_cast<size_t>(std::ranges::count_if(process.events, is_held));
+  const auto older = process.undecoded.find(file.layer);
+  const size_t stored = left + (older == process.undecoded.end() ? 0 : older->second);
   std::vector<Line> lines;
-  size_t left = stored;
   for (const Event& event : process.events) {
     if (!is_held(event)) continue;
     // A thread that is stuck must not be crowded out by one that is not.
     const bool open = event.Has(kFlagUnfinished);
-    if (left-- <= kNewestRecords || open) lines.push_back(EventLine(process, event));
+    if (left-- <= kRecordsInText || open) lines.push_back(EventLine(process, event));
   }
   const size_t shown = lines.size();
   for (const model::Failure& failure : process.failures) {

@@ -138,6 +138,8 @@ std::string EncodeRecords(const Snapshot& snapshot, const model::OpTable& ops,
         chosen.push_back(row);
       }
     }
+    bytes.reserve(bytes.size() + sizeof(RunLead) +
+                  chosen.size() * (sizeof(uint32_t) + chunk.header.row_size));
     AppendBytes(bytes, RunLead{index, static_cast<uint32_t>(chosen.size())});
     uint64_t position = chunk.first_position;
     for (const size_t row : chosen) {

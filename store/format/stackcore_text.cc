@@ -80,6 +80,11 @@ void AddProcess(const Process& process, std::string& text) {
   AddField(text, "end", model::DeathText(death));
   if (const model::Fault* fault = FatalFault(process)) AddFault(*fault, text);
   AddLastCalls(process, text);
+  for (const model::Adapter& adapter : process.dump.hardware.adapters) {
+    for (const model::Port& port : adapter.ports) {
+      AddField(text, "port", model::PortText(adapter, port));
+    }
+  }
   AddModulesOfStacks(process, text);
   for (const std::string& note : process.dump.notes) AddField(text, "note", note);
 }

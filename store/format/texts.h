@@ -9,6 +9,9 @@
 
 namespace uctrace::store {
 
+// The .bin file has all of them. Text is many times larger, and slow to write.
+inline constexpr size_t kRecordsInText = 1000;
+
 // One file's newest records, and its layer's errors. Every line begins with a time.
 std::string RecordText(const model::Process& process, const RecordFile& file);
 

@@ -69,10 +69,6 @@ Progress Add(const fs::path& growing, const fs::path& place, model::Process& pro
 
 }  // namespace
 
-Snapshot WithSmallRings(const Snapshot& snapshot) {
-  return Shortened(snapshot, [](size_t /*index*/, const Chunk& ring) { return ring.header.used; });
-}
-
 Snapshot AttachTrace(const fs::path& growing, const Snapshot& snapshot, Staging& staging,
                      model::Process& process) {
   const Progress progress = Add(growing, staging.path() / kTraceFile, process);

@@ -11,9 +11,6 @@
 
 namespace uctrace::store {
 
-// With only as much of each thread's ring as a process that is not traced has by default.
-recorder::Snapshot WithSmallRings(const recorder::Snapshot& snapshot);
-
 // Puts the growing trace, if there is one, into the staging. Returns the snapshot without the older
 // records that the trace holds, and sets the process's losses and Dump::trace.
 recorder::Snapshot AttachTrace(const std::filesystem::path& growing,

@@ -24,7 +24,7 @@ class Collectives : public StackTest {
     return job;
   }
 };
-INSTANTIATE_FOR_EACH_STACK(Collectives);
+INSTANTIATE_FOR_EACH_ABI(Collectives);
 
 const model::Comm& Named(const model::Process& process, std::string_view name) {
   const auto found = std::ranges::find(process.comms, name, &model::Comm::name);

@@ -19,7 +19,7 @@ class Errors : public StackTest {
     return failure;
   }
 };
-INSTANTIATE_FOR_EACH_STACK(Errors);
+INSTANTIATE_FOR_EACH_ABI(Errors);
 
 TEST_P(Errors, AFatalOneIsNotedWithItsArguments) {
   for (const char* mode : {"bad_rank", "bad_rank_with_threads"}) {

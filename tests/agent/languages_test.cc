@@ -83,6 +83,24 @@ TEST_F(OtherMpi, AnUnknownAbiPassesThroughAndKeepsItsUcxLayers) {
   EXPECT_EQ(job[0].Fact(fact::kUctLayer), fact::kRecorded);
 }
 
+// Open MPI 4 plays libopen_mpi. Under another name, it is what a translation layer has loaded.
+TEST_F(OtherMpi, OpenMpiMayHaveItsBindingsInALibraryOfTheirOwn) {
+  namespace fs = std::filesystem;
+  fs::rename(Compile({"gcc"}, "bindings.c", {"-shared", "-fPIC"}), "libmpi.so.60");
+  const std::string folder = RunCommand({"mpicc.openmpi", "--showme:libdirs"}).out;
+  const std::string program = Compile(AllStacks().front().c, "habits.c");
+  for (const auto& [name, abi] : {std::pair("libopen_mpi.so", "openmpi"), {"libx.so", "unknown"}}) {
+    fs::create_symlink(folder.substr(0, folder.find_first_of(" \n")) + "/libmpi.so", name);
+    const std::string libraries =
+        fs::absolute("libmpi.so.60").string() + ":" + fs::absolute(name).string();
+    const Recording job = Collect(RunCommand(OpenMpi().Launch(
+        1, Preloaded({"sh", "-c", R"(LD_PRELOAD=$LD_PRELOAD:$0 exec "$1" exchange)", libraries,
+                      program}))));
+    EXPECT_TRUE(job.outcome.ok()) << job.outcome;
+    EXPECT_EQ(job[0].Fact(fact::kMpiAbi), abi);
+  }
+}
+
 TEST_F(OtherMpi, WithoutUcxTheMpiLayerIsStillRecorded) {
   Stack plain = AllStacks().front();
   plain.mpi.launcher = {

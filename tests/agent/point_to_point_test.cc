@@ -23,7 +23,7 @@ class PointToPoint : public StackTest {
     return job;
   }
 };
-INSTANTIATE_FOR_EACH_STACK(PointToPoint);
+INSTANTIATE_FOR_EACH_ABI(PointToPoint);
 
 std::tuple<int32_t, int32_t, uint64_t> Envelope(const Event& event) {
   return {event.peer, event.tag, event.bytes};

@@ -166,7 +166,7 @@ TEST_P(RepeatedMessages, AnErrorOnOneHasItsArguments) {
 }
 
 using RepeatedPolls = StackTest;
-INSTANTIATE_FOR_EACH_STACK(RepeatedPolls);
+INSTANTIATE_FOR_EACH_ABI(RepeatedPolls);
 
 TEST_P(RepeatedPolls, AreAllCounted) {
   const Recording job = Succeed(stack(), 1, "polls");

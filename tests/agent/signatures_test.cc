@@ -9,7 +9,7 @@ namespace {
 using testing::FieldsAre;
 
 using Signatures = StackTest;
-INSTANTIATE_FOR_EACH_STACK(Signatures);
+INSTANTIATE_FOR_EACH_ABI(Signatures);
 
 // As abi::SignatureRow defines it.
 uint64_t DigestOf(const std::vector<const char*>& elements) {

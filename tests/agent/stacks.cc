@@ -31,6 +31,15 @@ std::vector<Stack> AllStacks() {
           Newer("mpich5", Mpich().launcher, " 5.")};
 }
 
+std::vector<Stack> AllAbis() {
+  std::vector<Stack> stacks = AllStacks();
+  Stack standard = stacks.back();
+  standard.mpi.name += "_abi";
+  standard.c.at(3) += "_abi";
+  stacks.push_back(standard);
+  return stacks;
+}
+
 void PrintTo(const Stack& stack, std::ostream* stream) { *stream << stack.mpi.name; }
 
 std::string SourcePath(const std::string& source) { return UCTRACE_PROGRAMS "/" + source; }

@@ -25,6 +25,9 @@ struct Stack {
 // Debian's two, then the two that scripts/newer-stacks installs.
 std::vector<Stack> AllStacks();
 
+// Those, and MPICH 5 under the standard ABI, which has no Fortran.
+std::vector<Stack> AllAbis();
+
 void PrintTo(const Stack& stack, std::ostream* stream);
 
 std::string SourcePath(const std::string& source);  // Below tests/agent/programs.
@@ -42,6 +45,10 @@ class StackTest : public IsolatedTest, public testing::WithParamInterface<Stack>
 
 #define INSTANTIATE_FOR_EACH_STACK(suite)                                            \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(::uctrace::test::AllStacks()), \
+                           testing::PrintToStringParamName())
+
+#define INSTANTIATE_FOR_EACH_ABI(suite)                                            \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(::uctrace::test::AllAbis()), \
                            testing::PrintToStringParamName())
 
 }  // namespace uctrace::test

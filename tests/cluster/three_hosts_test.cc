@@ -231,6 +231,26 @@ TEST_F(ThreeHosts, AHostWhosePacketsAreDroppedIsUnreachable) {
   EXPECT_EQ(Diagnose()["verdict"], "healthy");
 }
 
+TEST_F(ThreeHosts, AHostThatFellSilentIsUnreachable) {
+  Boot(/*last_clock_ahead=*/false);
+  BackgroundCommand& job = Start(Job(scratch() / "go", "two_rounds"), "ready\nready\nready\n");
+  Must({"ip", "link", "set", "port3", "nomaster"});
+  WriteFile("go", "");
+  json answer;
+  ASSERT_TRUE(WaitUntil([&] {
+    answer = Diagnose({"--timeout", "2"});
+    return answer["verdict"] == "unreachable";
+  })) << answer;
+  EXPECT_EQ(answer["findings"][0]["ranks"], json::array({2}));
+  EXPECT_THAT(answer["summary"].get<std::string>(),
+              HasSubstr("node3 fell silent: there is no word of rank 2, and rank"));
+
+  Must({"sh", "-ec", "ip link set port3 master switch; ip neighbour flush dev switch"});
+  EXPECT_TRUE(job.Wait().ok());
+  AwaitLastDumps();
+  EXPECT_EQ(Diagnose()["verdict"], "healthy");
+}
+
 TEST_F(ThreeHosts, ACrashIsDiagnosedAndAHostThatIsCutOffIsNamed) {
   Boot(/*last_clock_ahead=*/false);
   CheckCrash();

@@ -5,6 +5,7 @@
 #include <sys/mount.h>
 
 #include "model/facts.h"
+#include "model/text.h"
 #include "tests/support/check.h"
 #include "tests/support/product.h"
 
@@ -53,6 +54,18 @@ TEST_F(Adapters, AnUnusedOneIsListedOnlyIfItIsUpOnTheSameFabric) {
   EXPECT_EQ(listed[1].pci, "0000:5e:00.1");
   EXPECT_EQ(listed[1].numa, 1);
   EXPECT_THAT(Listed("memory", domains), IsEmpty());
+}
+
+TEST_F(Adapters, APortHasItsStateAndTheErrorCountersThatHaveRisen) {
+  Add(0, "1: DOWN", "InfiniBand");
+  const fs::path port = "/sys/class/infiniband/mlx5_0/ports/1";
+  WriteFile(port / "counters/link_downed", "2\n");
+  WriteFile(port / "counters/symbol_error", "0\n");
+  WriteFile(port / "counters/port_xmit_data", "123\n");
+  WriteFile(port / "hw_counters/local_ack_timeout_err", "7\n");
+  const model::Adapter adapter = Listed("mlx5_0:1", "").at(0);
+  EXPECT_EQ(model::PortText(adapter, adapter.ports.at(0)),
+            "mlx5_0:1 is DOWN (link_downed 2, local_ack_timeout_err 7)");
 }
 
 TEST_F(Adapters, ANameIsNeverTakenForAPath) {

@@ -72,5 +72,18 @@ TEST_P(Upgrade, ADeadlockUnderAnEarlierAgentIsDiagnosedLiveAndAfterSigkill) {
   EXPECT_TRUE(WaitUntil([] { return Segments().empty(); }));
 }
 
+using OldSystemd = SettingsTest;
+
+// Before version 246, it drops the connection of a process that dies while no daemon runs.
+TEST_F(OldSystemd, PassesOnASegmentWithoutItsConnection) {
+  RunCommand(Preloaded(Puppet({"fault"})));
+  const std::string segment = "/dev/shm/" + Segments().at(0);
+  const BackgroundCommand daemon(
+      {"sh", "-c",
+       R"(exec 3<>"$0"; rm "$0"; LISTEN_PID=$$ LISTEN_FDS=1 LISTEN_FDNAMES=key exec "$@")", segment,
+       DaemonPath(), "--work-path", work()});
+  EXPECT_EQ(AwaitDumps(work(), "stackcore", 1).at(0).dump.death->signal, SIGSEGV);
+}
+
 }  // namespace
 }  // namespace uctrace::test

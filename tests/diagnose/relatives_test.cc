@@ -73,6 +73,26 @@ TEST_P(Relatives, HaveTheirCrashDiagnosedUnderABarePreload) {
   ExpectFinding(DiagnoseWork(work()), kCrash, kCrash.kind);
 }
 
+class IntelMpi : public Relatives {};
+
+// The provider asks only sysfs for an adapter, and UCX then takes shared memory.
+TEST_P(IntelMpi, GivesAllThreeLayersOverItsMlxProvider) {
+  const fs::path adapter = "class/infiniband/mlx5_0";
+  WriteFile(adapter / "device/vendor", "0x15b3\n");
+  WriteFile(adapter / "ports/1/state", "4: ACTIVE\n");
+  WriteFile(adapter / "ports/1/rate", "100 Gb/sec (4X EDR)\n");
+  fs::create_directory("class/net");
+  mpi_.launcher.insert(mpi_.launcher.end() - 1,
+                       {"FI_PROVIDER=mlx", "I_MPI_FABRICS=ofi", "UCX_TLS=self,sm", "unshare", "-m",
+                        "sh", "-c", R"(mount --bind class /sys/class && exec "$@")", "sh"});
+  RunCommand(RecordedJob(work(), mpi_, Placement::kAround, kRanks, Rank(kDeadlock, "sound")));
+  EXPECT_EQ(DiagnoseWork(work()).at("verdict"), "healthy");
+  const std::string events = Ctl({"events", work(), "--rank", "1", "--last", "1000"}).out;
+  EXPECT_THAT(events, testing::ContainsRegex("uct_ep_am_.* MPI_[A-Za-z]+ > ucp_tag_send_nb"));
+}
+
+INSTANTIATE_TEST_SUITE_P(, IntelMpi, testing::Values("impi"),
+                         [](const auto& stack) { return stack.param; });
 INSTANTIATE_TEST_SUITE_P(, Relatives, testing::Values("impi", "mvapich"),
                          [](const auto& stack) { return stack.param; });
 

@@ -215,6 +215,18 @@ TEST_F(Fabric, AnEndpointThatTimedOutInSilenceExplainsAHang) {
   EXPECT_THAT(Verdict().summary, HasSubstr("over rc_verbs/mlx5_0:1 (endpoint timeout)"));
 }
 
+TEST_F(Fabric, ACrashAfterAnEndpointTimedOutIsNotBlamedOnTheBuffers) {
+  Start(2);
+  Receive(0, 1);
+  Die(0, SIGSEGV, kNow - kSecond);
+  EXPECT_EQ(Kind(), "crash");
+  FailEndpoint(0, 1, kConnectionReset);
+  EXPECT_EQ(Kind(), "crash") << "the peer answered";
+  FailEndpoint(0, 1);
+  EXPECT_THAT(Verdict().summary, HasSubstr("over rc_verbs/mlx5_0:1 (endpoint timeout)"));
+  EXPECT_THAT(Verdict().notes, Contains(HasSubstr("Then rank 0 ended: killed by SIGSEGV")));
+}
+
 TEST_F(Fabric, ATcpConnectionCountsOnlyIfItFailedWhileBothLived) {
   Start(2, "tcp");
   Receive(0, 1);

@@ -108,6 +108,28 @@ class Otf2Location {
   bool off_ = false;
 };
 
+// As src/pearl/base/Otf2EvtCallbacks.cpp of Scalasca 2.6 reads a record.
+void RequireWhatScalascaNeeds(const std::string& kind, const std::string& rest,
+                              const std::string& definitions) {
+  const auto has_region = [&](const std::string& name, const std::string& paradigm) {
+    const size_t at = definitions.find("(Aka. " + name);
+    const std::string line =
+        at == std::string::npos ? "" : definitions.substr(at, definitions.find('\n', at) - at);
+    return line.find("Role: ARTIFICIAL, Paradigm: " + paradigm) != std::string::npos;
+  };
+  if (kind == "PROGRAM_BEGIN") {
+    const size_t name = rest.find('"');
+    Require(has_region(rest.substr(name, rest.find(" <") - name), "MEASUREMENT_SYSTEM"),
+            "a program has a region");
+  }
+  if (kind == "MEASUREMENT_ON_OFF") {
+    Require(has_region("\"MEASUREMENT OFF\"", "USER"), "gaps have a region");
+  }
+  if (kind == "MPI_COLLECTIVE_END") {
+    Require(rest.find("_HANDLE") == std::string::npos, "a collective moves data or is a barrier");
+  }
+}
+
 std::string Print(const Argv& arguments) {
   const Outcome outcome = RunCommand(Concat({{"otf2-print", "--warnings-as-errors"}, arguments}));
   Require(outcome.ok() && outcome.err.empty(), "otf2-print accepts it: " + outcome.err);
@@ -155,6 +177,7 @@ Otf2 ReadOtf2(const std::filesystem::path& anchor) {
     }
     std::getline(words >> std::ws, rest);
     Require(first <= time && time <= last, "the clock's properties cover all events");
+    RequireWhatScalascaNeeds(kind, rest, trace.definitions);
     Otf2Location& location = locations[id];
     location.Take(static_cast<int>(id), kind, time, rest, trace);
     previous = &trace.records[id].emplace_back(location.Path() + ": " + kind + " " + rest);

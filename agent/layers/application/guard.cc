@@ -9,6 +9,7 @@
 #include "agent/layers/process/process.h"
 #include "agent/record/call_stacks.h"
 #include "recorder/ring_writer.h"
+#include "recorder/thread_id.h"
 
 namespace uctrace::agent::application {
 
@@ -42,7 +43,7 @@ bool TryEnterFirst() {
   const bool in_handler = IsInSignalHandler();
   const bool recorded = IsRecording() || (!in_handler && TryStart());
   if (recorded && !in_handler) process::EnsureAlternateStack();
-  if (recorded) own_tid = gettid();
+  if (recorded) own_tid = recorder::ThreadId();
   on_slow_path = false;
   errno = saved;
   return recorded;

@@ -110,7 +110,7 @@ void DescribeArguments(Text text, Op op, const Word* arguments, bool with_buffer
     if (is_buffer && word != 0) return text.Add("0x%" PRIxPTR, word);
     if (!is_int) return text.Add("%s", word == 0 ? "NULL" : PointerOf<const char>(word));
     if (name == "source" && IntOf(word) == library.any_source) return text.Add("MPI_ANY_SOURCE");
-    if (name.ends_with("tag") && IntOf(word) == kMpiAnyTag) return text.Add("MPI_ANY_TAG");
+    if (name.ends_with("tag") && IntOf(word) == library.any_tag) return text.Add("MPI_ANY_TAG");
     const bool is_large =
         InfoOf(op).large && (name.ends_with("count") || name == "blocklength" || name == "stride");
     text.Add("%" PRId64, is_large ? static_cast<int64_t>(word) : IntOf(word));
@@ -123,8 +123,10 @@ const Request* FindFailedRequest(Thread& thread, int& code) {
   const auto op = static_cast<Op>(thread.LastCall().op);
   const bool waits =
       (thread.row->sequence & abi::kThreadInside) != 0 && InfoOf(op).kind == OpKind::kWait;
-  const bool has_statuses =
-      (op == Op::MPI_Waitall || op == Op::MPI_Testall) && awaited.statuses != 0;
+  // Under the standard ABI, Open MPI fills them only after the error handler has run.
+  const bool has_statuses = (library.HasOpenMpisAbi() || !library.is_open_mpi) &&
+                            (op == Op::MPI_Waitall || op == Op::MPI_Testall) &&
+                            awaited.statuses != 0;
   const bool in_status = library.ErrorClassOf(code) == library.error_in_status;
   const Request* only = nullptr;
   size_t candidates = 0;
@@ -262,7 +264,7 @@ UCTRACE_EXPORT int ompi_errhandler_invoke(void* handler, void* object, int type,
                                           const char* function) {
   static constinit Next<decltype(ompi_errhandler_invoke)> next("ompi_errhandler_invoke");
   if (next.Get() == nullptr) return code;
-  return AroundHandler({function, __builtin_return_address(0)}, code,
+  return AroundHandler({function, __builtin_return_address(0)}, library.CodeOfInternal(code),
                        [&] { return next.Get()(handler, object, type, code, function); });
 }
 

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdio>
 #include <string_view>
 
@@ -15,53 +16,36 @@ namespace uctrace::agent::mpi {
 
 namespace {
 
-struct ErrorClass {
-  const char* name;
-  int32_t open_mpi;
-  int32_t mpich;
-};
-
-// clang-format off
-constexpr ErrorClass kErrorClasses[] = {
-    {"BUFFER", 1, 1}, {"COUNT", 2, 2}, {"TYPE", 3, 3}, {"TAG", 4, 4}, {"COMM", 5, 5},
-    {"RANK", 6, 6}, {"REQUEST", 7, 19}, {"ROOT", 8, 7}, {"GROUP", 9, 8}, {"OP", 10, 9},
-    {"TOPOLOGY", 11, 10}, {"DIMS", 12, 11}, {"ARG", 13, 12}, {"UNKNOWN", 14, 13},
-    {"TRUNCATE", 15, 14}, {"OTHER", 16, 15}, {"INTERN", 17, 16}, {"IN_STATUS", 18, 17},
-    {"PENDING", 19, 18}, {"ACCESS", 20, 20}, {"AMODE", 21, 21}, {"ASSERT", 22, 53},
-    {"BAD_FILE", 23, 22}, {"BASE", 24, 46}, {"CONVERSION", 25, 23}, {"DISP", 26, 52},
-    {"DUP_DATAREP", 27, 24}, {"FILE_EXISTS", 28, 25}, {"FILE_IN_USE", 29, 26}, {"FILE", 30, 27},
-    {"INFO_KEY", 31, 29}, {"INFO_NOKEY", 32, 31}, {"INFO_VALUE", 33, 30}, {"INFO", 34, 28},
-    {"IO", 35, 32}, {"KEYVAL", 36, 48}, {"LOCKTYPE", 37, 47}, {"NAME", 38, 33},
-    {"NO_MEM", 39, 34}, {"NOT_SAME", 40, 35}, {"NO_SPACE", 41, 36}, {"NO_SUCH_FILE", 42, 37},
-    {"PORT", 43, 38}, {"QUOTA", 44, 39}, {"READ_ONLY", 45, 40}, {"RMA_CONFLICT", 46, 49},
-    {"RMA_SYNC", 47, 50}, {"SERVICE", 48, 41}, {"SIZE", 49, 51}, {"SPAWN", 50, 42},
-    {"UNSUPPORTED_DATAREP", 51, 43}, {"UNSUPPORTED_OPERATION", 52, 44}, {"WIN", 53, 45},
-    {"RMA_RANGE", 68, 55}, {"RMA_ATTACH", 69, 56}, {"RMA_FLAVOR", 70, 58}, {"RMA_SHARED", 71, 57}};
-// clang-format on
-
 struct PredefinedType {
   const char* name;
   const char* open_mpi;  // Follows "ompi_mpi_".
   uint32_t mpich;
+  uint32_t standard;
 };
 
 // clang-format off
 constexpr PredefinedType kTypes[] = {
-    {"MPI_BYTE", "byte", 0x4c00010d}, {"MPI_CHAR", "char", 0x4c000101},
-    {"MPI_INT", "int", 0x4c000405}, {"MPI_UNSIGNED", "unsigned", 0x4c000406},
-    {"MPI_LONG", "long", 0x4c000807}, {"MPI_UNSIGNED_LONG", "unsigned_long", 0x4c000808},
-    {"MPI_LONG_LONG", "long_long_int", 0x4c000809}, {"MPI_INT32_T", "int32_t", 0x4c000439},
-    {"MPI_INT64_T", "int64_t", 0x4c00083a}, {"MPI_UINT64_T", "uint64_t", 0x4c00083e},
-    {"MPI_FLOAT", "float", 0x4c00040a}, {"MPI_DOUBLE", "double", 0x4c00080b},
-    {"MPI_C_DOUBLE_COMPLEX", "c_double_complex", 0x4c001041}, {"MPI_PACKED", "packed", 0x4c00010f},
-    {"MPI_INTEGER", "integer", 0x4c00041b}, {"MPI_INTEGER4", "integer4", 0x4c000430},
-    {"MPI_INTEGER8", "integer8", 0x4c000831}, {"MPI_REAL", "real", 0x4c00041c},
-    {"MPI_REAL4", "real4", 0x4c000427}, {"MPI_REAL8", "real8", 0x4c000829},
-    {"MPI_DOUBLE_PRECISION", "dblprec", 0x4c00081f}, {"MPI_COMPLEX", "cplex", 0x4c00081e},
-    {"MPI_COMPLEX8", "complex8", 0x4c000828}, {"MPI_COMPLEX16", "complex16", 0x4c00102a},
-    {"MPI_DOUBLE_COMPLEX", "dblcplex", 0x4c001022}, {"MPI_LOGICAL", "logical", 0x4c00041d},
-    {"MPI_CHARACTER", "character", 0x4c00011a}, {"MPI_2INTEGER", "2integer", 0x4c000820},
-    {"MPI_2REAL", "2real", 0x4c000821}, {"MPI_2DOUBLE_PRECISION", "2dblprec", 0x4c001023}};
+    {"MPI_BYTE", "byte", 0x4c00010d, 0x247}, {"MPI_CHAR", "char", 0x4c000101, 0x243},
+    {"MPI_INT", "int", 0x4c000405, 0x209}, {"MPI_UNSIGNED", "unsigned", 0x4c000406, 0x20d},
+    {"MPI_LONG", "long", 0x4c000807, 0x20a},
+    {"MPI_UNSIGNED_LONG", "unsigned_long", 0x4c000808, 0x20e},
+    {"MPI_LONG_LONG", "long_long_int", 0x4c000809, 0x20b},
+    {"MPI_INT32_T", "int32_t", 0x4c000439, 0x250}, {"MPI_INT64_T", "int64_t", 0x4c00083a, 0x258},
+    {"MPI_UINT64_T", "uint64_t", 0x4c00083e, 0x259}, {"MPI_FLOAT", "float", 0x4c00040a, 0x210},
+    {"MPI_DOUBLE", "double", 0x4c00080b, 0x214},
+    {"MPI_C_DOUBLE_COMPLEX", "c_double_complex", 0x4c001041, 0x216},
+    {"MPI_PACKED", "packed", 0x4c00010f, 0x207}, {"MPI_INTEGER", "integer", 0x4c00041b, 0x219},
+    {"MPI_INTEGER4", "integer4", 0x4c000430, 0x2d1},
+    {"MPI_INTEGER8", "integer8", 0x4c000831, 0x2d9}, {"MPI_REAL", "real", 0x4c00041c, 0x21a},
+    {"MPI_REAL4", "real4", 0x4c000427, 0x2d2}, {"MPI_REAL8", "real8", 0x4c000829, 0x2da},
+    {"MPI_DOUBLE_PRECISION", "dblprec", 0x4c00081f, 0x21c},
+    {"MPI_COMPLEX", "cplex", 0x4c00081e, 0x21b}, {"MPI_COMPLEX8", "complex8", 0x4c000828, 0x2db},
+    {"MPI_COMPLEX16", "complex16", 0x4c00102a, 0x2e3},
+    {"MPI_DOUBLE_COMPLEX", "dblcplex", 0x4c001022, 0x21d},
+    {"MPI_LOGICAL", "logical", 0x4c00041d, 0x218},
+    {"MPI_CHARACTER", "character", 0x4c00011a, 0x21e},
+    {"MPI_2INTEGER", "2integer", 0x4c000820, 0x232}, {"MPI_2REAL", "2real", 0x4c000821, 0x230},
+    {"MPI_2DOUBLE_PRECISION", "2dblprec", 0x4c001023, 0x231}};
 // clang-format on
 std::array<Word, std::size(kTypes)> type_handles;
 
@@ -77,7 +61,7 @@ bool TryOpenMpi(const void* inside) {
   };
   library.comm_world = variable("ompi_mpi_", "comm_world");
   if (!complete) return false;
-  library.is_open_mpi = true;
+  library.abi = MpiAbi::kOpenMpi;
   library.handle_mask = ~Word{0};
   library.status_size = 24;
   library.any_source = -1;
@@ -88,9 +72,6 @@ bool TryOpenMpi(const void* inside) {
   library.group_empty = variable("ompi_mpi_", "group_empty");
   library.datatype_null = variable("ompi_mpi_", "datatype_null");
   library.request_null = variable("ompi_", "request_null");
-  library.request_empty = reinterpret_cast<Word>(FindFrom(inside, "ompi_request_empty"));
-  library.first_complete_handle = library.request_empty;
-  library.complete_handles = 1;
   constexpr std::array kNames = {"max", "min",  "sum",  "prod",   "land",   "band",    "lor",
                                  "bor", "lxor", "bxor", "minloc", "maxloc", "replace", "no_op"};
   std::ranges::transform(kNames, library.reductions.begin(),
@@ -102,6 +83,7 @@ bool TryOpenMpi(const void* inside) {
 }
 
 void UseMpich() {
+  library.abi = MpiAbi::kMpich;
   library.handle_mask = 0xffffffff;
   library.status_size = 20;
   library.status_ignore = 1;
@@ -118,6 +100,44 @@ void UseMpich() {
   Word handle = 0x58000001;
   for (Word& reduction : library.reductions) reduction = handle++;
   std::ranges::transform(kTypes, type_handles.begin(), &PredefinedType::mpich);
+}
+
+// The values are those of MPI 5.0, chapter 20.
+void UseStandard() {
+  library.abi = MpiAbi::kStandard;
+  library.handle_mask = ~Word{0};
+  library.status_size = 32;
+  library.any_source = -1;
+  library.any_tag = -2;
+  library.proc_null = -3;
+  library.error_in_status = 19;
+  library.comm_null = 0x100;
+  library.comm_world = 0x101;
+  library.comm_self = 0x102;
+  library.group_empty = 0x109;
+  library.request_null = 0x180;
+  library.datatype_null = 0x200;
+  library.reductions = {0x23, 0x22, 0x21, 0x24, 0x30, 0x28, 0x31,
+                        0x29, 0x32, 0x2a, 0x38, 0x39, 0x3c, 0x3d};
+  std::ranges::transform(kTypes, type_handles.begin(), &PredefinedType::standard);
+}
+
+// Drafts of the standard ABI had other constants, and lacked this function.
+bool HasStandardAbi(const Extent& library_extent) {
+  auto* get_version = Next<int(int*, int*)>("PMPI_Abi_get_version").Get();
+  int major = 0;
+  int minor = 0;
+  return library_extent.Contains(FindNext("PMPI_Abi_get_fortran_booleans")) &&
+         get_version != nullptr && get_version(&major, &minor) == 0 && major == 1;
+}
+
+// From version 6 on, libmpi holds only the bindings, and libopen_mpi does the work.
+bool IsOpenMpi(const Extent& library_extent, const char* library_path) {
+  const void* mark = FindNext("ompi_mpi_init");
+  Dl_info file{};
+  return library_extent.Contains(mark) ||
+         (mark != nullptr && dladdr(mark, &file) != 0 && strstr(file.dli_fname, "/libopen_mpi.") &&
+          strstr(library_path, "/libmpi"));
 }
 
 bool TryFindFunctions() {
@@ -139,21 +159,28 @@ bool TryFindFunctions() {
          find(library.error_string, "PMPI_Error_string");
 }
 
-// The name of the ABI, or null. The marks must be in the very library that does the work: a
-// translation layer loads one of these behind an ABI of its own.
-const char* TryDetect() {
+// The marks must be in the very library that does the work: a translation layer loads one of these
+// behind an ABI of its own. Even under the standard ABI, a status and the handles of requests that
+// were complete at once are each library's own.
+bool TryDetect() {
   void* inside = FindNext("PMPI_Query_thread");
   Dl_info file{};
-  // The libraries of MPI 5's standard ABI have the marks, too.
-  if (inside == nullptr || dladdr(inside, &file) == 0 || strstr(file.dli_fname, "libmpi_abi") ||
-      !TryFindFunctions()) {
-    return nullptr;
-  }
+  if (inside == nullptr || dladdr(inside, &file) == 0 || !TryFindFunctions()) return false;
   const Extent extent = ExtentOf(inside);
-  if (extent.Contains(FindNext("ompi_mpi_init"))) return TryOpenMpi(inside) ? "openmpi" : nullptr;
-  if (!extent.Contains(FindNext("MPIR_Dup_fn"))) return nullptr;
+  library.is_open_mpi = IsOpenMpi(extent, file.dli_fname);
+  if (library.is_open_mpi) {
+    library.request_empty = reinterpret_cast<Word>(FindFrom(inside, "ompi_request_empty"));
+    library.first_complete_handle = library.request_empty;
+    library.complete_handles = 1;
+  }
+  if (HasStandardAbi(extent)) {
+    UseStandard();
+    return library.is_open_mpi || extent.Contains(FindNext("MPIR_Err_return_comm"));
+  }
+  if (strstr(file.dli_fname, "libmpi_abi")) return false;
+  if (library.is_open_mpi) return TryOpenMpi(inside);
   UseMpich();
-  return "mpich";
+  return extent.Contains(FindNext("MPIR_Dup_fn"));
 }
 
 void RecordVersion() {
@@ -171,12 +198,32 @@ void RecordVersion() {
 }  // namespace
 
 bool DetectLibrary() {
-  const char* abi_name = TryDetect();
+  const bool known = TryDetect();
+  library.handle_size = library.abi == MpiAbi::kMpich ? sizeof(uint32_t) : sizeof(Word);
   RecordVersion();
-  SetFact(fact::kMpiAbi, abi_name ? abi_name : "unknown");
+  SetFact(fact::kMpiAbi, known ? model::kMpiAbiNames[static_cast<size_t>(library.abi)] : "unknown");
   SetLayerFact(fact::kMpiLayer,
-               abi_name ? nullptr : "the MPI library's ABI is neither Open MPI's nor MPICH's");
-  return abi_name != nullptr;
+               known ? nullptr : "the MPI library's ABI is neither Open MPI's nor MPICH's");
+  return known;
+}
+
+// Under the standard ABI, they point into an array of its built-in requests.
+void FindCompleteHandlesOfMpich() {
+  constexpr int kFirst = 0x6c000001;
+  constexpr int kLast = 0x6c00000f;
+  auto* from_int = Next<Word(int)>("PMPI_Request_fromint").Get();
+  if (from_int == nullptr) return;
+  const Word first = from_int(kFirst);
+  const Word stride = from_int(kFirst + 1) - first;
+  if (from_int(kLast) != first + (kLast - kFirst) * stride) return;
+  library.first_complete_handle = first;
+  library.complete_handles = (kLast - kFirst) * stride + 1;
+  library.request_empty = first + stride;  // That of receives. Sends have the first.
+}
+
+ThreadLevel Library::ThreadLevelOf(int level) const {
+  if (abi != MpiAbi::kStandard) return static_cast<ThreadLevel>(level);
+  return static_cast<ThreadLevel>(std::bit_width(static_cast<uint32_t>(level) / 1024));
 }
 
 Reduction Library::ReductionOf(Word op) const {
@@ -187,7 +234,8 @@ Reduction Library::ReductionOf(Word op) const {
 
 bool Library::IsDatatype(Word handle) const {
   if (handle == datatype_null) return false;
-  if (is_open_mpi) return handle > 4096;
+  if (abi == MpiAbi::kStandard && handle >> 8 == datatype_null >> 8) return true;
+  if (abi != MpiAbi::kMpich) return handle > 4096;
   // MPICH's top two bits say how it is stored, 0 being invalid, and the next four what it is.
   return handle >> 30 != 0 && (handle >> 26 & 0xf) == 3;
 }
@@ -206,10 +254,14 @@ bool Library::IsArgumentError(int32_t code) const {
 }
 
 const char* Library::ErrorName(int32_t code) const {
-  for (const ErrorClass& known : kErrorClasses) {
-    if ((is_open_mpi ? known.open_mpi : known.mpich) == ErrorClassOf(code)) return known.name;
-  }
-  return nullptr;
+  const model::MpiErrorClass* known = model::FindMpiErrorClass(abi, ErrorClassOf(code));
+  return known != nullptr ? known->name : nullptr;
+}
+
+int32_t Library::CodeOfInternal(int32_t code) const {
+  if (abi != MpiAbi::kStandard || !is_open_mpi) return code;
+  const model::MpiErrorClass* known = model::FindMpiErrorClass(MpiAbi::kOpenMpi, code);
+  return known != nullptr ? known->In(abi) : code;
 }
 
 }  // namespace uctrace::agent::mpi

@@ -1,4 +1,4 @@
-// The loaded MPI library's ABI. One agent serves Open MPI and MPICH, so it includes no mpi.h.
+// The loaded MPI library's ABI. One agent serves all of them, so it includes no mpi.h.
 #pragma once
 
 #include <array>
@@ -7,9 +7,12 @@
 #include <cstring>
 
 #include "agent/runtime/likely.h"
+#include "model/mpi_abi.h"
 #include "model/vocabulary.h"
 
 namespace uctrace::agent::mpi {
+
+using model::MpiAbi;
 
 // Every MPI argument travels in one integer register or stack slot. Of an `int`, and of an MPICH
 // handle, only the low half is defined.
@@ -22,12 +25,11 @@ T* PointerOf(Word word) {
   return reinterpret_cast<T*>(word);
 }
 
-inline constexpr int32_t kMpiAnyTag = -1;
 inline constexpr int32_t kMpiUndefined = -32766;
 
-// Large enough for an MPI_Status of either ABI.
+// Large enough for an MPI_Status of any ABI.
 struct StatusBuffer {
-  alignas(8) int32_t words[6];
+  alignas(8) int32_t words[8];
 };
 
 struct Status {
@@ -39,12 +41,14 @@ struct Status {
 };
 
 struct Library {
-  bool is_open_mpi = false;  // Else it has MPICH's ABI.
+  MpiAbi abi = MpiAbi::kMpich;
+  bool is_open_mpi = false;  // Else it is MPICH or a relative. Either may have the standard ABI.
   Word handle_mask = 0;
   size_t handle_size = 0;
   size_t status_size = 0;
   Word status_ignore = 0;
   int32_t any_source = 0;
+  int32_t any_tag = -1;
   int32_t proc_null = 0;
   int32_t error_in_status = 0;
   Word comm_world = 0;
@@ -73,10 +77,13 @@ struct Library {
   int (*query_thread)(int*) = nullptr;
   int (*error_string)(int, char*, int*) = nullptr;
 
+  [[gnu::always_inline]] bool HasOpenMpisAbi() const { return Likely(abi == MpiAbi::kOpenMpi); }
+  [[gnu::always_inline]] bool HasWideHandles() const { return Likely(abi != MpiAbi::kMpich); }
+
   [[gnu::always_inline]] Word Handle(Word argument) const { return argument & handle_mask; }
 
   [[gnu::always_inline]] Word HandleAt(Word array, size_t index = 0) const {
-    return Likely(is_open_mpi) ? PointerOf<Word>(array)[index] : PointerOf<uint32_t>(array)[index];
+    return HasWideHandles() ? PointerOf<Word>(array)[index] : PointerOf<uint32_t>(array)[index];
   }
 
   [[gnu::always_inline]] static Status OpenMpiStatusAt(Word address) {
@@ -86,24 +93,29 @@ struct Library {
     return {words[0], words[1], words[2], words[3] != 0, bytes};
   }
 
-  [[gnu::always_inline]] static Status MpichStatusAt(Word address) {
-    const auto* words = PointerOf<const int32_t>(address);
-    const auto high = static_cast<uint32_t>(words[1]);
-    return {words[2], words[3], words[4], (high & 1) != 0,
-            uint64_t{high >> 1} << 32 | static_cast<uint32_t>(words[0])};
+  // The standard ABI has the public fields first.
+  [[gnu::always_inline]] static Status MpichStatusAt(Word address, bool standard = false) {
+    const auto* known = PointerOf<const int32_t>(address) + (standard ? 0 : 2);
+    const auto* count = PointerOf<const uint32_t>(address) + (standard ? 3 : 0);
+    return {known[0], known[1], known[2], (count[1] & 1) != 0,
+            uint64_t{count[1] >> 1} << 32 | count[0]};
   }
 
   [[gnu::always_inline]] Status StatusAt(Word array, size_t index = 0) const {
     const Word address = array + index * status_size;
-    return Likely(is_open_mpi) ? OpenMpiStatusAt(address) : MpichStatusAt(address);
+    if (Likely(is_open_mpi)) return OpenMpiStatusAt(address);
+    return Likely(abi == MpiAbi::kMpich) ? MpichStatusAt(address) : MpichStatusAt(address, true);
   }
 
+  ThreadLevel ThreadLevelOf(int level) const;
   Reduction ReductionOf(Word op) const;
 
   // Whether asking about it cannot raise an error of its own, before the application's call has.
   bool IsDatatype(Word handle) const;
 
-  int32_t ErrorClassOf(int32_t code) const { return is_open_mpi ? code : code & 0x7f; }
+  int32_t ErrorClassOf(int32_t code) const { return model::MpiErrorClassOf(code, is_open_mpi); }
+  // What the application gets for the code that the library gives its error handlers.
+  int32_t CodeOfInternal(int32_t code) const;
   bool IsArgumentError(int32_t code) const;
   // Of a predefined datatype, without asking MPI; null if it is none of the common ones.
   const char* TypeName(Word handle) const;
@@ -122,5 +134,8 @@ inline void ForgetMeaningsOfHandles() {
 
 // Fills `library` and notes the MPI's facts. False if its ABI is not known.
 bool DetectLibrary();
+
+// For MPICH under the standard ABI, once it has started.
+void FindCompleteHandlesOfMpich();
 
 }  // namespace uctrace::agent::mpi

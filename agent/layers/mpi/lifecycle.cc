@@ -47,7 +47,6 @@ void StartLayer() {
   process::KeepOutput();
   process::WatchSignals();
   if (!DetectLibrary()) return;
-  library.handle_size = library.is_open_mpi ? sizeof(Word) : sizeof(uint32_t);
   segment.header().void_requests[0] = library.request_null;
   segment.header().void_requests[1] = library.request_empty;
   PrepareCallers();
@@ -88,13 +87,12 @@ void NoteStarted(Word session) {
   NoteOpened(session);
   NoteRank();
   // A session's level is not asked for: the highest claims least.
-  int level = static_cast<int>(ThreadLevel::kMultiple);
+  ThreadLevel level = ThreadLevel::kMultiple;
   if (session == kWorldModel) {
-    library.query_thread(&level);
+    if (int given = 0; library.query_thread(&given) == 0) level = library.ThreadLevelOf(given);
     AddPredefinedComms(header.world_size);
   }
-  recorder::Store(header.thread_level,
-                  std::max(header.thread_level, static_cast<ThreadLevel>(level)));
+  recorder::Store(header.thread_level, std::max(header.thread_level, level));
   const bool is_alone = header.thread_level < ThreadLevel::kMultiple;
   sole_thread = is_alone ? static_cast<const void*>(current_thread) : &kManyThreads;
   ForgetMeaningsOfHandles();  // The sizes of datatypes can be asked for from now on.
@@ -103,6 +101,11 @@ void NoteStarted(Word session) {
   RecordAffinity();
   RecordModules();
   NoteLibfabric();
+  if (library.abi == MpiAbi::kStandard && !library.is_open_mpi) {
+    FindCompleteHandlesOfMpich();
+    header.void_requests[1] = library.request_empty;
+    header.void_requests[2] = complete_send = library.first_complete_handle;
+  }
   SetPhase(MpiPhase::kRunning);
   process::WatchSignals();
 }

@@ -36,8 +36,8 @@ namespace uctrace::agent::mpi {
   abi::SetHead(record, known.head);
   record.span = 0;
   if (!Likely(tag >= 0)) {
-    if (tag == kMpiAnyTag) record.flags |= kFlagAnyTag;
-    tag = tag == kMpiAnyTag ? kAnyTag : kNoTag;
+    if (tag == library.any_tag) record.flags |= kFlagAnyTag;
+    tag = tag == library.any_tag ? kAnyTag : kNoTag;
   }
   uint64_t bytes = record.size = count * known.type_size;
   if (!VeryLikely(static_cast<uint64_t>(count) < known.count_limit)) {

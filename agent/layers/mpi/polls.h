@@ -40,8 +40,8 @@ void RecallAwaited(Thread& thread);
     }
     return true;
   };
-  return Likely(library.is_open_mpi) ? same(PointerOf<const Word>(handles_at))
-                                     : same(PointerOf<const uint32_t>(handles_at));
+  return library.HasWideHandles() ? same(PointerOf<const Word>(handles_at))
+                                  : same(PointerOf<const uint32_t>(handles_at));
 }
 
 // For a loop that tests its requests one by one. False unless the run has marked this one already.

@@ -69,7 +69,7 @@ void ActivateAll(Thread& thread, const Handle* given) {
 }  // namespace
 
 void ActivateAwaited(Thread& thread, Word given) {
-  if (library.is_open_mpi) return ActivateAll(thread, PointerOf<const Word>(given));
+  if (library.HasWideHandles()) return ActivateAll(thread, PointerOf<const Word>(given));
   ActivateAll(thread, PointerOf<const uint32_t>(given));
 }
 

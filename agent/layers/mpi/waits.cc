@@ -21,14 +21,19 @@ void CompleteEach(Thread& thread, const int* listed, size_t ended, Word status_a
   }
 }
 
-[[gnu::cold]] void CompleteWithoutStatuses(Thread& thread, const int* listed, size_t ended,
-                                           uint64_t time) {
+// For the standard ABI, and where there was no memory for statuses.
+void CompleteOneByOne(Thread& thread, const int* listed, size_t ended, Word status_at,
+                      uint64_t time) {
   const Awaited& awaited = StateOf(thread).awaited;
   for (size_t i = 0; i < ended; ++i) {
     const size_t at = listed == nullptr ? i : listed[i];
     if (at >= awaited.count()) continue;
-    Request* taken =
-        FindRequest(thread, library.HandleAt(awaited.handles, at), awaited.serial, /*take=*/true);
+    const Word handle = library.HandleAt(awaited.handles, at);
+    if (status_at != 0) {
+      CompleteAwaited(thread, handle, status_at + i * library.status_size, time);
+      continue;
+    }
+    Request* taken = FindRequest(thread, handle, awaited.serial, /*take=*/true);
     if (taken != nullptr && taken->active()) CompleteRequest(thread, *taken, nullptr, 0, time);
   }
 }
@@ -55,9 +60,10 @@ size_t MakeRoomToAwait(Thread& thread, size_t count) {
 [[gnu::noinline]] void CompleteAwaited(Thread& thread, Word handle, Word status_at, uint64_t time) {
   Request* request = FindRequest(thread, handle, StateOf(thread).awaited.serial, /*take=*/true);
   if (request == nullptr || !request->active()) return;
-  if (library.is_open_mpi
+  if (library.HasOpenMpisAbi()
           ? TryRecordEnd<Word>(thread, *request, status_at, time, /*may_call=*/true)
-          : TryRecordEnd<uint32_t>(thread, *request, status_at, time, /*may_call=*/true)) {
+          : !library.HasWideHandles() &&
+                TryRecordEnd<uint32_t>(thread, *request, status_at, time, /*may_call=*/true)) {
     return Finish(StateOf(thread), *request);
   }
   const Status outcome = library.StatusAt(status_at);
@@ -66,8 +72,9 @@ size_t MakeRoomToAwait(Thread& thread, size_t count) {
 
 void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word status_at,
                      uint64_t time) {
-  if (status_at == 0) return CompleteWithoutStatuses(thread, listed, ended, time);
-  if (library.is_open_mpi) return CompleteEach<Word>(thread, listed, ended, status_at, time);
+  if (!Likely(status_at != 0 && library.abi != MpiAbi::kStandard))
+    return CompleteOneByOne(thread, listed, ended, status_at, time);
+  if (library.HasOpenMpisAbi()) return CompleteEach<Word>(thread, listed, ended, status_at, time);
   CompleteEach<uint32_t>(thread, listed, ended, status_at, time);
 }
 

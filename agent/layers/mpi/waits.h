@@ -175,9 +175,9 @@ template <typename Handle>
 [[gnu::always_inline]] inline void CompleteOne(Thread& thread, size_t index, Word status_at,
                                                uint64_t time) {
   const Word handles = StateOf(thread).awaited.handles;
-  if (Likely(library.is_open_mpi))
+  if (library.HasOpenMpisAbi())
     return CompleteAt(thread, PointerOf<Word>(handles) + index, status_at, time);
-  CompleteAwaited(thread, PointerOf<uint32_t>(handles)[index], status_at, time);
+  CompleteAwaited(thread, library.HandleAt(handles, index), status_at, time);
 }
 
 // Those that are `listed`, or without a list the first. There is a status for each, or none.
@@ -195,7 +195,7 @@ void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word statu
     const int ended = noted == 0 ? 0 : std::max(*PointerOf<int>(invocation[outcount]), 0);
     CompleteSeveral(thread, PointerOf<int>(invocation[indices]), ended, status_at, call.end());
   } else if (invocation.Has(statuses)) {
-    if (invocation.is_usual && !invocation.Is(kTraitPoll) && Likely(library.is_open_mpi)) {
+    if (invocation.is_usual && !invocation.Is(kTraitPoll) && library.HasOpenMpisAbi()) {
       CompleteFirst<Word>(thread, noted, status_at, call.end());
     } else {
       CompleteSeveral(thread, nullptr, noted, status_at, call.end());

@@ -14,6 +14,7 @@
 #include "agent/layers/process/process.h"
 #include "agent/record/call_stacks.h"
 #include "agent/record/thread.h"
+#include "recorder/thread_id.h"
 
 namespace uctrace::agent::process {
 namespace {
@@ -108,7 +109,7 @@ void NoteException(const abi::ExceptionRow& exception) {
     constexpr size_t kAfterSequence = offsetof(abi::ExceptionRow, state);
     memcpy(&note->state, &exception.state, sizeof exception - kAfterSequence);
     const Thread* thread = current_thread;
-    note->tid = thread != nullptr ? thread->row->tid : gettid();
+    note->tid = thread != nullptr ? thread->row->tid : recorder::ThreadId();
     note->call = thread != nullptr ? thread->calls() : 0;
     note->time = recorder::ReadTicks(segment.header().clock);
   }

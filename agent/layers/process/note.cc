@@ -18,6 +18,7 @@
 #include "model/ending.h"
 #include "recorder/abi_process.h"
 #include "recorder/clock.h"
+#include "recorder/thread_id.h"
 
 namespace uctrace::agent::process {
 namespace {
@@ -82,7 +83,8 @@ void CopyMaps() {
 }
 
 bool IsInHandlerOfAnotherThread(uint64_t now_ns) {
-  return occasion == Occasion::kSignal && note->tid != gettid() && now_ns - noted_ns < 30 * kSecond;
+  return occasion == Occasion::kSignal && note->tid != recorder::ThreadId() &&
+         now_ns - noted_ns < 30 * kSecond;
 }
 
 // Handlers raise their signal again, or abort; and one fault sets off others in other threads.
@@ -91,11 +93,11 @@ bool IsAftermath(const siginfo_t& info, bool in_handler, uint64_t now_ns) {
     case Occasion::kNone:
       return false;
     case Occasion::kSignal:
-      return note->tid == gettid()
+      return note->tid == recorder::ThreadId()
                  ? in_handler
                  : !model::IsFaultSignal(info.si_signo) || IsInHandlerOfAnotherThread(now_ns);
     case Occasion::kHandled:
-      return info.si_code <= 0 && info.si_pid == getpid() && note->tid == gettid() &&
+      return info.si_code <= 0 && info.si_pid == getpid() && note->tid == recorder::ThreadId() &&
              info.si_signo == note->signal && now_ns - noted_ns < kSecond;
     case Occasion::kExit:  // Once MPI is done with, a fault in a destructor is a crash of its own.
       return !model::IsFaultSignal(info.si_signo) ||
@@ -112,7 +114,7 @@ void Write(Occasion why, const siginfo_t& info, const ucontext_t& context, uint6
   noted_ns = now_ns;
   note->signal = info.si_signo;
   note->code = info.si_code;
-  note->tid = gettid();
+  note->tid = recorder::ThreadId();
   note->time = recorder::ReadTicks(segment.header().clock);
   note->fault_address = info.si_code > 0 ? reinterpret_cast<uintptr_t>(info.si_addr) : 0;
   note->sender_pid = info.si_code > 0 ? 0 : info.si_pid;
@@ -186,7 +188,7 @@ void NoteTermination(const siginfo_t& info) {
 bool IsNoted(int signal) { return occasion == Occasion::kSignal && note->signal == signal; }
 
 void NoteHandlerLeft(bool passed_on) {
-  if (occasion != Occasion::kSignal || note->tid != gettid()) return;
+  if (occasion != Occasion::kSignal || note->tid != recorder::ThreadId()) return;
   occasion = passed_on ? Occasion::kPassedOn : Occasion::kHandled;
   if (!passed_on) recorder::Store(note->returned, 1);
 }

@@ -5,12 +5,14 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <string_view>
 
 #include "agent/layers/process/exceptions.h"
 #include "agent/runtime/recording.h"
 #include "agent/runtime/symbols.h"
 #include "recorder/digest.h"
 #include "recorder/job_identity.h"
+#include "recorder/thread_id.h"
 
 namespace uctrace::agent::process::python {
 namespace {
@@ -115,7 +117,7 @@ bool Start(const void* inside) {
   if (layout == nullptr) FindInterpreter(inside);
   if (layout == nullptr) return false;
   TryHook();
-  if (gettid() == getpid()) fields.main_state = api.thread_state();
+  if (recorder::ThreadId() == getpid()) fields.main_state = api.thread_state();
   abi::PythonFields& shown = segment.header().python;
   shown = {0, fields.main_state, fields.code_type, fields.text_type};
   recorder::Publish(shown.minor, fields.minor);

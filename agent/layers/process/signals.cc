@@ -20,6 +20,7 @@
 #include "agent/layers/process/process.h"
 #include "agent/layers/process/python.h"
 #include "agent/runtime/recording.h"
+#include "recorder/thread_id.h"
 
 namespace uctrace::agent::process {
 
@@ -71,7 +72,7 @@ const Delivery* DeliveryAbove(uintptr_t frame) {
 }
 
 bool TryQueue(int signal, siginfo_t* info) {
-  return syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, info) == 0;
+  return syscall(SYS_rt_tgsigqueueinfo, getpid(), recorder::ThreadId(), signal, info) == 0;
 }
 
 bool TryReplace(int signal, const struct sigaction& found, const struct sigaction& wanted) {

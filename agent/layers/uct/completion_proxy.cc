@@ -42,6 +42,9 @@ void OnComplete(uct_completion_t* self) {
   uct_completion_t& original = *proxy.original;
   const ucs_status_t status = self->status;
   abi::RingRecord record = proxy.record;
+  // What is in flight is cancelled when its endpoint fails, but also when it is closed.
+  if (status != UCS_OK && (status != UCS_ERR_CANCELED || proxy.endpoint->error != 0))
+    recorder::Add(proxy.traffic->errors, 1);
   Thread* thread = LowerThread();
   if (proxy.rendezvous != 0) by_rendezvous.Take(thread, proxy.rendezvous);
   GiveBack(thread, proxy);
@@ -56,7 +59,8 @@ void OnComplete(uct_completion_t* self) {
 
 }  // namespace
 
-LentProxy TryLendProxy(Thread& thread, uct_completion_t& original, abi::RingRecord record) {
+LentProxy TryLendProxy(Thread& thread, uct_completion_t& original, abi::RingRecord record,
+                       abi::TrafficRow& traffic, const abi::UctEndpointRow& endpoint) {
   if (IsUcxNewerThanChecked()) return {};
   CompletionProxy* proxy = ucp::StateOf(thread).proxies.TryTake();
   if (proxy == nullptr && proxies_made < kMostProxies &&
@@ -71,6 +75,8 @@ LentProxy TryLendProxy(Thread& thread, uct_completion_t& original, abi::RingReco
   proxy->completion = {OnComplete, 1, UCS_OK};
   proxy->original = &original;
   proxy->record = record;
+  proxy->traffic = &traffic;
+  proxy->endpoint = &endpoint;
   abi::AddUcxExtra(proxy->record, proxy->number);
   proxy->rendezvous = 0;
   return {&proxy->completion, proxy->loans, proxy->number};

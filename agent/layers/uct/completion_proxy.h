@@ -17,6 +17,8 @@ struct CompletionProxy {
   uct_completion_t completion{};  // First, so that the proxy is found from it.
   uct_completion_t* original = nullptr;
   abi::RingRecord record{};
+  abi::TrafficRow* traffic = nullptr;  // Which counts a failure.
+  const abi::UctEndpointRow* endpoint = nullptr;
   uint16_t number = 0;
   uint32_t loans = 0;       // It rises when the proxy comes back.
   uint64_t rendezvous = 0;  // If it serves one that can be cancelled, that one's key.
@@ -33,7 +35,8 @@ struct LentProxy {
   uint16_t number = 0;  // For the operation's record, so that its completion can name it.
 };
 
-LentProxy TryLendProxy(Thread& thread, uct_completion_t& original, abi::RingRecord record);
+LentProxy TryLendProxy(Thread& thread, uct_completion_t& original, abi::RingRecord record,
+                       abi::TrafficRow& traffic, const abi::UctEndpointRow& endpoint);
 
 // For an operation that did not start, or was complete at once.
 void CancelProxy(Thread& thread, LentProxy lent);

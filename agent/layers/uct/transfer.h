@@ -114,7 +114,9 @@ template <Op kOp, typename Forward>
   // The endpoint may be destroyed by a handler that the operation runs.
   abi::TrafficRow& traffic = Prepare(*thread, kOp, endpoint, transfer, clues, record);
   const LentProxy proxy =
-      clues.completion == nullptr ? LentProxy{} : TryLendProxy(*thread, *clues.completion, record);
+      clues.completion == nullptr
+          ? LentProxy{}
+          : TryLendProxy(*thread, *clues.completion, record, traffic, *endpoint.row);
   const auto result =
       forward(ops, proxy.completion != nullptr ? proxy.completion : clues.completion, record);
   if (proxy.completion != nullptr && StatusOf(result) != UCS_INPROGRESS)
