@@ -131,6 +131,7 @@ class Server final : public RemoteServer, proto::Remote::Service {
   void Adopt(os::ScopedFd connection) override {
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
     parameters.fd = connection.Release();
+    parameters.listener_fd = parameters.fd;  // Newer gRPCs demand one, and only pass it on.
     acceptor_->HandleNewConnection(&parameters);
   }
 
