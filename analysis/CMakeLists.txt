@@ -14,7 +14,7 @@ add_library(uctrace_analysis STATIC
   findings/unreachable.cc findings/wording.cc
   link/gpu_flows.cc link/gpu_other_ends.cc link/links.cc link/messages.cc link/protocols.cc
   state/activity.cc state/comms.cc state/disagreements.cc state/ends.cc state/epochs.cc
-  state/frames.cc state/group_nodes.cc state/message_matcher.cc state/needs.cc state/operation.cc
+  state/frames.cc state/group_nodes.cc state/message_matcher.cc state/needs.cc state/operation.cc state/outlook.cc
   state/receive_counts.cc state/rewind.cc state/roster.cc state/stall.cc state/wait_graph.cc
   state/broken_paths.cc state/fabric_errors.cc state/path_ends.cc
   state/lost_evidence.cc state/unreceived_tags.cc state/waits.cc

@@ -8,8 +8,11 @@
 #include "analysis/findings/rules.h"
 #include "analysis/findings/ucx_errors.h"
 #include "analysis/names.h"
+#include "analysis/state/outlook.h"
 #include "analysis/state/rewind.h"
+#include "analysis/state/stall.h"
 #include "analysis/totals/label_totals.h"
+#include "model/failure.h"
 
 namespace uctrace::analysis {
 namespace {
@@ -95,6 +98,16 @@ std::vector<Finding> HangsBeforeLastMove(const Situation& situation) {
   return findings;
 }
 
+bool HasFailedOrHangs(const Situation& situation, const Finding& verdict) {
+  if (verdict.kind != FindingKind::kInconclusive) return verdict.kind != FindingKind::kHealthy;
+  const auto has_failed = [&](ProcessIndex index) {
+    const model::Process& process = situation.job.processes[index];
+    return process.dump.death && model::IsFailure(*process.dump.death, process.mpi_phase);
+  };
+  return std::ranges::any_of(situation.roster.members(), has_failed) ||
+         !OverdueWaiters(situation).empty() || IsAtAStandstill(situation);
+}
+
 }  // namespace
 
 Diagnosis Diagnose(const model::Job& job) {
@@ -113,6 +126,8 @@ Diagnosis Diagnose(const model::Job& job) {
       NoteUcxErrors(situation, verdict);
   }
   Diagnosis diagnosis{std::move(findings.front())};
+  diagnosis.outlook = OutlookOf(situation, diagnosis.verdict);
+  diagnosis.failed = HasFailedOrHangs(situation, diagnosis.verdict);
   diagnosis.others = FindGpuErrors(situation);  // It may be what lies behind the verdict.
   std::move(findings.begin() + 1, findings.end(), std::back_inserter(diagnosis.others));
   model::TimeNs newest = 0;

@@ -1,6 +1,4 @@
 find_package(CLI11 REQUIRED)
-find_library(UCTRACE_ARCHIVE archive REQUIRED)
-find_path(ARCHIVE_INCLUDE_DIR archive.h REQUIRED)
 pkg_check_modules(NCURSES REQUIRED ncursesw)
 
 # What every command is written with.
@@ -22,19 +20,21 @@ target_link_libraries(uctrace_cli_views PUBLIC uctrace_cli uctrace_jobs)
 add_library(uctrace_cli_commands OBJECT
   commands.cc
   bundle/archive.cc bundle/dumps.cc bundle/texts.cc
-  commands/bundle.cc commands/diagnose.cc commands/diff.cc commands/doctor.cc commands/dump.cc
+  certificates/authority.cc
+  commands/bundle.cc commands/certificates.cc commands/diagnose.cc commands/diff.cc commands/doctor.cc commands/dump.cc
   commands/export.cc commands/fetch.cc commands/list.cc commands/prune.cc commands/ps.cc
   commands/report.cc commands/run.cc commands/slurm_epilog.cc commands/stack.cc commands/stats.cc
-  commands/top.cc
+  commands/summary.cc commands/top.cc
   doctor/container.cc doctor/gpus.cc doctor/installation.cc doctor/machine.cc doctor/recording.cc doctor/sample_job.cc
   doctor/sample_rank.cc doctor/settings.cc doctor/work_paths.cc
+  judge/judge.cc judge/tell.cc
   manual/completion.cc manual/man_pages.cc manual/manual.cc
-  run/child.cc run/environment.cc run/session.cc run/summary.cc
+  run/child.cc run/environment.cc run/session.cc run/summary.cc run/verdict_hook.cc
   slurm/verdict.cc
   top/frame.cc top/meter.cc top/screen.cc)
-target_include_directories(uctrace_cli_commands SYSTEM PRIVATE ${ARCHIVE_INCLUDE_DIR} ${UCX_INCLUDE_DIR})
+target_include_directories(uctrace_cli_commands SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
 target_link_libraries(uctrace_cli_commands PUBLIC
-  uctrace_aging uctrace_cli uctrace_export uctrace_jobs uctrace_report ${UCTRACE_ARCHIVE}
+  uctrace_aging uctrace_cli uctrace_export uctrace_jobs uctrace_report
   ${NCURSES_LINK_LIBRARIES} ${CMAKE_DL_LIBS})
 target_compile_options(uctrace_cli_commands PRIVATE -Og)
 target_compile_definitions(uctrace_cli_commands PRIVATE

@@ -7,6 +7,7 @@ std::vector<std::unique_ptr<Command>> AllCommands() {
   commands.push_back(MakeRun());
   commands.push_back(MakeDiagnose());
   commands.push_back(MakeList());
+  commands.push_back(MakeSummary());
   commands.push_back(MakeEvents());
   commands.push_back(MakeStack());
   commands.push_back(MakeStats());
@@ -20,6 +21,7 @@ std::vector<std::unique_ptr<Command>> AllCommands() {
   commands.push_back(MakePrune());
   commands.push_back(MakeBundle());
   commands.push_back(MakeDoctor());
+  commands.push_back(MakeCertificates());
   commands.push_back(MakeSlurmEpilog());
   return commands;
 }

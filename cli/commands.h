@@ -11,6 +11,8 @@ namespace uctrace::cli {
 std::unique_ptr<Command> MakeRun();
 std::unique_ptr<Command> MakeDiagnose();
 std::unique_ptr<Command> MakeList();
+std::unique_ptr<Command> MakeSummary();
+std::unique_ptr<Command> MakeCertificates();
 std::unique_ptr<Command> MakeEvents();
 std::unique_ptr<Command> MakeSlurmEpilog();
 std::unique_ptr<Command> MakeStack();

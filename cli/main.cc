@@ -10,10 +10,13 @@
 
 #include "cli/commands.h"
 #include "cli/doctor/sample_rank.h"
+#include "cli/judge/judge.h"
 #include "cli/manual/manual.h"
 #include "cli/print/progress_bar.h"
 #include "cli/run/summary.h"
+#include "cli/run/verdict_hook.h"
 #include "cli/slurm/task_epilog.h"
+#include "model/judging.h"
 #include "os/helper.h"
 
 namespace uctrace::cli {
@@ -165,7 +168,10 @@ void SetUpProcess(int argc, char** argv) {
   jobs::SetObserver({Note, [](std::string label, uint64_t total, jobs::Progress::Unit unit) {
                        return std::make_unique<ProgressBar>(std::move(label), total, unit);
                      }});
-  os::RunIfHelper(argc, argv, {{kSummaryRole, RunSummaryHelper}});
+  os::RunIfHelper(argc, argv,
+                  {{kSummaryRole, RunSummaryHelper},
+                   {kHookRole, RunHookHelper},
+                   {model::kJudgeRole, RunJudge}});
 }
 
 int Main(Words words) {

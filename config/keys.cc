@@ -32,6 +32,8 @@ Setter ForAgent(Settings& settings, const recorder::SizeSetting& size) {
                   [&size](std::string_view text) { return ReadSize(text, size); });
 }
 
+Result<std::string> ReadCommand(std::string_view text) { return std::string(text); }
+
 void AddQuota(const std::string& table, Quota& quota, Keys& keys) {
   keys[table + ".max_jobs"] = Into(quota.max_jobs, ReadCount);
   keys[table + ".max_bytes"] = Into(quota.max_bytes, ReadSize);
@@ -55,6 +57,8 @@ Keys KeysOf(Settings& settings) {
   keys["record_num"] = Into(settings.dumps.record_num, ParseRecordNum);
   keys["exit_dumps"] = Into(settings.dumps.exit_dumps, ParseOnOrOff);
   keys["device_flush_timeout"] = Into(settings.dumps.device_flush_timeout, ParseDeviceFlushTimeout);
+  keys["full_history"] = Into(settings.dumps.full_history, ParseOnOrOff);
+  keys["cancel_deadlock"] = Into(settings.dumps.cancel_deadlock, ParseOnOrOff);
   keys["buffer_size"] = ForAgent(settings, recorder::kBufferSize);
   keys["table_size"] = ForAgent(settings, recorder::kTableSize);
   keys["trace"] = ForAgent(settings, recorder::kTraceVariable, ParseOnOrOff);
@@ -76,6 +80,12 @@ Keys KeysOf(Settings& settings) {
   keys["remote.tls_key"] = Into(settings.remote.tls_key, ReadAbsolutePath);
   keys["remote.munge"] = Into(settings.remote.munge, ParseOnOrOff);
   keys["remote.munge_socket"] = Into(settings.remote.munge_socket, ReadAbsolutePath);
+  keys["announce.job_output"] = Into(settings.announce.job_output, ParseOnOrOff);
+  keys["announce.slurm_comment"] = Into(settings.announce.slurm_comment, ParseOnOrOff);
+  keys["announce.hook"] = Into(settings.announce.hook, ReadCommand);
+  keys["history.file"] = Into(settings.history.file, ReadAbsolutePath);
+  keys["history.max_jobs"] = Into(settings.history.max_jobs, ReadCount);
+  keys["history.max_age"] = Into(settings.history.max_age, ReadAge);
   keys["metrics.listen"] = Into(settings.metrics_listen, ReadEndpoint);
   return keys;
 }

@@ -17,6 +17,7 @@ namespace uctrace::config {
 inline constexpr char kFile[] = "/etc/uctrace/uctrace.toml";
 inline constexpr char kFileVariable[] = "UCTRACE_CONFIG";
 inline constexpr char kServiceWorkPath[] = "/var/log/uctrace";
+inline constexpr char kServiceHistory[] = "/var/lib/uctrace/jobs.db";
 inline constexpr uint16_t kRemotePort = 7465;
 
 inline constexpr uint64_t kGiB = uint64_t{1} << 30;
@@ -75,6 +76,20 @@ struct Remote {
   uint16_t PortToAsk() const;  // `port`, else that of `listen`, else kRemotePort.
 };
 
+// Where a job's verdict goes, besides the log, the journal and the metrics.
+struct Announcements {
+  bool job_output = true;
+  bool slurm_comment = true;
+  std::string hook;  // A shell command; empty for none.
+};
+
+// The node's rows of jobs. 0 is no limit.
+struct History {
+  std::optional<std::filesystem::path> file;
+  uint64_t max_jobs = 200'000;
+  model::DurationNs max_age = 365 * kDay;
+};
+
 struct Settings {
   std::optional<std::filesystem::path> work_path;  // The node's. Absolute.
   std::string socket;                              // Empty if it is not set.
@@ -85,6 +100,8 @@ struct Settings {
   Aging aging;
   Limits limits;
   Remote remote;
+  Announcements announce;
+  History history;
   std::string metrics_listen;  // "HOST:PORT"; empty is off.
   std::string text;            // Of the file.
 };

@@ -32,6 +32,8 @@ DumpSettings Read(DumpSettings settings, const Lookup& lookup) {
   take(kRecordNumVariable, ParseRecordNum, settings.record_num);
   take(kExitDumpsVariable, ParseOnOrOff, settings.exit_dumps);
   take(kDeviceFlushTimeoutVariable, ParseDeviceFlushTimeout, settings.device_flush_timeout);
+  take(kFullHistoryVariable, ParseOnOrOff, settings.full_history);
+  take(kCancelDeadlockVariable, ParseOnOrOff, settings.cancel_deadlock);
   return settings;
 }
 
@@ -100,6 +102,11 @@ std::string_view VariableOf(const model::Process& process, std::string_view name
 std::string_view OwnVariable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
+}
+
+int32_t CoresOf(const model::Process& process) {
+  const std::string cores(VariableOf(process, "SLURM_CPUS_PER_TASK"));
+  return static_cast<int32_t>(std::clamp(std::strtol(cores.c_str(), nullptr, 10), 1L, 4096L));
 }
 
 }  // namespace uctrace::config

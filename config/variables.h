@@ -18,6 +18,9 @@ inline constexpr char kStallTimeoutVariable[] = "UCTRACE_STALL_TIMEOUT";
 inline constexpr char kRecordNumVariable[] = "UCTRACE_RECORD_NUM";
 inline constexpr char kExitDumpsVariable[] = "UCTRACE_EXIT_DUMPS";
 inline constexpr char kDeviceFlushTimeoutVariable[] = "UCTRACE_DEVICE_FLUSH_TIMEOUT";
+inline constexpr char kFullHistoryVariable[] = "UCTRACE_FULL_HISTORY";
+inline constexpr char kCancelDeadlockVariable[] = "UCTRACE_CANCEL_DEADLOCK";
+inline constexpr char kNodesVariable[] = "UCTRACE_NODES";
 inline constexpr char kRunIdVariable[] = "UCTRACE_RUN_ID";
 inline constexpr char kSocketVariable[] = "UCTRACE_SOCKET";
 
@@ -27,6 +30,8 @@ struct DumpSettings {
   bool exit_dumps = true;             // Else a process that ends well leaves no directory.
   std::vector<std::string> warnings;  // A sentence for each bad value, which was passed over.
   model::DurationNs device_flush_timeout = 2'000'000'000;  // How long a dump waits for a GPU.
+  bool full_history = false;  // Else a process that ends well keeps only its last events.
+  bool cancel_deadlock = false;
 };
 
 Error IsNot(std::string_view text, std::string_view expected);  // "'text' is not expected".
@@ -48,5 +53,8 @@ std::string_view VariableOf(const model::Process& process, std::string_view name
 
 // The value of one of this process's variables; empty if it is not set.
 std::string_view OwnVariable(const char* name);
+
+// The cores that its scheduler has given it; 1 if that is not known.
+int32_t CoresOf(const model::Process& process);
 
 }  // namespace uctrace::config

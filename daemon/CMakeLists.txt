@@ -1,4 +1,5 @@
 find_package(spdlog REQUIRED)
+pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
 find_library(UCTRACE_SYSTEMD libsystemd.so.0 REQUIRED)
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-pull)
 find_library(UCTRACE_GRPC_REFLECTION grpc++_reflection HINTS ${GRPC_LIBDIR} REQUIRED)
@@ -26,12 +27,14 @@ add_executable(uctraced
   gpu/check.cc gpu/helper.cc gpu/helper_process.cc gpu/inquiry.cc gpu/news.cc gpu/watch.cc
   host/config.cc host/log.cc host/metrics.cc host/systemd.cc host/work_path.cc
   trace/drainer.cc trace/traced_process.cc trace/tracer.cc
-  watch/connections.cc watch/death_watch.cc watch/node.cc watch/node_ends.cc watch/node_requests.cc
+  verdicts/announce.cc verdicts/errands.cc verdicts/history.cc verdicts/judge.cc
+  watch/connections.cc watch/death_watch.cc watch/followed_job.cc watch/node_verdicts.cc
+  watch/node.cc watch/node_ends.cc watch/node_requests.cc
   watch/node_samples.cc watch/probe.cc watch/process_root.cc watch/runs.cc watch/segment.cc
   watch/unregistered_segments.cc)
 target_link_libraries(uctraced PRIVATE
   uctrace_aging uctrace_config uctrace_daemon_reader uctrace_daemon_rules uctrace_symbols
-  spdlog::spdlog ${UCTRACE_GRPC_REFLECTION} PkgConfig::PROMETHEUS ${UCTRACE_SYSTEMD})
+  spdlog::spdlog ${UCTRACE_GRPC_REFLECTION} PkgConfig::PROMETHEUS PkgConfig::SQLITE ${UCTRACE_SYSTEMD})
 add_dependencies(uctraced uctraced-reader)
 
 if(UCTRACE_NVML_INCLUDE)

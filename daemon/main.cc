@@ -55,6 +55,7 @@ Options:
   --check-gpus      Say what NVML tells of each GPU, and end
   --service         Be the node's service: the default work path is /var/log/uctrace
   --log-file FILE   Log to this file, and only warnings to standard error
+  --verbose         Also log each process that it watches, and each healthy dump
   --listen ADDRESS  Also serve other hosts at HOST:PORT, over TLS (default: off)
   --tls-cert FILE   The node's certificate
   --tls-key FILE    Its key
@@ -76,15 +77,23 @@ struct Arguments {
 };
 
 Result<Arguments> Parse(int argc, char** argv) {
-  const option options[] = {
-      {"work-path", required_argument, nullptr, 'w'}, {"socket", required_argument, nullptr, 's'},
-      {"config", required_argument, nullptr, 'c'},    {"check-config", no_argument, nullptr, 'k'},
-      {"check-gpus", no_argument, nullptr, 'g'},      {"service", no_argument, nullptr, 'e'},
-      {"log-file", required_argument, nullptr, 'l'},  {"listen", required_argument, nullptr, 'L'},
-      {"tls-ca", required_argument, nullptr, 'A'},    {"tls-cert", required_argument, nullptr, 'C'},
-      {"tls-key", required_argument, nullptr, 'K'},   {"private", no_argument, nullptr, 'p'},
-      {"no-pidfd", no_argument, nullptr, 'n'},        {"help", no_argument, nullptr, 'h'},
-      {"version", no_argument, nullptr, 'v'},         {}};
+  const option options[] = {{"work-path", required_argument, nullptr, 'w'},
+                            {"socket", required_argument, nullptr, 's'},
+                            {"config", required_argument, nullptr, 'c'},
+                            {"check-config", no_argument, nullptr, 'k'},
+                            {"check-gpus", no_argument, nullptr, 'g'},
+                            {"service", no_argument, nullptr, 'e'},
+                            {"log-file", required_argument, nullptr, 'l'},
+                            {"listen", required_argument, nullptr, 'L'},
+                            {"tls-ca", required_argument, nullptr, 'A'},
+                            {"tls-cert", required_argument, nullptr, 'C'},
+                            {"tls-key", required_argument, nullptr, 'K'},
+                            {"private", no_argument, nullptr, 'p'},
+                            {"no-pidfd", no_argument, nullptr, 'n'},
+                            {"help", no_argument, nullptr, 'h'},
+                            {"version", no_argument, nullptr, 'v'},
+                            {"verbose", no_argument, nullptr, 'V'},
+                            {}};
   Arguments arguments;
   for (int letter = 0; (letter = getopt_long(argc, argv, ":h", options, nullptr)) != -1;) {
     const std::string word = argv[optind - 1];
@@ -98,6 +107,7 @@ Result<Arguments> Parse(int argc, char** argv) {
     if (letter == 'g') arguments.only_gpus = true;
     if (letter == 'e') arguments.flags.is_service = true;
     if (letter == 'l') arguments.flags.log_file = optarg;
+    if (letter == 'V') arguments.flags.verbose = true;
     if (letter == 'L') arguments.flags.remote.listen = optarg;
     if (letter == 'A') arguments.flags.remote.tls_ca = optarg;
     if (letter == 'C') arguments.flags.remote.tls_cert = optarg;
@@ -165,7 +175,7 @@ Status Start(const Flags& flags, LiveConfig& config, Inheritance inheritance) {
   GrowDescriptorTable();
   // Else glibc raises this bound with each large block, and the threads' heaps never shrink.
   mallopt(M_TRIM_THRESHOLD, 128 << 10);
-  StartLog(flags.log_file);
+  StartLog(flags.log_file, flags.verbose);
   Status served = Serve(config, std::move(inheritance));
   // A successor may have taken the name while the last calls were answered.
   if (!activated && !socket.starts_with('@') && !os::TryConnect(socket)) unlink(socket.c_str());

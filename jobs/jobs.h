@@ -12,12 +12,18 @@
 namespace uctrace::jobs {
 
 struct Query {
-  std::string path;  // Empty for the work paths that this user's dumps go to.
-  std::string id;    // Empty for the newest job.
+  // Empty for the work paths that this user's dumps go to. It may also be a bundle, or a job's id
+  // that names no file.
+  std::string path;
+  std::string id;  // Or a key. Empty for the newest job.
   // Named nodes are asked in place of this one. Without a path, so are those that Slurm names for
   // `id`, beside it.
   NodeOptions nodes;
+  model::TimeNs since = 0;  // This node may pass over older dumps.
 };
+
+// The same query with a directory as its path, or none.
+Result<Query> Resolved(Query query);
 
 // Processes without a last dump are among the jobs' dumps, marked as `live`. Nothing is dumped.
 Result<store::Catalog> List(const Query& query);

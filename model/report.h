@@ -72,11 +72,13 @@ struct Report {
   bool stalled = false;
   bool omitted = false;
   std::optional<Counters> totals;
+  std::string verdict;
+  bool told = false;
 
   bool Failed() const { return death && IsFailure(*death, process.mpi_phase); }
 };
 UCTRACE_FIELDS(Report, pid, uid, segment, readable, process, death, directory, work_path, error,
-               warnings, stalled, omitted, totals)
+               warnings, stalled, omitted, totals, verdict, told)
 
 using Reports = std::vector<Report>;
 

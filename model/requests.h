@@ -25,6 +25,7 @@ struct RunBegin {
   std::string id;
   int32_t rank = 0;  // Of a caller inside a launcher.
   bool save_orphans = false;
+  bool wants_verdicts = false;
 };
 
 struct RunEnd {
@@ -38,6 +39,13 @@ struct RunOutcome {
   bool summarize = false;
   Reports ended;
   Reports living;
+};
+
+struct Verdict {
+  uint64_t number = 0;
+  std::string job;
+  std::string name;
+  std::string json;
 };
 
 struct Stall {

@@ -46,4 +46,13 @@ Credentials LookUpUser(uint32_t uid, uint32_t gid) {
   return user;
 }
 
+UserEntry EntryOfUser(uint32_t uid) {
+  std::vector<char> texts(64 << 10);
+  passwd entry{};
+  passwd* found = nullptr;
+  getpwuid_r(uid, &entry, texts.data(), texts.size(), &found);
+  if (found == nullptr) return {std::to_string(uid), "/nonexistent"};
+  return {entry.pw_name, entry.pw_dir};
+}
+
 }  // namespace uctrace::os

@@ -16,4 +16,11 @@ Status BecomeUser(const Credentials& user);
 // has no entry; but 0 does so only for root.
 Credentials LookUpUser(uint32_t uid, uint32_t gid);
 
+// From the user database too. The name of a user without an entry is the number.
+struct UserEntry {
+  std::string name;
+  std::string home;
+};
+UserEntry EntryOfUser(uint32_t uid);
+
 }  // namespace uctrace::os

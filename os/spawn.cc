@@ -16,8 +16,8 @@ namespace {
 
 std::vector<std::string> SmallEnvironment() {
   std::vector<std::string> kept;
-  for (const char* name :
-       {"TZ", "LD_LIBRARY_PATH", "UCTRACE_CONFIG", "ASAN_OPTIONS", "TSAN_OPTIONS"}) {
+  for (const char* name : {"TZ", "HOME", "PATH", "SLURM_CONF", "LD_LIBRARY_PATH", "UCTRACE_CONFIG",
+                           "ASAN_OPTIONS", "TSAN_OPTIONS"}) {
     if (const char* value = std::getenv(name)) kept.push_back(std::string(name) + "=" + value);
   }
   return kept;
@@ -76,12 +76,14 @@ Result<pid_t> Spawn(const Program& program) {
   std::vector<std::max_align_t> stack((64 << 10) / sizeof(std::max_align_t));
   sigset_t all;
   sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &launch.mask);  // No handler of ours may run in the child.
+  sigset_t own;
+  pthread_sigmask(SIG_SETMASK, &all, &own);  // No handler of ours may run in the child.
+  if (!program.unblocks_signals) launch.mask = own;
   const pid_t child =
       clone(RunChild, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
   const int error = child < 0 ? errno : launch.failure;
   if (child > 0 && error != 0) waitpid(child, nullptr, 0);
-  pthread_sigmask(SIG_SETMASK, &launch.mask, nullptr);
+  pthread_sigmask(SIG_SETMASK, &own, nullptr);
   if (error != 0) return SystemError("cannot start " + program.executable, error);
   return child;
 }

@@ -18,11 +18,12 @@ struct Program {
   int passed = -1;                     // Becomes its kPassedFd.
   int errors = -1;                     // Becomes its standard error; -1 for /dev/null.
   std::vector<std::string> variables;  // "NAME=VALUE". If there are any, its whole environment.
+  bool unblocks_signals = false;
 };
 
 // The program gets a session of its own and no other descriptor of ours. Of the environment it gets
-// only what it needs to load, to tell the time and to find the settings file. It inherits the
-// blocked signals.
+// only what it needs to load, to tell the time, and to find Slurm and the settings file. It
+// inherits the blocked signals.
 Result<pid_t> Spawn(const Program& program);
 
 // For a helper whose work need not be finished when all are told to stop.

@@ -31,7 +31,7 @@ endfunction()
 
 uctrace_generate(local daemon SERVICE)
 uctrace_generate(local local)
-add_library(uctrace_proto STATIC ${local} convert.cc)
+add_library(uctrace_proto STATIC ${local} convert.cc history.cc)
 # Messages are few, or else mostly bytes, so they do not repay the time that optimising takes.
 target_compile_options(uctrace_proto PRIVATE -O0 -g0)
 target_include_directories(uctrace_proto SYSTEM PUBLIC ${generated})

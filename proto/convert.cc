@@ -1,4 +1,5 @@
 #include "proto/convert.h"
+#include "model/text.h"
 
 namespace uctrace::proto {
 namespace {
@@ -102,6 +103,8 @@ Report FromModel(const model::Report& report) {
   message.mutable_warnings()->Add(report.warnings.begin(), report.warnings.end());
   message.set_stalled(report.stalled);
   message.set_omitted(report.omitted);
+  message.set_verdict(report.verdict);
+  message.set_told(report.told);
   if (report.totals) *message.mutable_totals() = FromModel(*report.totals);
   return message;
 }
@@ -119,7 +122,9 @@ model::Report ToModel(const Report& report) {
           .warnings = {report.warnings().begin(), report.warnings().end()},
           .stalled = report.stalled(),
           .omitted = report.omitted(),
-          .totals = report.has_totals() ? std::optional(ToModel(report.totals())) : std::nullopt};
+          .totals = report.has_totals() ? std::optional(ToModel(report.totals())) : std::nullopt,
+          .verdict = model::Printable(report.verdict()),
+          .told = report.told()};
 }
 
 void Add(const model::Reports& reports, RepeatedReports& to) {

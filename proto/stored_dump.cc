@@ -64,7 +64,8 @@ Result<store::DumpEntry> ToEntry(const StoredDump& dump) {
       .launcher = Printable(dump.launcher()),
       .run_id = Printable(dump.run_id()),
       .world_size = dump.world_size(),
-      .spawn = dump.spawn()};
+      .spawn = dump.spawn(),
+      .uid = dump.uid()};
 }
 
 }  // namespace uctrace::proto

@@ -16,7 +16,7 @@ target_link_libraries(uctrace_stored_proto PUBLIC protobuf::libprotobuf)
 
 add_library(uctrace_store STATIC
   file.cc listing.cc
-  catalog/job_ids.cc catalog/jobs.cc catalog/load.cc catalog/process_history.cc catalog/scan.cc
+  catalog/job_ids.cc catalog/job_summary.cc catalog/jobs.cc catalog/load.cc catalog/process_history.cc catalog/scan.cc
   format/compression.cc format/dump_section.cc format/gpu_files.cc format/hardware.cc format/held.cc
   format/layout.cc format/manifest.cc format/record_files.cc format/record_text.cc
   format/section_file.cc format/snapshot_sections.cc format/stackcore_text.cc

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "model/job.h"
+#include "model/report.h"
 #include "model/result.h"
 #include "recorder/reader.h"
 
@@ -19,6 +20,11 @@ namespace uctrace::store {
 Result<std::filesystem::path> Publish(const std::filesystem::path& work_path,
                                       const recorder::Snapshot& snapshot,
                                       const model::Process& process, std::string_view maps);
+
+// The same in two files, with only each thread's last events: for a process that ended well.
+Result<std::filesystem::path> PublishCompactly(const std::filesystem::path& work_path,
+                                               const recorder::Snapshot& snapshot,
+                                               model::Process& process);
 
 // A dump without rings as bytes, which may be published later or never. It holds no source lines.
 struct HeldDump {
@@ -67,10 +73,14 @@ struct DumpEntry {
   // What GroupIntoJobs has added to `rank`, to number it after its parents.
   int32_t first_rank = 0;
   std::string work_path;  // The one that the process asked for, if any.
+  uint32_t uid = 0;
+  std::string verdict;  // Of a live one: what its daemon has announced.
 };
 
 // What the manifest of this process's dump would say.
 DumpEntry EntryOf(const model::Process& process);
+// The same for a process that a daemon has reported, if it were dumped now.
+DumpEntry EntryOf(const model::Report& report);
 
 // Whether both are dumps of one process.
 bool AreOfOneProcess(const DumpEntry& a, const DumpEntry& b);
@@ -96,11 +106,11 @@ struct Catalog {
 };
 
 // Reads the manifests at and below each path: a work path or any directory below one.
-// Fails only if none of the paths can be read.
-Result<Catalog> Scan(const std::vector<std::filesystem::path>& paths);
+// Fails only if none of the paths can be read. It may pass over dumps from before `since`.
+Result<Catalog> Scan(const std::vector<std::filesystem::path>& paths, model::TimeNs since = 0);
 
 // The job with this id, or the newest of its steps ("4711" for "4711.2"), or the one whose digest
-// begins with it. The newest of all if `id` is empty.
+// begins with it, or the newest with this key. The newest of all if `id` is empty.
 Result<const JobEntry*> FindJob(const Catalog& catalog, std::string_view id);
 
 // Damage that costs only records is added to `problems`, or without it to the dump's notes.

@@ -23,15 +23,10 @@
 namespace uctrace::agent {
 namespace {
 
-constexpr std::array<std::string_view, 9> kListedVariables = {"UCX_",
-                                                              "OMPI_MCA_",
-                                                              "MPIR_CVAR_",
-                                                              "UCTRACE_",
-                                                              "SLURM_JOB_ID=",
-                                                              "SLURM_STEP_ID=",
-                                                              "SLURM_ARRAY_JOB_ID=",
-                                                              "SLURM_ARRAY_TASK_ID=",
-                                                              "CUDA_VISIBLE_DEVICES="};
+constexpr auto kListedVariables = std::to_array<std::string_view>(
+    {"UCX_", "OMPI_MCA_", "MPIR_CVAR_", "UCTRACE_", "SLURM_JOB_ID=", "SLURM_STEP_ID=",
+     "SLURM_ARRAY_JOB_ID=", "SLURM_ARRAY_TASK_ID=", "SLURM_JOB_NODELIST=", "SLURM_STEP_NODELIST=",
+     "SLURM_CPUS_PER_TASK=", "PBS_NODEFILE=", "LSB_DJOB_HOSTFILE=", "CUDA_VISIBLE_DEVICES="});
 
 // Leaves the last byte alone, and returns how many it has read.
 size_t ReadStart(const char* path, std::span<char> text) {

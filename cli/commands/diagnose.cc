@@ -8,6 +8,8 @@
 namespace uctrace::cli {
 namespace {
 
+constexpr int kJobFailed = 3;
+
 class Diagnose : public Command {
  public:
   Help Describe() const override {
@@ -17,15 +19,18 @@ class Diagnose : public Command {
         .details =
             "The verdict is one of unreachable, mpi-error, crash, early-exit,\n"
             "collective-mismatch, deadlock, absent-rank, killed, error-exit, healthy and\n"
-            "inconclusive. Other findings follow it. The exit status is 0 whatever the verdict.",
+            "inconclusive. Other findings follow it. Without --exit-code, the exit status is 0\n"
+            "whatever the verdict.",
         .examples = {{"diagnose", "What happened to the newest job"},
-                     {"diagnose --job 4711.0 --format json", "Another job, for a script"},
+                     {"diagnose 4711 --format json", "Another job, for a script"},
+                     {"diagnose job.tar.gz", "A bundle"},
                      {"diagnose --nodes 'gpu[001-128]'", "The newest job on these nodes"}}};
   }
 
   void Declare(Options& options) override {
     DeclareJob(options, query_);
     DeclareFormat(options, format_);
+    options.Flag("--exit-code", exit_code_, "Exit with 3 if the job failed or hangs");
   }
 
   int Run(Output& out) override {
@@ -43,11 +48,12 @@ class Diagnose : public Command {
       out.Write("\n");
       PrintDiagnosis(job, diagnosis, out);
     }
-    return kAnswered;
+    return exit_code_ && diagnosis.failed ? kJobFailed : kAnswered;
   }
 
  private:
   jobs::Query query_;
+  bool exit_code_ = false;
   Format format_ = Format::kText;
 };
 

@@ -154,7 +154,7 @@ class Fetch : public Command {
   }
 
   Result<Fetched> CopyFromHere() const {
-    const Result<jobs::FreshCatalog> here = jobs::DumpAndListHere({}, job_);
+    const Result<jobs::FreshCatalog> here = jobs::DumpAndListHere({.id = job_});
     if (!here) return here.error();
     const Result<std::vector<store::JobEntry>> jobs =
         jobs::ChooseJobs(here->catalog, job_.empty() ? here->id : job_, jobs::Steps::kAll);

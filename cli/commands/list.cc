@@ -3,21 +3,54 @@
 #include "cli/print/table.h"
 #include "cli/views/caveat_report.h"
 #include "cli/views/job_summary.h"
+#include "jobs/site/listing.h"
+#include "jobs/site/rows.h"
 #include "model/text.h"
 
 namespace uctrace::cli {
 namespace {
 
-void PrintJobs(const std::vector<store::JobEntry>& jobs, Output& out) {
+// For a job whose dumps were not seen.
+store::JobSummary SummaryOf(const model::JobRow& row) {
+  std::string size = model::CountText(row.world_size, "rank");
+  if (row.ranks < row.world_size && row.headline.empty())
+    size = fmt::format("{} of {}", row.ranks, size);
+  return {.program = row.program,
+          .processes = static_cast<size_t>(row.ranks),
+          .ranks = static_cast<size_t>(row.ranks),
+          .size = row.world_size > 0 ? size : "",
+          .ending = row.ending};
+}
+
+store::JobSummary SummaryOf(const jobs::ListedJob& job) {
+  if (!job.entry) return SummaryOf(job.row);
+  store::JobSummary summary = Summarize(*job.entry);
+  summary.ending = job.row.ending;
+  return summary;
+}
+
+void PrintJobs(const std::vector<jobs::ListedJob>& jobs, bool filtered, Output& out) {
   if (jobs.empty()) {
-    out.Write("No jobs. Record one with: uctrace-ctl run -- mpirun -np 4 ./app\n");
+    out.Write(filtered ? "No job fits.\n"
+                       : "No jobs. Record one with: uctrace-ctl run -- mpirun -np 4 ./app\n");
     return;
   }
-  Table table({{"JOB"}, {"STARTED"}, {"PROGRAM"}, {"RECORDED"}, {"TRACE"}, {"END"}});
-  for (const store::JobEntry& job : jobs) {
-    const JobSummary summary = Summarize(job);
-    table.Add({job.id, model::TimeText(job.start_time), summary.program, summary.size,
-               summary.trace ? KeptText(*summary.trace) : "", summary.ending});
+  Table table({{"JOB"},
+               {"STARTED"},
+               {"USER"},
+               {"PROGRAM"},
+               {"RECORDED"},
+               {"TRACE"},
+               {"VERDICT"},
+               {"CULPRIT"},
+               {"END"}});
+  for (const jobs::ListedJob& job : jobs) {
+    const store::JobSummary summary = SummaryOf(job);
+    const model::JobRow& row = job.row;
+    const char* const gap = row.site.empty() || row.culprit_hosts.empty() ? "" : " ";
+    table.Add({row.id, model::TimeText(row.start_time), row.user, summary.program, summary.size,
+               summary.trace ? KeptText(*summary.trace) : "", row.verdict,
+               row.culprit_hosts + gap + row.site, summary.ending});
   }
   table.Print(out);
 }
@@ -63,68 +96,80 @@ void WriteDump(const store::DumpEntry& dump, JsonWriter& json) {
   json.Member("directory", dump.directory.native());
 }
 
-void WriteCatalog(const store::Catalog& catalog, Output& out) {
-  JsonWriter json(out);
-  json.Object([&] {
-    json.Key("jobs").Objects(catalog.jobs, [&](const store::JobEntry& job) {
-      const JobSummary summary = Summarize(job);
-      json.Member("id", job.id);
-      json.Member("start_time_ns", job.start_time);
-      json.Member("program", summary.program);
-      json.Member("launcher", job.launcher);
-      json.Member("world_size", job.world_size);
-      json.Member("ranks_recorded", summary.ranks);
-      json.Member("processes", summary.processes);
-      json.Member("hosts", summary.hosts);
-      json.Member("end", summary.ending);
-      WriteTrace(summary.trace, json);
-      std::vector<store::DumpEntry> dumps = job.dumps;
-      json.Member("live", std::erase_if(dumps, [](const auto& dump) { return dump.live; }) > 0);
-      json.Key("dumps").Objects(dumps, [&](const auto& dump) { WriteDump(dump, json); });
-    });
-    WriteProblems(catalog.problems, json);
-  });
+void WriteJob(const jobs::ListedJob& job, JsonWriter& json) {
+  const auto or_null = [](std::string_view text) {
+    return text.empty() ? std::nullopt : std::optional(text);
+  };
+  const store::JobSummary summary = SummaryOf(job);
+  const model::JobRow& row = job.row;
+  json.Member("id", row.id);
+  json.Member("start_time_ns", row.start_time);
+  json.Member("end_time_ns", row.running ? std::nullopt : std::optional(row.end_time));
+  json.Member("user", row.user);
+  json.Member("program", summary.program);
+  json.Member("launcher", row.launcher);
+  json.Member("world_size", row.world_size);
+  json.Member("ranks_recorded", summary.ranks);
+  json.Member("processes", summary.processes);
+  json.Member("hosts", jobs::HostsIn(row.hosts).size());
+  json.Member("host_list", row.hosts);
+  json.Member("end", summary.ending);
+  json.Member("failed", row.failed);
+  json.Member("verdict", or_null(row.verdict));
+  json.Key("culprit_hosts").Values(jobs::HostsIn(row.culprit_hosts));
+  json.Member("site", or_null(row.site));
+  json.Member("summary", or_null(row.headline));
+  WriteTrace(summary.trace, json);
+  std::vector<store::DumpEntry> dumps =
+      job.entry ? job.entry->dumps : std::vector<store::DumpEntry>();
+  json.Member("live", std::erase_if(dumps, [](const auto& dump) { return dump.live; }) > 0);
+  json.Key("dumps").Objects(dumps, [&](const auto& dump) { WriteDump(dump, json); });
 }
 
 class List : public Command {
  public:
   Help Describe() const override {
-    return {
-        .name = "list",
-        .summary = "Show the recorded jobs, or one job's dumps",
-        .examples = {{"list", "Every job in your work path, oldest first"},
-                     {"list --job 4711.0", "The dumps of one job, with their directories"},
-                     {"list /scratch/traces --format json", "Another work path, for a script"}}};
+    return {.name = "list",
+            .summary = "Show the recorded jobs and their verdicts, or one job's dumps",
+            .examples = {
+                {"list", "Every job in your work path, oldest first"},
+                {"list --failed --since 18:00 --nodes 'gpu[001-128]'", "What failed last night"},
+                {"list --job 4711.0", "The dumps of one job, with their directories"},
+                {"list /scratch/traces --format json", "Another work path, for a script"}}};
   }
 
   void Declare(Options& options) override {
     DeclareJob(options, query_, "Show this job's dumps");
+    DeclareJobFilter(options, filter_);
     DeclareFormat(options, format_);
   }
 
   int Run(Output& out) override {
-    auto catalog = jobs::List(query_);
-    if (!catalog) return Fail(catalog.error());
-    jobs::NoteProblems(catalog->problems);
-    if (catalog->jobs.empty() && !catalog->problems.empty()) return Fail({"no dump is readable"});
-    const bool one_job = !query_.id.empty();
-    if (one_job) {
-      const auto job = store::FindJob(*catalog, query_.id);
-      if (!job) return Fail(job.error());
-      catalog->jobs = {**job};
-    }
+    const Result<jobs::Query> query = jobs::Resolved(query_);
+    const Result<jobs::Listing> listing =
+        query ? jobs::ListWithRows(*query, filter_, filter_.AdmitsAll()) : query.error();
+    if (!listing) return Fail(listing.error());
+    jobs::NoteProblems(listing->problems);
+    if (listing->jobs.empty() && !listing->problems.empty() && filter_.AdmitsAll())
+      return Fail({"no dump is readable"});
     if (format_ == Format::kJson) {
-      WriteCatalog(*catalog, out);
-    } else if (one_job) {
-      PrintStoredDumps(catalog->jobs[0], out);
+      JsonWriter json(out);
+      json.Object([&] {
+        json.Key("jobs").Objects(listing->jobs,
+                                 [&](const jobs::ListedJob& job) { WriteJob(job, json); });
+        WriteProblems(listing->problems, json);
+      });
+    } else if (!query->id.empty() && !listing->jobs.empty()) {
+      PrintStoredDumps(*listing->jobs[0].entry, out);
     } else {
-      PrintJobs(catalog->jobs, out);
+      PrintJobs(listing->jobs, !filter_.AdmitsAll(), out);
     }
     return kAnswered;
   }
 
  private:
   jobs::Query query_;
+  model::JobFilter filter_;
   Format format_ = Format::kText;
 };
 

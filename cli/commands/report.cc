@@ -102,7 +102,7 @@ class Report : public Command {
           "--since and --until leave nothing of job {}, which ran for {} from {}", job.id,
           model::DurationText(span.end - span.start), model::TimeText(span.start))};
     }
-    const JobSummary summary = Summarize(selected.entry);
+    const store::JobSummary summary = Summarize(selected.entry);
     options_.program = summary.program;
     options_.ending = summary.ending;
     options_.processes = std::move(*chosen);

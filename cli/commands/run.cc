@@ -33,12 +33,15 @@ class RunCommand : public Command {
             "It prints only to stderr, and ends as the command ended once the dumps are on disk.\n"
             "Around a launcher it records the ranks on this node; for a job on several nodes,\n"
             "put it inside the launcher.",
-        .examples = {{"run -- mpirun -np 4 ./app", "Around the launcher"},
-                     {"run --stall-timeout 30 -- mpirun -np 4 ./app",
-                      "Say who waits for whom after 30 s without progress"},
-                     {"run --trace -- mpirun -np 4 ./app", "Keep every event, for `report`"},
-                     {"run --work-path /scratch/traces -- ./app",
-                      "After `srun` or `mpirun`, once per rank"}}};
+        .examples = {
+            {"run -- mpirun -np 4 ./app", "Around the launcher"},
+            {"run --stall-timeout 30 -- mpirun -np 4 ./app",
+             "Say who waits for whom after 30 s without progress"},
+            {"run --cancel-deadlock --on-verdict 'mail -s $UCTRACE_JOB $USER' -- srun ./app",
+             "End a deadlock, and be told"},
+            {"run --trace -- mpirun -np 4 ./app", "Keep every event, for `report`"},
+            {"run --work-path /scratch/traces -- ./app",
+             "After `srun` or `mpirun`, once per rank"}}};
   }
 
   void Declare(Options& options) override {
@@ -58,12 +61,17 @@ class RunCommand : public Command {
     options.Value("--trace-size", "SIZE", Into(trace_size_),
                   "Likewise, up to this size on each node: 500M, 20G\n"
                   "(default: $UCTRACE_TRACE_SIZE, else 2G)");
+    options.Value("--on-verdict", "COMMAND", Into(hook_),
+                  "Run this in a shell when a job has failed or is sure to hang, with\n"
+                  "the JSON of `diagnose` on its standard input");
+    options.Flag("--cancel-deadlock", cancel_deadlock_,
+                 "End a job whose record proves that it can never go on");
     options.TrailingCommand(command_);
   }
 
   int Run(Output& /*out*/) override {
     Child child;
-    Session session(WorkPath());
+    Session session(WorkPath(), hook_);
     const Environment environment = Prepare(session);
     if (const int error = child.Start(command_, environment.entries())) {
       Note(fmt::format("cannot run {}: {}", command_.front(), std::strerror(error)));
@@ -103,6 +111,7 @@ class RunCommand : public Command {
       session.Warn("--device-flush-timeout " + timeout.error().message + "; it is ignored");
     }
     if (trace_ || !trace_size_.empty()) AskForTrace(session, environment);
+    if (cancel_deadlock_) environment.Set(config::kCancelDeadlockVariable, "1");
     if (!stall_timeout_) return;
     if (const auto timeout = config::ParseStallTimeout(*stall_timeout_); !timeout) {
       return session.Warn("--stall-timeout " + timeout.error().message + "; it is ignored");
@@ -149,6 +158,8 @@ class RunCommand : public Command {
   std::string work_path_;
   std::optional<std::string> stall_timeout_;
   std::string device_flush_timeout_;
+  std::string hook_;
+  bool cancel_deadlock_ = false;
   bool trace_ = false;
   std::string trace_size_;
   std::vector<std::string> command_;

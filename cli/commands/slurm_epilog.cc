@@ -1,5 +1,3 @@
-#include <pwd.h>
-
 #include <charconv>
 #include <cstdlib>
 #include <thread>
@@ -40,8 +38,7 @@ Status BecomeOwner() {
   if (chdir("/") != 0) return os::SystemError("cannot enter /");
   const Status changed = os::BecomeUser(os::LookUpUser(*uid, gid ? *gid : 0));
   if (!changed) return changed.error();
-  const passwd* entry = getpwuid(*uid);
-  setenv("HOME", entry != nullptr ? entry->pw_dir : "/nonexistent", 1);
+  setenv("HOME", os::EntryOfUser(*uid).home.c_str(), 1);
   return Ok{};
 }
 

@@ -1,8 +1,50 @@
 #include "cli/options/job_selection.h"
 
+#include "cli/options/filter_options.h"
+#include "config/settings.h"
 #include "config/values.h"
+#include "model/text.h"
+#include "recorder/clock.h"
 
 namespace uctrace::cli {
+namespace {
+
+// "12h" or "-12h" ago, "today", "yesterday", a date, a time of day, or both.
+Result<model::TimeNs> ReadSince(const std::string& text) {
+  const auto now = static_cast<model::TimeNs>(recorder::ReadNs(CLOCK_REALTIME));
+  const std::string age = text.substr(text.starts_with('-') ? 1 : 0);
+  if (!age.empty() && std::isalpha(static_cast<unsigned char>(age.back())) != 0) {
+    if (const Result<model::DurationNs> ago = config::ReadAge(age))
+      return std::max<int64_t>(now - *ago, 1);
+  }
+  std::string typed = text;
+  if (text == "today" || text == "yesterday") {
+    typed = model::TimeText(text == "today" ? now : now - config::kDay).substr(0, 10);
+  }
+  const bool has_clock = typed.find(':') != std::string::npos;
+  if (const Result<TimePoint> point = TimePoint::Parse(has_clock ? typed : typed + " 00:00")) {
+    const model::TimeNs time = point->In({now, now});
+    return time > now && typed.find('-') == std::string::npos ? time - config::kDay : time;
+  }
+  return Error{"'" + text +
+               "' is not a time such as 12h, 7d, yesterday, 18:00 or '2026-12-25 18:00'"};
+}
+
+}  // namespace
+
+void DeclareJobFilter(Options& options, model::JobFilter& filter) {
+  const auto set_since = [&filter](const std::string& value) -> Status {
+    const Result<model::TimeNs> time = ReadSince(value);
+    if (!time) return time.error();
+    filter.since = *time;
+    return Ok{};
+  };
+  options.Flag("--failed", filter.failed, "Only jobs that failed or hang");
+  options.Value("--since", "TIME", set_since,
+                "Only jobs that still ran then: 12h, 7d, yesterday, '2026-12-25 18:00'");
+  options.Value("--user", "NAME", IntoNonEmpty(filter.user),
+                "Only this user's jobs. Only root sees other users' jobs");
+}
 
 void DeclareNodes(Options& options, jobs::NodeOptions& nodes) {
   const auto add_hosts = [&nodes](const std::string& value) -> Status {
@@ -42,8 +84,9 @@ void DeclareNodes(Options& options, jobs::NodeOptions& nodes) {
 
 void DeclareJob(Options& options, jobs::Query& query, const std::string& job_help) {
   options.Positional("PATH", IntoNonEmpty(query.path),
-                     "A work path or any directory below one (default: $UCTRACE_WORK_PATH,\n"
-                     "else ~/uctrace; the node's work path; and the jobs that run here)");
+                     "A work path, a directory below one, a bundle, or a job's id\n"
+                     "(default: $UCTRACE_WORK_PATH, else ~/uctrace; the node's work path;\n"
+                     "and the jobs that run here)");
   options.Value("--job", "ID", IntoNonEmpty(query.id), job_help);
   DeclareNodes(options, query.nodes);
 }

@@ -7,6 +7,7 @@
 
 #include "cli/command.h"
 #include "cli/run/summary.h"
+#include "cli/run/verdict_hook.h"
 #include "config/variables.h"
 #include "jobs/local/daemons.h"
 #include "jobs/local/live_jobs.h"
@@ -47,7 +48,8 @@ bool HasHung(const Result<model::RunOutcome>& reply) {
 
 }  // namespace
 
-Session::Session(const std::filesystem::path& work_path) {
+Session::Session(const std::filesystem::path& work_path, std::string hook)
+    : hook_(std::move(hook)) {
   const recorder::JobIdentity job = recorder::IdentifyJob();
   const std::string_view outer = config::OwnVariable(config::kRunIdVariable);
   const bool inside = IsOneOfSeveralRanks(job);
@@ -60,6 +62,7 @@ Session::Session(const std::filesystem::path& work_path) {
   run_.id = context_.id;
   run_.save_orphans = true;
   if (inside) run_.rank = job.rank;
+  run_.wants_verdicts = speaks() && !hook_.empty();
 }
 
 void Session::Warn(const std::string& warning) {
@@ -140,6 +143,12 @@ void Session::WatchStalls(const std::stop_token& stop) {
 
 void Session::WatchForStalls() {
   if (!daemon_ || !speaks()) return;
+  if (run_.wants_verdicts) {
+    Result<os::Helper> helper =
+        StartHookHelper({hook_, daemon_->address(), run_.id, context_.inside_launcher});
+    if (helper) hook_helper_ = std::move(*helper);
+    if (!helper) Note("--on-verdict will not run: " + helper.error().message);
+  }
   try {
     stall_watcher_ = std::jthread([this](const std::stop_token& stop) { WatchStalls(stop); });
   } catch (const std::system_error& error) {
@@ -180,6 +189,8 @@ void Session::End(int32_t child_pid, int wait_status, bool interrupted) {
   } else if (!reply->ended.empty() && !reply->ended[0].error.empty()) {
     jobs::NoteTrouble(reply->ended);
   }
+  // Inside a launcher, the verdict needs the other ranks to end, which may wait for this one's end.
+  if (hook_helper_ && !context_.inside_launcher) AwaitHookHelper(hook_helper_);
 }
 
 }  // namespace uctrace::cli

@@ -9,12 +9,14 @@
 
 #include "cli/run/summary.h"
 #include "jobs/local/daemon_client.h"
+#include "os/helper.h"
 
 namespace uctrace::cli {
 
 class Session {
  public:
-  explicit Session(const std::filesystem::path& work_path);
+  // `hook` is the command of --on-verdict, or empty.
+  Session(const std::filesystem::path& work_path, std::string hook);
 
   const RunTask& context() const { return context_; }
   // Inside a launcher only rank 0 says what all ranks would say.
@@ -28,7 +30,7 @@ class Session {
 
   void CheckWorkPath();
 
-  // From now on, reports stalls from another thread.
+  // From now on, reports stalls from another thread, and passes verdicts to the hook.
   void WatchForStalls();
 
   // Returns when the command's dumps are on disk and the summary is printed.
@@ -43,6 +45,8 @@ class Session {
 
   RunTask context_;
   model::RunBegin run_;
+  std::string hook_;
+  os::Helper hook_helper_;
   std::optional<jobs::DaemonClient> daemon_;
   bool rejoined_ = false;  // The stall watcher's, until that has ended.
   std::jthread stall_watcher_;

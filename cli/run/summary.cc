@@ -44,14 +44,24 @@ void PrintVerdict(const model::Job& job, const analysis::Diagnosis& diagnosis) {
   PrintVerdictBriefly(job, diagnosis, err);
 }
 
-void ExplainFailure(const store::JobEntry& entry, const Reports& living) {
+// Whether the daemon has put this verdict into the job's output.
+bool WasTold(const store::JobEntry& entry, const Reports& reports,
+             const analysis::Diagnosis& diagnosis) {
+  return std::ranges::any_of(reports, [&](const model::Report& report) {
+    return report.told && report.process.job_key == entry.key &&
+           report.verdict == Name(diagnosis.verdict.kind);
+  });
+}
+
+void ExplainFailure(const store::JobEntry& entry, const Reports& all, const Reports& living) {
   const Result<model::Job> job = jobs::LoadWithLiving(entry, living);
   if (!job) return Note(job.error().message);
   const analysis::Diagnosis diagnosis = analysis::Diagnose(*job);
-  if (diagnosis.verdict.kind != analysis::FindingKind::kHealthy) PrintVerdict(*job, diagnosis);
+  if (diagnosis.verdict.kind != analysis::FindingKind::kHealthy && !WasTold(entry, all, diagnosis))
+    PrintVerdict(*job, diagnosis);
 }
 
-void ExplainStall(const store::JobEntry& entry) {
+void ExplainStall(const store::JobEntry& entry, const Reports& reports) {
   const Result<model::Job> job = jobs::LoadWithLiving(entry, {});
   if (!job) return Note(job.error().message);
   analysis::Diagnosis diagnosis = analysis::Diagnose(*job);
@@ -59,7 +69,7 @@ void ExplainStall(const store::JobEntry& entry) {
   const bool moves = diagnosis.verdict.kind == analysis::FindingKind::kHealthy;
   Note(fmt::format("job {} {}; it was dumped, and is left running", entry.id,
                    moves ? "has had a long wait" : "has stalled so far"));
-  if (!moves) PrintVerdict(*job, diagnosis);
+  if (!moves && !WasTold(entry, reports, diagnosis)) PrintVerdict(*job, diagnosis);
 }
 
 // Each layer that is not recorded and each bad setting, once.
@@ -130,14 +140,14 @@ void NoteJob(const RunTask& run, const store::JobEntry& job, const Reports& all,
              const Reports& living) {
   store::JobEntry whole = job;
   for (const model::Report& report : living) {
-    if (report.process.job_key == job.key) whole.dumps.push_back(jobs::EntryOf(report));
+    if (report.process.job_key == job.key) whole.dumps.push_back(store::EntryOf(report));
   }
-  const JobSummary summary = Summarize(whole);
+  const store::JobSummary summary = Summarize(whole);
   Note(fmt::format("recorded job {}: {}, {}, {}", job.id, summary.program, summary.size,
                    summary.ending));
-  if (summary.trace) NoteTrace(*summary.trace, summary.hosts);
+  if (summary.trace) NoteTrace(*summary.trace, summary.hosts.size());
   NoteUnrecorded(run, job, all);
-  if (HasFailed(job)) ExplainFailure(job, living);
+  if (HasFailed(job)) ExplainFailure(job, all, living);
   Note("next: " + NextCommand(HasFailed(job) ? "diagnose" : "stats", WorkPathOf(job), job.id));
 }
 
@@ -184,7 +194,7 @@ void NoteStall(const RunTask& run) {
   jobs::NoteTrouble(reports);
   for (const store::JobEntry& job : JobsOf(run, reports)) {
     if (job.key != reports.front().process.job_key) continue;
-    ExplainStall(job);
+    ExplainStall(job, reports);
     Note("next: " + NextCommand("diagnose", WorkPathOf(job), job.id));
   }
 }

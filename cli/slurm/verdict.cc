@@ -13,8 +13,8 @@
 #include "cli/views/diagnosis.h"
 #include "jobs/jobs.h"
 #include "jobs/node_settings.h"
+#include "jobs/slurm/controller.h"
 #include "jobs/slurm/notes.h"
-#include "jobs/slurm/tool.h"
 #include "model/text.h"
 #include "os/fd.h"
 #include "store/catalog/failure.h"
@@ -23,8 +23,6 @@
 namespace uctrace::cli {
 namespace {
 
-// The script around us has the limit that counts.
-constexpr std::chrono::seconds kTimeout{300};
 // Other nodes may still be ending their ranks, or writing the dumps.
 constexpr std::chrono::seconds kOtherNodesPause{1};
 constexpr int kMostPauses = 3;
@@ -39,28 +37,14 @@ std::vector<store::JobEntry> LaunchesHere(const EndedJob& job) {
   return std::move(catalog->jobs);
 }
 
-// The value of one line or word of `scontrol show job`; empty if it has none. For an array's
-// number, that shows all its tasks.
-std::string ShownField(const EndedJob& job, const std::string& name, const char* ends) {
-  static const Result<jobs::ToolOutput> shown =
-      jobs::RunTool({"scontrol", "show", "job", job.number}, kTimeout);
-  if (!shown) return "";
-  const std::string text = "\n" + shown->out;
-  const size_t begin = text.find("\nJobId=" + job.number + " ");
-  const size_t field = text.find(" " + name + "=", begin);
-  if (field >= text.find("\nJobId=", begin + 1)) return "";
-  const size_t value = field + name.size() + 2;
-  return text.substr(value, text.find_first_of(ends, value) - value);
-}
-
 // "4711_3" of "4711_3.0-9f3a".
 std::string AllocationOf(const std::string& id) { return id.substr(0, id.find_first_of(".-")); }
 
 // A user may name any file, so nothing here waits for a pipe or creates a file.
 Status AppendToStandardError(const EndedJob& job, const std::string& text) {
-  std::string path = ShownField(job, "StdErr", "\n");
+  std::string path = jobs::ShownField(job.number, "StdErr", "\n");
   // From Slurm 25.11 on, it is empty for a job whose errors go to its output.
-  if (path.empty()) path = ShownField(job, "StdOut", "\n");
+  if (path.empty()) path = jobs::ShownField(job.number, "StdOut", "\n");
   if (path.empty()) return Ok{};  // It is no batch job.
   if (const size_t at = path.find("%N"); at != std::string::npos) path.replace(at, 2, job.node);
   const os::ScopedFd file(
@@ -95,7 +79,7 @@ class Examination {
       if (!answer) return Ok{};  // Most likely the job ran no MPI.
       if (answer->id.starts_with(job_.number + "_")) {
         // One task has the array's own number, which would stand for all of them.
-        id_ += "_" + ShownField(job_, "ArrayTaskId", " \n");
+        id_ += "_" + jobs::ShownField(job_.number, "ArrayTaskId", " \n");
         answer = Ask();
         if (!answer) return Ok{};
       }
@@ -167,6 +151,7 @@ class Examination {
         "\nuctrace: the verdict on job {}\n{}uctrace: again: uctrace-ctl diagnose --job {}\n", id_,
         answer.text, answer.id);
     const Status saved = jobs::WriteSlurmNote(id_ + ".verdict", text);
+    if (jobs::TakeSlurmNote(answer.id + ".told") == Name(answer.verdict)) return saved;
     const Status appended = AppendToStandardError(job_, text);
     return appended ? saved : appended;
   }

@@ -42,6 +42,16 @@ Result<std::string> Serialize(const std::optional<model::Stall>& stall) {
   return reply.SerializeAsString();
 }
 
+Result<std::string> Serialize(const std::optional<model::Verdict>& verdict) {
+  if (!verdict) return Error{kNoSuchRun, ErrorCode::kNotFound};
+  proto::Verdict reply;
+  reply.set_number(verdict->number);
+  reply.set_job(verdict->job);
+  reply.set_name(verdict->name);
+  reply.set_json(verdict->json);
+  return reply.SerializeAsString();
+}
+
 void Respond(const os::Channel& channel, Result<std::string> answer, const os::Deadline& deadline) {
   proto::LocalReply reply;
   if (answer) {
@@ -87,7 +97,7 @@ Result<std::string> LocalCalls::Answer(const os::Peer& caller, const LocalReques
       return proto::FromModel(node_.Dump(uid, proto::ToModel(request.dump()))).SerializeAsString();
     case LocalRequest::kBeginRun: {
       const proto::Run& run = request.begin_run();
-      return BeginRun(caller, {run.id(), run.rank(), run.save_orphans()});
+      return BeginRun(caller, {run.id(), run.rank(), run.save_orphans(), run.wants_verdicts()});
     }
     case LocalRequest::kEndRun: {
       const proto::EndRunRequest& end = request.end_run();
@@ -99,6 +109,17 @@ Result<std::string> LocalCalls::Answer(const os::Peer& caller, const LocalReques
       return Serialize(node_.AwaitStall(uid, request.await_stall().run_id(),
                                         request.await_stall().after(),
                                         [&] { return stopping_ || cancelled(); }));
+    case LocalRequest::kAwaitVerdict:
+      return Serialize(node_.AwaitVerdict(uid, request.await_verdict().run_id(),
+                                          request.await_verdict().after(),
+                                          [&] { return stopping_ || cancelled(); }));
+    case LocalRequest::kListHistory: {
+      const proto::HistoryRequest& list = request.list_history();
+      const Result<model::JobPage> page =
+          node_.history().Page(uid, proto::ToModel(list), list.page());
+      if (!page) return page.error();
+      return proto::FromModel(*page).SerializeAsString();
+    }
     default:
       return Error{"this daemon has no such call", ErrorCode::kInvalid};
   }

@@ -184,6 +184,27 @@ class Server final : public RemoteServer, proto::Remote::Service {
     });
   }
 
+  grpc::Status ListHistory(ServerContext* context, const proto::HistoryRequest* request,
+                           proto::History* reply) override {
+    return AsCaller(context, Resource::kReaders, [&](const Caller& caller) -> grpc::Status {
+      const Result<model::JobPage> page =
+          node_.history().Page(caller.uid, proto::ToModel(*request), request->page());
+      if (!page) return {StatusCode::INTERNAL, page.error().message};
+      *reply = proto::FromModel(*page);
+      return grpc::Status::OK;
+    });
+  }
+
+  grpc::Status ReadTables(ServerContext* context, const proto::TablesRequest* request,
+                          proto::Tables* reply) override {
+    return AsCaller(context, Resource::kReaders, [&](const Caller& caller) {
+      for (std::string& one : node_.Tables(caller.uid, request->job_key())) {
+        reply->add_processes(std::move(one));
+      }
+      return grpc::Status::OK;
+    });
+  }
+
   grpc::Status ListJobs(ServerContext* context, const proto::ListJobsRequest* /*request*/,
                         proto::StoredJobs* reply) override {
     return Answer(context, Resource::kReaders, reply,

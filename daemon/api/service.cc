@@ -65,6 +65,14 @@ class Service::Impl : public proto::Daemon::Service {
                           proto::Stall* reply) override {
     return Forward(*context, &LocalRequest::mutable_await_stall, *request, *reply);
   }
+  grpc::Status AwaitVerdict(ServerContext* context, const proto::AwaitStallRequest* request,
+                            proto::Verdict* reply) override {
+    return Forward(*context, &LocalRequest::mutable_await_verdict, *request, *reply);
+  }
+  grpc::Status ListHistory(ServerContext* context, const proto::HistoryRequest* request,
+                           proto::History* reply) override {
+    return Forward(*context, &LocalRequest::mutable_list_history, *request, *reply);
+  }
 
  private:
   // A call keeps its connection open, so the descriptor that gRPC names is still the caller's.

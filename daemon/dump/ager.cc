@@ -142,8 +142,9 @@ void Ager::Learn(const aging::Request& request, const Needs& needs, const aging:
   for (const aging::Job& job : outcome.jobs) {
     if (job.cause != aging::Cause::kKept) {
       ++removed;
-      LogInfo(fmt::format("aging: removed job {} of uid {} ({}) from {}", job.id, job.uid,
-                          model::SizeText(job.bytes), job.work_path));
+      (job.failed ? LogInfo
+                  : LogDetail)(fmt::format("aging: removed job {} of uid {} ({}) from {}", job.id,
+                                           job.uid, model::SizeText(job.bytes), job.work_path));
     } else if (job.in_node_work_path) {
       ++stored_jobs;
       stored_bytes += job.bytes;

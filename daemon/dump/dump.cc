@@ -157,18 +157,29 @@ void WriteDump(const Task& task, int segment_fd, symbols::Resolver& resolver,
     if (garbage && task.death && !task.adopted) RemoveSegment(task.segment, segment_fd);
     return;
   }
-  const config::DumpSettings settings =
-      config::SettingsOf(*process, {task.stall_timeout, task.record_num, task.exit_dumps});
+  const config::DumpSettings settings = config::SettingsOf(
+      *process, {.stall_timeout = task.stall_timeout,
+                 .record_num = task.record_num,
+                 .exit_dumps = task.exit_dumps,
+                 .full_history = task.full_history ||
+                                 !config::VariableOf(*process, config::kRunIdVariable).empty()});
   model::Dump& dump = process->dump;
   dump.stall_timeout = settings.stall_timeout;
   FillDump(task, *snapshot, *process);
-  dump.hardware = HardwareOf(*process, task.gpus);
+  if (!task.only_tables) dump.hardware = HardwareOf(*process, task.gpus);
   if (task.without_records) dump.notes.emplace_back("no events: the attempts to write them failed");
   report.pid = dump.pid;
   report.process = Describe(*process, dump.time);
   report.readable = true;
   report.death = dump.death;
 
+  if (task.only_tables) {
+    AddUsage(task, dump);
+    process->out = process->err = {};
+    const Result<std::string> tables = store::Hold(*snapshot, *process);
+    if (tables && tables->size() < kLongestMessage / 2) reply.held = *tables;
+    return;
+  }
   const std::string maps = AddSymbols(task, segment_fd, *snapshot, resolver, *process);
   AddUsage(task, dump);
   if (!KeepsOutput(task, report, *process)) process->out = process->err = {};
@@ -183,7 +194,8 @@ void WriteDump(const Task& task, int segment_fd, symbols::Resolver& resolver,
   if (!task.trace_problem.empty()) {
     report.warnings.push_back(dump.notes.emplace_back(model::Printable(task.trace_problem)));
   }
-  PlaceDump(task, {*snapshot, *process, maps, settings.exit_dumps}, announce, reply);
+  PlaceDump(task, {*snapshot, *process, maps, settings.exit_dumps, settings.full_history}, announce,
+            reply);
   if (!task.held.empty() && reply.outcome == Reply::Outcome::kWritten && report.Failed()) {
     const Status published = PublishHeld(task, report.work_path, resolver);
     if (!published) report.warnings.push_back(published.error().message);

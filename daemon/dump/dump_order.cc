@@ -60,11 +60,12 @@ void LogOutcome(const DumpOrder& order, const Reply& reply) {
       "pid {} of uid {} ({}): ", report.pid, report.uid,
       report.death ? model::DeathText(*report.death) : std::string(model::Name(order.task.reason)));
   for (const std::string& warning : report.warnings) LogWarning(what + warning);
+  const auto log = report.death && !report.Failed() ? LogDetail : LogInfo;
   switch (reply.outcome) {
     case Reply::Outcome::kWritten:
-      return LogInfo(what + "wrote " + report.directory);
+      return log(what + "wrote " + report.directory);
     case Reply::Outcome::kNeedless:
-      return LogInfo(what + (report.omitted ? "exit dumps are off" : "it was dumped before"));
+      return log(what + (report.omitted ? "exit dumps are off" : "it was dumped before"));
     case Reply::Outcome::kUnwritable:
       return LogWarning(what + report.error + "; keeping " + order.segment->name);
     case Reply::Outcome::kDropped:
@@ -118,6 +119,7 @@ Task TaskFor(const Segment& segment, const Config& config, Task task) {
   task.stall_timeout = settings.dumps.stall_timeout;
   task.record_num = settings.dumps.record_num;
   task.exit_dumps = settings.dumps.exit_dumps;
+  task.full_history = settings.dumps.full_history;
   task.serves_node = !config.is_private;
   task.min_free = settings.aging.min_free;
   task.max_trace_bytes = settings.limits.trace.max_bytes;

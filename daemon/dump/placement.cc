@@ -80,8 +80,12 @@ class Placer {
       }
       if (Status room = CheckRoom(task_, failure); !room) return room;
     }
+    const model::Losses losses = process.losses;
     const auto publish = [&] {
       const recorder::Snapshot& snapshot = content_.snapshot;
+      if (!traced && !failure && report_.death && !content_.full_history) {
+        return store::PublishCompactly(work_path, snapshot, process);
+      }
       return traced ? store::PublishWithTrace(work_path, snapshot, process, content_.maps, trace_)
                     : store::Publish(work_path, snapshot, process, content_.maps);
     };
@@ -94,7 +98,7 @@ class Placer {
     }
     reply_.lacked_memory = !directory && directory.error().code == ErrorCode::kNoMemory;
     if (!directory) return directory.error();
-    NoteWritten(*directory, process.losses, reply_);
+    NoteWritten(*directory, traced ? process.losses : losses, reply_);
     return Conclude(Reply::Outcome::kWritten, work_path, *directory);
   }
 

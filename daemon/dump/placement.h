@@ -19,6 +19,7 @@ struct DumpContent {
   model::Process& process;  // Its Dump::trace is set, if it is traced.
   std::string_view maps;
   bool exit_dumps = true;
+  bool full_history = true;
 };
 
 bool IsInNodeWorkPath(const Task& task, const std::filesystem::path& work_path);

@@ -24,6 +24,7 @@ struct Task {
 
   // Where the dump goes.
   bool to_memory = false;           // It has no rings, and goes into the reply instead of to disk.
+  bool only_tables = false;         // Likewise, and it has no stacks.
   std::string held;                 // Such a dump, which is to be written beside this one.
   std::string requested_work_path;  // Comes before the process's own.
   bool may_spill = false;           // A failure that no work path takes goes to store::SpillPath.
@@ -42,6 +43,7 @@ struct Task {
   model::DurationNs stall_timeout = 0;
   uint32_t record_num = 0;
   bool exit_dumps = false;
+  bool full_history = false;
   uint64_t max_trace_bytes = 0;  // Of a job. 0 is no limit.
 
   // For a daemon that serves a node, these guard `work_path`.

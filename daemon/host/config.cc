@@ -49,6 +49,7 @@ Result<Config> MakeConfig(const Flags& flags, config::Settings settings) {
         config.socket + ": change ListenStream of uctraced.socket");
   }
   config.is_service = flags.is_service;
+  if (!flags.settings_file.empty()) config.settings_file = fs::absolute(flags.settings_file, error);
   using config::Remote;
   for (const auto part : {&Remote::listen, &Remote::tls_ca, &Remote::tls_cert, &Remote::tls_key}) {
     if (!(flags.remote.*part).empty()) config.settings.remote.*part = flags.remote.*part;

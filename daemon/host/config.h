@@ -22,6 +22,7 @@ struct Flags {
   config::Remote remote;    // Its address and files.
   bool is_private = false;  // Started by uctrace-ctl. It leaves with its last process.
   bool is_service = false;
+  bool verbose = false;
 };
 
 struct Config {
@@ -32,6 +33,7 @@ struct Config {
   // Nothing is aged by guessed limits, as they are while the settings file has faults.
   bool ages = true;
   bool is_service = false;
+  std::string settings_file;  // If a flag names it.
 
   // For a user's processes that name no work path, or one that cannot be written.
   std::filesystem::path WorkPathOf(uint32_t uid) const {

@@ -52,11 +52,12 @@ std::shared_ptr<FileSink> file_sink;
 
 }  // namespace
 
-void StartLog(const std::string& file) {
+void StartLog(const std::string& file, bool verbose) {
   if (!file.empty()) file_sink = std::make_shared<FileSink>(file);
   spdlog::set_default_logger(file_sink ? std::make_shared<spdlog::logger>("uctraced", file_sink)
                                        : spdlog::stderr_color_mt("uctraced"));
   spdlog::set_pattern("%Y-%m-%d %T.%e uctraced[%P] %^%l%$: %v");
+  if (verbose) spdlog::set_level(spdlog::level::debug);
   ReopenLog();
 }
 
@@ -65,6 +66,7 @@ void ReopenLog() {
   if (!opened) LogWarning(opened.error().message);
 }
 
+void LogDetail(std::string_view message) { spdlog::debug(model::Printable(message)); }
 void LogInfo(std::string_view message) { spdlog::info(model::Printable(message)); }
 void LogWarning(std::string_view message) { spdlog::warn(model::Printable(message)); }
 

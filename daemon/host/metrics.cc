@@ -4,9 +4,12 @@
 #include <prometheus/exposer.h>
 #include <prometheus/metric_family.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <memory>
+
+#include "model/job_row.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -49,6 +52,7 @@ static_assert(kSeries.size() == static_cast<size_t>(Metric::kRefusedCalls) + 1);
 constexpr size_t kServerThreads = 2;
 
 std::array<std::atomic<uint64_t>, kSeries.size()> values;
+std::array<std::atomic<uint64_t>, model::kVerdicts.size()> verdict_counts;
 
 class Collector : public prometheus::Collectable {
  public:
@@ -66,6 +70,13 @@ class Collector : public prometheus::Collectable {
       if (series.label != nullptr) metric.label.push_back({series.label, series.value});
       metric.gauge.value = metric.counter.value = static_cast<double>(values[index]);
     }
+    families.push_back({"uctrace_jobs_total", "Jobs whose rank 0 ran on this node.",
+                        prometheus::MetricType::Counter});
+    for (size_t index = 0; index < verdict_counts.size(); ++index) {
+      prometheus::ClientMetric& metric = families.back().metric.emplace_back();
+      metric.label.push_back({"verdict", model::kVerdicts[index]});
+      metric.counter.value = static_cast<double>(verdict_counts[index]);
+    }
     return families;
   }
 };
@@ -74,6 +85,10 @@ class Collector : public prometheus::Collectable {
 
 void Count(Metric metric, uint64_t amount) { values[static_cast<size_t>(metric)] += amount; }
 void Set(Metric metric, uint64_t value) { values[static_cast<size_t>(metric)] = value; }
+
+void CountVerdict(const std::string& verdict) {
+  ++verdict_counts.at(std::ranges::find(model::kVerdicts, verdict) - model::kVerdicts.begin());
+}
 
 Status ServeMetrics(const std::string& address) {
   static const auto collector = std::make_shared<Collector>();

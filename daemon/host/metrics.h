@@ -35,6 +35,7 @@ enum class Metric : uint8_t {
 
 void Count(Metric metric, uint64_t amount = 1);
 void Set(Metric metric, uint64_t value);
+void CountVerdict(const std::string& verdict);  // One of model::kVerdicts.
 
 // Serves /metrics at "HOST:PORT", in place of any earlier address. Empty stops serving. If it
 // fails, none is served. Only for the main thread.

@@ -43,6 +43,7 @@ Node::Node(const LiveConfig& config, Admission& admission)
           config, [this] { return NeedsOfAging(); }, [this] { RetryHeldNow(); }),
       queue_(config) {
   ContinueOrderOfDeaths(journal_.last_order());
+  OpenHistory();
 }
 
 Result<Node::QuotaTickets> Node::Admit(const Arrival& arrival) {
@@ -92,6 +93,7 @@ Result<os::ScopedFd> Node::Watch(Arrival arrival) {
   process->root = roots_.Of(segment->pid);
   if (!segment->WriterLives()) process->root.reset();  // Its pid may be another's by now.
   processes_[segment->identity] = process;
+  process->job = Follow(*segment, outline, *process);
   if (store::TraceSizeOf(outline)) tracer_.Add(segment, process->job_key);
   ever_used_ = true;
   Sample(*process);
@@ -99,13 +101,14 @@ Result<os::ScopedFd> Node::Watch(Arrival arrival) {
   next_sample_ = std::min(
       next_sample_,
       process->sampled + std::chrono::nanoseconds(SampleInterval(process->progress.timeout())));
-  LogInfo(fmt::format("watching pid {} of uid {}: {}", process->pid, segment->owner.uid,
-                      outline.Fact(fact::kProgram).substr(0, NAME_MAX)));
+  LogDetail(fmt::format("watching pid {} of uid {}: {}", process->pid, segment->owner.uid,
+                        outline.Fact(fact::kProgram).substr(0, NAME_MAX)));
   return os::ScopedFd(fcntl(process->death.pidfd(), F_DUPFD_CLOEXEC, 0));
 }
 
 void Node::NoteNewSettings() {
   RetryHeldNow();
+  OpenHistory();
   const Lock lock(mutex_);
   const model::DurationNs timeout = config()->settings.dumps.stall_timeout;
   for (const auto& [id, process] : processes_) {
@@ -245,20 +248,29 @@ void Node::SetGauges() {
 os::Clock::duration Node::Tick() {
   const Lock lock(mutex_);
   const os::Clock::time_point now = os::Clock::now();
-  if (now >= next_sample_) {
+  const bool samples = now >= next_sample_;
+  if (samples) {
     next_sample_ = now + SampleAll();
     CaptureStalls();
     SetGauges();
   }
+  FollowJobs(samples);
   runs_.Prune();
   tracer_.Tick();
   os::Clock::duration wait = next_sample_ - now;
+  // The end of a dump or an errand does not wake the event loop.
+  for (const auto& [key, job] : jobs_) {
+    if (job->watched == 0 && job->attempts == 0)
+      wait = std::min<os::Clock::duration>(wait, kUnoccupiedInterval);
+  }
   if (!tracer_.empty()) wait = std::min<os::Clock::duration>(wait, kTracingInterval);
   bool occupied = false;
   for (const auto& [id, process] : processes_) {
     DumpIfDead(process);
     if (process->held && now >= process->held->retry && !shutdown_) SubmitLastDump(process);
     occupied |= !process->end;
+    if (process->end && !process->held)
+      wait = std::min<os::Clock::duration>(wait, kUnoccupiedInterval);
     if (const auto due = process->requests.Due(); due && !process->end) {
       if (*due > now) wait = std::min(wait, *due - now);
       if (*due <= now) ServeDumpRequest(process, now);
@@ -285,7 +297,13 @@ void Node::BeginShutdown() {
 bool Node::TryLeave() {
   const Lock lock(mutex_);
   const os::Clock::time_point now = os::Clock::now();
-  const bool unneeded = processes_.empty() && runs_.empty();
+  // A private daemon stays only for a verdict that a hook waits for.
+  const auto is_awaited = [&](const auto& entry) {
+    return config()->is_private ? !shutdown_ && (entry.second->has_hook || entry.second->has_shared)
+                                : !entry.second->has_own_row;
+  };
+  const bool unneeded = processes_.empty() && runs_.empty() &&
+                        std::ranges::none_of(jobs_, is_awaited) && (shutdown_ || errands_.Empty());
   const auto dying = [](const auto& entry) {
     return entry.second->death.dying() && !entry.second->held;
   };

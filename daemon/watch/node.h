@@ -2,6 +2,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -17,9 +18,12 @@
 #include "daemon/gpu/watch.h"
 #include "daemon/host/config.h"
 #include "daemon/trace/tracer.h"
+#include "daemon/verdicts/errands.h"
+#include "daemon/verdicts/history.h"
 #include "daemon/watch/admission.h"
 #include "daemon/watch/death_journal.h"
 #include "daemon/watch/death_watch.h"
+#include "daemon/watch/followed_job.h"
 #include "daemon/watch/probe.h"
 #include "daemon/watch/runs.h"
 #include "daemon/watch/segment.h"
@@ -83,6 +87,15 @@ class Node {
   std::optional<model::Stall> AwaitStall(uint32_t uid, const std::string& run_id, uint64_t after,
                                          const Cancelled& cancelled);
 
+  // ---- Verdicts, also for clients (node_verdicts.cc) ----
+
+  History& history() { return history_; }
+  // Of the job's living processes, as from store::Hold.
+  std::vector<std::string> Tables(uint32_t uid, const std::string& job_key);
+  // Nothing once the run and its jobs are over.
+  std::optional<model::Verdict> AwaitVerdict(uint32_t uid, const std::string& run_id,
+                                             uint64_t after, const Cancelled& cancelled);
+
  private:
   static constexpr std::chrono::milliseconds kCancelInterval{200};
 
@@ -95,6 +108,15 @@ class Node {
   struct QuotaTickets {
     Admission::Ticket process;
     Admission::Ticket memory;
+  };
+
+  using SharedJob = std::shared_ptr<FollowedJob>;
+
+  // For the hook of a `run`.
+  struct KeptVerdict {
+    uint32_t uid = 0;
+    std::string run_id;
+    model::Verdict verdict;
   };
 
   struct Watched {
@@ -112,6 +134,8 @@ class Node {
     DumpPace requests;
     UsageLog usage;
     std::shared_ptr<const ProcessRoot> root;
+    SharedJob job;
+    bool is_in_fault = false;  // It stands still in a handler of one.
     std::string held_dump;  // With its stacks in a long wait. It is written only if the job fails.
     bool job_is_overdue = false;
     bool claimed = false;
@@ -162,12 +186,33 @@ class Node {
   void FinishLastDump(const SharedWatched& process, const Reply& reply);
   void AwaitLastDump(Lock& lock, const SharedWatched& process, const Cancelled& cancelled);
 
+  // ---- Verdicts (node_verdicts.cc) ----
+  SharedJob Follow(const Segment& segment, const model::Process& outline, const Watched& process);
+  void NoteEndInJob(FollowedJob& job, const model::Report& report);
+  void FollowJobs(bool sampled);
+  void Conclude(const SharedJob& job);
+  void Forget(const FollowedJob& job);
+  void Judge(const SharedJob& job, model::JudgeTask::Kind kind);
+  void PassOn(FollowedJob& job, const model::Judgement& judgement);
+  void NoteJudgement(const SharedJob& job, model::JudgeTask::Kind kind,
+                     const model::Judgement& judgement);
+  void Cancel(const SharedJob& job);
+  void OpenHistory();
+  void RebuildHistory();  // Without the mutex.
+
   const LiveConfig& config_;
   Admission& admission_;
   std::mutex mutex_;
   std::condition_variable dumped_;
   std::condition_variable stalled_;
+  std::condition_variable verdict_given_;
   std::map<Id, SharedWatched> processes_;
+  std::map<std::pair<uint32_t, std::string>, SharedJob> jobs_;  // By owner and key.
+  std::deque<KeptVerdict> verdicts_;
+  uint64_t verdicts_given_ = 0;
+  uint32_t hooks_run_ = 0;
+  History history_{config_};
+  const model::TimeNs started_at_ = RealTime();
   std::map<std::string, std::weak_ptr<OomCounter>> oom_counters_;
   ProcessRoots roots_;
   Runs runs_;
@@ -183,6 +228,7 @@ class Node {
   Ager ager_;
   GpuWatch gpus_{config_, [this](DumpOrder order) { queue_.Submit(std::move(order)); }};
   DumpQueue queue_;
+  Errands errands_;
 };
 
 }  // namespace uctrace::daemon

@@ -84,7 +84,12 @@ void Node::FinishLastDump(const SharedWatched& process, const Reply& reply) {
   model::Report& report = process->last_report.emplace(reply.report);
   // The run must hear of it even if the segment has become unreadable.
   report.process.run_id = process->run_id;
-  if (process->attempts == 0) runs_.NoteEnded(report);
+  report.told = process->job->told;
+  report.verdict = process->job->verdict;
+  if (process->attempts == 0) {
+    runs_.NoteEnded(report);
+    NoteEndInJob(*process->job, report);
+  }
   // A private daemon must leave, and so leaves the segment to `uctrace-ctl dump`.
   if (reply.outcome == Reply::Outcome::kUnwritable && !config()->is_private) {
     const auto pause = kFirstRetryPause * (1 << std::min(process->attempts++, kMostDoublings));

@@ -82,18 +82,21 @@ model::Reports Node::List(uint32_t uid, model::Scope scope, bool with_totals,
     SharedSegment segment;
     bool dying;
     bool stalled;
+    std::string verdict;
   };
   std::vector<Seen> visible;
   Lock lock(mutex_);
   for (const auto& [id, process] : processes_) {
     if (!process->segment->IsVisibleTo(uid)) continue;
-    visible.push_back({process->segment, process->death.dying(), process->progress.captured()});
+    visible.push_back({process->segment, process->death.dying(), process->progress.captured(),
+                       process->job->verdict});
   }
   lock.unlock();
   for (const Seen& seen : visible) {
     model::Report& report = add(*seen.segment);
     if (seen.dying) report.death.emplace();
     report.stalled = seen.stalled && !seen.dying;
+    report.verdict = seen.verdict;
   }
   return reports;
 }

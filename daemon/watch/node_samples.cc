@@ -34,6 +34,11 @@ void Node::Sample(Watched& process) {
   if (const std::optional<Activity> activity = process.probe.Sample()) {
     process.progress.Add(*activity, RealTime(), elapsed.count());
   }
+  // It costs another read, so it is looked for only now and then.
+  if (const int64_t seconds = process.progress.still() / 1'000'000'000;
+      seconds % 4 == 2 || seconds == 0) {
+    process.is_in_fault = seconds > 0 && process.probe.IsInFault();
+  }
   if (!process.progress.has_stacks() && process.progress.stood_until() == 0) {
     process.held_dump = {};  // The wait has ended.
   }
@@ -100,12 +105,15 @@ void Node::DumpStall(const std::vector<SharedWatched>& job) {
   const auto reports = std::make_shared<model::Reports>();
   for (const SharedWatched& process : job) {
     process->stall_dump_due = true;
+    process->job->stalled |= !process->run_id.empty();
     DumpOrder order = OrderFor(*process, DumpReason::kStall);
     order.done = [this, process, reports, count = job.size()](const Reply& reply) {
       const Lock lock(mutex_);
       process->stall_dump_due = false;
       if (reply.outcome == Reply::Outcome::kWritten) process->held_dump = {};
       reports->push_back(reply.report);
+      reports->back().told = process->job->told;
+      reports->back().verdict = process->job->verdict;
       if (reports->size() < count) return;
       runs_.NoteStall(*reports);
       stalled_.notify_all();

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "model/ending.h"
 #include "recorder/abi_application.h"
 
 namespace uctrace::daemon {
@@ -15,6 +16,12 @@ bool ShowsGpu(int fd) {
   return file && !recorder::FirstChunks(*file, Table::kGpus).empty();
 }
 
+bool ActivityProbe::IsInFault() {
+  if (!file_ || crashes_.empty()) return false;
+  const auto crash = file_->ReadWord<abi::CrashRow>(crashes_.front().RowOffset(0));
+  return crash.sequence != 0 && model::IsFaultSignal(crash.signal) && crash.returned == 0;
+}
+
 std::optional<Activity> ActivityProbe::Sample() {
   if (!file_) return std::nullopt;
   const auto header = file_->ReadWord<abi::Header>(0);
@@ -24,6 +31,7 @@ std::optional<Activity> ActivityProbe::Sample() {
     // A rank that annotates while it waits is making no progress.
     std::erase_if(rings_, [](const auto& ring) { return abi::IsApplicationRing(ring.header); });
     threads_ = recorder::FirstChunks(walker, Table::kThread);
+    crashes_ = recorder::FirstChunks(walker, Table::kCrash);
     shows_gpu_ = !recorder::FirstChunks(walker, Table::kGpus).empty();
     if (const std::optional<Error>& error = walker.error()) {
       file_ = *error;

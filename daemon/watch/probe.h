@@ -20,7 +20,8 @@ class ActivityProbe {
  public:
   explicit ActivityProbe(int fd) : file_(recorder::SegmentFile::Open(fd)) {}
 
-  std::optional<Activity> Sample();              // None if the segment has become unreadable.
+  std::optional<Activity> Sample();  // None if the segment has become unreadable.
+  bool IsInFault();                  // A handler of a fault has been called, and has not returned.
   bool shows_gpu() const { return shows_gpu_; }  // As of the last sample.
 
  private:
@@ -28,6 +29,7 @@ class ActivityProbe {
   uint64_t used_ = 0;  // The segment's size when the lists below were made.
   std::vector<recorder::ChunkPlace> rings_;
   std::vector<recorder::ChunkPlace> threads_;
+  std::vector<recorder::ChunkPlace> crashes_;
   bool shows_gpu_ = false;
 };
 

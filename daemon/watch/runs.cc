@@ -23,12 +23,24 @@ void Runs::Begin(const os::Peer& caller, const model::RunBegin& request, Admissi
   if (!run) run = runs_.emplace_back(std::make_shared<Run>(Run{caller.user.uid, request.id}));
   run->callers.emplace(caller.pid, Run::Caller{os::ProcessHandle(caller.pid), std::move(ticket)});
   run->has_first_rank |= request.rank == 0;
+  run->wants_verdicts |= request.wants_verdicts;
 }
 
 std::shared_ptr<Run> Runs::Find(uint32_t uid, const std::string& id) const {
   const auto found = std::ranges::find_if(
       runs_, [&](const auto& run) { return run->uid == uid && run->id == id; });
   return found != runs_.end() ? *found : nullptr;
+}
+
+bool Runs::IsUnderWay(uint32_t uid, const std::string& id) const {
+  const std::shared_ptr<Run> run = Find(uid, id);
+  return run && (!run->callers.empty() || run->ending > 0);
+}
+
+bool Runs::WantVerdicts(uint32_t process_uid, const std::string& run_id) const {
+  return std::ranges::any_of(runs_, [&](const auto& run) {
+    return run->wants_verdicts && run->Covers(process_uid, run_id);
+  });
 }
 
 void Runs::NoteEnded(const model::Report& report) {

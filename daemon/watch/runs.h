@@ -29,6 +29,7 @@ struct Run {
   int ending = 0;  // Callers that wait for their dumps.
   bool has_first_rank = false;
   bool summarized = false;
+  bool wants_verdicts = false;
   std::deque<model::Report> ended;  // The latest.
   model::Stall stall;               // The latest.
 
@@ -41,6 +42,10 @@ class Runs {
  public:
   void Begin(const os::Peer& caller, const model::RunBegin& request, Admission::Ticket ticket);
   std::shared_ptr<Run> Find(uint32_t uid, const std::string& id) const;  // Null if there is none.
+
+  bool IsUnderWay(uint32_t uid, const std::string& id) const;
+  // Whether a run does that such a process belongs to.
+  bool WantVerdicts(uint32_t process_uid, const std::string& run_id) const;
 
   void NoteEnded(const model::Report& report);
   void NoteStall(const model::Reports& reports);

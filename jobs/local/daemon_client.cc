@@ -98,6 +98,7 @@ Status DaemonClient::BeginRun(const model::RunBegin& run, Seconds timeout) const
   request.set_id(run.id);
   request.set_rank(run.rank);
   request.set_save_orphans(run.save_orphans);
+  request.set_wants_verdicts(run.wants_verdicts);
   const auto reply = Call<proto::BeginRunReply>(address_, call, timeout);
   return reply ? Status(Ok{}) : reply.error();
 }
@@ -123,6 +124,23 @@ Result<model::Stall> DaemonClient::AwaitStall(const std::string& run_id, uint64_
   const auto stall = Call<proto::Stall>(address_, call, kForever, stop);
   if (!stall) return stall.error();
   return model::Stall{stall->number(), proto::ToModel(stall->reports())};
+}
+
+Result<model::Verdict> DaemonClient::AwaitVerdict(const std::string& run_id, uint64_t after) const {
+  LocalRequest call;
+  call.mutable_await_verdict()->set_run_id(run_id);
+  call.mutable_await_verdict()->set_after(after);
+  const auto verdict = Call<proto::Verdict>(address_, call, kForever);
+  if (!verdict) return verdict.error();
+  return model::Verdict{verdict->number(), verdict->job(), verdict->name(), verdict->json()};
+}
+
+Result<model::JobRows> DaemonClient::ListHistory(const model::JobFilter& filter) const {
+  return proto::ReadHistory(filter, [&](const proto::HistoryRequest& request) {
+    LocalRequest call;
+    *call.mutable_list_history() = request;
+    return Call<proto::History>(address_, call, kListTimeout);
+  });
 }
 
 }  // namespace uctrace::jobs

@@ -5,6 +5,7 @@
 #include <stop_token>
 #include <string>
 
+#include "model/job_row.h"
 #include "model/requests.h"
 #include "model/result.h"
 
@@ -28,6 +29,8 @@ class DaemonClient {
   Result<model::RunOutcome> EndRun(const model::RunEnd& end) const;
   Result<model::Stall> AwaitStall(const std::string& run_id, uint64_t after,
                                   const std::stop_token& stop) const;
+  Result<model::Verdict> AwaitVerdict(const std::string& run_id, uint64_t after) const;
+  Result<model::JobRows> ListHistory(const model::JobFilter& filter) const;
 
  private:
   std::string address_;

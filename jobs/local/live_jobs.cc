@@ -13,7 +13,6 @@
 #include "jobs/node_settings.h"
 #include "jobs/observer.h"
 #include "model/text.h"
-#include "recorder/clock.h"
 #include "recorder/segment_names.h"
 
 namespace uctrace::jobs {
@@ -46,24 +45,6 @@ std::string NameOfAll(const std::vector<const model::Report*>& reports) {
 }
 
 }  // namespace
-
-store::DumpEntry EntryOf(const model::Report& report) {
-  const model::ProcessSummary& process = report.process;
-  return {.time = static_cast<model::TimeNs>(recorder::ReadNs(CLOCK_REALTIME)),
-          .start_time = process.start_time,
-          .host = process.host,
-          .program = process.program,
-          .pid = report.pid,
-          .rank = process.rank,
-          .mpi_phase = process.mpi_phase,
-          .death = report.death,
-          .job_key = process.job_key,
-          .job_name = process.job_name,
-          .run_id = process.run_id,
-          .world_size = process.world_size,
-          .live = true,
-          .spawn = process.spawn};
-}
 
 std::string NameOf(const model::Report& report) {
   if (report.process.rank >= 0) return fmt::format("rank {}", report.process.rank);
@@ -178,7 +159,7 @@ void LiveJobs::AskAboutUnwatched() {
 void LiveJobs::GroupIntoJobs() {
   std::vector<store::DumpEntry> entries;
   for (const LiveProcess& process : processes_) {
-    if (process.report.readable) entries.push_back(EntryOf(process.report));
+    if (process.report.readable) entries.push_back(store::EntryOf(process.report));
   }
   catalog_.jobs = store::GroupIntoJobs(std::move(entries));
   std::vector<LiveProcess> ordered;

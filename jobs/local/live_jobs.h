@@ -11,9 +11,6 @@
 
 namespace uctrace::jobs {
 
-// What a dump of this process would say in its manifest, if it were written now.
-store::DumpEntry EntryOf(const model::Report& report);
-
 // "rank 3", or "pid 4711" for a process that has no rank.
 std::string NameOf(const model::Report& report);
 

@@ -3,36 +3,19 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "config/variables.h"
 #include "jobs/node_settings.h"
+#include "jobs/waiting_tables.h"
 #include "os/fd.h"
 #include "recorder/segment_names.h"
 #include "store/format/layout.h"
-#include "store/listing.h"
-#include "symbols/resolver.h"
 
 namespace uctrace::jobs {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr time_t kClockDifferenceSeconds = 3600;  // To a file server.
-
-// Ranks on other nodes write there. The time in a directory's name is no guide, since it is in its
-// writer's time zone.
-void AddRecentTraces(const Run& run, std::set<fs::path>& traces) {
-  const time_t earliest = run.start_time / config::kSecond - kClockDifferenceSeconds;
-  const fs::path folder = run.work_path / store::kTracesFolder;
-  const Result<std::vector<std::string>> names = store::NamesIn(folder / "");
-  for (const std::string& name : names ? *names : std::vector<std::string>()) {
-    const auto status =
-        store::IsTraceDirectoryName(name) ? store::StatusOf(folder / name) : std::nullopt;
-    if (status && status->st_mtime >= earliest) traces.insert(folder / name);
-  }
-}
 
 Result<model::Process> ReadLiving(const model::Report& report) {
   const std::string path = recorder::kSegmentFolder + report.segment;
@@ -47,28 +30,6 @@ Result<model::Process> ReadLiving(const model::Report& report) {
         .stall_timeout = config::SettingsOf(*process, NodeSettings().dumps).stall_timeout};
   }
   return process;
-}
-
-// Inside a launcher, the other ranks live until the one that failed has ended. Their tables are
-// read here without a dump, for which the launcher's clean-up would have to wait.
-void AddLiving(const store::JobEntry& entry, const Reports& living, model::Job& job) {
-  symbols::Resolver resolver;
-  std::map<std::tuple<int32_t, model::TimeNs, int32_t>, model::Process> by_rank;
-  for (const model::Report& report : living) {
-    if (report.process.job_key != entry.key) continue;
-    Result<model::Process> process = ReadLiving(report);
-    if (!process) continue;
-    resolver.Resolve(*process);
-    by_rank[{process->rank, process->start_time, report.pid}] = std::move(*process);
-  }
-  if (by_rank.empty()) return;
-  for (model::Process& dumped : job.processes) {
-    const std::tuple key(dumped.rank, dumped.start_time, dumped.dump.pid);
-    if (dumped.dump.death || !by_rank.contains(key)) by_rank[key] = std::move(dumped);
-  }
-  job.processes.clear();
-  for (auto& [key, process] : by_rank) job.processes.push_back(std::move(process));
-  job.earlier.assign(job.processes.size(), std::nullopt);
 }
 
 }  // namespace
@@ -98,7 +59,7 @@ std::vector<store::JobEntry> JobsOf(const Run& run, const Reports& reports, bool
     if (!report.directory.empty()) traces.insert(fs::path(report.directory).parent_path());
   }
   const auto scan = [&] {
-    Result<store::Catalog> catalog = store::Scan({traces.begin(), traces.end()});
+    Result<store::Catalog> catalog = store::Scan({traces.begin(), traces.end()}, run.start_time);
     if (!catalog) return std::vector<store::JobEntry>();
     std::erase_if(catalog->jobs, [&](const store::JobEntry& job) {
       return !job.run_id.starts_with(run.id) ||
@@ -109,13 +70,22 @@ std::vector<store::JobEntry> JobsOf(const Run& run, const Reports& reports, bool
   std::vector<store::JobEntry> jobs = scan();
   const auto lacks_ranks = [&](const auto& job) { return !UnrecordedRanks(job, reports).empty(); };
   if (complete && std::ranges::none_of(jobs, lacks_ranks)) return jobs;
-  AddRecentTraces(run, traces);
+  traces.insert(run.work_path / store::kTracesFolder);  // Ranks on other nodes write there.
   return scan();
 }
 
+// Inside a launcher, the other ranks live until the one that failed has ended. Their tables are
+// read here without a dump, for which the launcher's clean-up would have to wait.
 Result<model::Job> LoadWithLiving(const store::JobEntry& entry, const Reports& living) {
   Result<model::Job> job = store::LoadJob(entry, {.earlier = true});
-  if (job) AddLiving(entry, living, *job);
+  if (!job) return job;
+  std::vector<model::Process> processes;
+  for (const model::Report& report : living) {
+    if (report.process.job_key != entry.key) continue;
+    if (Result<model::Process> process = ReadLiving(report))
+      processes.push_back(std::move(*process));
+  }
+  AddLiving(std::move(processes), *job);
   return job;
 }
 

@@ -19,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Result<store::Catalog> ScanWorkPaths(std::vector<fs::path> paths) {
+Result<store::Catalog> ScanWorkPaths(std::vector<fs::path> paths, model::TimeNs since) {
   const Result<fs::path> own = config::OwnWorkPath();
   if (!own && paths.empty()) return own.error();
   if (own) paths.insert(paths.begin(), *own);
@@ -31,7 +31,7 @@ Result<store::Catalog> ScanWorkPaths(std::vector<fs::path> paths) {
     std::error_code error;
     return !fs::exists(path, error) && (!error || !own || path != *own);
   });
-  return paths.empty() ? store::Catalog{} : store::Scan(paths);
+  return paths.empty() ? store::Catalog{} : store::Scan(paths, since);
 }
 
 std::vector<store::DumpEntry> DumpsOf(const store::Catalog& catalog) {
@@ -54,11 +54,12 @@ std::vector<store::DumpEntry> SpilledDumps(const fs::path& path) {
   return dumps;
 }
 
-Result<store::Catalog> ScanWith(const fs::path& path, const LiveJobs& live,
+Result<store::Catalog> ScanWith(const Query& query, const LiveJobs& live,
                                 std::vector<fs::path> written_to = {}) {
+  const fs::path path = query.path;
   std::ranges::move(live.WorkPaths(), std::back_inserter(written_to));
-  Result<store::Catalog> catalog =
-      path.empty() ? ScanWorkPaths(std::move(written_to)) : store::Scan({path});
+  Result<store::Catalog> catalog = path.empty() ? ScanWorkPaths(std::move(written_to), query.since)
+                                                : store::Scan({path}, query.since);
   std::vector<store::DumpEntry> more = SpilledDumps(path);
   std::ranges::move(DumpsOf(live.catalog()), std::back_inserter(more));
   if (more.empty()) return catalog;
@@ -102,19 +103,23 @@ void NoteLaterEmptyRun(const Query& query, const store::JobEntry& newest) {
 
 }  // namespace
 
-Result<store::Catalog> ListHere(const fs::path& path) { return ScanWith(path, FindLive(path)); }
+Result<store::Catalog> ListHere(const Query& query) {
+  return ScanWith(query, FindLive(query.path));
+}
 
-Result<FreshCatalog> DumpAndListHere(const fs::path& path, const std::string& id) {
-  LiveJobs live = FindLive(path);
-  if (path.empty() && id.empty()) live.KeepOnly(geteuid());  // Root must name another user's job.
-  Result<store::Catalog> catalog = ScanWith(path, live);
+Result<FreshCatalog> DumpAndListHere(const Query& query) {
+  const std::string& id = query.id;
+  LiveJobs live = FindLive(query.path);
+  if (query.path.empty() && id.empty())
+    live.KeepOnly(geteuid());  // Root must name another user's job.
+  Result<store::Catalog> catalog = ScanWith(query, live);
   if (!catalog) return catalog.error();
   const Result<const store::JobEntry*> found = store::FindJob(*catalog, id);
   const std::vector<LiveProcess> processes =
       found ? live.ProcessesOf(**found) : std::vector<LiveProcess>();
   if (processes.empty()) return FreshCatalog{std::move(*catalog), id};
   const std::string chosen = (*found)->id;
-  catalog = ScanWith(path, live, DumpAfresh(processes, /*singly=*/false));
+  catalog = ScanWith(query, live, DumpAfresh(processes, /*singly=*/false));
   if (!catalog) return catalog.error();
   return FreshCatalog{std::move(*catalog), chosen};
 }

@@ -8,8 +8,7 @@
 
 namespace uctrace::jobs {
 
-// `path` and `id` are a Query's.
-Result<store::Catalog> ListHere(const std::filesystem::path& path);
+Result<store::Catalog> ListHere(const Query& query);
 
 struct FreshCatalog {
   store::Catalog catalog;
@@ -17,7 +16,7 @@ struct FreshCatalog {
 };
 
 // Likewise, once the processes of the selected job have been dumped.
-Result<FreshCatalog> DumpAndListHere(const std::filesystem::path& path, const std::string& id);
+Result<FreshCatalog> DumpAndListHere(const Query& query);
 
 Result<LoadedJob> LoadHere(const Query& query, FreshCatalog fresh, Needs needs);
 

@@ -16,7 +16,7 @@ constexpr size_t kMostTroublesPerNode = 4;
 
 // Its numbers go into the same sums and tables as those of a dump.
 bool IsPlausible(const model::Report& report) {
-  store::DumpEntry entry = EntryOf(report);
+  store::DumpEntry entry = store::EntryOf(report);
   entry.directory = "trace_0/exit_event_0";
   return static_cast<bool>(proto::ToEntry(proto::FromEntry(entry)));
 }

@@ -7,6 +7,7 @@
 
 #include "jobs/observer.h"
 #include "proto/stored_dump.h"
+#include "store/catalog/job_ids.h"
 
 namespace uctrace::jobs {
 namespace {
@@ -27,6 +28,7 @@ class Search {
     proto::ListDumpsRequest request;
     if (else_all) request.set_all(true);
     if (!id.empty()) request.set_job(Quoted(WithoutSuffix(id)));
+    if (store::IsJobKey(id)) request.set_job_key(Quoted(id));
     std::vector<LiveProcess> living;
     cluster_.Ask("Asking", [&](Node& node) -> Status {
       Result<std::vector<LiveProcess>> processes = node.ListProcesses();

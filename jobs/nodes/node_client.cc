@@ -40,9 +40,12 @@ constexpr char kNoRoute[] = "it cannot be reached";
 std::string UnreachableText(const std::string& message, const Host& host) {
   const auto has = [&](std::string_view part) { return message.find(part) != std::string::npos; };
   if (has("DNS resolution failed")) return "its name cannot be resolved";
-  if (has("Connection refused")) return fmt::format("nothing listens at port {}", host.port);
+  if (has("Connection refused"))
+    return fmt::format(
+        "nothing listens at port {}; uctraced must run there, with remote.listen set", host.port);
   if (has("No route to host") || has("Network is unreachable")) return kNoRoute;
-  if (has("is not in peer certificate")) return "its certificate is for another name";
+  if (has("is not in peer certificate"))
+    return "its certificate is for another name; give this one to `uctrace-ctl certificates`";
   if (has("certificate verify failed")) {
     return "its certificate has expired, or is not from the authority of --tls-ca";
   }
@@ -215,6 +218,20 @@ Result<model::Reports> NodeClient::ListProcesses(bool with_totals) {
 Result<model::Reports> NodeClient::Dump(const model::DumpRequest& request) {
   return proto::ToModel(Ask<proto::Reports>(&Stub::Dump, proto::FromModel(request),
                                             kDumpTimeoutFactor * access_.timeout));
+}
+
+Result<model::JobRows> NodeClient::ListHistory(const model::JobFilter& filter) {
+  return proto::ReadHistory(filter, [&](const proto::HistoryRequest& request) {
+    return Ask<proto::History>(&Stub::ListHistory, request, access_.timeout);
+  });
+}
+
+Result<std::vector<std::string>> NodeClient::ReadTables(const std::string& job_key) {
+  proto::TablesRequest request;
+  request.set_job_key(job_key);
+  const auto tables = Ask<proto::Tables>(&Stub::ReadTables, request, access_.timeout);
+  if (!tables) return tables.error();
+  return std::vector(tables->processes().begin(), tables->processes().end());
 }
 
 Result<proto::StoredDumps> NodeClient::ListDumps(const proto::ListDumpsRequest& request) {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "jobs/nodes/access.h"
+#include "model/job_row.h"
 #include "model/requests.h"
 
 namespace uctrace::proto {
@@ -32,6 +33,8 @@ class NodeClient {
 
   Result<model::Reports> ListProcesses(bool with_totals = false);
   Result<model::Reports> Dump(const model::DumpRequest& request);
+  Result<model::JobRows> ListHistory(const model::JobFilter& filter);
+  Result<std::vector<std::string>> ReadTables(const std::string& job_key);
   Result<proto::StoredDumps> ListDumps(const proto::ListDumpsRequest& request);
 
   // Ends with the first error of `take`.

@@ -1,14 +1,11 @@
 #include "jobs/nodes/remote_job.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
-#include <cstdlib>
 
 #include "jobs/nodes/transfer.h"
 #include "jobs/observer.h"
+#include "jobs/scoped_directory.h"
 #include "model/text.h"
-#include "os/spawn.h"
 #include "store/catalog/tables_only.h"
 #include "store/format/layout.h"
 
@@ -16,45 +13,6 @@ namespace uctrace::jobs {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A directory that goes with this process, however that ends: a shell waits to remove it.
-class ScopedDirectory {
- public:
-  ScopedDirectory() = default;
-  ScopedDirectory(const ScopedDirectory&) = delete;
-  ScopedDirectory& operator=(const ScopedDirectory&) = delete;
-  ~ScopedDirectory() {
-    std::error_code ignored;
-    if (!path_.empty()) fs::remove_all(path_, ignored);
-    lifeline_.Reset();
-    if (sweeper_ != 0) os::Reap(sweeper_, os::Clock::now());
-  }
-
-  Status Create() {
-    const std::string_view variable = config::OwnVariable("TMPDIR");
-    const fs::path parent = fs::absolute(variable.empty() ? "/tmp" : variable);
-    std::string name = parent / "uctrace-copies.XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) {
-      return os::SystemError("cannot make a directory in " + parent.native() + " (TMPDIR)");
-    }
-    path_ = name;
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) return os::SystemError("cannot make a pipe");
-    const os::ScopedFd watched(ends[0]);
-    lifeline_.Reset(ends[1]);
-    const Result<pid_t> sweeper = os::Spawn(
-        {"/bin/sh", {"sh", "-c", R"(read -r _ <&3; exec rm -rf -- "$0")", name}, watched.get()});
-    if (sweeper) sweeper_ = *sweeper;
-    return Ok{};
-  }
-
-  const fs::path& path() const { return path_; }
-
- private:
-  fs::path path_;
-  os::ScopedFd lifeline_;
-  pid_t sweeper_ = 0;
-};
 
 // Beside processes that have just been dumped, an old dump of another would show waits that may
 // have ended long ago. Such a process must count as missing.

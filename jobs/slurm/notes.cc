@@ -27,7 +27,7 @@ std::vector<fs::path> Notes() {
   std::error_code error;
   for (fs::directory_iterator entry(Folder(), error), end; entry != end; entry.increment(error)) {
     const fs::path kind = entry->path().extension();
-    if (kind == ".nodes" || kind == ".verdict") notes.push_back(entry->path());
+    if (kind == ".nodes" || kind == ".verdict" || kind == ".told") notes.push_back(entry->path());
   }
   return notes;
 }
@@ -57,6 +57,14 @@ Status WriteSlurmNote(const std::string& name, std::string_view text) {
   const Status written = os::ReplaceFile(folder / name, text, S_IRUSR | S_IWUSR);
   if (written) RemoveOldNotes();
   return written;
+}
+
+std::string TakeSlurmNote(const std::string& name) {
+  if (Folder().empty()) return "";
+  const fs::path note = Folder() / name;
+  std::string text = os::TryReadFile(note).value_or("");
+  unlink(note.c_str());
+  return text;
 }
 
 std::string NotedNodesOf(const std::string& job) {

@@ -24,7 +24,8 @@ class Uctrace(CMakePackage):
     for name in ("boost@1.74:", "cli11@:2.4", "msgpack-cxx", "nlohmann-json", "ucx@1.13:"):
         depends_on(name, type="build")
     for name in ("elfutils", "fmt@9:", "grpc+shared+codegen", "libarchive", "libunwind", "ncurses",
-                 "openssl", "otf2@3:", "prometheus-cpp", "protobuf", "spdlog", "tomlplusplus",
+                 "openssl", "otf2@3:", "prometheus-cpp", "protobuf", "spdlog", "sqlite",
+                 "tomlplusplus",
                  "xxhash", "zlib-api", "zstd"):
         depends_on(name)
 

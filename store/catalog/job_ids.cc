@@ -105,14 +105,22 @@ bool AnswersTo(const JobEntry& job, std::string_view id) {
   return fits(job.id) || std::ranges::any_of(NameOf(job).ids, fits);
 }
 
-std::string SlurmNumberOf(const JobEntry& job) {
+std::string SlurmStepOf(const JobEntry& job) {
   const std::vector<std::string> ids = NameOf(job).ids;
-  return ids.empty() ? "" : ids.back().substr(0, ids.back().find('.'));
+  return ids.empty() ? "" : ids.back();
+}
+
+std::string SlurmNumberOf(const JobEntry& job) {
+  const std::string step = SlurmStepOf(job);
+  return step.substr(0, step.find('.'));
 }
 
 Result<const JobEntry*> FindJob(const Catalog& catalog, std::string_view id) {
   if (catalog.jobs.empty()) return Error{"no recorded job was found"};
   if (id.empty()) return &catalog.jobs.back();
+  const auto keyed = std::find_if(catalog.jobs.rbegin(), catalog.jobs.rend(),
+                                  [&](const JobEntry& job) { return job.key == id; });
+  if (keyed != catalog.jobs.rend()) return &*keyed;
   Jobs parts = PartsOf(catalog, id);
   // An id that `list` shows always finds that job, or one could not be reached at all.
   if (const auto exact = std::ranges::find(parts, id, &JobEntry::id); exact != parts.end()) {

@@ -82,6 +82,7 @@ class DumpLoader {
 
   void AddRecords(const SectionFile& first, recorder::Snapshot& snapshot) {
     for (const RecordFile& file : RecordFilesOf(snapshot)) {
+      if (file.layer != kStoredLayers.front() && first.Has(SectionKind::kCompact)) continue;
       const Status read = file.layer == kStoredLayers.front()
                               ? ReadRecords(first, snapshot)
                               : ReadOtherFile(file.BinaryName(), first.dump_id(), snapshot);

@@ -82,6 +82,12 @@ void ReadTrace(const fs::path& directory, Findings& findings) {
   }
 }
 
+bool MayHaveDumpsSince(const fs::path& trace, model::TimeNs since) {
+  constexpr time_t kClockDifferenceSeconds = 3600;  // To a file server.
+  const auto status = since == 0 ? std::nullopt : StatusOf(trace);
+  return !status || status->st_mtime + kClockDifferenceSeconds >= since / 1'000'000'000;
+}
+
 // The directories at and below some paths that hold dumps.
 struct Search {
   std::vector<fs::path> traces;
@@ -122,7 +128,7 @@ struct Search {
 
 }  // namespace
 
-Result<Catalog> Scan(const std::vector<fs::path>& paths) {
+Result<Catalog> Scan(const std::vector<fs::path>& paths, model::TimeNs since) {
   Search search;
   size_t failures = 0;
   for (const fs::path& path : paths) {
@@ -138,7 +144,8 @@ Result<Catalog> Scan(const std::vector<fs::path>& paths) {
   std::vector<Findings> findings(traces + search.events.size());
   ForEachInParallel(findings.size(), [&](size_t index) {
     if (index < traces) {
-      ReadTrace(search.traces[index], findings[index]);
+      if (MayHaveDumpsSince(search.traces[index], since))
+        ReadTrace(search.traces[index], findings[index]);
     } else {
       ReadEvent(search.events[index - traces], findings[index]);
     }

@@ -7,6 +7,7 @@
 #include "model/bounds.h"
 #include "model/facts.h"
 #include "model/text.h"
+#include "recorder/clock.h"
 #include "store/file.h"
 #include "store/format/layout.h"
 #include "store/format/section_file.h"
@@ -146,6 +147,7 @@ DumpEntry ParseEntry(const Fields& top) {
       .launcher = job.Text("launcher"),
       .run_id = job.Text("run_id"),
       .world_size = job.Number<int32_t>("world_size", 0, kMaxRanks)};
+  if (process.Has("uid")) entry.uid = process.Number<uint32_t>("uid");
   if (job.Has("work_path")) entry.work_path = job.Text("work_path");
   if (job.Has("spawn")) entry.spawn = job.Number<uint32_t>("spawn");
   if (top.Has("death")) entry.death = ParseDeath(top.Object("death"));
@@ -197,7 +199,28 @@ DumpEntry EntryOf(const model::Process& process) {
           .trace = dump.trace,
           .spawn = model::SpawnOf(process),
           .first_rank = process.alone ? 0 : process.first_rank,
-          .work_path = Clipped(config::VariableOf(process, config::kWorkPathVariable))};
+          .work_path = Clipped(config::VariableOf(process, config::kWorkPathVariable)),
+          .uid = dump.uid};
+}
+
+DumpEntry EntryOf(const model::Report& report) {
+  const model::ProcessSummary& process = report.process;
+  return {.time = static_cast<model::TimeNs>(recorder::ReadNs(CLOCK_REALTIME)),
+          .start_time = process.start_time,
+          .host = process.host,
+          .program = process.program,
+          .pid = report.pid,
+          .rank = process.rank,
+          .mpi_phase = process.mpi_phase,
+          .death = report.death,
+          .job_key = process.job_key,
+          .job_name = process.job_name,
+          .run_id = process.run_id,
+          .world_size = process.world_size,
+          .live = true,
+          .spawn = process.spawn,
+          .uid = report.uid,
+          .verdict = report.verdict};
 }
 
 std::string ManifestText(const model::Process& process) {

@@ -13,11 +13,17 @@ namespace uctrace::store {
 
 // Of event directories as a whole. The segment inside has a version of its own.
 inline constexpr uint16_t kDumpFormatMajor = 2;
-inline constexpr uint16_t kDumpFormatMinor = 0;
+inline constexpr uint16_t kDumpFormatMinor = 1;
 
 Error NewerFormatError(uint64_t major);
 
-enum class SectionKind : uint32_t { kTables = 1, kDump = 2, kRecords = 3, kOutput = 4 };
+enum class SectionKind : uint32_t {
+  kTables = 1,
+  kDump = 2,
+  kRecords = 3,
+  kOutput = 4,
+  kCompact = 5,  // It is empty, and says that this file has the records of all layers.
+};
 
 struct FileHeader {
   uint64_t magic;

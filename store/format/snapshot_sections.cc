@@ -63,6 +63,7 @@ Layer FileOf(uint16_t op, const model::OpTable& ops) {
 }
 
 bool MayHold(const RecordFile& file, const abi::ChunkHeader& ring) {
+  if (file.layer == Layer::kNone) return true;
   if (file.layer != Layer::kApplication) return !abi::IsApplicationRing(ring);
   return abi::IsApplicationRing(ring) && file.ring == (abi::IsObjectRing(ring) ? ring.first_id : 0);
 }
@@ -133,7 +134,7 @@ std::string EncodeRecords(const Snapshot& snapshot, const model::OpTable& ops,
     if (!MayHold(file, chunk.header)) continue;
     std::vector<size_t> chosen;
     for (size_t row = 0, rows = chunk.size(); row < rows; ++row) {
-      if (file.layer == Layer::kApplication ||
+      if (file.layer == Layer::kApplication || file.layer == Layer::kNone ||
           FileOf(recorder::RowAt<abi::Record>(chunk, row).op, ops) == file.layer) {
         chosen.push_back(row);
       }

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <chrono>
 
-#include "recorder/abi_application.h"
 #include "recorder/units.h"
 #include "store/format/layout.h"
+#include "store/format/shortened.h"
 #include "store/trace/blocks.h"
 
 namespace uctrace::store {
@@ -20,24 +20,6 @@ using recorder::Snapshot;
 constexpr uint64_t kSmallRing = recorder::kBufferSize.otherwise / sizeof(abi::Record);
 constexpr std::chrono::seconds kLongestCopy{10};
 constexpr uint64_t kCopyPiece = 1 << 20;
-
-// `first_needed` gives the oldest position that a ring must keep, by its index among the rings.
-template <typename FirstNeeded>
-Snapshot Shortened(const Snapshot& whole, FirstNeeded first_needed) {
-  Snapshot copy{whole.header, whole.taken, {}, whole.parts, whole.malformed_chunks};
-  size_t rings = 0;
-  for (const Chunk& chunk : whole.chunks) {
-    uint64_t spare = 0;
-    if (chunk.header.table == abi::Table::kRing) {
-      spare = std::min(first_needed(rings++, chunk) - chunk.first_position,
-                       chunk.size() - std::min(chunk.size(), kSmallRing));
-      if (abi::IsObjectRing(chunk.header)) spare = 0;  // It has the size that was asked for.
-    }
-    const auto first = chunk.rows.begin() + static_cast<ptrdiff_t>(spare * chunk.header.row_size);
-    copy.chunks.push_back({chunk.header, {first, chunk.rows.end()}, chunk.first_position + spare});
-  }
-  return copy;
-}
 
 // For another file system, or one without hard links. Returns how many bytes there was time for.
 Result<uint64_t> Copy(const File& from, uint64_t bytes, const fs::path& to) {
@@ -73,7 +55,7 @@ Snapshot AttachTrace(const fs::path& growing, const Snapshot& snapshot, Staging&
                      model::Process& process) {
   const Progress progress = Add(growing, staging.path() / kTraceFile, process);
   model::TraceSummary summary{.bytes = progress.bytes, .at_limit = progress.at_limit};
-  Snapshot rest = Shortened(snapshot, [&](size_t index, const Chunk& ring) {
+  Snapshot rest = Shortened(snapshot, kSmallRing, [&](size_t index, const Chunk& ring) {
     const uint64_t first = ring.first_position;
     const RingProgress done =
         index < progress.rings.size() ? progress.rings[index] : RingProgress{};

@@ -7,6 +7,7 @@
 #include "store/format/layout.h"
 #include "store/format/manifest.h"
 #include "store/format/section_file.h"
+#include "store/format/shortened.h"
 #include "store/format/snapshot_sections.h"
 #include "store/format/texts.h"
 #include "store/store.h"
@@ -20,6 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kNameAttempts = 1000;
+constexpr uint64_t kCompactRecords = 128;
 constexpr model::DurationNs kMicrosecond = 1000;
 
 Error Unwritable(const fs::path& work_path, const Error& cause) {
@@ -31,24 +33,30 @@ Result<Staging> StageIn(const fs::path& work_path) {
   return Staging::Create(work_path / kTracesFolder);
 }
 
-Status AddRecords(const recorder::Snapshot& snapshot, const model::Process& process,
-                  const RecordFile& file, Staging& staging) {
+// A `file` of no layer gets all records.
+Result<std::string> EncodeFile(const recorder::Snapshot& snapshot, const model::Process& process,
+                               const RecordFile& file) {
   std::vector<Section> sections;
-  if (file.layer == kStoredLayers.front()) {
+  if (file.layer == kStoredLayers.front() || file.layer == Layer::kNone) {
     sections.push_back({SectionKind::kDump, EncodeDumpSection(process)});
     sections.push_back({SectionKind::kTables, EncodeTables(snapshot)});
     if (std::string output = EncodeOutput(process); !output.empty()) {
       sections.push_back({SectionKind::kOutput, std::move(output)});
     }
   }
+  if (file.layer == Layer::kNone) sections.push_back({SectionKind::kCompact});
   sections.push_back({SectionKind::kRecords, EncodeRecords(snapshot, *process.ops, file)});
   const uint64_t dump_id =
       recorder::DigestBytes(&snapshot.taken, sizeof snapshot.taken,
                             snapshot.header.start.realtime_ns + snapshot.header.pid);
-  const Result<std::string> bytes = EncodeSectionFile(dump_id, sections);
-  if (!bytes) return bytes.error();
-  if (Status added = staging.Add(file.BinaryName(), *bytes); !added) return added;
-  return staging.Add(file.TextName(), RecordText(process, file));
+  return EncodeSectionFile(dump_id, sections);
+}
+
+Status AddRecords(const recorder::Snapshot& snapshot, const model::Process& process,
+                  const RecordFile& file, Staging& staging) {
+  const Result<std::string> bytes = EncodeFile(snapshot, process, file);
+  const Status added = bytes ? staging.Add(file.BinaryName(), *bytes) : bytes.error();
+  return added ? staging.Add(file.TextName(), RecordText(process, file)) : added;
 }
 
 Status AddFiles(const recorder::Snapshot& snapshot, const model::Process& process,
@@ -103,6 +111,24 @@ Result<fs::path> Publish(const fs::path& work_path, const recorder::Snapshot& sn
                          const model::Process& process, std::string_view maps) {
   Result<fs::path> directory = TryPublish(work_path, process, [&](Staging& staging) {
     return AddFiles(snapshot, process, maps, staging);
+  });
+  return directory ? directory : Unwritable(work_path, directory.error());
+}
+
+Result<fs::path> PublishCompactly(const fs::path& work_path, const recorder::Snapshot& snapshot,
+                                  model::Process& process) {
+  Result<fs::path> directory = TryPublish(work_path, process, [&](Staging& staging) {
+    const recorder::Snapshot last =
+        Shortened(snapshot, kCompactRecords,
+                  [](size_t /*index*/, const recorder::Chunk& ring) { return ring.header.used; });
+    process.losses.overwritten = 0;
+    for (const recorder::Chunk& chunk : last.chunks) {
+      if (!abi::IsObjectRing(chunk.header)) process.losses.overwritten += chunk.first_position;
+    }
+    const Result<std::string> bytes = EncodeFile(last, process, {.layer = Layer::kNone});
+    const Status added =
+        bytes ? staging.Add(BinaryFileName(kStoredLayers.front()), *bytes) : bytes.error();
+    return added ? staging.Add(kManifestFile, ManifestText(process)) : added;
   });
   return directory ? directory : Unwritable(work_path, directory.error());
 }

@@ -21,3 +21,8 @@ uctrace_test(remote_daemon_test SOURCES remote_test.cc
 target_compile_definitions(remote_daemon_test PRIVATE UCTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                       UCTRACE_BINARY_DIR="${PROJECT_BINARY_DIR}")
 add_dependencies(remote_daemon_test puppet uctrace-ctl)
+
+uctrace_test(site_test SOURCES tally_test.cc verdicts_test.cc
+  LIBRARIES uctrace_daemon_fixture uctrace_jobs nlohmann_json::nlohmann_json)
+target_compile_definitions(site_test PRIVATE UCTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+add_dependencies(site_test puppet uctrace-ctl)

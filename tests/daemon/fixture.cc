@@ -62,8 +62,8 @@ void AwaitText(const BackgroundCommand& command, std::string_view text) {
 }
 
 std::unique_ptr<BackgroundCommand> StartDaemon(const fs::path& work, const Argv& flags) {
-  auto daemon =
-      std::make_unique<BackgroundCommand>(Concat({{DaemonPath(), "--work-path", work}, flags}));
+  auto daemon = std::make_unique<BackgroundCommand>(
+      Concat({{DaemonPath(), "--verbose", "--work-path", work}, flags}));
   AwaitText(*daemon, "listening at");
   return daemon;
 }

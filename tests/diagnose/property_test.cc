@@ -157,5 +157,31 @@ TEST(GeneratedPrograms, ThatWouldFinishAreOnlyKilledAtAnyStep) {
   }
 }
 
+// At every step, as if each rank had stood still there for long. A rank that is ready to leave its
+// call may merely have lacked a CPU.
+TEST(GeneratedPrograms, AreNeverCancelledIfTheyCouldFinish) {
+  uint32_t deadlocks = 0;
+  uint32_t cancelled = 0;
+  for (uint32_t seed = 0; seed < Seeds() / 2; ++seed) {
+    const bool wildcards = seed % 2 == 1;
+    const size_t tag_rows = seed % 4 < 2 ? SIZE_MAX : SmallTable(seed);
+    const Trial trial(seed, wildcards);
+    std::mt19937 random(seed);
+    const sim::Program program = sim::Generate(random, wildcards);
+    sim::Simulator again(program);
+    bool hopeless = false;
+    do {
+      hopeless = analysis::Diagnose(LivingJob(again, kLongStall, tag_rows)).outlook ==
+                 analysis::Outlook::kHopeless;
+      ASSERT_TRUE(!hopeless || trial.IsStuck()) << trial.description;
+    } while (again.Advance(random));
+    deadlocks += trial.simulator.Deadlocked() != 0;
+    cancelled += hopeless;
+  }
+  RecordProperty("deadlocks", deadlocks);
+  RecordProperty("cancelled", cancelled);
+  EXPECT_GT(cancelled, deadlocks / 2);
+}
+
 }  // namespace
 }  // namespace uctrace::test

@@ -188,4 +188,15 @@ model::Job KilledJob(const sim::Simulator& simulator, model::DurationNs after, s
   return job;
 }
 
+model::Job LivingJob(const sim::Simulator& simulator, model::DurationNs after, size_t tag_rows) {
+  const auto ranks = static_cast<int32_t>(simulator.program().steps.size());
+  model::Job job{.id = "sim", .world_size = ranks};
+  for (int32_t rank = 0; rank < ranks; ++rank) {
+    job.processes.push_back(Recorder(simulator, rank, tag_rows)
+                                .segment()
+                                .Decode({.time = SegmentBuilder::kStartTime + kLastStep + after}));
+  }
+  return job;
+}
+
 }  // namespace uctrace::test

@@ -11,4 +11,7 @@ namespace uctrace::test {
 model::Job KilledJob(const sim::Simulator& simulator, model::DurationNs after,
                      size_t tag_rows = SIZE_MAX);
 
+// As a daemon sees it while all ranks live.
+model::Job LivingJob(const sim::Simulator& simulator, model::DurationNs after, size_t tag_rows);
+
 }  // namespace uctrace::test

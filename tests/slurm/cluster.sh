@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # A Slurm cluster on one machine: munged, slurmctld and a slurmd for each node. The caller is root,
 # process 1 of new pid, network, mount, UTS and IPC namespaces, and plays the login node. Each node
-# has its own name, network, /dev/shm, /tmp, /run/uctrace, /var/log/uctrace and settings. /home is
-# shared. Nodes n1 and n2 are the partition "served", and p1 and p2 are "plain".
+# has its own name, network, /dev/shm, /tmp, /run/uctrace, /var/log/uctrace, /var/lib and settings.
+# /home is shared.
 
 readonly site=/run/site
 declare -A holder=()
@@ -51,7 +51,7 @@ make_node() {
   # shellcheck disable=SC2016
   unshare --mount --uts --ipc --net sh -ec '
     for folder in /dev/shm /tmp; do mount -t tmpfs tmpfs $folder; done
-    for folder in /run/uctrace /var/log/uctrace /etc/uctrace /etc/slurm; do
+    for folder in /run/uctrace /var/log/uctrace /var/lib /etc/uctrace /etc/slurm; do
       mount -t tmpfs -o mode=755 tmpfs $folder
     done
     hostname "$0"
@@ -79,8 +79,6 @@ start_controller() {
     SlurmdParameters=config_overrides SelectType=select/cons_tres SelectTypeParameters=CR_CPU \
     SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0,bf_interval=1 \
     MailProg=/bin/true MessageTimeout=60 BatchStartTimeout=60 \
-    "NodeName=n[1-2],p[1-2] CPUs=32" \
-    "PartitionName=served Nodes=n[1-2] Default=YES" "PartitionName=plain Nodes=p[1-2]" \
     "$@" >/etc/slurm/slurm.conf
   slurmctld
 }

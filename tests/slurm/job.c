@@ -1,4 +1,4 @@
-// Usage: job healthy|crash|deadlock|busy
+// Usage: job healthy|slow|crash|deadlock|busy
 // The last two never end. Rank 0 prints "under way" once all ranks have talked.
 #include <mpi.h>
 #include <stdio.h>
@@ -21,6 +21,7 @@ int main(int argc, char** argv) {
   if (!strcmp(argv[1], "deadlock") && (rank == 0 || rank == last)) {
     MPI_Recv(NULL, 0, MPI_INT, last - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);  // @deadlock
   }
+  if (!strcmp(argv[1], "slow") && rank == last) sleep(12);
   while (!strcmp(argv[1], "busy")) {
     usleep(100000);
     MPI_Barrier(MPI_COMM_WORLD);
