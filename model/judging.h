@@ -19,6 +19,7 @@ struct JudgeTask {
   };
   Kind kind = Kind::kLook;
   std::string key;
+  std::string launcher;
   TimeNs start_time = 0;
   std::vector<std::string> work_paths;  // The job's own first.
   std::vector<std::string> tables;      // Of the node's living ranks, as from store::Hold.
@@ -38,7 +39,7 @@ struct JudgeTask {
   std::string authority;
   uint16_t port = 0;
 };
-UCTRACE_FIELDS(JudgeTask, kind, key, start_time, work_paths, tables, has_failed_here,
+UCTRACE_FIELDS(JudgeTask, kind, key, launcher, start_time, work_paths, tables, has_failed_here,
                is_last_attempt, announced, may_cancel, speaker, told, sets_comment, cores_per_rank,
                socket, settings_file, nodes, authority, port)
 

@@ -155,9 +155,10 @@ class Judge {
   }
 
   void Cancel() {
+    if (task_.launcher != "slurm") return;
     query_.nodes.hosts.clear();
     const std::optional<store::JobEntry> entry = TryFind();
-    if (!entry || entry->launcher != "slurm") return;
+    if (!entry) return;
     const Status cancelled = jobs::CancelStep(store::SlurmStepOf(*entry));
     Note(cancelled);
     judgement_.cancel = static_cast<bool>(cancelled);

@@ -50,8 +50,11 @@ bool TellJob(const model::JudgeTask& task, const jobs::LoadedJob& loaded,
                      : "has stalled so far; it was dumped, and is left running");
   if (!task.told) {
     PrintVerdictBriefly(loaded.job, diagnosis, text);
-    text.Print("uctrace: next: {}\n",
-               model::Printable(NextCommand("diagnose", task.work_paths.front(), id)));
+    // A node's own work path means nothing on another host.
+    const bool has_own_path =
+        !config::VariableOf(loaded.job.processes.front(), config::kWorkPathVariable).empty();
+    const std::filesystem::path path = has_own_path ? task.work_paths.front() : "";
+    text.Print("uctrace: next: {}\n", model::Printable(NextCommand("diagnose", path, id)));
   }
   if (!TryWriteToStandardError(task.speaker, text.held()) || task.told) return false;
   // Without the note, the epilog only repeats the verdict.

@@ -26,8 +26,9 @@ std::string ShellWord(std::string_view text) {
 std::string NextCommand(std::string_view command, const std::filesystem::path& work_path,
                         std::string_view job_id) {
   // A job's own variable may not be set in the shell where the command is typed.
-  const bool usual = config::OwnVariable(config::kWorkPathVariable).empty() &&
-                     work_path == std::filesystem::path(config::OwnVariable("HOME")) / "uctrace";
+  const bool usual = work_path.empty() ||
+                     (config::OwnVariable(config::kWorkPathVariable).empty() &&
+                      work_path == std::filesystem::path(config::OwnVariable("HOME")) / "uctrace");
   // As it was called, since it need not be on the PATH.
   return fmt::format("{} {}{} --job {}", ShellWord(program_invocation_name), command,
                      usual ? "" : " " + ShellWord(work_path.native()), ShellWord(job_id));

@@ -27,6 +27,7 @@ FollowedJob::FollowedJob(const model::Process& outline, os::User owner, const Co
     : user(std::move(owner)), run_id(config::VariableOf(outline, config::kRunIdVariable)) {
   const std::filesystem::path of_node = config.WorkPathOf(user.credentials.uid);
   task.key = outline.Fact(fact::kJobKey);
+  task.launcher = outline.Fact(fact::kLauncher);
   task.start_time = outline.start_time;
   task.work_paths = {config::WorkPathOf(outline).value_or(of_node)};
   task.may_cancel = config::SettingsOf(outline, config.settings.dumps).cancel_deadlock;
@@ -54,6 +55,7 @@ std::optional<model::JudgeTask::Kind> FollowedJob::Due(bool suspect,
 model::JobRow FollowedJob::OwnRow() const {
   // Of launches with one key, the last is the one whose end has brought us here.
   model::JobRow row = store::RowOf(store::GroupIntoJobs(ended).back());
+  row.launcher = task.launcher;
   row.cores_per_rank = task.cores_per_rank;
   if (!verdict.empty() && !row.whole) row.verdict = verdict;
   return row;

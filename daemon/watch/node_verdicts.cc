@@ -188,6 +188,8 @@ void Node::NoteJudgement(const SharedJob& job, Kind kind, const model::Judgement
     if (!judgement.rows.empty() || job->attempts >= most) return Forget(*job);
     job->not_before = now + 1s * (1 << job->attempts++);
   }
+  if (kind == Kind::kCancel && judgement.cancel)
+    LogInfo("Slurm has cancelled job " + job->task.key);
   if (job->watched == 0) return;
   if (kind == Kind::kCancel) {
     job->not_before = now + (judgement.cancel ? kTermGrace : 0s);
@@ -280,9 +282,12 @@ void Node::RebuildHistory() {
                           .work_paths = RememberedWorkPaths(*settings, uid)};
     task.work_paths.push_back(settings->WorkPathOf(uid));
     const os::User user{{uid, uid}, /*look_up=*/true};
-    for (const model::JobRow& row : AskJudge(task, user, *settings, stopping).rows)
+    for (const model::JobRow& row : AskJudge(task, user, *settings, stopping).rows) {
       history_.Put(row);
+      ++rows;
+    }
   }
+  if (rows > 0) LogInfo(fmt::format("the history of jobs has {} rows from the dumps", rows));
 }
 
 }  // namespace uctrace::daemon

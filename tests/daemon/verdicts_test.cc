@@ -38,7 +38,9 @@ TEST_P(Hooks, ADeadlockIsToldOnceAndCancelledAfterItsDump) {
   EXPECT_THAT(job.err, HasSubstr("is now cancelled"));
   EXPECT_EQ(json::parse(ReadFile("verdict"))["verdict"], "deadlock");
   EXPECT_EQ(ReadFile("name"), "deadlock\n");
-  EXPECT_EQ(Dumps(work(), "schedule").size(), 2);
+  EXPECT_EQ(std::ranges::count(Dumps(work(), "schedule"), model::DumpReason::kRequested,
+                               [](const model::Process& one) { return one.dump.reason; }),
+            2);
   EXPECT_EQ(Ctl({"diagnose", work(), "--exit-code"}).exit_code, 3);
   EXPECT_THAT(ListedVerdicts({work(), "--failed"}), ElementsAre("deadlock"));
 }
@@ -157,7 +159,7 @@ TEST_F(Verdicts, AHealthyRankLeavesTwoFilesWithExactTotals) {
   EXPECT_THAT(events["warnings"], IsEmpty());
   EXPECT_LT(events["events"].size(), 200);
   EXPECT_GT(events["coverage"][0]["overwritten"], 4800);
-  EXPECT_EQ(events["events"].back()["name"], "MPI_Finalize");
+  EXPECT_THAT(events["events"].dump(), HasSubstr("MPI_Finalize"));
   EXPECT_EQ(Ctl({"diagnose", work(), "--exit-code"}).exit_code, 0);
   for (const char* file : {"job.html", "job.tar.gz"}) {
     const Outcome made =

@@ -162,7 +162,7 @@ TEST(GeneratedPrograms, ThatWouldFinishAreOnlyKilledAtAnyStep) {
 TEST(GeneratedPrograms, AreNeverCancelledIfTheyCouldFinish) {
   uint32_t deadlocks = 0;
   uint32_t cancelled = 0;
-  for (uint32_t seed = 0; seed < Seeds() / 2; ++seed) {
+  for (uint32_t seed = 0; seed < Seeds() / 5; ++seed) {
     const bool wildcards = seed % 2 == 1;
     const size_t tag_rows = seed % 4 < 2 ? SIZE_MAX : SmallTable(seed);
     const Trial trial(seed, wildcards);

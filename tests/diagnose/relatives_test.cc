@@ -86,7 +86,7 @@ TEST_P(IntelMpi, GivesAllThreeLayersOverItsMlxProvider) {
                        {"FI_PROVIDER=mlx", "I_MPI_FABRICS=ofi", "UCX_TLS=self,sm", "unshare", "-m",
                         "sh", "-c", R"(mount --bind class /sys/class && exec "$@")", "sh"});
   RunCommand(RecordedJob(work(), mpi_, Placement::kAround, kRanks, Rank(kDeadlock, "sound")));
-  EXPECT_EQ(DiagnoseWork(work()).at("verdict"), "healthy");
+  EXPECT_EQ(DiagnoseWork(work()).verdict, "healthy");
   const std::string events = Ctl({"events", work(), "--rank", "1", "--last", "1000"}).out;
   EXPECT_THAT(events, testing::ContainsRegex("uct_ep_am_.* MPI_[A-Za-z]+ > ucp_tag_send_nb"));
 }

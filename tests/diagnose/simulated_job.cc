@@ -190,11 +190,10 @@ model::Job KilledJob(const sim::Simulator& simulator, model::DurationNs after, s
 
 model::Job LivingJob(const sim::Simulator& simulator, model::DurationNs after, size_t tag_rows) {
   const auto ranks = static_cast<int32_t>(simulator.program().steps.size());
+  const model::TimeNs now = SegmentBuilder::kStartTime + kLastStep + after;
   model::Job job{.id = "sim", .world_size = ranks};
   for (int32_t rank = 0; rank < ranks; ++rank) {
-    job.processes.push_back(Recorder(simulator, rank, tag_rows)
-                                .segment()
-                                .Decode({.time = SegmentBuilder::kStartTime + kLastStep + after}));
+    job.processes.push_back(Recorder(simulator, rank, tag_rows).segment().Decode({.time = now}));
   }
   return job;
 }

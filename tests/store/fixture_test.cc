@@ -43,6 +43,20 @@ TEST(Fixture, OfFormat1Point2OpensWhole) {
   EXPECT_EQ(model::FrameText(crashed, crashed.dump.stacks.at(0).frames.at(0)), "heat.c:27");
 }
 
+TEST(Fixture, OfCompactDumpsOpensWhole) {
+  const Result<store::Catalog> catalog = store::Scan({UCTRACE_FIXTURES "/format-2.1"});
+  ASSERT_TRUE(catalog) << catalog.error().message;
+  const auto job = store::LoadJob(catalog->jobs.at(0), {recorder::Parts::kTablesAndRings});
+  ASSERT_TRUE(job) << job.error().message;
+  EXPECT_EQ(job->problems.size(), 0);
+  ASSERT_EQ(job->processes.size(), 2);
+  for (const model::Process& process : job->processes) {
+    EXPECT_EQ(CallsOf(process, "MPI_Isend"), 240);
+    EXPECT_THAT(Inspect(process), testing::AllOf(testing::HasSubstr("MPI_Win_fence"),
+                                                 testing::HasSubstr("uct_ep_am_short")));
+  }
+}
+
 // Both are annotated.c.
 class TracedFixture : public testing::TestWithParam<std::string> {
  protected:

@@ -124,6 +124,7 @@ IsolatedTest::IsolatedTest() {
   MountEmpty("/var/tmp", "mode=1777");
   MountEmpty("/etc/uctrace", "mode=755");
   MountEmpty("/var/log/uctrace", "mode=755");
+  MountEmpty("/var/lib", "mode=755");
 
   ClearSettings();
   PointAtNewDirectory("HOME", scratch_ / "home");
