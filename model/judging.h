@@ -25,7 +25,7 @@ struct JudgeTask {
   std::vector<std::string> tables;      // Of the node's living ranks, as from store::Hold.
   bool has_failed_here = false;
   bool is_last_attempt = false;
-  bool announced = false;  // Then only a job that may be cancelled is of interest.
+  std::string announced;  // The verdict, if any. Then a look is only for cancelling.
   bool may_cancel = false;
   int32_t speaker = 0;  // The process whose standard error gets a live verdict; 0 for none.
   bool told = false;    // That has had the verdict.

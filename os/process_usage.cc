@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <string>
 #include <string_view>
@@ -25,6 +26,15 @@ std::optional<ProcessUsage> UsageOf(int32_t pid) {
   return ProcessUsage{static_cast<uint64_t>(field(24)) * getpagesize(),
                       (field(14) + field(15)) * (1'000'000'000 / sysconf(_SC_CLK_TCK)),
                       state == 'T' || state == 't'};
+}
+
+bool HasTimer(int32_t pid) {
+  const std::string folder = "/proc/" + std::to_string(pid);
+  const std::string status = TryReadFile(folder + "/status").value_or("");
+  constexpr std::string_view kHandled = "\nSigCgt:";
+  const size_t at = status.find(kHandled);
+  const uint64_t handled = at == std::string::npos ? 0 : std::strtoull(&status[at + kHandled.size()], nullptr, 16);
+  return (handled >> (SIGALRM - 1) & 1) != 0 || !TryReadFile(folder + "/timers").value_or("").empty();
 }
 
 uint64_t MemoryInUse() {

@@ -161,6 +161,7 @@ class Observer {
   }
 
   OtherThreads OtherThreadsOf(const Activity& activity, bool some_are_recorded) const {
+    if (process_.dump.has_timer) return OtherThreads::kUnseen;  // A timer may start one.
     const uint32_t threads = process_.application_threads;
     if (!some_are_recorded && threads != 0 && threads <= activity.waiting.size())
       return OtherThreads::kNone;

@@ -55,8 +55,9 @@ class Hopeless {
   }
 
  private:
+  // Inside MPI_Finalize, the callbacks of attributes may still communicate.
   bool IsDone(ProcessIndex index) const {
-    return situation_.activities[index].stance == Stance::kFinalized;
+    return situation_.job.processes[index].mpi_phase == MpiPhase::kFinalized;
   }
 
   bool Holds(ProcessIndex index, const Wait& wait) {
@@ -133,7 +134,8 @@ bool AreAllAtRest(const Situation& situation) {
   const auto rests = [&](ProcessIndex index) {
     const Activity& activity = situation.activities[index];
     const model::Process& process = situation.job.processes[index];
-    if (activity.stopped) return false;  // Someone may be debugging it.
+    // Someone may be debugging it, or it may have a timeout of its own.
+    if (activity.stopped || process.dump.has_timer) return false;
     if (activity.stance == Stance::kWaiting) return activity.HasLasted();
     return process.mpi_phase == MpiPhase::kFinalizing || process.dump.death.has_value();
   };
@@ -148,17 +150,9 @@ Outlook OutlookOf(const Situation& situation, const Finding& verdict) {
     return std::ranges::any_of(verdict.culprits, test);
   };
   const auto polls = [&](ProcessIndex index) { return Polls(situation, index); };
-  const auto is_active = [&](ProcessIndex index) {
-    return situation.activities[index].stance != Stance::kFinalized;
-  };
   if (verdict.kind == FindingKind::kHealthy || verdict.kind == FindingKind::kInconclusive)
     return Outlook::kOpen;
   if (situation.ends.first) return Outlook::kSettled;
-  if (verdict.kind == FindingKind::kAbsentRank) {
-    const bool may_end =
-        any_culprit(is_active) || std::ranges::any_of(situation.waits.kept_waiting, polls);
-    return may_end ? Outlook::kOpen : Outlook::kSettled;
-  }
   if (verdict.kind == FindingKind::kDeadlock ? any_culprit(polls)
                                              : verdict.kind != FindingKind::kCollectiveMismatch) {
     return Outlook::kOpen;

@@ -58,6 +58,8 @@ class Certificates : public Command {
     if (*is_new)
       out.Print("Made the authority {0}/ca.pem. Keep {0}/ca.key off the cluster.\n", folder);
     for (const CertificateOrder& order : orders_) {
+      std::error_code ignored;
+      const bool renews = std::filesystem::exists(directory_ + "/" + order.name + ".pem", ignored);
       if (const Status issued = Issue(directory_, order); !issued) return Fail(issued.error());
       out.Print("Made {0}/{1}.pem and {1}.key, for {2} days.\n", folder,
                 model::Printable(order.name), order.days);

@@ -4,11 +4,27 @@
 #include "cli/views/caveat_report.h"
 #include "cli/views/clocks.h"
 #include "cli/views/diagnosis.h"
+#include "jobs/site/listing.h"
+#include "store/catalog/job_ids.h"
 
 namespace uctrace::cli {
 namespace {
 
 constexpr int kJobFailed = 3;
+
+// Of a job whose dumps are out of reach.
+void NoteWhatIsRemembered(const jobs::Query& typed) {
+  const Result<jobs::Query> query = jobs::Resolved(typed);
+  if (!query || query->id.empty() || !query->path.empty() || query->nodes.has_nodes()) return;
+  const Result<jobs::Listing> listing = jobs::ListWithRows({}, {}, /*with_dumps=*/false);
+  if (!listing) return;
+  for (const auto& [row, entry] : listing->jobs) {
+    if (entry || !store::IsPartOf(row.id, query->id)) continue;
+    Note(fmt::format("this node remembers job {} of {} as {}{}{}", row.id, row.user, row.verdict,
+                     row.headline.empty() ? "" : ": ", row.headline));
+    Note("its dumps have been removed, or lie in another work path, such as ~" + row.user + "/uctrace");
+  }
+}
 
 class Diagnose : public Command {
  public:
@@ -37,7 +53,10 @@ class Diagnose : public Command {
     // Never freed: to take a large job apart block by block only keeps the user waiting.
     static const auto& selected =
         *new auto(jobs::Load(query_, {.earlier = true, .all_modules = false}));
-    if (!selected) return Fail(selected.error());
+    if (!selected) {
+      NoteWhatIsRemembered(query_);
+      return Fail(selected.error());
+    }
     const model::Job& job = selected->job;
     NoteCaveats(job);
     const analysis::Diagnosis diagnosis = analysis::Diagnose(job);

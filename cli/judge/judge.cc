@@ -99,7 +99,7 @@ class Judge {
     const Outlook outlook =
         job.processes.empty() || has_spawned ? Outlook::kOpen : analysis::Diagnose(job).outlook;
     seems_hopeless_ = outlook == Outlook::kHopeless;
-    if (task_.announced) return seems_hopeless_;
+    if (!task_.announced.empty()) return seems_hopeless_;
     if (outlook != Outlook::kOpen || task_.has_failed_here) return true;
     if (analysis::MissingRanks(job).empty()) return false;
     const std::optional<store::JobEntry> entry = TryFind();
@@ -115,9 +115,9 @@ class Judge {
   }
 
   void Give(const jobs::LoadedJob& loaded, const analysis::Diagnosis& diagnosis) {
-    const model::JobRow& row =
-        judgement_.rows.emplace_back(jobs::JobRowOf(loaded.entry, loaded.job, diagnosis));
-    if (!row.failed || task_.announced) return;
+    model::JobRow& row = judgement_.rows.emplace_back(jobs::JobRowOf(loaded.entry, loaded.job, diagnosis));
+    if (row.verdict == model::kInconclusive && !task_.announced.empty()) row.verdict = task_.announced;
+    if (!row.failed || row.verdict == task_.announced) return;
     Output json = Output::InMemory();
     WriteDiagnosis(loaded.job, diagnosis, json);
     judgement_.json = json.held();

@@ -99,6 +99,7 @@ void AddUsage(const Task& task, model::Dump& dump) {
   dump.usage.push_back({static_cast<model::TimeNs>(recorder::ReadNs(CLOCK_REALTIME)),
                         usage->resident, usage->cpu_ns});
   dump.stopped = usage->stopped;
+  dump.has_timer = os::HasTimer(task.pid);
 }
 
 // The output is the user's, and is stored only where it may explain something.

@@ -100,7 +100,7 @@ void Node::Conclude(const SharedJob& job) {
   const bool judged =
       job->leads && !row.whole && !shutdown_ && (job->has_hook || !config()->is_private);
   if (!std::exchange(job->has_own_row, true) && !config()->is_private) {
-    const bool announces = job->leads && !judged && job->verdict.empty();
+    const bool announces = job->leads && !judged && (job->verdict.empty() || row.whole);
     // It is busy until then, so that the judge's row comes after this one.
     job->busy = errands_.TrySubmit(kRowLane, [this, row, uid, announces, job]() mutable {
       Sanitize(row, uid);
@@ -108,7 +108,7 @@ void Node::Conclude(const SharedJob& job) {
       const std::string earlier = history_.LiveVerdictOf(uid, row.key);
       if (!earlier.empty() && !row.whole) row.verdict = earlier;
       history_.Put(row);
-      if (announces && earlier.empty()) Announce(row, *config());
+      if (announces && row.verdict != earlier) Announce(row, *config());
       const Lock lock(mutex_);
       if (job->verdict.empty()) job->verdict = earlier;
       job->busy = false;
@@ -128,7 +128,7 @@ void Node::Judge(const SharedJob& job, Kind kind) {
   task.kind = kind;
   task.has_failed_here = job->first_failure.has_value();
   task.is_last_attempt = job->attempts >= kAttemptsForMissingRanks;
-  task.announced = !job->verdict.empty();
+  task.announced = job->verdict;
   task.told = job->told || job->stalled;
   if (job->arrived >= job->world_size) task.nodes.clear();
   for (const auto& [id, process] : processes_) {
@@ -140,14 +140,14 @@ void Node::Judge(const SharedJob& job, Kind kind) {
     const os::Clock::time_point began = os::Clock::now();
     if (task.kind == Kind::kLook || task.kind == Kind::kShare) task.tables = Tables(uid, task.key);
     const std::chrono::nanoseconds reading = os::Clock::now() - began;
-    const std::string earlier = task.announced ? "" : history_.LiveVerdictOf(uid, task.key);
-    task.announced |= !earlier.empty();
+    if (task.announced.empty()) task.announced = history_.LiveVerdictOf(uid, task.key);
+    const std::string earlier = task.announced;
     const Kind done = task.kind;
-    const bool announces = !task.announced;
     model::Judgement judgement =
         AskJudge(std::move(task), job->user, *config(), [this] { return errands_.stopping(); });
     judgement.cpu = std::clamp<int64_t>(judgement.cpu, 0, 60 * config::kSecond) + reading.count();
     judgement.rows.resize(std::min<size_t>(judgement.rows.size(), 1));
+    const bool announces = !judgement.rows.empty() && judgement.rows[0].verdict != earlier;
     for (model::JobRow& row : judgement.rows) {
       row.key = job->task.key;
       history_.Put(row);
@@ -155,7 +155,8 @@ void Node::Judge(const SharedJob& job, Kind kind) {
     }
     const Lock lock(mutex_);
     if (!earlier.empty()) job->verdict = earlier;
-    if (announces && !judgement.rows.empty() && judgement.rows[0].failed) PassOn(*job, judgement);
+    if (announces && judgement.rows[0].failed) PassOn(*job, judgement);
+    if (!judgement.rows.empty()) job->id = judgement.rows[0].id;
     NoteJudgement(job, done, judgement);
   });
   if (!job->busy && kind == Kind::kConclude) Forget(*job);
@@ -189,7 +190,7 @@ void Node::NoteJudgement(const SharedJob& job, Kind kind, const model::Judgement
     job->not_before = now + 1s * (1 << job->attempts++);
   }
   if (kind == Kind::kCancel && judgement.cancel)
-    LogInfo("Slurm has cancelled job " + job->task.key);
+    LogInfo("Slurm has cancelled job " + job->id);
   if (job->watched == 0) return;
   if (kind == Kind::kCancel) {
     job->not_before = now + (judgement.cancel ? kTermGrace : 0s);
@@ -207,7 +208,7 @@ void Node::NoteJudgement(const SharedJob& job, Kind kind, const model::Judgement
 void Node::Cancel(const SharedJob& job) {
   const int step = job->cancel_steps++;
   if (step == 1) {
-    LogInfo(fmt::format("cancelling job {} of uid {}", job->task.key, job->user.credentials.uid));
+    LogInfo(fmt::format("cancelling job {} of uid {}", job->id, job->user.credentials.uid));
     return Judge(job, Kind::kCancel);
   }
   job->not_before = os::Clock::now() + kTermGrace;

@@ -120,7 +120,7 @@ model::Dump DecodeDump(const stored::Dump& in) {
                    .stall_timeout = BoundedNs(in.stall_timeout()),
                    .last_progress = BoundedNs(in.last_progress()),
                    .stood_until = BoundedNs(in.stood_until()),
-                   .stopped = in.stopped(),
+                   .stopped = in.stopped(), .has_timer = in.has_timer(),
                    .notes = {in.notes().begin(), in.notes().end()}};
   if (in.kind() <= static_cast<uint32_t>(model::DumpKind::kExit)) {
     dump.kind = static_cast<model::DumpKind>(in.kind());
@@ -204,6 +204,7 @@ std::string EncodeDumpSection(const model::Process& process) {
   out.set_last_progress(dump.last_progress);
   out.set_stood_until(dump.stood_until);
   out.set_stopped(dump.stopped);
+  out.set_has_timer(dump.has_timer);
   for (const model::Usage& usage : dump.usage) {
     stored::Usage& added = *out.add_usage();
     added.set_time(usage.time);

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2016,SC2034,SC2317
 # The checks of tests/service/installation on what scripts/release has made.
 
 as_user=(setpriv --reuid 65534 --regid 65534 --clear-groups)

@@ -168,6 +168,7 @@ static void take_step(char* step) {
   STEP("undumpable") prctl(PR_SET_DUMPABLE, 0);
   STEP("overflow") overflow_a_buffer();
   STEP("eat") eat_memory();
+  STEP("alarm") signal(SIGALRM, on_fault);
   STEP("fiber") run_fiber();
   STEP("recover") {
     recovering = 1;
