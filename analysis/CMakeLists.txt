@@ -7,7 +7,8 @@ add_library(uctrace_analysis STATIC
   findings/early_exit.cc findings/error_exit.cc findings/evidence.cc findings/failed_call.cc
   findings/gpu_error.cc findings/gpu_staging.cc findings/handle_leak.cc findings/handled_error.cc
   findings/healthy.cc findings/idle_gpu.cc findings/inconclusive.cc findings/killed.cc
-  findings/last_words.cc findings/late_rank.cc findings/launcher_mismatch.cc findings/mpi_error.cc
+  findings/last_words.cc findings/late_neighbour.cc findings/late_rank.cc
+  findings/hot_call.cc findings/type_mismatch.cc findings/launcher_mismatch.cc findings/mpi_error.cc
   findings/output_lines.cc findings/process_evidence.cc findings/serialization.cc
   findings/settings_differ.cc findings/shared_core.cc findings/silent_host.cc findings/slow_transport.cc
   findings/ucx_errors.cc findings/ucx_unused.cc findings/unmatched_message.cc

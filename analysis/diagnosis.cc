@@ -30,11 +30,12 @@ const std::vector<Rule> kOtherVerdicts = {FindKill, FindErrorExit, FindHealth, F
 
 // These never change the verdict.
 const std::vector<Rule> kObservations = {
-    FindLauncherMismatch, FindHandledErrors,     FindDifferingCollectives,
-    FindLateRanks,        FindSerialization,     FindSlowTransports,
-    FindSharedCores,      FindBacklogs,          FindUnmatchedMessages,
-    FindHandleLeaks,      FindDifferentSettings, FindUnusedUcx,
-    FindGpuStaging,       FindDistantAdapters,   FindIdleGpus,
+    FindLauncherMismatch,  FindHandledErrors,     FindDifferingCollectives,
+    FindTypeMismatches,    FindLateRanks,         FindSerialization,
+    FindHotCalls,          FindSlowTransports,    FindSharedCores,
+    FindBacklogs,          FindUnmatchedMessages, FindHandleLeaks,
+    FindDifferentSettings, FindUnusedUcx,         FindGpuStaging,
+    FindDistantAdapters,   FindIdleGpus,
 };
 
 std::vector<Finding> Apply(const std::vector<Rule>& rules, const Situation& situation) {

@@ -35,6 +35,8 @@ constexpr auto kWords = std::to_array<std::pair<std::string_view, std::string_vi
     {"distant-adapter", "Distant adapter"},
     {"idle-gpu", "Idle GPU"},
     {"launcher-mismatch", "Launcher mismatch"},
+    {"hot-call", "Hot call"},
+    {"type-mismatch", "Type mismatch"},
 });
 
 }  // namespace

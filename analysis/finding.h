@@ -41,6 +41,8 @@ enum class FindingKind : uint8_t {
   kDistantAdapter,
   kIdleGpu,
   kLauncherMismatch,
+  kHotCall,
+  kTypeMismatch,
 };
 
 std::string_view Name(FindingKind kind);   // "absent-rank". Scripts depend on these.

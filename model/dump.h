@@ -66,7 +66,7 @@ struct Dump {
   // Until when it had not moved since its last dump with stacks; 0 if unknown.
   TimeNs stood_until = 0;
   bool stopped = false;      // By SIGSTOP or a debugger.
-  bool has_timer = false;    // It handles SIGALRM or has a POSIX timer, so its own code may yet run.
+  bool has_timer = false;    // One of timer_create, so its own code may yet run.
   std::vector<Usage> usage;  // Oldest first.
   // A live process: those of all its threads. A dead one: that of the thread which began its end.
   std::vector<Stack> stacks;

@@ -9,6 +9,7 @@ inline constexpr char kBootId[] = "boot_id";
 inline constexpr char kProgram[] = "program";  // The executable's path.
 inline constexpr char kScript[] = "script";    // What a Python interpreter was told to run.
 inline constexpr char kCwd[] = "cwd";          // The working directory at start-up.
+inline constexpr char kAlarmHandler[] = "handles.sigalrm";  // "1" if it ever has.
 inline constexpr char kCpus[] =
     "cpus";  // The affinity after MPI_Init, then at MPI_Finalize: "0-3,8".
 inline constexpr char kMemoryCgroup[] = "cgroup";  // The text of /proc/self/cgroup.

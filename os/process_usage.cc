@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdlib>
 #include <string>
 #include <string_view>
@@ -29,12 +28,7 @@ std::optional<ProcessUsage> UsageOf(int32_t pid) {
 }
 
 bool HasTimer(int32_t pid) {
-  const std::string folder = "/proc/" + std::to_string(pid);
-  const std::string status = TryReadFile(folder + "/status").value_or("");
-  constexpr std::string_view kHandled = "\nSigCgt:";
-  const size_t at = status.find(kHandled);
-  const uint64_t handled = at == std::string::npos ? 0 : std::strtoull(&status[at + kHandled.size()], nullptr, 16);
-  return (handled >> (SIGALRM - 1) & 1) != 0 || !TryReadFile(folder + "/timers").value_or("").empty();
+  return !TryReadFile("/proc/" + std::to_string(pid) + "/timers").value_or("").empty();
 }
 
 uint64_t MemoryInUse() {

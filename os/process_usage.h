@@ -15,7 +15,7 @@ struct ProcessUsage {
 // None for a process that has ended, or has given up its memory on the way there.
 std::optional<ProcessUsage> UsageOf(int32_t pid);
 
-// Whether it handles SIGALRM, or has made a timer with timer_create.
+// Whether it has made a timer with timer_create.
 bool HasTimer(int32_t pid);
 
 // The anonymous and shared memory of all processes together, in bytes.

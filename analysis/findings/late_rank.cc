@@ -235,6 +235,9 @@ class Lateness {
 }  // namespace
 
 std::vector<Finding> FindLateRanks(const Situation& situation) {
+  // Those count the waits in collectives too.
+  if (std::vector<Finding> findings = FindLateNeighbours(situation); !findings.empty())
+    return findings;
   std::map<uint64_t, Members> comms;
   for (const ProcessIndex index : MpiRanks(situation)) {
     AddMemberships(situation.job.processes[index], index, comms);

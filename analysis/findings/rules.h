@@ -38,6 +38,9 @@ std::vector<Finding> FindLauncherMismatch(const Situation& situation);
 std::vector<Finding> FindHandledErrors(const Situation& situation);
 std::vector<Finding> FindDifferingCollectives(const Situation& situation);
 std::vector<Finding> FindLateRanks(const Situation& situation);
+std::vector<Finding> FindLateNeighbours(const Situation& situation);  // A part of that.
+std::vector<Finding> FindHotCalls(const Situation& situation);
+std::vector<Finding> FindTypeMismatches(const Situation& situation);
 std::vector<Finding> FindSerialization(const Situation& situation);
 std::vector<Finding> FindSlowTransports(const Situation& situation);
 std::vector<Finding> FindSharedCores(const Situation& situation);

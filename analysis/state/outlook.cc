@@ -5,6 +5,7 @@
 #include <set>
 
 #include "analysis/state/stall.h"
+#include "model/facts.h"
 
 namespace uctrace::analysis {
 namespace {
@@ -135,7 +136,8 @@ bool AreAllAtRest(const Situation& situation) {
     const Activity& activity = situation.activities[index];
     const model::Process& process = situation.job.processes[index];
     // Someone may be debugging it, or it may have a timeout of its own.
-    if (activity.stopped || process.dump.has_timer) return false;
+    if (activity.stopped || process.dump.has_timer || !process.Fact(fact::kAlarmHandler).empty())
+      return false;
     if (activity.stance == Stance::kWaiting) return activity.HasLasted();
     return process.mpi_phase == MpiPhase::kFinalizing || process.dump.death.has_value();
   };

@@ -61,8 +61,8 @@ class Certificates : public Command {
       std::error_code ignored;
       const bool renews = std::filesystem::exists(directory_ + "/" + order.name + ".pem", ignored);
       if (const Status issued = Issue(directory_, order); !issued) return Fail(issued.error());
-      out.Print("Made {0}/{1}.pem and {1}.key, for {2} days.\n", folder,
-                model::Printable(order.name), order.days);
+      out.Print("{3} {0}/{1}.pem and {1}.key, for {2} days.\n", folder,
+                model::Printable(order.name), order.days, renews ? "Replaced" : "Made");
     }
     if (hosts_.empty()) return kAnswered;
     out.Write(R"(

@@ -8,6 +8,7 @@
 
 #include "analysis/caveats.h"
 #include "analysis/names.h"
+#include "analysis/state/operation.h"
 #include "analysis/totals/statistics.h"
 #include "analysis/totals/time_use.h"
 #include "model/facts.h"
@@ -51,6 +52,25 @@ json DescribeFinding(const analysis::Finding& finding) {
           {"summary", finding.summary},   {"advice", finding.advice},
           {"culprits", finding.culprits}, {"notes", finding.notes},
           {"evidence", evidence},         {"output", output}};
+}
+
+json DescribeAwaited(const model::Process& process) {
+  constexpr size_t kMostAwaited = 8;
+  json awaited = json::array();
+  for (const model::Thread& thread : process.threads) {
+    for (const uint32_t index : thread.awaited) {
+      const model::Request& request = process.requests[index];
+      if (!thread.inside || !request.active || request.send_progress == SendProgress::kDone ||
+          awaited.size() == kMostAwaited)
+        continue;
+      const analysis::Operation operation = analysis::OperationOf(process, request);
+      awaited.push_back({{"thread", thread.slot},
+                         {"peer", operation.kind == OpKind::kCollective ? kNoPeer : operation.peer},
+                         {"text", Printable(process.op(request.op).name) + " " +
+                                      OperationText(process, operation)}});
+    }
+  }
+  return awaited;
 }
 
 json DescribeCulprit(const Culprit& culprit) {
@@ -116,6 +136,7 @@ class Describer {
                   {"mergedPeers", data.merged_peers},
                   {"gpus", AddGpus(process)},
                   {"threads", Threads(process, data)},
+                  {"awaited", DescribeAwaited(process)},
                   {"gaps", Gaps(data)},
                   {"labels", Labels(process)}};
     AddRun(index, actor);

@@ -250,6 +250,11 @@ class HistoryReader {
     series.flags |= kTransmits;
     series.protocol = transmission.protocol;
     series.route = data_.series.Extend(0, transmission.path);
+    // In a rendezvous it may be the receiver that moves the call's data.
+    if (ThreadState& state = StateOf(send.thread);
+        !state.held.empty() && state.call == send.call && transmission.path.interface != nullptr) {
+      state.route = data_.series.Extend(state.route, transmission.path);
+    }
     Row row = RowOf(send);
     row.time = row.span = 0;
     row.number = send.Has(kFlagInProgress) ? send.ucp : 0;

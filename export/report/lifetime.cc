@@ -15,20 +15,28 @@ void AddCalls(const model::Process& process, SeriesTable& table) {
                   .call = site.op,
                   .site = id};
   };
-  for (model::SiteId id = 1; id < process.sites.size(); ++id) {
-    const model::Site& site = process.sites[id];
-    if (site.count == 0 || process.op(site.op).layer != Layer::kMpi) continue;
-    table.AddLifetime(series_at(id), site.count, site.bytes, site.time);
-  }
   // A site has counted the call that its thread is in, but not yet its time.
+  std::map<model::SiteId, uint64_t> stuck_bytes;
   for (const model::Thread& thread : process.threads) {
     if (!thread.inside || !thread.call || !thread.polls.empty()) continue;
     if (thread.call->layer != Layer::kMpi) continue;
+    const model::Site& site = process.sites[thread.call->site];
+    const uint64_t own =
+        thread.call->bytes == kUnknownBytes ? 0 : std::min(thread.call->bytes, site.bytes);
+    const uint64_t bytes = stuck_bytes[thread.call->site] = site.count == 1 ? site.bytes : own;
     Series series = series_at(thread.call->site);
     series.category = Category::kStuck;
     series.thread = thread.slot;
     series.call = series.op = thread.call->op;
-    table.AddLifetime(series, 0, 0, thread.call->duration);
+    table.AddLifetime(series, site.count > 0 ? 1 : 0, bytes, thread.call->duration);
+  }
+  for (model::SiteId id = 1; id < process.sites.size(); ++id) {
+    const model::Site& site = process.sites[id];
+    if (site.count == 0 || process.op(site.op).layer != Layer::kMpi) continue;
+    const auto stuck = stuck_bytes.find(id);
+    const bool is_stuck = stuck != stuck_bytes.end();
+    table.AddLifetime(series_at(id), site.count - (is_stuck ? 1 : 0),
+                      site.bytes - (is_stuck ? stuck->second : 0), site.time);
   }
 }
 

@@ -75,7 +75,8 @@ struct Series {
   model::SiteId site = 0;
   int32_t key = -1;  // A label, or an active-message id.
   Actor peer = kNobody;
-  // A call: the operations that its thread issued meanwhile. Else the one that carried the data.
+  // A call: the operations that its thread issued meanwhile, and those that carried its data.
+  // Else the one that carried the data.
   RouteId route = 0;
   const model::Interface* far_interface = nullptr;  // The peer's, if that is on another host.
   analysis::MemoryLocation place;

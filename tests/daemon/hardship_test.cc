@@ -84,7 +84,7 @@ TEST_F(Hardship, ADaemonKilledAt200RandomInstantsLosesNoRecordAndLeavesNoHalfDir
     pids.insert(puppet.pid());
     return puppet.Wait();
   };
-  Start("aging.user.max_jobs = 0");
+  Start("aging.user.max_jobs = 0\nfull_history = true");
   // The instants follow the machine's pace: it grows after a kill that came before the dump.
   std::chrono::duration<double> span = std::chrono::milliseconds(40);
   std::mt19937 random(200);

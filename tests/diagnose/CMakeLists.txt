@@ -6,7 +6,7 @@ target_link_libraries(uctrace_test_scenario PUBLIC uctrace_test_support)
 add_dependencies(uctrace_test_scenario product)
 
 uctrace_test(observations_test SOURCES observations_test.cc LIBRARIES uctrace_test_scenario)
-foreach(program imbalance leftovers surroundings)
+foreach(program imbalance leftovers surroundings types)
   uctrace_mpi_program(${program} programs/${program}.c)
   add_dependencies(observations_test ${program})
 endforeach()

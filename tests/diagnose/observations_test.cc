@@ -60,6 +60,29 @@ TEST_P(Observations, NeitherASlowStartNorAnIdleRootMakesARankLate) {
   ExpectWithout("late-rank", "imbalance", {"idle-root"});
 }
 
+TEST_P(Observations, LateRankThroughAChainOfNeighbours) {
+  const ReportedFinding finding = With("late-rank", "imbalance", {"late-neighbour"}, 3);
+  EXPECT_THAT(finding.ranks, ElementsAre(2));
+  EXPECT_THAT(finding.summary, HasSubstr("cost ranks 0-1"));
+  EXPECT_TRUE(finding.Cites(0, SiteOf("imbalance.c", "halo")));
+  ExpectWithout("late-rank", "imbalance", {"one-late-halo"}, 3);
+}
+
+TEST_P(Observations, HotCall) {
+  const ReportedFinding finding = With("hot-call", "imbalance", {"hot"});
+  EXPECT_THAT(finding.summary, HasSubstr("MPI_Allreduce, at " + SiteOf("imbalance.c", "hot")));
+  ExpectWithout("hot-call", "imbalance", {"warm"});
+}
+
+TEST_P(Observations, TypeMismatch) {
+  const ReportedFinding finding = With("type-mismatch", "types", {"wrong"});
+  EXPECT_THAT(finding.summary,
+              HasSubstr("rank 0 sent MPI_DOUBLE that rank 1 received as MPI_LONG_LONG"));
+  EXPECT_EQ(finding.evidence.size(), 2);
+  EXPECT_TRUE(finding.Cites(0, SiteOf("types.c", "send")));
+  ExpectWithout("type-mismatch", "types", {"right"});
+}
+
 TEST_P(Observations, Serialization) {
   for (const char* cause : {"busy-master", "in-turn"}) {
     const ReportedFinding finding = With("serialization", "imbalance", {cause}, 4);

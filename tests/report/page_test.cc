@@ -35,6 +35,11 @@ TEST_F(Report, ShowsADeadlock) {
   Succeeds(CheckReport(work(), "deadlock"));
 }
 
+TEST_F(Report, ShowsWhomAWaitWaitsForAndBothHalvesOfASendrecv) {
+  RunCommand(Scene("waits", 2, {"--cancel-deadlock"}));
+  Succeeds(CheckReport(work(), "waits"));
+}
+
 TEST_F(Report, ShowsTheCulpritsStackLastWordsAndLastCalls) {
   RunCommand(Scene("fault", 3));
   Succeeds(CheckReport(work(), "fault"));

@@ -2,8 +2,9 @@ import { decode } from "./data/decode";
 import { Job } from "./data/job";
 import { Query } from "./data/query";
 import { Kind } from "./data/vocabulary";
-import { placeOf, openingPlace } from "./timeline/places";
+import { placeOf } from "./timeline/places";
 import { Timeline } from "./timeline/timeline";
+import { Address } from "./ui/address";
 import { html, setChildren } from "./ui/dom";
 import { readPalette } from "./ui/palette";
 import type { View } from "./ui/section";
@@ -18,8 +19,10 @@ import { Operations } from "./views/operations";
 import { TimeUse } from "./views/time_use";
 
 function showJob(job: Job, main: HTMLElement): void {
-  const timeline = new Timeline(job);
+  const timeline = new Timeline(job, () => address.noteChange());
   const filterBar = new FilterBar(job, () => timeline.span, refresh);
+  // The timeline comes last, because a new filter of time moves it.
+  const address: Address = new Address([filterBar, timeline]);
   const views: View[] = [timeline];
   const hasCalls = job.series.kind.includes(Kind.Call);
   if (hasCalls) views.push(new TimeUse(job));
@@ -39,6 +42,7 @@ function showJob(job: Job, main: HTMLElement): void {
   let timer = 0;
   function refresh(): void {
     clearTimeout(timer);
+    address.noteChange();
     main.setAttribute("aria-busy", "true");
     const query = new Query(job, filterBar.filters);
     const palette = readPalette();
@@ -62,8 +66,7 @@ function showJob(job: Job, main: HTMLElement): void {
     filterBar.element,
     ...sections.map((section) => section.element),
   ]);
-  timeline.goTo(openingPlace(job));
-  refresh();
+  address.restore();
 
   let width = main.clientWidth;
   new ResizeObserver(() => {

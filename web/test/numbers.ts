@@ -38,7 +38,8 @@ export async function checkCalls(report: Report, calls: Stats["calls"], exactTim
   const shown = (await report.table("Time by call and call site", 1)).flatMap(
     ({ depth, texts, values }): Entry[] => {
       if (depth === 0) stuck = texts[0] === "Not returned";
-      return depth === 1 && !stuck ? [[texts[0], values[3], values[1]]] : [];
+      // `stats` has no time for a call that has not returned.
+      return depth === 1 ? [[texts[0], values[3], stuck ? 0 : values[1]]] : [];
     },
   );
   const expected = summed(calls.map((call) => [call.name, call.count, call.seconds * 1e9]));

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import type { Report } from "./browser";
 import { checkCalls, checkPairs, checkTotals, checkTransports, checkUctPairs } from "./numbers";
 import type { Stats } from "./numbers";
+import { keepsTheViewInItsAddress, takesKeysAndFiltersAsTyped } from "./handling";
 
 const markup = "</script><img src=x onerror=alert(1)>{b|x}&amp;";
 
@@ -19,6 +20,32 @@ async function deadlock(report: Report) {
     assert.match(await report.tooltipsAlong(bars(44 * rank)), RegExp(call));
   }
   assert.match(await report.text("#timeline .legend"), /the rank that a stuck call names/);
+}
+
+async function waits(report: Report) {
+  assert.match(await report.text("#timeline .legend"), /the rank that a stuck call names/);
+  assert.match(
+    await report.tooltipsAlong(bars(0)),
+    /MPI_Wait on rank 0 .*Waits for MPI_Irecv.* from rank 1/,
+  );
+  const halves = await report.tooltipsAlong(bars(44), 1);
+  assert.match(halves, /Message .*to MPI_PROC_NULL .*Receives 8 B from rank 0, tag 5/);
+  const calls = await report.table("Time by call and call site", 1);
+  const hung = calls.filter(({ texts }) => texts[0] === "MPI_Wait");
+  assert.deepEqual(
+    hung.map(({ values }) => [values[3], values[1] > 0]),
+    [[2, true]],
+  );
+
+  await report.page.setViewportSize({ width: 960, height: 800 });
+  await report.table("Time by call and call site", 2);
+  for (const part of [".evidence", "#time .table"]) {
+    const overflow = await report.page
+      .locator(part)
+      .first()
+      .evaluate((box) => box.scrollWidth - box.clientWidth);
+    assert(overflow <= 1, `${part} is cut off by ${overflow} px`);
+  }
 }
 
 async function zoomAndPan(report: Report) {
@@ -68,6 +95,8 @@ async function late(report: Report) {
   };
   await isPlain();
   await zoomAndPan(report);
+  await takesKeysAndFiltersAsTyped(report);
+  await keepsTheViewInItsAddress(report);
   await report.press("Show on timeline: Late rank");
   await isPlain();
 
@@ -120,6 +149,14 @@ async function sizes(report: Report) {
     announcing.reduce((sum, { values }) => sum + values[4], 0),
     7,
   );
+  // The receiver fetches the data, but they are the sends'.
+  await report.pick("Transport", of("rendezvous")[0].texts[1]);
+  const calls = await report.table("Time by call and call site", 1);
+  const messages = await report.table("Messages by protocol and transport");
+  assert.equal(
+    calls.find(({ texts }) => texts[0] === "MPI_Send")?.values[3],
+    messages.reduce((sum, { values }) => sum + values[2], 0),
+  );
 }
 
 async function filterByPath(report: Report, stats: Stats) {
@@ -151,7 +188,7 @@ async function lammps(report: Report, stats: Stats) {
   await checkTotals(report, {
     calls: stats.calls.filter((call) => chosen(call.rank)),
     pairs: stats.pairs.filter((pair) => chosen(pair.src) || chosen(pair.dst)),
-    transports: stats.transports.filter((row) => chosen(row.src)),
+    transports: stats.transports.filter((row) => chosen(row.src) || chosen(row.dst ?? -1)),
   });
   await report.press("Clear");
   await filterByPath(report, stats);
@@ -305,6 +342,7 @@ async function nodes(report: Report, stats: Stats) {
 }
 
 async function fault(report: Report) {
+  assert.match(await report.text(".chosen"), /MPI_Waitall on rank 1/);
   assert((await report.text('[data-part="output"]')).includes(`ERROR: ${markup}`));
   assert.match(
     await report.text('[data-part="stack"]'),
@@ -333,6 +371,7 @@ async function otherLayer(report: Report) {
 
 export const scenes: Record<string, (report: Report, stats: Stats) => Promise<void>> = {
   deadlock,
+  waits,
   late,
   farm,
   sizes,

@@ -20,6 +20,7 @@
 #include "agent/layers/process/process.h"
 #include "agent/layers/process/python.h"
 #include "agent/runtime/recording.h"
+#include "model/facts.h"
 #include "recorder/thread_id.h"
 
 namespace uctrace::agent::process {
@@ -277,9 +278,29 @@ void Watch(int signal, const Disposition* expired) {
   TryReplace(signal, found, ours);
 }
 
+// The kernel shows only that the agent handles it. A fact takes a lock, which a signal handler must
+// not, and a handler runs with a signal blocked.
+void NoteAlarmHandler() {
+  static constinit std::atomic<bool> noted{false};
+  struct sigaction found {};
+  if (noted || watched_pid != getpid() || !IsRecording() ||
+      KernelAction(SIGALRM, nullptr, &found) != 0)
+    return;
+  Unwrap(found);
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  if (found.sa_handler == SIG_DFL || found.sa_handler == SIG_IGN ||
+      DeliveryAbove(Here()) != nullptr || pthread_sigmask(SIG_BLOCK, nullptr, &blocked) != 0 ||
+      sigisemptyset(&blocked) == 0) {
+    return;
+  }
+  if (!noted.exchange(true)) SetFact(fact::kAlarmHandler, "1");
+}
+
 void AfterSetting(int signal) {
   const int saved = errno;
   Watch(signal);
+  if (signal == SIGALRM) NoteAlarmHandler();
   if (signal == SIGPIPE) python::StartIfLaunched();  // A starting interpreter ignores it.
   errno = saved;
 }
@@ -316,6 +337,7 @@ constinit Libc<void(void*, int)> next_longjmp("longjmp"), next_siglongjmp("siglo
 void WatchSignals() {
   watched_pid = getpid();
   for (int signal = 1; signal < SIGRTMIN; ++signal) Watch(signal);
+  NoteAlarmHandler();
 }
 
 bool IsInWatchedHandler() { return DeliveryAbove(Here()) != nullptr; }

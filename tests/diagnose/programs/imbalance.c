@@ -32,6 +32,26 @@ static void reduce_to_idle_root(void) {
   }
 }
 
+// A chain of neighbours, in which one may be slow in its first steps.
+static void halo(int slow_steps) {
+  for (int step = 0, ghosts[2]; step < 2 * kSteps; ++step) {
+    usleep(rank == size - 1 && step < slow_steps ? 1600000 / slow_steps : 1000);
+    for (int side = 0; side < 2; ++side) {
+      const int peer = rank + 2 * side - 1;
+      if (peer < 0 || peer == size) continue;
+      MPI_Sendrecv(&step, 1, MPI_INT, peer, 0, &ghosts[side], 1, MPI_INT, peer, 0,  // halo
+                   MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+  }
+}
+
+static void small_calls(int calls) {
+  static double in[128], out[128];
+  for (int call = 0; call < calls; ++call) {
+    MPI_Allreduce(out, in, 128, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);  // hot
+  }
+}
+
 static void work(int task_us) {
   for (int step = 0, task; step < kSteps; ++step) {
     MPI_Recv(&task, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);  // await task
@@ -67,6 +87,14 @@ int main(int argc, char** argv) {
     allreduce(-1, 0);
   } else if (!strcmp(name, "late-nonblocking")) {
     nonblocking(1);
+  } else if (!strcmp(name, "late-neighbour")) {
+    halo(2 * kSteps);
+  } else if (!strcmp(name, "one-late-halo")) {
+    halo(1);
+  } else if (!strcmp(name, "hot")) {
+    small_calls(60000);
+  } else if (!strcmp(name, "warm")) {
+    small_calls(6000);
   } else if (!strcmp(name, "idle-root")) {
     reduce_to_idle_root();
   } else if (!strcmp(name, "busy-master")) {

@@ -35,6 +35,14 @@ static void deadlock(void) {
   MPI_Barrier(WORLD);
 }
 
+static void waits(void) {
+  MPI_Request request;
+  MPI_Sendrecv(out, 8, MPI_CHAR, rank == 0 ? 1 : MPI_PROC_NULL, 5, in, 8, MPI_CHAR,
+               rank == 0 ? MPI_PROC_NULL : 0, 5, WORLD, MPI_STATUS_IGNORE);
+  MPI_Irecv(in, 8, MPI_CHAR, 1 - rank, 0, WORLD, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 static void late(void) {
   for (int step = 0; step < kSteps; ++step) {
     double residual = 1.0 / (1 << step);
@@ -105,6 +113,7 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(WORLD, &rank);
   MPI_Comm_size(WORLD, &size);
   if (!strcmp(argv[1], "deadlock")) deadlock();
+  if (!strcmp(argv[1], "waits")) waits();
   if (!strcmp(argv[1], "late")) late();
   if (!strcmp(argv[1], "farm")) farm();
   if (!strcmp(argv[1], "sizes")) sizes();

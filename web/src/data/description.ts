@@ -78,6 +78,8 @@ export interface Process {
   mergedPeers: boolean;
   gpus: number[];
   threads: { slot: number; tid: number; helper: boolean }[];
+  /** The unfinished requests of a wait that has not returned. */
+  awaited: { thread: number; peer: number; text: string }[];
   gaps: Gap[];
   labels: LabelTotal[];
   mainThread: number;

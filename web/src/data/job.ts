@@ -2,7 +2,7 @@
 import { rangesText } from "../ui/format";
 import type { Data } from "./decode";
 import type { Description, Process } from "./description";
-import { Memory, memoryNames } from "./vocabulary";
+import { Kind, Memory, memoryNames, RowFlag } from "./vocabulary";
 
 export interface Span {
   from: number;
@@ -80,6 +80,28 @@ export class Job {
 
   actorOf(row: number): Actor {
     return this.actors[this.series.actor[this.rows.series[row]]];
+  }
+
+  /** The receiving half of an MPI_Sendrecv or one of its kin. */
+  receiveOf(row: number): number | undefined {
+    const { rows, series } = this;
+    const own = rows.series[row];
+    if (!/sendrecv/i.test(this.text(series.name[own]))) return undefined;
+    const { endRow } = this.actorOf(row);
+    for (let part = row + 1; part < endRow && rows.start[part] <= this.endOf(row); part++) {
+      const s = rows.series[part];
+      const isOfIt = series.thread[s] === series.thread[own] && series.name[s] === series.name[own];
+      if (isOfIt && series.kind[s] === Kind.Part && !(rows.flags[part] & RowFlag.Summary))
+        return part;
+    }
+    return undefined;
+  }
+
+  /** What a wait that has not returned was given. */
+  requestsOf(row: number): Process["awaited"] {
+    if (!(this.rows.flags[row] & RowFlag.Unfinished)) return [];
+    const thread = this.series.thread[this.rows.series[row]];
+    return this.actorOf(row).process?.awaited.filter((each) => each.thread === thread) ?? [];
   }
 
   routeOf(series: number): Path[] {

@@ -33,6 +33,8 @@ export interface Sums {
   count: Float64Array;
   bytes: Float64Array;
   time: Float64Array;
+  /** The whole time of the events in `count`, where a filter of time makes it differ. */
+  wholeTime?: Float64Array;
 }
 
 function admits(set: Set<string>, name: string): boolean {
@@ -178,6 +180,7 @@ export class Query {
       count: new Float64Array(length),
       bytes: new Float64Array(length),
       time: new Float64Array(length),
+      wholeTime: new Float64Array(length),
     };
     const span = this.filters.time ?? { from: 0, to: Infinity };
     for (let row = 0; row < rows.start.length; row++) {
@@ -194,6 +197,7 @@ export class Query {
       sums.count[s] += rows.count[row] * counted;
       sums.bytes[s] += rows.bytes[row] * counted;
       sums.time[s] += rows.time[row] * share;
+      sums.wholeTime[s] += rows.time[row] * counted;
     }
     return sums;
   }

@@ -28,8 +28,9 @@ function messagePhrase(job: Job, row: number): string {
   const s = rows.series[row];
   const name = job.text(series.name[s]);
   if (rows.peer[row] === Peer.None || rows.number[row] > 0) return "";
-  const inward =
-    rows.flags[row] & RowFlag.Receives || /recv(_init)?(_c)?$|probe|_R?get/i.test(name);
+  const inward = /sendrecv/i.test(name)
+    ? series.kind[s] === Kind.Part
+    : rows.flags[row] & RowFlag.Receives || /recv(_init)?(_c)?$|probe|_R?get/i.test(name);
   const direction = series.flags[s] & SeriesFlag.Sends || !inward ? "to" : "from";
   return `${sizeOf(job, row)} ${direction} ${peerText(rows.peer[row])}`.trim();
 }
@@ -61,7 +62,13 @@ function callLines(job: Job, row: number): Facts["lines"] {
   const message = messagePhrase(job, row);
   const isWait =
     series.category[s] === Category.Waiting || /^MPI_Wait/.test(job.text(series.name[s]));
-  const tag = rows.tag[row];
+  const tagOf = (each: number) => {
+    const tag = rows.tag[each];
+    return tag === Tag.None ? "" : tag === Tag.Any ? "any" : `${tag}`;
+  };
+  const receive = job.receiveOf(row);
+  const withTag = (each: number) =>
+    [messagePhrase(job, each), tagOf(each)].filter(Boolean).join(", tag ");
   const where = [series.site[s], series.function[s]].map((id) => job.text(id));
   const waited = durationText(rows.start[awaited] - rows.start[row]);
   return [
@@ -71,11 +78,19 @@ function callLines(job: Job, row: number): Facts["lines"] {
     ["Message", message],
     ["Size", !message && rows.bytes[row] > 0 ? sizeOf(job, row) : ""],
     ["Root", message ? "" : peerText(rows.peer[row])],
-    ["Tag", tag === Tag.None ? "" : tag === Tag.Any ? "any" : `${tag}`],
+    ["Tag", tagOf(row)],
+    ["Receives", receive === undefined ? "" : withTag(receive)],
+    [
+      "Waits for",
+      job
+        .requestsOf(row)
+        .map(({ text }) => text)
+        .join("; "),
+    ],
     [isWait ? "Requests" : "Collective", rows.number[row] > 0 ? numberText(rows.number[row]) : ""],
     ["On", job.text(rows.comm[row])],
     [
-      "Issued",
+      "Moved by",
       [...new Set(job.routeOf(s).map((p) => `${p.operation} over ${p.transport}`))].join(", "),
     ],
   ];

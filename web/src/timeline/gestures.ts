@@ -19,7 +19,22 @@ export interface Actions {
   deselect(): void;
 }
 
-function listenToKeys(element: HTMLElement, actions: Actions): void {
+/** Whether the key means something of its own where the focus is, or the timeline is out of sight. */
+function isForOthers(
+  { key, target }: KeyboardEvent,
+  section: HTMLElement,
+  frame: HTMLElement,
+): boolean {
+  if (target === frame || !(target instanceof Element)) return false;
+  const { top, bottom } = frame.getBoundingClientRect();
+  if (top >= innerHeight || bottom <= 0 || target.matches('input[type="text"], select'))
+    return true;
+  if (key === "Enter" || key === "Escape") return true;
+  if (key.startsWith("Arrow") && target.matches('input[type="radio"]')) return true;
+  return (key === "ArrowUp" || key === "ArrowDown") && !section.contains(target);
+}
+
+function listenToKeys(section: HTMLElement, frame: HTMLElement, actions: Actions): void {
   const zoom = (factor: number) => () => actions.zoom(factor, actions.width() / 2);
   const keys: Partial<Record<string, () => void>> = {
     "+": zoom(2),
@@ -35,20 +50,38 @@ function listenToKeys(element: HTMLElement, actions: Actions): void {
     Enter: () => actions.toggleChosen(),
     Escape: () => actions.deselect(),
   };
-  element.addEventListener("keydown", (event) => {
-    const act = keys[event.key];
-    if (!act || event.ctrlKey || event.metaKey || event.altKey) return;
+  // Whoever has clicked on one of its controls wants to go on with the timeline.
+  section.addEventListener("pointerup", ({ target }) => {
+    if (target instanceof Element && target.closest(".controls, .overview")) {
+      setTimeout(() => frame.focus({ preventScroll: true }));
+    }
+  });
+  document.addEventListener("keydown", (event) => {
+    const act = keys[event.key.length === 1 ? event.key.toLowerCase() : event.key];
+    if (
+      !act ||
+      isForOthers(event, section, frame) ||
+      event.ctrlKey ||
+      event.metaKey ||
+      event.altKey
+    )
+      return;
     event.preventDefault();
     act();
   });
 }
 
-export function listen(frame: HTMLElement, canvas: HTMLElement, actions: Actions): void {
+export function listen(
+  section: HTMLElement,
+  frame: HTMLElement,
+  canvas: HTMLElement,
+  actions: Actions,
+): void {
   const at = (event: MouseEvent) => {
     const { x, y } = pointIn(canvas, event);
     return { x: x - actions.gutter(), y };
   };
-  listenToKeys(frame, actions);
+  listenToKeys(section, frame, actions);
 
   // The wheel scrolls the page, until the user has turned to the timeline.
   const onWheel = (event: WheelEvent) => {

@@ -9,6 +9,7 @@ import { Density, shadeColours } from "./density";
 import { Scene } from "./scene";
 
 const height = 34;
+const grip = 6; // In pixels: the marker may be as thin as one.
 
 export class Overview {
   readonly element = html("canvas", {
@@ -30,7 +31,8 @@ export class Overview {
     this.element.addEventListener("pointerdown", (down) => {
       const start = timeAt(down);
       const { from, to } = shown();
-      const moves = start > from && start < to && to - from < whole.to / 2;
+      const reach = (grip / this.width) * whole.to;
+      const moves = start > from - reach && start < to + reach && to - from < whole.to / 2;
       let dragged = false;
       this.element.setPointerCapture(down.pointerId);
       this.element.onpointermove = (event) => {
@@ -41,7 +43,8 @@ export class Overview {
       };
       this.element.onlostpointercapture = () => {
         this.element.onpointermove = null;
-        if (!dragged) choose({ from: start - (to - from) / 2, to: start + (to - from) / 2 });
+        if (!dragged && !moves)
+          choose({ from: start - (to - from) / 2, to: start + (to - from) / 2 });
       };
     });
   }

@@ -1,5 +1,5 @@
 // One frame of the lanes.
-import { categoryNames } from "../data/vocabulary";
+import { categoryNames, RowFlag } from "../data/vocabulary";
 import { html, type Child } from "../ui/dom";
 import { countText, durationText } from "../ui/format";
 import { categoryColour } from "../ui/palette";
@@ -65,6 +65,23 @@ function legendOf(calls: CallPainter, details: DetailPainter, links: LinkPainter
   ];
 }
 
+/** What would puzzle in lanes that show no single events. */
+function remarksOn({ job, span }: Scene, lanes: Lane[]): Child[] {
+  const isBlank = ({ actor: { process }, track }: Lane) => {
+    const [first, end] = track.within(span);
+    if (track.kind !== "calls") return first >= end;
+    return !process || process.end < span.from || process.start > span.to;
+  };
+  const isSummed = ({ track }: Lane) =>
+    (track.kind === "ucp" || track.kind === "uct") &&
+    track.rows.slice(...track.within(span)).some((row) => job.rows.flags[row] & RowFlag.Summary);
+  return [
+    lanes.some(isSummed) && "Some of UCX's operations are held only as sums over steps of time.",
+    lanes.some(isBlank) &&
+      "A blank lane has no record of this time: its rank was not running, left no dump, or did nothing on that layer.",
+  ].map((text) => text && html("span", { class: "partial" }, text));
+}
+
 /** Returns the legend of what it drew, and whether some of that was summaries. */
 export function paintLanes(scene: Scene, frame: Frame) {
   const { context, palette, query } = scene;
@@ -99,7 +116,7 @@ export function paintLanes(scene: Scene, frame: Frame) {
     context.globalAlpha = 1;
   }
   return {
-    legend: legendOf(calls, details, links),
+    legend: [...legendOf(calls, details, links), ...remarksOn(scene, lanes)],
     summarised: calls.longestSummary > 0,
     arrows: links.arrows,
   };

@@ -158,16 +158,20 @@ export class LinkPainter {
     const { rows, series } = job;
     const waiting = layout.lanes.flatMap((lane) => {
       const row = lane.track.kind === "calls" ? (lane.track.rows.at(-1) ?? -1) : -1;
-      if (!(rows.flags[row] & RowFlag.Unfinished) || rows.peer[row] < 0) return [];
-      const s = rows.series[row];
-      const named = series.kind[s] === Kind.Call && rows.number[row] === 0; // Not a root.
-      const inView = rows.start[row] < span.to && job.endOf(row) > span.from;
-      return named && inView && scene.query.matches[s] ? { lane, row } : [];
+      if (!(rows.flags[row] & RowFlag.Unfinished) || !scene.query.matches[rows.series[row]])
+        return [];
+      if (rows.start[row] >= span.to || job.endOf(row) <= span.from) return [];
+      const isMessage = series.kind[rows.series[row]] === Kind.Call && rows.number[row] === 0; // Not a root.
+      const ranks = [
+        ...(isMessage ? [rows.peer[job.receiveOf(row) ?? row], rows.peer[row]] : []),
+        ...job.requestsOf(row).map(({ peer }) => peer),
+      ];
+      return [...new Set(ranks)].filter((rank) => rank >= 0).map((rank) => ({ lane, row, rank }));
     });
     if (waiting.length > mostStuckArrows) return;
     const [lines, heads] = [new Path2D(), new Path2D()];
-    waiting.forEach(({ lane, row }, i) => {
-      const peer = job.actors.find((actor) => actor.rank === rows.peer[row]);
+    waiting.forEach(({ lane, row, rank }, i) => {
+      const peer = job.actors.find((actor) => actor.rank === rank);
       const to = peer && layout.laneOf(peer.id);
       if (!to || to === lane) return;
       const right = Math.min(scene.x(job.endOf(row)), scene.width);

@@ -96,12 +96,19 @@ function ending(job: Job, finding: Finding): Place | undefined {
   const actor = job.actors[finding.culprits.at(0) ?? job.ordered[0].id];
   if (!actor.process) return undefined;
   const calls = callsOf(job, actor);
-  const lead = calls.at(-12) ?? calls.at(0);
-  const from = lead === undefined ? actor.process.start : job.rows.start[lead];
-  const row = calls
-    .filter((each) => job.rows.flags[each] & (RowFlag.Failed | RowFlag.Unfinished))
-    .pop();
-  return { span: padded(from, actor.process.end, 0.05, 0.3), culprits: finding.culprits, row };
+  const lead = calls.at(-6) ?? calls.at(0);
+  const last = calls.at(-1);
+  const { start, end } = actor.process;
+  const { culprits } = finding;
+  if (lead === undefined || last === undefined)
+    return { span: padded(start, end, 0.05, 0.3), culprits };
+  const row =
+    calls.filter((each) => job.rows.flags[each] & (RowFlag.Failed | RowFlag.Unfinished)).pop() ??
+    last;
+  // Dying may take a thousand times as long as those calls, and would squeeze them into one pixel.
+  const from = job.rows.start[lead];
+  const done = job.rows.flags[last] & RowFlag.Unfinished ? job.rows.start[last] : job.endOf(last);
+  return { span: padded(from, Math.min(end, 2 * done - from), 0.05, 0.3), culprits, row };
 }
 
 /** A call at a site that the finding cites: one that failed, or else the longest. */

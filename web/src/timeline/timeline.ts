@@ -1,9 +1,9 @@
 // The timeline's state: the span and the lanes in view, and what is selected.
 import type { Actor, Job, Span } from "../data/job";
 import { noFilters, Query } from "../data/query";
-import { RowFlag } from "../data/vocabulary";
+import type { Addressed } from "../ui/address";
 import { button, Choice, html, prepare, setChildren } from "../ui/dom";
-import { durationText, instantText } from "../ui/format";
+import { durationText, inRanges, instantText, parseRanges, rangesText } from "../ui/format";
 import { readPalette, type Palette } from "../ui/palette";
 import { Section, type View } from "../ui/section";
 import { factsElement, type Facts } from "../ui/tooltip";
@@ -16,8 +16,9 @@ import { paintLanes, type Chosen } from "./paint";
 import { Numbers } from "./paint_details";
 import { findMeetings, type Meeting } from "./paint_links";
 import { pick } from "./pick";
-import type { Place } from "./places";
+import { openingPlace, type Place } from "./places";
 import { Scene } from "./scene";
+import { stepFrom } from "./steps";
 import { Tracks } from "./tracks";
 
 const shortestSpan = 50;
@@ -25,7 +26,7 @@ const hint =
   "Drag to pan, Shift-drag or Ctrl-wheel to zoom, click a rank to open UCP and UCT. " +
   "Keys: + − 0 ← → to move, N P ↑ ↓ to select, Enter to open.";
 
-export class Timeline implements View, Actions {
+export class Timeline implements View, Actions, Addressed {
   readonly section: Section;
   span: Span;
   private readonly axis = html("canvas", { "aria-hidden": "true" });
@@ -55,7 +56,10 @@ export class Timeline implements View, Actions {
   private stretching?: [number, number];
   private painting = 0;
 
-  constructor(private readonly job: Job) {
+  constructor(
+    private readonly job: Job,
+    private readonly changed: () => void,
+  ) {
     this.span = job.whole;
     this.query = new Query(job, noFilters());
     this.tracks = new Tracks(job);
@@ -97,7 +101,7 @@ export class Timeline implements View, Actions {
     const help = html("p", { class: "hint" }, hint);
     const body = [this.overview.element, this.axis, this.frame, this.legend, this.details, help];
     this.section = new Section("timeline", "Timeline", controls, body);
-    listen(this.frame, this.canvas, this);
+    listen(this.section.element, this.frame, this.canvas, this);
     this.frame.addEventListener("scroll", () => this.paintSoon());
   }
 
@@ -119,15 +123,32 @@ export class Timeline implements View, Actions {
     this.moveTo(span);
     this.deselect();
     this.arrange();
-    const lanes = this.layout.lanes.filter(
-      (lane) => row !== undefined && lane.actor === this.job.actorOf(row),
-    );
-    for (const lane of lanes) {
-      const index = lane.track.rows.indexOf(row ?? -1);
-      if (index >= 0) this.choose({ lane, index });
-    }
+    this.chooseRow(row ?? -1);
     const lane = this.chosen?.lane ?? this.layout.laneOf(culprits[0]);
     if (lane) this.scrollTo(lane);
+  }
+
+  save(address: URLSearchParams): void {
+    address.set("span", `${Math.round(this.span.from)}_${Math.round(this.span.to)}`);
+    if (this.chosen) address.set("call", `${this.chosen.lane.track.rows[this.chosen.index]}`);
+    if (this.depth.value !== "0") address.set("layers", this.depth.value);
+    if (this.heights.value !== "fit") address.set("rows", this.heights.value);
+    if (this.toggled.size > 0) address.set("open", [...this.toggled].join("_"));
+    if (this.culprits.size > 0)
+      address.set("blamed", rangesText([...this.culprits]).replaceAll(" ", ""));
+  }
+
+  restore(address: URLSearchParams): void {
+    const numbers = (name: string) => address.get(name)?.split("_").map(Number) ?? [];
+    this.depth.select(address.get("layers"));
+    this.heights.select(address.get("rows"));
+    this.toggled.clear();
+    for (const id of numbers("open")) this.toggled.add(id);
+    const [from, to] = numbers("span");
+    if (!(Number.isFinite(to - from) && to > from)) return this.goTo(openingPlace(this.job));
+    const blamed = parseRanges(address.get("blamed") ?? "") ?? [];
+    const culprits = [...this.job.actors.keys()].filter((id) => inRanges(id, blamed));
+    this.goTo({ span: { from, to }, culprits, row: numbers("call").at(0) });
   }
 
   reveal(): void {
@@ -185,26 +206,19 @@ export class Timeline implements View, Actions {
   }
 
   step(events: number, lanes: number): void {
-    const all = this.layout.lanes.filter((lane) => lane.track.rows.length > 0);
-    const current = this.chosen ? all.indexOf(this.chosen.lane) + lanes : 0;
-    const lane = current >= 0 ? all.at(current) : undefined;
-    if (!lane) return;
-    const { rows } = this.job;
-    const { track } = lane;
-    const since = this.chosen
-      ? rows.start[this.chosen.lane.track.rows[this.chosen.index]]
-      : this.span.from;
-    let index = Math.min(track.within({ from: since, to: since })[0], track.rows.length - 1);
-    if (this.chosen && lanes === 0) index = this.chosen.index + events;
-    while (rows.flags[track.rows[index]] & RowFlag.Summary) index += events || 1;
-    if (index < 0 || index >= track.rows.length) return;
-    this.choose({ lane, index });
-    this.scrollTo(lane);
-    const start = rows.start[track.rows[index]];
-    const half = (this.span.to - this.span.from) / 2;
-    if (start > this.span.to || track.ends[index] < this.span.from) {
-      this.moveTo({ from: start - half, to: start + half });
-    }
+    const next = stepFrom(this.job, this.layout, this.span, this.chosen, events, lanes);
+    if (!next) return;
+    this.choose(next);
+    this.scrollTo(next.lane);
+    const { rows, ends } = next.lane.track;
+    const [start, end] = [this.job.rows.start[rows[next.index]], ends[next.index]];
+    const { from, to } = this.span;
+    const margin = (to - from) / 2;
+    // To a call that is far away the view widens, so that the user sees how far.
+    if (start > to)
+      this.moveTo({ from: Math.min(start - margin, from + margin), to: start + margin });
+    else if (end < from)
+      this.moveTo({ from: end - margin, to: Math.max(end + margin, to - margin) });
   }
 
   toggleChosen(): void {
@@ -222,6 +236,14 @@ export class Timeline implements View, Actions {
   private pickAt(lane: Lane, x: number, y: number) {
     const pixel = this.timeAt(1) - this.timeAt(0);
     return pick(this.job, lane, this.timeAt(x), y + this.frame.scrollTop - lane.top, pixel);
+  }
+
+  private chooseRow(row: number): void {
+    if (!(row in this.job.rows.start)) return;
+    for (const lane of this.layout.lanes) {
+      const index = lane.actor === this.job.actorOf(row) ? lane.track.rows.indexOf(row) : -1;
+      if (index >= 0) this.choose({ lane, index });
+    }
   }
 
   private choose(chosen: Chosen | undefined): void {
@@ -270,6 +292,7 @@ export class Timeline implements View, Actions {
   }
 
   private paintSoon(): void {
+    this.changed();
     this.painting ||= requestAnimationFrame(() => this.paint());
   }
 

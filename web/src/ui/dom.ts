@@ -67,6 +67,13 @@ export class Choice<Value extends string> {
     this.element = html("div", attributes, ...labels);
   }
 
+  /** Anything but one of its options gives the first. */
+  select(text: string | null): void {
+    const options = [...this.inputs.keys()];
+    this.value = options.find((option) => option === text) ?? options[0];
+    this.force();
+  }
+
   /** Shows `forced` and disables the others, or without it goes back to the user's choice. */
   force(forced?: Value): Value {
     for (const [option, input] of this.inputs) {

@@ -73,13 +73,39 @@ export type Ranges = [first: number, last: number][];
 /** The inverse of rangesText. Undefined if the text is not such a list. */
 export function parseRanges(text: string): Ranges | undefined {
   const ranges: Ranges = [];
-  for (const word of text.split(/[\s,]+/).filter(Boolean)) {
+  for (const word of text
+    .replace(/\s*[-–]\s*/g, "-")
+    .split(/[\s,]+/)
+    .filter(Boolean)) {
     if (!/^\d+(-\d+)?$/.test(word)) return undefined;
     const [first, last = first] = word.split("-").map(Number) as [number, number?];
     if (last < first) return undefined;
     ranges.push([first, last]);
   }
   return ranges;
+}
+
+/** "2.5" in seconds, or "2s", "40 ms", "3m". NaN if the text is no such time. */
+export function parseTime(text: string): number {
+  const units = new Map(
+    Object.entries({
+      ns: 1,
+      us: 1e3,
+      µs: 1e3,
+      ms: 1e6,
+      "": 1e9,
+      s: 1e9,
+      m: 60e9,
+      min: 60e9,
+      h: 3600e9,
+    }),
+  );
+  const [, number, unit] = /^\s*([\d.]+(?:e-?\d+)?)\s*(\D*?)\s*$/.exec(text.toLowerCase()) ?? [
+    "",
+    "",
+    "?",
+  ];
+  return Number(number) * (units.get(unit) ?? NaN);
 }
 
 export function inRanges(number: number, ranges: Ranges): boolean {

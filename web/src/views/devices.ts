@@ -31,7 +31,10 @@ export class Devices implements View {
   show(query: Query): void {
     const topology = new Topology(query);
     this.section.setScope(
-      "Nodes with their ranks, adapters and GPUs. A line is as thick as the bytes that UCT moved.",
+      "Nodes with their ranks, adapters and GPUs. A line is as thick as the bytes that UCT moved." +
+        (query.actors.length < this.job.actors.length
+          ? " It counts what the chosen ranks issued, and what others issued to them."
+          : ""),
       query.scope(query.sourceOf("operations")),
     );
     this.section.setEmpty(topology.parts.length === 0 && "No process fits the filters.");
@@ -63,10 +66,14 @@ export class Devices implements View {
     const { job } = this;
     const { series } = job;
     const all = new Tally();
-    query.each(query.sourceOf("operations"), (s, sums) => {
-      if (series.kind[s] !== Kind.Uct) return;
-      all.add(s, sums, series.route[s], series.actor[s]);
-    });
+    query.each(
+      query.sourceOf("operations"),
+      (s, sums) => {
+        if (series.kind[s] !== Kind.Uct) return;
+        all.add(s, sums, series.route[s], series.actor[s]);
+      },
+      true,
+    );
     const figures = (tally: Tally) => [
       count(tally.count),
       size(tally.bytes),

@@ -1,8 +1,16 @@
 // The controls that set the filters.
 import type { Job, Span } from "../data/job";
 import { noFilters, type Filters } from "../data/query";
+import type { Addressed } from "../ui/address";
 import { button, html } from "../ui/dom";
-import { parseRanges, rangesText, secondsText } from "../ui/format";
+import {
+  inRanges,
+  parseRanges,
+  parseTime,
+  rangesText,
+  secondsText,
+  type Ranges,
+} from "../ui/format";
 
 type Option = [value: string, text: string];
 
@@ -49,8 +57,8 @@ class Picker {
     return new Set(chosen.map(([value]) => value));
   }
 
-  clear(): void {
-    for (const box of this.boxes) box.checked = false;
+  choose(values: string[]): void {
+    for (const box of this.boxes) box.checked = values.includes(box.value);
   }
 }
 
@@ -76,12 +84,13 @@ function textInput(label: string, placeholder: string): HTMLInputElement {
   return html("input", { type: "text", "aria-label": label, placeholder, spellcheck: "false" });
 }
 
-export class FilterBar {
+export class FilterBar implements Addressed {
   readonly element: HTMLElement;
   filters: Filters = noFilters();
   private readonly from = textInput("From, in seconds", "start");
   private readonly to = textInput("To, in seconds", "end");
   private readonly ranks = textInput("Ranks", "all, or 0, 4-7");
+  private readonly fields = { from: this.from, to: this.to, ranks: this.ranks };
   private readonly problem = html("span", { class: "problem", role: "alert" });
   private readonly reset = button("Clear", () => this.clear(), { hidden: true });
   private readonly pickers;
@@ -128,25 +137,48 @@ export class FilterBar {
   }
 
   clear(): void {
-    if (this.reset.hidden) return;
-    for (const input of [this.from, this.to, this.ranks]) input.value = "";
-    for (const picker of Object.values(this.pickers)) picker.clear();
+    if (!this.reset.hidden) this.restore(new URLSearchParams());
+  }
+
+  save(address: URLSearchParams): void {
+    for (const [name, input] of Object.entries(this.fields)) {
+      if (input.classList.contains("active")) address.set(name, input.value);
+    }
+    for (const [name, picker] of Object.entries(this.pickers)) {
+      for (const value of picker.read()) address.append(name, value);
+    }
+  }
+
+  restore(address: URLSearchParams): void {
+    for (const [name, input] of Object.entries(this.fields)) input.value = address.get(name) ?? "";
+    for (const [name, picker] of Object.entries(this.pickers)) picker.choose(address.getAll(name));
     this.read();
+  }
+
+  /** Else what is wrong with them. */
+  private readRanks(): Ranges | string {
+    const ranges = /^\s*all\s*$/i.test(this.ranks.value) ? [] : parseRanges(this.ranks.value);
+    if (!ranges) return "Give ranks as a list, such as 0, 4-7.";
+    const known = this.job.actors.map(({ rank }) => rank).filter((rank) => rank >= 0);
+    const unknown = ranges.find((range) => !known.some((rank) => inRanges(rank, [range])));
+    if (!unknown) return ranges;
+    return `The job has no rank ${unknown[0]}${known.length > 0 ? `, only ${rangesText(known)}` : ""}.`;
   }
 
   /** A field that makes no sense filters nothing, and says so. */
   private read(): void {
     const { whole } = this.job;
-    const [from, to] = [this.from, this.to].map(({ value }) =>
-      value.trim() === "" ? undefined : Number(value) * 1e9,
+    const [from, to] = [this.from, this.to].map(({ value, placeholder }) =>
+      ["", placeholder].includes(value.trim()) ? undefined : parseTime(value),
     );
     const time = { from: from ?? 0, to: to ?? Math.max(whole.to, (from ?? 0) + 1) };
     const timeIsGood = time.from >= 0 && time.to > time.from && Number.isFinite(time.to);
-    const ranks = parseRanges(this.ranks.value);
+    const ranks = this.readRanks();
+    const ranksAreGood = typeof ranks !== "string";
     const { nodes, calls, transports, operations, devices } = this.pickers;
     this.filters = {
       time: timeIsGood && (from ?? to) !== undefined ? time : undefined,
-      ranks: ranks ?? [],
+      ranks: ranksAreGood ? ranks : [],
       nodes: nodes.read(),
       calls: calls.read(),
       transports: transports.read(),
@@ -154,12 +186,12 @@ export class FilterBar {
       devices: devices.read(),
     };
     for (const input of [this.from, this.to, this.ranks]) {
-      input.setAttribute("aria-invalid", `${input === this.ranks ? !ranks : !timeIsGood}`);
+      input.setAttribute("aria-invalid", `${input === this.ranks ? !ranksAreGood : !timeIsGood}`);
       input.classList.toggle("active", input.value !== "");
     }
     this.problem.textContent =
-      (timeIsGood ? "" : "Give two times in seconds, the earlier first. ") +
-      (ranks ? "" : "Give ranks as a list, such as 0, 4-7.");
+      (timeIsGood ? "" : "Give two times such as 1.5 or 40ms, the earlier first. ") +
+      (ranksAreGood ? "" : ranks);
     this.reset.hidden = !this.element.querySelector(".active");
     this.changed();
   }

@@ -1,5 +1,5 @@
 import type { Job } from "../data/job";
-import { html } from "../ui/dom";
+import { button, html } from "../ui/dom";
 import { countText, durationText } from "../ui/format";
 import type { Section } from "../ui/section";
 
@@ -15,7 +15,9 @@ export function headingElement(job: Job, sections: Section[]): HTMLElement {
     about.mpi,
     about.ucx && `UCX ${about.ucx}`,
   ];
-  const links = sections.map(({ id, title }) => html("a", { href: `#${id}` }, title));
+  const links = sections.map(({ element, title }) =>
+    button(title, () => element.scrollIntoView(), { class: "link" }),
+  );
   return html(
     "header",
     { class: "heading" },

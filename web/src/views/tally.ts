@@ -6,6 +6,7 @@ export class Tally {
   count = 0;
   bytes = 0;
   time = 0;
+  wholeTime = 0;
   readonly children = new Map<number | string, Tally>();
 
   /** `series` is the first one that was added, to take names from. */
@@ -15,6 +16,7 @@ export class Tally {
     this.count += sums.count[series];
     this.bytes += sums.bytes[series];
     this.time += sums.time[series];
+    this.wholeTime += (sums.wholeTime ?? sums.time)[series];
     const [key, ...rest] = keys;
     if (keys.length === 0) return;
     entryOf(this.children, key, () => new Tally(series)).add(series, sums, ...rest);

@@ -59,7 +59,8 @@ export class TimeUse implements View {
     const bars = this.measure(query, source);
     this.section.setScope(
       "Each bar is a rank's run from MPI_Init to MPI_Finalize; select one for its calls." +
-        (source === "history" ? " Calls too short to be timed count as computation." : ""),
+        (source === "history" ? " Calls too short to be timed count as computation." : "") +
+        (query.filters.time ? " Calls and Mean are of the calls that began in this time." : ""),
       query.scope(source),
     );
     const chosen = this.select.value;
@@ -149,13 +150,12 @@ export class TimeUse implements View {
     const whole = computation + all.time - (all.children.get(Category.StartOrEnd)?.time ?? 0);
     const cells = (tally: Tally) => {
       const category = series.category[tally.series];
-      // The tables count a call when it begins, so one that has not returned is counted elsewhere.
-      const counted = category !== Category.Stuck && tally.count > 0 && tally.time > 0;
+      const counted = category !== Category.Stuck && tally.count > 0 && tally.wholeTime > 0;
       return [
         duration(tally.time),
         category === Category.StartOrEnd ? "" : shareText(tally.time, whole),
         tally.count > 0 ? count(tally.count) : "",
-        counted ? durationText(tally.time / tally.count) : "",
+        counted ? durationText(tally.wholeTime / tally.count) : "",
         tally.bytes > 0 ? size(tally.bytes) : "",
       ];
     };
