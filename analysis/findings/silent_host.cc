@@ -51,6 +51,7 @@ std::vector<Finding> FindSilentHosts(const Situation& situation) {
                   .silent_hosts = job.silent_hosts};
   std::erase_if(finding.culprits, [&](auto index) { return !IsSilent(job, job.processes[index]); });
   std::vector<int32_t> ranks;
+  ranks.reserve(finding.culprits.size());
   for (const ProcessIndex index : finding.culprits) ranks.push_back(job.processes[index].rank);
   for (const model::RankRange& range : finding.unrecorded_culprits) {
     for (uint32_t i = 0; i < range.count; ++i)

@@ -22,7 +22,8 @@ void NoteWhatIsRemembered(const jobs::Query& typed) {
     if (entry || !store::IsPartOf(row.id, query->id)) continue;
     Note(fmt::format("this node remembers job {} of {} as {}{}{}", row.id, row.user, row.verdict,
                      row.headline.empty() ? "" : ": ", row.headline));
-    Note("its dumps have been removed, or lie in another work path, such as ~" + row.user + "/uctrace");
+    Note("its dumps have been removed, or lie in another work path, such as ~" + row.user +
+         "/uctrace");
   }
 }
 

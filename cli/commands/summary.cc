@@ -91,7 +91,8 @@ class Summary : public Command {
 
   int Run(Output& out) override {
     if (std::ranges::count(kGroupings, query_.path) > 0 && access(query_.path.c_str(), F_OK) != 0) {
-      return FailUsage("there is no work path of that name; did you mean --by " + query_.path + "?");
+      return FailUsage("there is no work path of that name; did you mean --by " + query_.path +
+                       "?");
     }
     model::JobFilter wider = filter_;
     wider.failed &= by_ != TallyBy::kHost;  // A host's share is that of all jobs.

@@ -115,8 +115,10 @@ class Judge {
   }
 
   void Give(const jobs::LoadedJob& loaded, const analysis::Diagnosis& diagnosis) {
-    model::JobRow& row = judgement_.rows.emplace_back(jobs::JobRowOf(loaded.entry, loaded.job, diagnosis));
-    if (row.verdict == model::kInconclusive && !task_.announced.empty()) row.verdict = task_.announced;
+    model::JobRow& row =
+        judgement_.rows.emplace_back(jobs::JobRowOf(loaded.entry, loaded.job, diagnosis));
+    if (row.verdict == model::kInconclusive && !task_.announced.empty())
+      row.verdict = task_.announced;
     if (!row.failed || row.verdict == task_.announced) return;
     Output json = Output::InMemory();
     WriteDiagnosis(loaded.job, diagnosis, json);

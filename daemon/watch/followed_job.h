@@ -39,7 +39,7 @@ struct FollowedJob {
   os::Clock::time_point paid_until;  // By then, its looks will have cost only their share.
   bool has_shared = false;           // Its tables lie in the work path.
   bool has_own_row = false;
-  std::string id;  // Once it has had a verdict.
+  std::string id;        // Once it has had a verdict.
   int attempts = 0;      // At the last verdict.
   std::string verdict;   // If one was announced while it ran.
   bool told = false;     // Its output has that.

@@ -189,8 +189,7 @@ void Node::NoteJudgement(const SharedJob& job, Kind kind, const model::Judgement
     if (!judgement.rows.empty() || job->attempts >= most) return Forget(*job);
     job->not_before = now + 1s * (1 << job->attempts++);
   }
-  if (kind == Kind::kCancel && judgement.cancel)
-    LogInfo("Slurm has cancelled job " + job->id);
+  if (kind == Kind::kCancel && judgement.cancel) LogInfo("Slurm has cancelled job " + job->id);
   if (job->watched == 0) return;
   if (kind == Kind::kCancel) {
     job->not_before = now + (judgement.cancel ? kTermGrace : 0s);
@@ -262,10 +261,7 @@ std::optional<model::Verdict> Node::AwaitVerdict(uint32_t uid, const std::string
 }
 
 void Node::OpenHistory() {
-  if (config()->is_private) return;
-  errands_.TrySubmit(kRowLane, [this] {
-    if (history_.Open()) errands_.TrySubmit(kRebuildLane, [this] { RebuildHistory(); });
-  });
+  if (history_.Open()) errands_.TrySubmit(kRebuildLane, [this] { RebuildHistory(); });
 }
 
 void Node::RebuildHistory() {

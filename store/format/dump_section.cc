@@ -120,7 +120,8 @@ model::Dump DecodeDump(const stored::Dump& in) {
                    .stall_timeout = BoundedNs(in.stall_timeout()),
                    .last_progress = BoundedNs(in.last_progress()),
                    .stood_until = BoundedNs(in.stood_until()),
-                   .stopped = in.stopped(), .has_timer = in.has_timer(),
+                   .stopped = in.stopped(),
+                   .has_timer = in.has_timer(),
                    .notes = {in.notes().begin(), in.notes().end()}};
   if (in.kind() <= static_cast<uint32_t>(model::DumpKind::kExit)) {
     dump.kind = static_cast<model::DumpKind>(in.kind());

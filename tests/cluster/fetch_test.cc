@@ -266,15 +266,21 @@ TEST_F(Fetch, EveryReadingCommandAnswersFromNodesAsFromTheirDumps) {
   for (const Argv& command : {Argv{"stats", "--format", "json"},
                               {"stack", "--format", "json"},
                               {"events", "--format", "json"},
-                              {"export", "--format", "csv", "-o", "-"},
-                              {"list"}}) {
+                              {"export", "--format", "csv", "-o", "-"}}) {
     const Outcome remote = Ctl(Concat({command, {"--nodes", nodes}}));
     EXPECT_TRUE(remote.ok()) << remote;
     EXPECT_EQ(remote.out, Ctl(Concat({command, {"deep/down/out"}})).out) << command[0];
   }
   EXPECT_TRUE(Ctl({"report", "--nodes", nodes, "-o", "job.html"}).ok());
   EXPECT_THAT(Ctl({"bundle", "--nodes", nodes, "-o", "job.tar.gz"}).out, HasSubstr("2 dumps"));
-  const std::string id = Ask({"list", "--nodes", nodes})["jobs"][0]["id"];
+  // Only a node's own jobs are in its history, which has the verdicts.
+  const nlohmann::json listed = Ask({"list", "--nodes", nodes})["jobs"];
+  const nlohmann::json fetched = Ask({"list", "deep/down/out"})["jobs"];
+  ASSERT_EQ(listed.size(), 1);
+  for (const char* key : {"id", "start_time_ns", "user", "program", "ranks_recorded", "end"}) {
+    EXPECT_EQ(listed[0].at(key), fetched[0].at(key));
+  }
+  const std::string id = listed[0]["id"];
   EXPECT_THAT(Ctl({"diff", id, id, "--nodes", nodes}).err, HasSubstr("the same job"));
   EXPECT_TRUE(WaitUntil([] { return fs::is_empty(getenv("TMPDIR")); }));
 }

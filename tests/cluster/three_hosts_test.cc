@@ -255,9 +255,10 @@ TEST_F(ThreeHosts, ACrashIsDiagnosedAndAHostThatIsCutOffIsNamed) {
   Boot(/*last_clock_ahead=*/false);
   CheckCrash();
   fs::remove_all("out");
-  // The link lets through half of the dump at once, and the rest too slowly for it to arrive.
+  // The link lets through most of the dump at once, and the rest too slowly for it to arrive.
   const json whole = Ask({"fetch", "--nodes", "node3", "-o", "alone"});
-  const std::string burst = std::to_string(whole["bytes_sent"].get<uint64_t>() / 2);
+  const std::string burst = std::to_string(whole["bytes_sent"].get<uint64_t>() * 2 / 3);
+  Must(Concat({enter_[2], {"ip", "link", "set", "fabric3", "gso_max_segs", "1"}}));
   Must(Concat({enter_[2],
                {"tc", "qdisc", "add", "dev", "fabric3", "root", "tbf", "rate", "8kbit", "burst",
                 burst, "limit", "1m"}}));

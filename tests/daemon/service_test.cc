@@ -165,7 +165,8 @@ TEST_F(Service, MetricsAreOffUntilTheyAreAskedFor) {
 }
 
 TEST_F(Service, AfterSighupTheLogGoesOnInANewFile) {
-  const BackgroundCommand daemon({DaemonPath(), "--work-path", work(), "--log-file", "log"});
+  const BackgroundCommand daemon(
+      {DaemonPath(), "--work-path", work(), "--verbose", "--log-file", "log"});
   const auto await = [](const char* file, std::string_view text) {
     return WaitUntil([&] { return fs::exists(file) && Count(ReadFile(file), text) > 0; });
   };

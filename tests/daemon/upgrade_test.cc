@@ -77,7 +77,7 @@ using OldSystemd = SettingsTest;
 // Before version 246, it drops the connection of a process that dies while no daemon runs.
 TEST_F(OldSystemd, PassesOnASegmentWithoutItsConnection) {
   RunCommand(Preloaded(Puppet({"fault"})));
-  const std::string segment = "/dev/shm/" + Segments().at(0);
+  const std::string segment = Segments().at(0);
   const BackgroundCommand daemon(
       {"sh", "-c",
        R"(exec 3<>"$0"; rm "$0"; LISTEN_PID=$$ LISTEN_FDS=1 LISTEN_FDNAMES=key exec "$@")", segment,

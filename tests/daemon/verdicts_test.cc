@@ -67,17 +67,20 @@ TEST_F(Verdicts, OnlyWhatIsProvenIsCancelledAndOnlyIfAsked) {
   BackgroundCommand slow(
       Recorded(work(), TwoRanks({"ready", "0:receive", "1:await=go", "1:send=0"}), flags));
   BackgroundCommand polling(Recorded(work(), TwoRanks({"ready", "poll"}), flags));
-  BackgroundCommand timed(Recorded(work(), TwoRanks({"1:alarm", "receive"}), {"--cancel-deadlock"}));
+  BackgroundCommand timed(
+      Recorded(work(), TwoRanks({"1:alarm", "receive"}), {"--cancel-deadlock"}));
   AwaitReady(slow, 2);
   AwaitReady(polling, 2);
   BackgroundCommand unasked(Recorded(work(), TwoRanks({"receive"})));
-  for (const BackgroundCommand* job : {&timed, &unasked}) AwaitText(*job, "Deadlock: ranks 0 and 1");
+  for (const BackgroundCommand* job : {&timed, &unasked})
+    AwaitText(*job, "Deadlock: ranks 0 and 1");
   // This one begins to wait after those, so they have been looked at by the time that it has ended.
   EXPECT_FALSE(RunCommand(Recorded(work(), TwoRanks({"receive"}), {"--cancel-deadlock"})).ok());
   EXPECT_TRUE(unasked.Running());
   EXPECT_TRUE(polling.Running());
   EXPECT_TRUE(timed.Running());
-  EXPECT_THAT(ListedVerdicts(), testing::UnorderedElementsAre("", "", "deadlock", "deadlock", "deadlock"));
+  EXPECT_THAT(ListedVerdicts(),
+              testing::UnorderedElementsAre("", "", "deadlock", "deadlock", "deadlock"));
   WriteFile("go", "");
   const Outcome ended = slow.Wait();
   EXPECT_TRUE(ended.ok()) << ended;
@@ -143,7 +146,8 @@ TEST_F(Verdicts, RowsOutliveDumpsWithinABoundAndComeBackFromThem) {
   EXPECT_THAT(Ctl({"list", "--since", "lately"}).err, HasSubstr("'lately' is not a time"));
   EXPECT_EQ(Ask({"list"})["jobs"][0]["site"], PuppetPlace("fault"));
   EXPECT_EQ(Ask({"summary", "--by", "program"})["rows"][0]["failed"], 2);
-  EXPECT_THAT(Ctl({"diagnose", Ask({"list"})["jobs"][0]["id"]}).err, HasSubstr(" as crash: rank 0 died"));
+  EXPECT_THAT(Ctl({"diagnose", Ask({"list"})["jobs"][0]["id"]}).err,
+              HasSubstr(" as crash: rank 0 died"));
   restart("history.max_jobs = 1");
   await({"early-exit"});
 }

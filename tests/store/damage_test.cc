@@ -106,7 +106,8 @@ TEST_F(Damage, Newer) {
 }
 
 TEST_F(Damage, ANewerMinorVersionWithMoreInItIsNone) {
-  Replace(kManifest, "\"minor\": 0", "\"minor\": 7, \"more\": [1]");
+  Replace(kManifest, "\"minor\": " + std::to_string(store::kDumpFormatMinor),
+          "\"minor\": 7, \"more\": [1]");
   const auto file = store::SectionFile::Open(directory_ / kUct);
   Write(kUct, *store::EncodeSectionFile(
                   file->dump_id(), {{SectionKind{99}, "more"},

@@ -138,7 +138,7 @@ static void newer(void) {
 #define newer NULL
 #endif
 
-#ifdef MPICH
+#if MPI_VERSION >= 4
 static void large(void) {
   const MPI_Count count = (MPI_Count)5 << 30;
   MPI_Send_c(out, count, MPI_BYTE, MPI_PROC_NULL, 0, WORLD);
