@@ -74,7 +74,7 @@ Status Save(const fs::path& file, mode_t mode, const Write& write) {
 }
 
 Status Save(const fs::path& directory, const std::string& name, const Signer& signer) {
-  const Status saved = Save(directory / (name + ".key"), 0600, [&](BIO* stream) {
+  Status saved = Save(directory / (name + ".key"), 0600, [&](BIO* stream) {
     return PEM_write_bio_PrivateKey(stream, signer.key.get(), nullptr, nullptr, 0, nullptr,
                                     nullptr);
   });

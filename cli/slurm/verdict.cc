@@ -150,7 +150,7 @@ class Examination {
     const std::string text = fmt::format(
         "\nuctrace: the verdict on job {}\n{}uctrace: again: uctrace-ctl diagnose --job {}\n", id_,
         answer.text, answer.id);
-    const Status saved = jobs::WriteSlurmNote(id_ + ".verdict", text);
+    Status saved = jobs::WriteSlurmNote(id_ + ".verdict", text);
     if (jobs::TakeSlurmNote(answer.id + ".told") == Name(answer.verdict)) return saved;
     const Status appended = AppendToStandardError(job_, text);
     return appended ? saved : appended;

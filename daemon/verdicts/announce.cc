@@ -23,15 +23,7 @@ std::vector<std::string> VariablesOf(const model::JobRow& row) {
           "UCTRACE_SITE=" + row.site};
 }
 
-}  // namespace
-
-void Announce(const model::JobRow& row, const Config& config) {
-  const std::string message =
-      fmt::format("job {} of {} ({}): {}{}{}", row.id, row.user, row.program, row.verdict,
-                  row.headline.empty() ? "" : ": ", row.headline);
-  LogInfo(message);
-  CountVerdict(row.verdict);
-  if (config.is_private) return;
+void SendToJournal(const model::JobRow& row, const std::string& message) {
   std::vector<std::string> fields = VariablesOf(row);
   fields.insert(fields.end(), {"MESSAGE=" + message, "SYSLOG_IDENTIFIER=uctrace",
                                fmt::format("PRIORITY={}", row.failed ? LOG_WARNING : LOG_INFO)});
@@ -39,6 +31,17 @@ void Announce(const model::JobRow& row, const Config& config) {
   pieces.reserve(fields.size());
   for (std::string& field : fields) pieces.push_back({field.data(), field.size()});
   sd_journal_sendv(pieces.data(), static_cast<int>(pieces.size()));
+}
+
+}  // namespace
+
+void Announce(const model::JobRow& row, const Config& config) {
+  const std::string message =
+      fmt::format("job {} of {} ({}): {}{}{}", row.id, row.user, row.program, row.verdict,
+                  row.headline.empty() ? "" : ": ", row.headline);
+  if (!config.is_private) SendToJournal(row, message);
+  CountVerdict(row.verdict);
+  LogInfo(message);
 }
 
 void RunSiteHook(const model::JobRow& row, const std::string& json, const Config& config,

@@ -210,10 +210,12 @@ TEST_F(Daemon, KeepsNoDescriptorOfProcessesThatHaveEnded) {
                          {});
   };
   constexpr int kProcesses = 20;
-  Ps();  // Once it has answered, it has opened all that it keeps.
+  // With its first verdict, it has opened all that it keeps.
+  RunCommand(Preloaded(Puppet({"ucx"})));
+  AwaitText(*daemon, ": healthy");
   const auto before = descriptors();
   for (int i = 0; i < kProcesses; ++i) RunCommand(Preloaded(Puppet({"ucx"})));
-  AwaitDumps(work(), "exit", kProcesses);
+  AwaitDumps(work(), "exit", kProcesses + 1);
   EXPECT_TRUE(WaitUntil([&] { return descriptors() <= before; }));
 }
 
