@@ -69,9 +69,9 @@ TEST_P(Observations, LateRankThroughAChainOfNeighbours) {
 }
 
 TEST_P(Observations, HotCall) {
-  const ReportedFinding finding = With("hot-call", "imbalance", {"hot"});
-  EXPECT_THAT(finding.summary, HasSubstr("MPI_Allreduce, at " + SiteOf("imbalance.c", "hot")));
-  ExpectWithout("hot-call", "imbalance", {"warm"});
+  const ReportedFinding finding = With("hot-call", "imbalance", {"hot"}, 1);
+  EXPECT_THAT(finding.summary, HasSubstr("MPI_Sendrecv, at " + SiteOf("imbalance.c", "hot")));
+  ExpectWithout("hot-call", "imbalance", {"warm"}, 1);
 }
 
 TEST_P(Observations, TypeMismatch) {

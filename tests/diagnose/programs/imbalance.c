@@ -46,9 +46,10 @@ static void halo(int slow_steps) {
 }
 
 static void small_calls(int calls) {
-  static double in[128], out[128];
+  static char in[512], out[512];
   for (int call = 0; call < calls; ++call) {
-    MPI_Allreduce(out, in, 128, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);  // hot
+    MPI_Sendrecv(out, 512, MPI_CHAR, rank, 0, in, 512, MPI_CHAR, rank, 0,  // hot
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   }
 }
 
@@ -92,7 +93,7 @@ int main(int argc, char** argv) {
   } else if (!strcmp(name, "one-late-halo")) {
     halo(1);
   } else if (!strcmp(name, "hot")) {
-    small_calls(60000);
+    small_calls(3000000);
   } else if (!strcmp(name, "warm")) {
     small_calls(6000);
   } else if (!strcmp(name, "idle-root")) {
