@@ -97,9 +97,6 @@ void WriteDump(const store::DumpEntry& dump, JsonWriter& json) {
 }
 
 void WriteJob(const jobs::ListedJob& job, JsonWriter& json) {
-  const auto or_null = [](std::string_view text) {
-    return text.empty() ? std::nullopt : std::optional(text);
-  };
   const store::JobSummary summary = SummaryOf(job);
   const model::JobRow& row = job.row;
   json.Member("id", row.id);
@@ -115,10 +112,10 @@ void WriteJob(const jobs::ListedJob& job, JsonWriter& json) {
   json.Member("host_list", row.hosts);
   json.Member("end", summary.ending);
   json.Member("failed", row.failed);
-  json.Member("verdict", or_null(row.verdict));
+  json.Member("verdict", TextOrNull(row.verdict));
   json.Key("culprit_hosts").Values(jobs::HostsIn(row.culprit_hosts));
-  json.Member("site", or_null(row.site));
-  json.Member("summary", or_null(row.headline));
+  json.Member("site", TextOrNull(row.site));
+  json.Member("summary", TextOrNull(row.headline));
   WriteTrace(summary.trace, json);
   std::vector<store::DumpEntry> dumps =
       job.entry ? job.entry->dumps : std::vector<store::DumpEntry>();

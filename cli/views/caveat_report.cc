@@ -79,4 +79,8 @@ void WriteProcess(const model::Process& process, JsonWriter& json, std::optional
   json.Member("pid", process.dump.pid);
 }
 
+std::optional<std::string_view> TextOrNull(std::string_view text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
 }  // namespace uctrace::cli

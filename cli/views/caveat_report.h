@@ -24,5 +24,6 @@ void WriteProcess(const model::Process& process, JsonWriter& json,
                   std::optional<int32_t> rank = {});
 
 std::optional<int32_t> RankOrNull(int32_t rank);
+std::optional<std::string_view> TextOrNull(std::string_view text);
 
 }  // namespace uctrace::cli

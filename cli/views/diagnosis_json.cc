@@ -10,10 +10,6 @@ namespace {
 using analysis::Evidence;
 using analysis::Finding;
 
-std::optional<std::string_view> OrNull(std::string_view text) {
-  return text.empty() ? std::nullopt : std::optional(text);
-}
-
 // In its own MPI_COMM_WORLD.
 int32_t OwnRankOf(const model::Process& process) {
   return process.rank - (process.alone || process.rank < 0 ? 0 : process.first_rank);
@@ -27,8 +23,8 @@ void WriteProcessInItsWorld(const model::Process& process, JsonWriter& json) {
 void WriteFrames(const char* key, const std::vector<analysis::Caller>& frames, JsonWriter& json) {
   if (frames.empty()) return;
   json.Key(key).Objects(frames, [&](const analysis::Caller& frame) {
-    json.Member("function", OrNull(frame.function));
-    json.Member("site", OrNull(frame.site));
+    json.Member("function", TextOrNull(frame.function));
+    json.Member("site", TextOrNull(frame.site));
   });
 }
 
@@ -47,10 +43,10 @@ void WriteFinding(const model::Job& job, const Finding& finding, JsonWriter& jso
   json.Key("notes").Values(finding.notes);
   json.Key("evidence").Objects(finding.evidence, [&](const Evidence& evidence) {
     WriteProcessInItsWorld(job.processes[evidence.process], json);
-    json.Member("call", OrNull(evidence.call));
-    json.Member("site", OrNull(evidence.site));
-    json.Member("detail", OrNull(evidence.detail));
-    json.Member("note", OrNull(evidence.note));
+    json.Member("call", TextOrNull(evidence.call));
+    json.Member("site", TextOrNull(evidence.site));
+    json.Member("detail", TextOrNull(evidence.detail));
+    json.Member("note", TextOrNull(evidence.note));
     WriteFrames("callers", evidence.callers, json);
     WriteFrames("callees", evidence.callees, json);
   });

@@ -11,10 +11,6 @@ namespace {
 using model::HexText;
 using model::Process;
 
-std::optional<std::string_view> TextOrNull(std::string_view text) {
-  return text.empty() ? std::nullopt : std::optional(text);
-}
-
 void WriteLocation(const Process& process, const model::Frame& frame,
                    const model::SourceLocation& source, JsonWriter& json) {
   json.Member("function", TextOrNull(source.function));
