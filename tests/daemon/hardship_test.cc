@@ -68,9 +68,8 @@ class Hardship : public SettingsTest {
     return count;
   }
 
-  // Leaves `free` bytes.
+  // Leaves `free` bytes. The daemon must have nothing to write meanwhile.
   void FillDisk(uint64_t free) {
-    fs::remove(work() / "ballast");
     const os::ScopedFd ballast(open((work() / "ballast").c_str(), O_WRONLY | O_CREAT, 0600));
     ASSERT_EQ(posix_fallocate(ballast.get(), 0, fs::space(work()).available - free), 0);
   }
@@ -115,8 +114,10 @@ TEST_F(Hardship, OnAFullDiskARecordWaitsForRoomEvenIfItsSegmentHasNoName) {
   ForbidSpilling();
   Start("aging.min_free = 0");
   std::multiset<pid_t> pids;
+  FillDisk(0);
+  const uint64_t all = fs::file_size(work() / "ballast");
   for (const uint64_t free : {0, 4096, 12288}) {
-    FillDisk(free);
+    fs::resize_file(work() / "ballast", all - free);
     BackgroundCommand puppet(Preloaded(Puppet({"fault"})));
     pids.insert(puppet.pid());
     AwaitText(*daemon_, "keeping uctrace.0." + std::to_string(puppet.pid()) + ".");
