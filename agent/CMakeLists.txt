@@ -16,7 +16,7 @@ add_library(uctrace SHARED
   runtime/absent_symbols.cc runtime/daemon_link.cc runtime/modules.cc runtime/process_facts.cc
   runtime/recording.cc runtime/sanitizer.cc runtime/settings.cc runtime/symbols.cc
   runtime/thread_start.cc runtime/tracing.cc
-  record/call.cc record/call_stacks.cc record/failures.cc record/thread.cc
+  record/call.cc record/call_stacks.cc record/failures.cc record/thread.cc record/windows.cc
   layers/application/annotator.cc layers/application/entries.cc layers/application/guard.cc
   layers/application/labels.cc layers/application/marks.cc layers/application/objects.cc
   layers/application/sites.cc

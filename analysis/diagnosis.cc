@@ -30,12 +30,26 @@ const std::vector<Rule> kOtherVerdicts = {FindKill, FindErrorExit, FindHealth, F
 
 // These never change the verdict.
 const std::vector<Rule> kObservations = {
-    FindLauncherMismatch,  FindHandledErrors,     FindDifferingCollectives,
-    FindTypeMismatches,    FindLateRanks,         FindSerialization,
-    FindHotCalls,          FindSlowTransports,    FindSharedCores,
-    FindBacklogs,          FindUnmatchedMessages, FindHandleLeaks,
-    FindDifferentSettings, FindUnusedUcx,         FindGpuStaging,
-    FindDistantAdapters,   FindIdleGpus,
+    FindLauncherMismatch,
+    FindHandledErrors,
+    FindDifferingCollectives,
+    FindLeftoverCollectives,
+    FindTypeMismatches,
+    FindUnsafeSends,
+    FindSlowdown,
+    FindLateRanks,
+    FindSerialization,
+    FindHotCalls,
+    FindSlowTransports,
+    FindSharedCores,
+    FindBacklogs,
+    FindUnmatchedMessages,
+    FindHandleLeaks,
+    FindDifferentSettings,
+    FindUnusedUcx,
+    FindGpuStaging,
+    FindDistantAdapters,
+    FindIdleGpus,
 };
 
 std::vector<Finding> Apply(const std::vector<Rule>& rules, const Situation& situation) {

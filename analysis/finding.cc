@@ -37,6 +37,8 @@ constexpr auto kWords = std::to_array<std::pair<std::string_view, std::string_vi
     {"launcher-mismatch", "Launcher mismatch"},
     {"hot-call", "Hot call"},
     {"type-mismatch", "Type mismatch"},
+    {"slowdown", "Slowdown"},
+    {"unsafe-send", "Unsafe send"},
 });
 
 }  // namespace

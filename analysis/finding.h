@@ -43,6 +43,8 @@ enum class FindingKind : uint8_t {
   kLauncherMismatch,
   kHotCall,
   kTypeMismatch,
+  kSlowdown,
+  kUnsafeSend,
 };
 
 std::string_view Name(FindingKind kind);   // "absent-rank". Scripts depend on these.
@@ -75,6 +77,7 @@ struct Finding {
   std::vector<Quote> output;  // The culprit's first.
   std::vector<model::RankRange> unrecorded_culprits;
   std::vector<std::string> silent_hosts;  // Where those ran.
+  model::TimeNs moment = 0;               // Of a slowdown.
 };
 
 }  // namespace uctrace::analysis

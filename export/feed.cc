@@ -109,9 +109,9 @@ class ProcessFeed {
       return;
     }
     if (event.layer == Layer::kMpi && event.peer != kNullPeer) {
-      if (event.time >= scope_.since && analysis::BeginsASend(*item.op, event)) {
+      if (event.time >= scope_.since && model::BeginsASend(*item.op, event)) {
         item.end = MessageEnd::kSend;
-      } else if (end <= scope_.until && analysis::EndsAReceive(*item.op, event)) {
+      } else if (end <= scope_.until && model::EndsAReceive(*item.op, event)) {
         item.end = MessageEnd::kReceive;
       }
       if (message && item.end != MessageEnd::kNone) item.message = analysis::DigestOf(*message);

@@ -8,6 +8,7 @@
 
 #include "model/facts.h"
 #include "os/fd.h"
+#include "os/host_name.h"
 #include "os/message.h"
 #include "os/replace_file.h"
 #include "recorder/digest.h"
@@ -39,10 +40,9 @@ std::vector<std::string> FilesIn(const fs::path& folder) {
 }  // namespace
 
 Status ShareTables(const fs::path& work_path, const std::string& key, const HeldTables& tables) {
-  char host[HOST_NAME_MAX + 1] = {};
-  gethostname(host, sizeof host - 1);
+  const std::string host = os::HostName();
   const fs::path folder = work_path / kWaitingFolder;
-  const fs::path own = folder / (DigestOf(key.c_str()) + "." + DigestOf(host));
+  const fs::path own = folder / (DigestOf(key.c_str()) + "." + DigestOf(host.c_str()));
   std::error_code ignored;  // Writing names the cause.
   if (!tables.empty()) {
     fs::create_directories(work_path.parent_path(), ignored);

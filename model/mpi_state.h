@@ -1,12 +1,14 @@
-// What a process's MPI tables say. recorder/abi.h defines the fields that have no comment here.
+// What a process's MPI tables say. recorder/abi*.h define the fields that have no comment here.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "model/event.h"
+#include "model/time_use.h"
 
 namespace uctrace::model {
 
@@ -34,6 +36,7 @@ struct Thread {
   uint32_t untracked_requests = 0;
   uint64_t records = 0;  // Ever written to its ring.
   uint64_t ring_capacity = 0;
+  std::vector<Window> windows;  // Oldest first. The first is at the end of its first call.
 };
 
 // Summed over the process's threads.
@@ -85,6 +88,23 @@ struct Signature {
   uint64_t elements = 0;
   uint64_t bytes = 0;
   std::string name;
+  uint64_t layout = 0;
+};
+
+struct Exchange {
+  ExchangeRole role = ExchangeRole::kSend;
+  bool buffered = false;
+  uint16_t begin = 0;
+  uint16_t end = 0;
+  uint16_t signature = 0;
+  uint32_t comm = kNoComm;
+  int32_t peer = kNoPeer;
+  int32_t tag = kNoTag;
+  uint32_t number = 0;
+  SiteId site = 0;
+  uint32_t bytes = 0;
+
+  auto Key() const { return std::tuple(role, comm, peer, tag, number); }
 };
 
 struct Request {
@@ -114,6 +134,7 @@ struct RankRange {
 struct CollectiveSignature {
   OpId op = 0;
   Reduction reduction = Reduction::kNone;
+  uint8_t type = 0;  // Indexes Process::signatures.
   int32_t root = kNoPeer;
   uint64_t bytes = kUnknownBytes;
 };

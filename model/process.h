@@ -35,6 +35,7 @@ struct Site {
   uint64_t bytes = 0;
   DurationNs time = 0;
   SharedList<Frame> callers;  // Above `frame`, innermost first, if UCTRACE_BACKTRACE asked.
+  DurationNs outside = 0;     // From the end of the thread's previous call to each of these.
 };
 
 struct Losses {
@@ -65,11 +66,15 @@ struct Process {
   std::shared_ptr<const OpTable> ops;  // Shared by the processes of one agent build.
   std::vector<Module> modules;
   std::vector<Site> sites{1};
+  // A site, and the one after which most of its Site::outside began. Sorted.
+  std::vector<std::pair<SiteId, SiteId>> predecessors;
   std::vector<Thread> threads;
+  Shared<Scheduling> scheduling;
 
   std::vector<Channel> channels;          // Sorted by comm, peer and tag.
   std::vector<RetiredTags> retired_tags;  // Likewise.
   std::vector<Signature> signatures{1};
+  std::vector<Exchange> exchanges;  // Sorted by Key.
   std::vector<Request> requests;
   std::vector<Comm> comms;  // Sorted by comm.
   std::vector<CollectiveSite> collective_sites;

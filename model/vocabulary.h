@@ -130,6 +130,8 @@ enum class MemoryKind : uint8_t { kHost = 0, kDevice = 1, kManaged = 2, kPinnedH
 // What UCP says of a send that MPI has not yet reported finished.
 enum class SendProgress : uint32_t { kUnknown = 0, kPending = 1, kDone = 2 };
 
+enum class ExchangeRole : uint8_t { kSend = 0, kReceive = 1, kCollective = 2 };
+
 enum class MpiPhase : uint32_t {
   kNotStarted = 0,
   kStarting = 1,

@@ -16,6 +16,8 @@ function(uctrace_generate variable name)
   if(ARGN STREQUAL SERVICE)
     list(APPEND sources ${stem}.grpc.pb.cc)
     list(APPEND headers ${stem}.grpc.pb.h)
+    # Or a program that needs only the messages would load gRPC.
+    set_source_files_properties(${stem}.grpc.pb.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
     list(APPEND flags --grpc_out=${generated} --plugin=protoc-gen-grpc=${UCTRACE_GRPC_PLUGIN})
   endif()
   add_custom_command(

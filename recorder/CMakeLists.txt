@@ -1,5 +1,6 @@
 # The part that goes into the application's process.
-add_library(uctrace_writer STATIC clock.cc job_identity.cc python.cc secrets.cc segment.cc units.cc)
+add_library(uctrace_writer STATIC clock.cc job_identity.cc python.cc scheduling.cc secrets.cc
+                                  segment.cc units.cc)
 target_link_libraries(uctrace_writer PUBLIC Threads::Threads rt)
 set_target_properties(uctrace_writer PROPERTIES POSITION_INDEPENDENT_CODE ON
                                                 CXX_VISIBILITY_PRESET hidden)
@@ -7,7 +8,7 @@ set_target_properties(uctrace_writer PROPERTIES POSITION_INDEPENDENT_CODE ON
 add_library(uctrace_reader STATIC
   reader/decode.cc reader/decode_application.cc reader/record_fields.cc
   reader/decode_channels.cc reader/decode_mpi.cc reader/decode_process.cc
-  reader/decode_threads.cc reader/decode_ucx.cc
+  reader/decode_threads.cc reader/decode_time.cc reader/decode_ucx.cc reader/ring_summary.cc
   reader/decoder.cc reader/event_order.cc reader/format1.cc reader/late_operations.cc
   reader/layers.cc reader/op_table.cc reader/outline.cc
   reader/segment_file.cc reader/snapshot.cc reader/table_view.cc reader/decode_gpus.cc)

@@ -148,8 +148,12 @@ enum class Table : uint32_t {
   kTagMasks = 36,  // 64 bits each.
   kLayers = 37,
   kLiveRequests = 38,  // Only in a segment. A copy has them as kRequests.
+  kWindows = 39,       // The rows of these four are in abi_time.h.
+  kScheduling = 40,
+  kPredecessors = 41,  // These two are only in a copy, and sum up its rings.
+  kExchanges = 42,
 };
-inline constexpr uint32_t kTableLimit = 39;
+inline constexpr uint32_t kTableLimit = 43;
 
 // So many records after a ring's `used` may be half-written.
 inline constexpr uint32_t kMostUnpublished = 3;
@@ -267,7 +271,7 @@ struct ThreadRow {
   int32_t tid;         // Word.
   uint32_t ended;      // Word: 1 once the thread has exited.
   uint32_t helper;     // 1 if it is a library's thread, which has made no MPI call.
-  uint64_t left_time;  // Word: when the last call other than a fruitless poll returned.
+  uint64_t left_time;  // Word: when the last call returned, but for those of an open poll run.
   // A wait is about the requests in kAwaited, and a poll run about those whose RequestRow::waiter
   // is (slot << 32 | wait_mark).
   uint32_t wait_mark;           // Word.
@@ -336,14 +340,16 @@ inline constexpr uint32_t kMaxCallers = 64;
 struct SiteRow {
   uint64_t return_address;  // 0 for UCP calls made by MPI, and for sites that found no room.
   uint16_t op;
-  uint16_t reserved;
+  uint16_t signature;  // Word: the row of kSignatures that all its messages have; 0 if none has.
   uint32_t callers;    // A list in kCallers, innermost first; 0 if no stack was taken.
   uint64_t count;      // Counter, raised on entry.
   uint64_t ticks;      // Counter, raised on return.
   uint64_t bytes;      // Counter.
   uint64_t fruitless;  // Counter: the polls among `count` that found nothing.
+  uint64_t outside_ticks;  // Counter: from the end of the thread's previous call to each of these.
 };
-static_assert(sizeof(SiteRow) == 48);
+static_assert(sizeof(SiteRow) == 56);
+inline constexpr uint16_t kSeveralSignatures = UINT16_MAX;
 
 // Where a site without an address lies in a script.
 struct ScriptSiteRow {

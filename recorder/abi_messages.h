@@ -68,8 +68,19 @@ struct SignatureRow {
   uint64_t bytes;
   uint32_t name;  // String: of its basic datatype, if it has one element.
   uint32_t reserved;
+  // The sum of a digest of kind and size * kSignatureBase^offset over its elements, so that names
+  // for one representation agree. 0 if it may hold anything, as MPI_BYTE and MPI_PACKED do.
+  uint64_t layout;
 };
 inline constexpr uint64_t kSignatureBase = 0x9e3779b97f4a7c15;
+
+constexpr uint64_t PowerOfSignatureBase(uint64_t exponent) {
+  uint64_t power = 1;
+  for (uint64_t square = kSignatureBase; exponent != 0; exponent /= 2, square *= square) {
+    if (exponent % 2 == 1) power *= square;
+  }
+  return power;
+}
 
 // A SendProgress in its low two bits. The rest tells the writer which send that is about.
 using SendState = uint32_t;
@@ -136,7 +147,7 @@ struct RangeRow {
 struct CollectiveSignature {
   uint16_t op;
   Reduction reduction;
-  uint8_t reserved;
+  uint8_t type;  // A row of kSignatures; 0 if unknown. It is no part of digests.
   int32_t root;
   uint64_t bytes;
 };

@@ -82,10 +82,14 @@ inline void SetMemory(RingRecord& record, MemoryKind memory, uint8_t gpu) {
   std::memcpy(reinterpret_cast<char*>(&record.site) + kIdBits / 8, &op, sizeof op);
 }
 
+// Two cores' counters differ a little. This is what SetShortDuration makes of that.
+constexpr bool IsNegativeShortDuration(uint64_t ticks) { return ticks >> 24 == 0xff; }
+
 // For `span`.
 constexpr uint64_t PackDuration(uint64_t ticks) {
-  if (static_cast<int64_t>(ticks) < 0) return 0;  // Two cores' counters differ a little.
-  if (ticks < kIsCoarse >> kDurationShift) return ticks << kDurationShift;
+  if (static_cast<int64_t>(ticks) < 0) return 0;
+  if (ticks < kIsCoarse >> kDurationShift && !IsNegativeShortDuration(ticks))
+    return ticks << kDurationShift;
   return ticks >> kDurationShift << kDurationShift | kIsCoarse;
 }
 
@@ -158,8 +162,11 @@ inline Record Unpack(const RingRecord& in) {
     return out;
   }
   const uint64_t coarse = (in.span & ~kIsCoarse) >> kDurationShift << kDurationShift;
+  const uint64_t exact = in.span >> kDurationShift;
   const int64_t high_extra = static_cast<int16_t>(in.span);
-  out.mpi = {(in.span & kIsCoarse) != 0 ? coarse : in.span >> kDurationShift,
+  out.mpi = {(in.span & kIsCoarse) != 0       ? coarse
+             : IsNegativeShortDuration(exact) ? 0
+                                              : exact,
              in.comm,
              PeerIn(PartnerOf(in)),
              in.tag,

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,24 @@ struct Snapshot {
   Parts parts = Parts::kTablesAndRings;
   uint64_t malformed_chunks = 0;  // Left out because their headers made no sense.
   int32_t first_rank = 0;         // Is added to all ranks, for a world that is not the job's first.
+
+  // Adds rows that the segment does not have, after those that it has.
+  template <typename Row>
+  void Append(abi::Table table, std::span<const Row> rows) {
+    if (rows.empty()) return;
+    Chunk added{{.used = rows.size(),
+                 .table = table,
+                 .row_size = sizeof(Row),
+                 .capacity = static_cast<uint32_t>(rows.size()),
+                 .first_id = 1}};
+    for (const Chunk& chunk : chunks) {
+      if (chunk.header.table == table)
+        added.header.first_id = chunk.header.first_id + chunk.header.capacity;
+    }
+    const std::span bytes = std::as_bytes(rows);
+    added.rows.assign(bytes.begin(), bytes.end());
+    chunks.push_back(std::move(added));
+  }
 };
 
 // Copies with pread, from a live or dead writer. Accepts only a file on tmpfs.

@@ -65,7 +65,12 @@ constexpr std::array<const char*, abi::kTableLimit> kTableNames = {"",
                                                                    "signatures",
                                                                    "awaited",
                                                                    "tag_masks",
-                                                                   "layers"};
+                                                                   "layers",
+                                                                   "live_requests",
+                                                                   "windows",
+                                                                   "scheduling",
+                                                                   "predecessors",
+                                                                   "exchanges"};
 
 constexpr uint64_t RoundUp(uint64_t value, uint64_t unit) {
   return (value + unit - 1) / unit * unit;

@@ -65,6 +65,7 @@ void EndPollRun(Thread& thread) {
   if (row.poll_time > row.polls[0].time) NoteWait(row, row.poll_time - row.polls[0].time);
   const recorder::ScopedChange change(row.poll_sequence);
   for (const abi::Record& poll : std::span(row.polls, count)) thread.Append(poll);
+  recorder::Store(row.left_time, std::max(row.left_time, row.poll_time));
   row.poll_count = 0;
   ++row.wait_mark;
   row.untracked_requests = 0;
@@ -109,6 +110,7 @@ abi::Record& CountFruitless(Thread& thread, abi::SiteRow& totals, bool timed) {
   const uint64_t estimate = std::min((now - row.packed_call.time) * polls, passed);
   recorder::Add(entry.mpi.duration, estimate);
   recorder::Add(totals.ticks, estimate);
+  recorder::Add(totals.outside_ticks, now - (first ? row.left_time : row.poll_time) - estimate);
   recorder::Store(row.poll_time, now);
   AdjustStride(thread, first, passed);
   return entry;

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "agent/record/thread.h"
+#include "agent/record/windows.h"
 #include "recorder/ordering.h"
 
 namespace uctrace::agent {
@@ -32,6 +33,7 @@ inline void MakeWayFor(Thread& thread, Op op) {
   const abi::ThreadRow& row = *thread.row;
   const bool ends_polls = row.poll_count != 0 && !InfoOf(op).Has(kTraitPoll);
   if ((row.sequence & abi::kThreadInside) != 0 || ends_polls) CloseOpenCalls(thread);
+  if (row.left_time >= thread.windows.due && row.packed_call.call != 0) CloseWindow(thread);
 }
 
 // Begin it, fill all of record() but its number and time, Enter, forward the call, Return, then
@@ -82,11 +84,8 @@ class PackedCall {
   [[gnu::always_inline]] void Enter() { EnterAt(Now()); }
 
   [[gnu::always_inline]] void EnterAt(uint64_t time) {
-    row_.packed_call.time = time;
-    thread_.reusable_time = time;
-    thread_.frame = frame_;
-    recorder::OrderStores();
-    recorder::Add(row_.sequence, abi::kThreadInside - abi::kThreadWriting);
+    MarkInside(time);
+    recorder::Add(totals_.outside_ticks, time - row_.left_time);
   }
 
   // False if an error handler has made calls of its own, which closed this one. Then stop.
@@ -108,9 +107,11 @@ class PackedCall {
       record = row_.packed_call;
       const uint64_t bytes = amend(record);
       if (!__builtin_constant_p(bytes) || bytes != 0) recorder::Add(totals_.bytes, bytes);
-      if (Likely(duration <= kLongestQuickCall)) return abi::SetShortDuration(record, duration);
+      if (Likely(end_ <= thread_.quick_until)) return abi::SetShortDuration(record, duration);
+      thread_.quick_until = end_ + kLongestQuickCall;
+      if (end_ >= thread_.windows.due) thread_.outside[0] = Thread::kNotReady;
       duration = std::max<int64_t>(static_cast<int64_t>(duration), 0);
-      NoteWait(row_, duration);
+      if (duration > kLongestQuickCall) NoteWait(row_, duration);
       record.span |= abi::PackDuration(duration);
     });
     recorder::Add(totals_.ticks, duration);
@@ -139,9 +140,9 @@ class PackedCall {
   // A clock read would double the cost of a poll, so only a sample of those in a run is timed.
   [[gnu::always_inline]] void EnterPoll() {
     timed_ = row_.poll_count == 0 || --thread_.poll_countdown <= 0;
-    if (timed_) return Enter();
+    if (timed_) return MarkInside(Now());
     record().flags |= kFlagUntimed;
-    EnterAt(row_.poll_time);
+    MarkInside(row_.poll_time);
     thread_.reusable_time = 0;
   }
 
@@ -162,6 +163,7 @@ class PackedCall {
       recorder::Store(record().flags, record().flags | kFlagUntimed);
     }
     if (row_.poll_count != 0) EndPollRun(thread_);
+    recorder::Add(totals_.outside_ticks, record().time - row_.left_time);
     return true;
   }
 
@@ -176,6 +178,14 @@ class PackedCall {
  private:
   static constexpr int kPrefetchedRecords = 24;
   static constexpr uint64_t kLongestQuickCall = 1 << 24;  // Some milliseconds are no wait.
+
+  [[gnu::always_inline]] void MarkInside(uint64_t time) {
+    row_.packed_call.time = time;
+    thread_.reusable_time = time;
+    thread_.frame = frame_;
+    recorder::OrderStores();
+    recorder::Add(row_.sequence, abi::kThreadInside - abi::kThreadWriting);
+  }
 
   [[gnu::always_inline]] void MarkOutside() {
     recorder::OrderStores();

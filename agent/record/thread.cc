@@ -115,6 +115,7 @@ Thread* AttachThread(Role role) {
     return nullptr;
   }
   hooks::OnThreadStarted();
+  recorder::Store(thread->row->left_time, thread->Now());
   current_gate = current_thread = thread;
   return thread;
 }
@@ -141,7 +142,7 @@ Site* Thread::TryAddSite(uintptr_t key, const abi::SiteRow& fresh) {
   // Past the cap, calls are still counted, on their op's site without an address.
   const bool room = (key == 0 || site_rows.size() < ScaledCap(kSiteCap)) && sites.TryMakeRoom() &&
                     site_rows.TryMakeRoom(1);
-  Site* site = room ? TryNew<Site>() : nullptr;
+  ListedSite* site = room ? TryNew<ListedSite>() : nullptr;
   if (site == nullptr) return nullptr;
   if (key != 0) {
     RecordModules();
@@ -150,6 +151,7 @@ Site* Thread::TryAddSite(uintptr_t key, const abi::SiteRow& fresh) {
   const auto added = site_rows.TryAdd(fresh);
   site->row = added.row;
   site->id = added.id;
+  site->older = std::exchange(newest_site, site);
   sites.Add(key, fresh.op, site);
   return site;
 }

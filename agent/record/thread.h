@@ -11,6 +11,7 @@
 #include "agent/record/local_map.h"
 #include "agent/runtime/likely.h"
 #include "agent/runtime/recording.h"
+#include "recorder/abi_time.h"
 #include "recorder/clock.h"
 #include "recorder/packing.h"
 #include "recorder/ring_writer.h"
@@ -24,6 +25,17 @@ struct ThreadState;
 struct Site {
   abi::SiteRow* row = nullptr;
   uint32_t id = 0;
+};
+
+struct ListedSite : Site {
+  const ListedSite* older = nullptr;  // Of the same thread.
+};
+
+// A thread's rows of kWindows.
+struct Windows {
+  uint64_t due = 0;  // When the next row is.
+  abi::ChunkHeader* chunk = nullptr;
+  std::array<uint8_t, abi::kMostWindows> by_time{};
 };
 
 [[gnu::always_inline]] inline uint64_t KeyOfSite(Op op, const void* return_address) {
@@ -131,7 +143,12 @@ struct Thread : ThreadGate {
   // While the current call's error handler runs: what to do if the call is never finished.
   void (*take_back)(Thread& thread) = nullptr;
 
+  // A call that ends after it looks whether it was long, and whether a window is due.
+  uint64_t quick_until = 0;
+  Windows windows;
+
   LocalMap<Site> sites;
+  const ListedSite* newest_site = nullptr;
   recorder::TableWriter<abi::SiteRow> site_rows;
   abi::SiteRow uncounted_row{};
   Thread* next_ended = nullptr;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cinttypes>
 #include <climits>
 #include <cstdio>
@@ -17,8 +18,11 @@
 
 #include "agent/runtime/recording.h"
 #include "model/facts.h"
+#include "recorder/clock.h"
 #include "recorder/job_identity.h"
+#include "recorder/scheduling.h"
 #include "recorder/secrets.h"
+#include "recorder/table_writer.h"
 
 namespace uctrace::agent {
 namespace {
@@ -27,6 +31,10 @@ constexpr auto kListedVariables = std::to_array<std::string_view>(
     {"UCX_", "OMPI_MCA_", "MPIR_CVAR_", "UCTRACE_", "SLURM_JOB_ID=", "SLURM_STEP_ID=",
      "SLURM_ARRAY_JOB_ID=", "SLURM_ARRAY_TASK_ID=", "SLURM_JOB_NODELIST=", "SLURM_STEP_NODELIST=",
      "SLURM_CPUS_PER_TASK=", "PBS_NODEFILE=", "LSB_DJOB_HOSTFILE=", "CUDA_VISIBLE_DEVICES="});
+
+std::atomic<uint64_t> delay_of_ended_threads{0};
+constinit recorder::TableWriter<abi::SchedulingRow> scheduling_rows(segment,
+                                                                    abi::Table::kScheduling);
 
 // Leaves the last byte alone, and returns how many it has read.
 size_t ReadStart(const char* path, std::span<char> text) {
@@ -131,6 +139,19 @@ void RecordAffinity() {
     if (cpu > first) length += snprintf(text + length, 8, "-%d", cpu);
   }
   SetFact(fact::kCpus, text);
+}
+
+void RecordScheduling() {
+  std::optional<abi::SchedulingRow> row = recorder::ReadScheduling(0);
+  if (!row) return;
+  row->all_delay += delay_of_ended_threads;
+  scheduling_rows.TryAdd(*row);
+}
+
+void KeepDelayOfThread() {
+  constexpr uint64_t kLeastCpuNs = 2'000'000;  // Reading /proc then costs under a hundredth of it.
+  if (recorder::ReadNs(CLOCK_THREAD_CPUTIME_ID) >= kLeastCpuNs)
+    delay_of_ended_threads += recorder::ReadOwnDelay();
 }
 
 }  // namespace uctrace::agent

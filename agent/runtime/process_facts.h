@@ -12,4 +12,10 @@ void RecordEnvironment();
 // The CPUs that the calling thread may run on. MPI may bind it during start-up.
 void RecordAffinity();
 
+// Adds a row of kScheduling.
+void RecordScheduling();
+
+// For a thread that ends: keeps its delay for later rows.
+void KeepDelayOfThread();
+
 }  // namespace uctrace::agent

@@ -5,6 +5,7 @@
 
 #include "agent/record/thread.h"
 #include "agent/runtime/hooks.h"
+#include "agent/runtime/process_facts.h"
 #include "agent/runtime/symbols.h"
 
 namespace uctrace::agent {
@@ -47,7 +48,10 @@ void Count(const ThreadStart& start, int32_t change) {
 struct RunningThread {
   ThreadStart start;
 
-  ~RunningThread() { Count(start, -1); }
+  ~RunningThread() {
+    Count(start, -1);
+    if (!start.by_library && IsRecording()) KeepDelayOfThread();
+  }
 };
 
 void* RunThread(void* passed) {

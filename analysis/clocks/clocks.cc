@@ -119,6 +119,7 @@ void Clocks::Correct(ProcessIndex index, model::Process& process) const {
   for (model::Thread& thread : process.threads) {
     correct(thread.left_time);
     correct(thread.poll_time);
+    for (model::Window& window : thread.windows) correct(window.time);
     if (thread.call) correct_event(*thread.call);
     if (thread.receive) correct_event(*thread.receive);
     std::ranges::for_each(thread.polls, correct_event);

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/findings/extra_time.h"
 #include "analysis/findings/rules.h"
 #include "analysis/findings/wording.h"
 #include "analysis/totals/time_use.h"
@@ -87,12 +88,11 @@ class NeighbourLateness {
   NeighbourLateness(const model::Job& job, const Neighbours& all) : job_(job), all_(all) {}
 
   void Judge(const std::vector<ProcessIndex>& group) {
-    std::vector<double> works;
-    works.reserve(group.size());
-    for (const ProcessIndex index : group) works.push_back(all_.at(index).use.work);
-    const double typical = LowerMedian(works);
     const auto work_of = [&](ProcessIndex index) { return all_.at(index).use.work; };
-    const Neighbour& latest = all_.at(std::ranges::max(group, {}, work_of));
+    const ProcessIndex median = LowerMedian(group, work_of);
+    const ProcessIndex slowest = std::ranges::max(group, {}, work_of);
+    const double typical = work_of(median);
+    const Neighbour& latest = all_.at(slowest);
     const double extra = latest.use.work - typical;
     if (extra < 2 * kNotableNs || extra < kLeastExtraShare * latest.use.run) return;
     const auto is_late = [&](ProcessIndex index) { return work_of(index) - typical >= extra / 2; };
@@ -104,9 +104,11 @@ class NeighbourLateness {
       return !is_late(index) && one.steady - latest.wait >= extra / 2 && for_messages >= extra / 4;
     };
     if (2 * std::ranges::count_if(group, waited) < std::ssize(group)) return;
+    const bool is_first = finding_.culprits.empty();
     for (const ProcessIndex index : group) {
       is_late(index) ? Blame(index, typical) : Charge(index, latest);
     }
+    if (is_first) ExplainExtraTime(job_, slowest, median, finding_);
   }
 
   std::vector<Finding> Finish() {
@@ -119,8 +121,7 @@ class NeighbourLateness {
         "{} of {} run.",
         Who(job_, finding_.culprits), Who(job_, Distinct(victims_)), one ? "about" : "a total of",
         TimeSpentText(cost_), ShareText(cost_, runs_), one ? "its" : "their");
-    finding_.advice =
-        "Look for extra work, input or output there, or for a CPU that is slower or shared.";
+    finding_.advice = kAdviceOnExtraTime;
     return Only(std::move(finding_));
   }
 

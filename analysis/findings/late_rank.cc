@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/findings/extra_time.h"
 #include "analysis/findings/rules.h"
 #include "analysis/findings/wording.h"
 #include "analysis/totals/time_use.h"
@@ -159,15 +160,13 @@ class Lateness {
   void Judge(const Members& members) {
     const Member* waiter = TypicalWaiter(members);
     if (waiter == nullptr) return;
-    std::vector<double> works;
-    for (const Member& member : members) works.push_back(member.work);
     // Being above the lower median keeps the late ones to half of the members at most. Where most
     // are "late", the rest merely have less to do.
-    const double typical_work = LowerMedian(works);
+    const Member typical = LowerMedian(members, &Member::work);
     const Member* latest = nullptr;
     std::vector<const Member*> others;
     for (const Member& member : members) {
-      if (!IsLate(member, *waiter, typical_work)) {
+      if (!IsLate(member, *waiter, typical.work)) {
         others.push_back(&member);
         continue;
       }
@@ -175,6 +174,8 @@ class Lateness {
       Blame(member, *waiter);
     }
     if (latest == nullptr) return;
+    if (!std::exchange(explained_, true))
+      ExplainExtraTime(job_, latest->process, typical.process, finding_);
     for (const Member* other : others) Charge(*other, *latest);
   }
 
@@ -193,8 +194,7 @@ class Lateness {
         fmt::format("{} kept arriving late at collectives. That cost {} {} {}, {} of {} run.",
                     Who(job_, finding_.culprits), Who(job_, victims), one ? "about" : "a total of",
                     TimeSpentText(cost_), ShareText(cost_, runs), one ? "its" : "their");
-    finding_.advice =
-        "Look for extra work, input or output there, or for a CPU that is slower or shared.";
+    finding_.advice = kAdviceOnExtraTime;
     return {finding_};
   }
 
@@ -230,6 +230,7 @@ class Lateness {
   std::vector<Evidence> waits_;
   std::map<ProcessIndex, double> victims_;  // With the lengths of their runs.
   double cost_ = 0;
+  bool explained_ = false;
 };
 
 }  // namespace

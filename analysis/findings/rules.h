@@ -37,6 +37,9 @@ std::vector<Finding> FindWhatIsLacking(const Situation& situation);  // Always f
 std::vector<Finding> FindLauncherMismatch(const Situation& situation);
 std::vector<Finding> FindHandledErrors(const Situation& situation);
 std::vector<Finding> FindDifferingCollectives(const Situation& situation);
+std::vector<Finding> FindLeftoverCollectives(const Situation& situation);  // Of the same kind.
+std::vector<Finding> FindUnsafeSends(const Situation& situation);
+std::vector<Finding> FindSlowdown(const Situation& situation);
 std::vector<Finding> FindLateRanks(const Situation& situation);
 std::vector<Finding> FindLateNeighbours(const Situation& situation);  // A part of that.
 std::vector<Finding> FindHotCalls(const Situation& situation);

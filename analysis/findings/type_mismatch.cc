@@ -1,38 +1,44 @@
-// Messages whose ends disagree on what their bytes mean.
+// Messages and collectives whose ends disagree on what their bytes mean.
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
 #include <tuple>
 
 #include "analysis/findings/rules.h"
 #include "analysis/findings/wording.h"
+#include "analysis/link/exchanges.h"
 #include "model/text.h"
+#include "recorder/abi_messages.h"
 
 namespace uctrace::analysis {
 namespace {
 
-// How a basic datatype is laid out. Many names stand for each, across the languages.
-struct Representation {
-  bool floating = false;
-  uint64_t bytes = 0;
+using model::Signature;
 
-  bool operator==(const Representation&) const = default;
-};
-
-// None for what may hold anything: bytes, characters, packed data and structures.
-std::optional<Representation> RepresentationOf(const model::Signature& signature) {
-  const std::string_view name = signature.name;
-  const auto has = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
-  if (signature.elements != 1 || signature.bytes < 2 || !name.starts_with("MPI_") ||
-      name.starts_with("MPI_2") || has("CHAR") ||
-      (name.ends_with("_INT") && name != "MPI_INT" && name != "MPI_LONG_LONG_INT")) {
-    return std::nullopt;
+// Both repeat all through `bytes`. The cross products are equal if their endless repetitions are,
+// and else those differ within the length below (Fine and Wilf).
+bool Disagree(const Signature& a, const Signature& b, uint64_t bytes) {
+  if (a.layout == 0 || b.layout == 0 || bytes == kUnknownBytes ||
+      bytes < a.bytes + b.bytes - std::gcd(a.bytes, b.bytes)) {
+    return false;
   }
-  if (has("COMPLEX")) return Representation{true, signature.bytes / 2};
-  if (has("FLOAT") || has("DOUBLE") || has("REAL")) return Representation{true, signature.bytes};
-  if (has("INT") || has("LONG") || has("SHORT") || has("UNSIGNED"))
-    return Representation{false, signature.bytes};
-  return std::nullopt;
+  return a.layout * (abi::PowerOfSignatureBase(b.bytes) - 1) !=
+         b.layout * (abi::PowerOfSignatureBase(a.bytes) - 1);
+}
+
+// Two basic types that differ do so from their first element on.
+bool DisagreeOnMessage(const Signature& sent, const Signature& taken, uint64_t bytes) {
+  const bool are_basic = sent.elements == 1 && taken.elements == 1;
+  return Disagree(sent, taken, are_basic && bytes != 0 ? sent.bytes + taken.bytes : bytes);
+}
+
+std::string TypeText(const Signature& type) {
+  if (!type.name.empty()) return model::Printable(type.name);
+  return fmt::format("a structure of {} in {}", model::CountText(type.elements, "element"),
+                     model::SizeText(type.bytes));
 }
 
 struct Receiving {
@@ -47,8 +53,8 @@ Receiving ReceivingOf(const model::Process& process) {
     if (op.layer != Layer::kMpi || (op.kind != OpKind::kReceive && op.kind != OpKind::kSendReceive))
       continue;
     receiving.sites.push_back(id);
-    receiving.in_order &= !op.Has(kTraitNonblocking) && !op.Has(kTraitPersistent) &&
-                          !op.name.starts_with("MPI_Mrecv");
+    receiving.in_order &=
+        !op.Has(kTraitNonblocking) && !op.Has(kTraitPersistent) && !op.Has(kTraitMatched);
   }
   return receiving;
 }
@@ -75,50 +81,146 @@ const model::Channel* ReceivingEnd(const Situation& situation, ProcessIndex from
   return whole ? &*row : nullptr;
 }
 
-}  // namespace
+struct TypedEnd {
+  ProcessIndex process = 0;
+  model::SiteId site = 0;  // 0 if it is unknown.
+  uint32_t signature = 0;
+};
 
-// The tables have the datatypes of a channel's last send and last receive. Those are of one
-// message if there was only one, or if receives end in order.
-std::vector<Finding> FindTypeMismatches(const Situation& situation) {
-  const model::Job& job = situation.job;
-  Finding finding = {.kind = FindingKind::kTypeMismatch};
-  for (const ProcessIndex from : MpiRanks(situation)) {
-    const model::Process& sender = job.processes[from];
-    for (const model::Channel& sent : sender.channels) {
-      const std::optional<ProcessIndex> to = situation.roster.Find(sent.peer);
-      if (!to || sent.sends == 0 || sent.last_send_bytes == 0 || !IsExact(sender, sent)) continue;
-      const model::Channel* taken = ReceivingEnd(situation, from, sent, *to);
-      if (taken == nullptr) continue;
-      const model::Process& receiver = job.processes[*to];
-      const model::Signature& as_sent = sender.signatures[sent.send_signature];
-      const model::Signature& as_taken = receiver.signatures[taken->receive_signature];
-      if (as_sent.digest == as_taken.digest) continue;
-      const auto [one, other] = std::pair(RepresentationOf(as_sent), RepresentationOf(as_taken));
-      if (!one || !other || one == other) continue;
-      const Receiving receiving = ReceivingOf(receiver);
-      if (sent.sends > 1 && !receiving.in_order) continue;
-      const auto [sent_name, taken_name] =
-          std::pair(model::Printable(as_sent.name), model::Printable(as_taken.name));
-      if (finding.culprits.empty()) {
-        finding.summary = fmt::format("{} sent {} that {} received as {}.", Who(job, {from}),
-                                      sent_name, Who(job, {*to}), taken_name);
-      }
-      finding.culprits.insert(finding.culprits.end(), {from, *to});
-      finding.evidence.push_back(
-          CiteSite(job, from, sent.last_send_site,
-                   fmt::format("{} to rank {}, tag {}", sent_name, sent.peer, sent.tag)));
-      const std::string detail =
-          fmt::format("{} from rank {}, tag {}", taken_name, sender.rank, sent.tag);
-      finding.evidence.push_back(receiving.sites.size() == 1
-                                     ? CiteSite(job, *to, receiving.sites.front(), detail)
-                                     : Evidence{.process = *to, .detail = detail});
+class TypeMismatches {
+ public:
+  explicit TypeMismatches(const Situation& situation)
+      : situation_(situation), job_(situation.job) {}
+
+  void AddLastExchanges() {
+    for (const auto& [from, to, send, receive] :
+         PairExchanges(job_, situation_.roster, situation_.comms)) {
+      const TypedEnd sent{from, send->site, send->signature};
+      const TypedEnd taken{to, receive->site, receive->signature};
+      if (DisagreeOnMessage(TypeOf(sent), TypeOf(taken), receive->bytes))
+        AddMessage(sent, taken, send->tag);
     }
   }
-  if (finding.culprits.empty()) return {};
-  finding.culprits = Distinct(finding.culprits);
-  finding.advice =
-      "MPI copies the bytes and converts nothing. Give both ends the datatype of their buffers.";
-  return Only(std::move(finding));
+
+  // The tables have the datatypes of a channel's last send and last receive. Those are of one
+  // message if there was only one, or if receives end in order.
+  void AddChannelsFrom(ProcessIndex from) {
+    for (const model::Channel& row : job_.processes[from].channels) {
+      const std::optional<ProcessIndex> to = situation_.roster.Find(row.peer);
+      if (!to || row.sends == 0 || !IsExact(job_.processes[from], row)) continue;
+      const model::Channel* theirs = ReceivingEnd(situation_, from, row, *to);
+      if (theirs == nullptr) continue;
+      const TypedEnd sent{from, row.last_send_site, row.send_signature};
+      TypedEnd taken{*to, 0, theirs->receive_signature};
+      if (!DisagreeOnMessage(TypeOf(sent), TypeOf(taken), row.last_send_bytes)) continue;
+      const Receiving receiving = ReceivingOf(job_.processes[*to]);
+      if (receiving.sites.size() == 1) taken.site = receiving.sites.front();
+      if (row.sends == 1 || receiving.in_order) AddMessage(sent, taken, row.tag);
+    }
+  }
+
+  // The members agree on each call and its size, or there would be a Disagreement.
+  void AddCollectivesOf(const CommGroup& group) {
+    if (group.size() < 2 || !group.front().row->has_identity ||
+        std::ranges::count(situation_.disagreements, &group, &Disagreement::group) > 0) {
+      return;
+    }
+    std::map<uint64_t, TypedEnd> first_known;  // By the collective's number.
+    for (const CommMember& member : group) {
+      for (const auto& [number, call] : TypedCollectivesOf(member)) {
+        const TypedEnd own{member.process, call.site, call.signature.type};
+        const TypedEnd& other = first_known.try_emplace(number, own).first->second;
+        if (Disagree(TypeOf(own), TypeOf(other), call.signature.bytes))
+          return AddCollective(group, number, other);
+      }
+    }
+  }
+
+  std::vector<Finding> Finish() {
+    if (finding_.culprits.empty()) return {};
+    finding_.culprits = Distinct(finding_.culprits);
+    finding_.advice =
+        "MPI copies the bytes and converts nothing. Give each end the datatype of its buffer.";
+    return Only(std::move(finding_));
+  }
+
+ private:
+  const Signature& TypeOf(const TypedEnd& end) const {
+    return job_.processes[end.process].signatures[end.signature];
+  }
+
+  void AddMessage(const TypedEnd& sent, const TypedEnd& taken, int32_t tag) {
+    if (!cited_.emplace(sent.process, taken.process, sent.site).second) return;
+    const auto [as_sent, as_taken] = std::pair(TypeText(TypeOf(sent)), TypeText(TypeOf(taken)));
+    if (finding_.culprits.empty()) {
+      finding_.summary =
+          fmt::format("{} sent {} that {} received as {}.", Who(job_, {sent.process}), as_sent,
+                      Who(job_, {taken.process}), as_sent == as_taken ? "another" : as_taken);
+    }
+    finding_.culprits.insert(finding_.culprits.end(), {sent.process, taken.process});
+    finding_.evidence.push_back(CiteSite(
+        job_, sent.process, sent.site,
+        fmt::format("{} to rank {}, tag {}", as_sent, job_.processes[taken.process].rank, tag)));
+    finding_.evidence.push_back(CiteSite(
+        job_, taken.process, taken.site,
+        fmt::format("{} from rank {}, tag {}", as_taken, job_.processes[sent.process].rank, tag)));
+  }
+
+  // The last few, and the first of each site and size. By their numbers.
+  std::map<uint64_t, model::Collective> TypedCollectivesOf(const CommMember& member) const {
+    const model::Process& process = job_.processes[member.process];
+    std::map<uint64_t, model::Collective> calls;
+    if (process.failure_count > 0 || process.losses.malformed > 0) return calls;
+    const auto add = [&](const model::Collective& call) {
+      if (process.signatures[call.signature.type].layout != 0) calls.emplace(call.number, call);
+    };
+    std::ranges::for_each(member.row->recent, add);
+    for (const model::CollectiveSite& row : process.collective_sites) {
+      if (row.comm == member.row->comm) add({row.first, row.signature, 0, row.site});
+    }
+    return calls;
+  }
+
+  // The minority is to blame; all, on a tie.
+  void AddCollective(const CommGroup& group, uint64_t number, const TypedEnd& sample) {
+    std::array<std::vector<TypedEnd>, 2> sides;
+    for (const CommMember& member : group) {
+      const auto calls = TypedCollectivesOf(member);
+      const auto call = calls.find(number);
+      if (call == calls.end()) continue;
+      const TypedEnd own{member.process, call->second.site, call->second.signature.type};
+      sides[Disagree(TypeOf(own), TypeOf(sample), call->second.signature.bytes) ? 0 : 1].push_back(
+          own);
+    }
+    if (sides[0].size() > sides[1].size()) std::swap(sides[0], sides[1]);
+    const size_t first_row = finding_.evidence.size();
+    for (size_t side = 0; side < sides.size(); ++side) {
+      for (const TypedEnd& end : sides[side]) {
+        if (sides[side].size() == sides[0].size()) finding_.culprits.push_back(end.process);
+        finding_.evidence.push_back(CiteSite(job_, end.process, end.site, TypeText(TypeOf(end))));
+      }
+    }
+    if (first_row > 0) return;
+    finding_.summary =
+        fmt::format("in one {}, {} gave {} and {} gave {}.", finding_.evidence[0].call,
+                    Who(job_, {sides[0][0].process}), TypeText(TypeOf(sides[0][0])),
+                    Who(job_, {sides[1][0].process}), TypeText(TypeOf(sides[1][0])));
+  }
+
+  const Situation& situation_;
+  const model::Job& job_;
+  Finding finding_ = {.kind = FindingKind::kTypeMismatch};
+  std::set<std::tuple<ProcessIndex, ProcessIndex, model::SiteId>> cited_;
+};
+
+}  // namespace
+
+std::vector<Finding> FindTypeMismatches(const Situation& situation) {
+  TypeMismatches mismatches(situation);
+  mismatches.AddLastExchanges();
+  for (const ProcessIndex from : MpiRanks(situation)) mismatches.AddChannelsFrom(from);
+  for (const CommGroup& group : situation.comms.groups()) mismatches.AddCollectivesOf(group);
+  return mismatches.Finish();
 }
 
 }  // namespace uctrace::analysis

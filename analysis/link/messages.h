@@ -7,14 +7,9 @@
 #include <optional>
 
 #include "analysis/event_source.h"
+#include "model/messages.h"
 
 namespace uctrace::analysis {
-
-// Exactly the events that Channel::sends and Channel::received count, but for cancelled sends.
-// Event::peer may be MPI_PROC_NULL or unknown. A send begins at `time`; a receive ends at `time`
-// plus `duration`.
-bool BeginsASend(const model::Op& op, const model::Event& event);
-bool EndsAReceive(const model::Op& op, const model::Event& event);
 
 struct MessageId {
   int32_t sender = 0;  // Ranks.

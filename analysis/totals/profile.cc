@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "analysis/findings/wording.h"
 #include "analysis/link/protocols.h"
@@ -141,6 +142,56 @@ std::vector<TallyPairing> ByChange(const Profile::Tallies& a, const Profile::Tal
   return rows;
 }
 
+// An edit moves lines, and a new build addresses. So where a function has as many sites of a call
+// in both runs, those of `a` take the places that they have in `b`.
+void FollowMovedSites(std::vector<SiteTotal>& a, const std::vector<SiteTotal>& b) {
+  const auto group_of = [](const SiteTotal& one) {
+    return std::pair(one.place.call, one.place.function);
+  };
+  for (auto first = a.begin(); first != a.end();) {
+    const auto own = std::ranges::equal_range(a, group_of(*first), {}, group_of);
+    const auto theirs = std::ranges::equal_range(b, group_of(*first), {}, group_of);
+    const auto has_stayed = [&](const SiteTotal& one) {
+      return std::ranges::binary_search(theirs, one.place, {}, &SiteTotal::place);
+    };
+    first = own.end();
+    if (own.size() != theirs.size() || own.front().place.function.empty() ||
+        std::ranges::all_of(own, has_stayed)) {
+      continue;
+    }
+    for (ptrdiff_t at = 0; at < std::ssize(own); ++at) own[at].place = theirs[at].place;
+  }
+}
+
+void CompareSites(std::vector<SiteTotal> a, const std::vector<SiteTotal>& b,
+                  Comparison& comparison) {
+  FollowMovedSites(a, b);
+  // A phase is told by its end. It begins where it does in the run in which it took longer.
+  std::map<CallPlace, const SiteTotal*> longer;
+  for (const auto* run : {&std::as_const(a), &b}) {
+    for (const SiteTotal& total : *run) {
+      const SiteTotal*& known = longer[total.place];
+      if (known == nullptr || total.outside > known->outside) known = &total;
+    }
+  }
+  const auto tally = [&](const std::vector<SiteTotal>& run) {
+    std::pair<Profile::Tallies, Profile::Tallies> both;
+    for (const SiteTotal& total : run) {
+      both.first[{std::string(total.place.call), total.place.site}] = {total.count, total.bytes,
+                                                                       total.time};
+      if (total.outside == 0) continue;
+      both.second[{PlaceText(longer[total.place]->previous), PlaceText(total.place)}] = {
+          .count = total.count, .ns = total.outside};
+    }
+    return both;
+  };
+  const auto [sites_a, phases_a] = tally(a);
+  const auto [sites_b, phases_b] = tally(b);
+  comparison.sites = ByChange(sites_a, sites_b, &Tally::ns);
+  if (!phases_a.empty() && !phases_b.empty())
+    comparison.phases = ByChange(phases_a, phases_b, &Tally::ns);
+}
+
 }  // namespace
 
 Profile ProfileOf(const model::Job& job, EventSource& source) {
@@ -156,6 +207,7 @@ Profile ProfileOf(const model::Job& job, EventSource& source) {
   for (const LabelStatistics& row : SummarizeLabels(CountLabels(job, members, OpKind::kRegion))) {
     profile.regions[{std::string(row.label)}] = {.count = row.total.count, .ns = row.Sum()};
   }
+  for (SiteSummary& row : SummarizeSites(job, members)) profile.sites.push_back(std::move(row.sum));
   ProtocolTotals protocols;
   for (const ProcessIndex index : members) {
     CountProtocols(job, links, source, index, protocols);
@@ -181,6 +233,7 @@ Comparison Compare(const Profile& a, const Profile& b) {
                         ByChange(a.transports, b.transports, &Tally::bytes),
                         ByChange(a.calls, b.calls, &Tally::ns),
                         ByChange(a.regions, b.regions, &Tally::ns)};
+  CompareSites(a.sites, b.sites, comparison);
   std::vector<TextPairing> binaries = Differing(a.binaries, b.binaries);
   std::erase_if(binaries, [](const TextPairing& row) { return !row.a || !row.b; });
   std::ranges::stable_sort(binaries, {}, [](const auto& row) { return row.key != "program"; });

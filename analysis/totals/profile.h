@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "analysis/event_source.h"
+#include "analysis/totals/site_totals.h"
 
 namespace uctrace::analysis {
 
@@ -41,6 +42,7 @@ struct Profile {
   Tallies transports;  // By transport, device and operation.
   Tallies calls;       // By name.
   Tallies regions;     // By label.
+  std::vector<SiteTotal> sites;  // Ordered by place. They point into the job.
 };
 
 Profile ProfileOf(const model::Job& job, EventSource& source);
@@ -72,11 +74,13 @@ struct Comparison {
   // Only what differs.
   std::vector<TextPairing> versions;  // With the binaries that both runs loaded.
   std::vector<TextPairing> settings;
-  // All rows, the largest change first: of bytes in these two, and of time in the last two.
+  // All rows, the largest change first: of bytes in these two, and of time in the rest.
   std::vector<TallyPairing> protocols;
   std::vector<TallyPairing> transports;
   std::vector<TallyPairing> calls;
   std::vector<TallyPairing> regions;
+  std::vector<TallyPairing> sites;   // By call and site.
+  std::vector<TallyPairing> phases;  // The time outside MPI, by the calls before and after it.
 };
 
 Comparison Compare(const Profile& a, const Profile& b);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "model/process.h"
@@ -34,9 +35,10 @@ std::string TimeSpentText(double ns);              // "1.5 s"
 std::string ShareText(double part, double whole);  // "42%"
 
 // Of an even number, the lower of the two in the middle. `values` must not be empty.
-inline double LowerMedian(std::vector<double> values) {
+template <typename Value, typename Key = std::identity>
+Value LowerMedian(std::vector<Value> values, Key key = {}) {
   const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
-  std::ranges::nth_element(values, middle);
+  std::ranges::nth_element(values, middle, {}, key);
   return *middle;
 }
 

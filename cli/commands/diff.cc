@@ -14,7 +14,8 @@ class Diff : public Command {
  public:
   Help Describe() const override {
     return {.name = "diff",
-            .summary = "Show what changed between two runs: settings, protocols, time per call",
+            .summary =
+                "Show what changed between two runs: settings, protocols, time by call and phase",
             .details =
                 "A and B are each a job's id, or a path whose newest job is meant. Without B it\n"
                 "is the newest job, and without both A is the one before that. Versions and\n"

@@ -142,9 +142,7 @@ class List : public Command {
   }
 
   int Run(Output& out) override {
-    const Result<jobs::Query> query = jobs::Resolved(query_);
-    const Result<jobs::Listing> listing =
-        query ? jobs::ListWithRows(*query, filter_, filter_.AdmitsAll()) : query.error();
+    const Result<jobs::Listing> listing = jobs::ListWithRows(query_, filter_, filter_.AdmitsAll());
     if (!listing) return Fail(listing.error());
     jobs::NoteProblems(listing->problems);
     if (listing->jobs.empty() && !listing->problems.empty() && filter_.AdmitsAll())
@@ -156,7 +154,7 @@ class List : public Command {
                                  [&](const jobs::ListedJob& job) { WriteJob(job, json); });
         WriteProblems(listing->problems, json);
       });
-    } else if (!query->id.empty() && !listing->jobs.empty()) {
+    } else if (listing->by_id && !listing->jobs.empty()) {
       PrintStoredDumps(*listing->jobs[0].entry, out);
     } else {
       PrintJobs(listing->jobs, !filter_.AdmitsAll(), out);

@@ -12,12 +12,13 @@ namespace {
 class Stats : public Command {
  public:
   Help Describe() const override {
-    return {.name = "stats",
-            .summary = "Show a job's totals by rank, call, pair of ranks, transport and GPU",
-            .details = "The totals cover the whole run, also after the rings have wrapped.",
-            .examples = {{"stats", "Where the newest job's time and bytes went"},
-                         {"stats --rank 0-3 --all", "Every row of four ranks, with their peers"},
-                         {"stats --job 4711.0 --format json", "Every row, for a script"}}};
+    return {
+        .name = "stats",
+        .summary = "Show a job's totals by rank, call, call site, pair of ranks, transport and GPU",
+        .details = "The totals cover the whole run, also after the rings have wrapped.",
+        .examples = {{"stats", "Where the newest job's time and bytes went"},
+                     {"stats --rank 0-3 --all", "Every row of four ranks, with their peers"},
+                     {"stats --job 4711.0 --format json", "Every row, for a script"}}};
   }
 
   void Declare(Options& options) override {

@@ -17,6 +17,7 @@
 #include "model/text.h"
 #include "os/credentials.h"
 #include "os/helper.h"
+#include "os/host_name.h"
 #include "os/message.h"
 #include "recorder/clock.h"
 #include "store/catalog/failure.h"
@@ -167,8 +168,7 @@ class Judge {
   }
 
   void Rebuild() {
-    char host[HOST_NAME_MAX + 1] = {};
-    gethostname(host, sizeof host - 1);
+    const std::string host = os::HostName();
     std::set<std::filesystem::path> paths(task_.work_paths.begin(), task_.work_paths.end());
     std::erase_if(
         paths, [](const std::filesystem::path& path) { return access(path.c_str(), R_OK) != 0; });

@@ -40,6 +40,7 @@ void WriteFinding(const model::Job& job, const Finding& finding, JsonWriter& jso
   });
   json.Member("summary", finding.summary);
   json.Member("advice", finding.advice);
+  if (finding.moment != 0) json.Member("time_ns", finding.moment);
   json.Key("notes").Values(finding.notes);
   json.Key("evidence").Objects(finding.evidence, [&](const Evidence& evidence) {
     WriteProcessInItsWorld(job.processes[evidence.process], json);

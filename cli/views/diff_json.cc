@@ -64,6 +64,8 @@ void WriteComparison(const ComparedRun& a, const ComparedRun& b, Output& out) {
     WriteTallies("transports", changes.transports, {"transport", "device", "op"}, Extra::kNone,
                  json);
     WriteTallies("calls", changes.calls, {"name"}, Extra::kSeconds, json);
+    WriteTallies("sites", changes.sites, {"name", "site"}, Extra::kSeconds, json);
+    WriteTallies("phases", changes.phases, {"from", "to"}, Extra::kSeconds, json);
     WriteTallies("regions", changes.regions, {"label"}, Extra::kSeconds, json);
   });
 }

@@ -82,9 +82,11 @@ class DiffSections {
     Tallies(title, rows, std::move(names), measures);
   }
 
-  void Times(std::string_view title, const std::vector<TallyPairing>& rows, const char* name) {
+  void Times(std::string_view title, const std::vector<TallyPairing>& rows,
+             std::vector<Column> names) {
     if (rows.empty()) return;
-    Tallies(title, rows, {{name}}, {{"COUNT", CountOf}, {"MEAN", MeanOf}, {"TOTAL", TimeOf}},
+    Tallies(title, rows, std::move(names),
+            {{"COUNT", CountOf}, {"MEAN", MeanOf}, {"TOTAL", TimeOf}},
             /*with_change=*/true);
   }
 
@@ -127,12 +129,29 @@ class DiffSections {
   Output& out_;
 };
 
+// Where a run took longer or less long outside MPI, the waits of other ranks only follow.
+void PrintLargestChange(const analysis::Profile& a, const analysis::Profile& b,
+                        const analysis::Comparison& changes, Output& out) {
+  if (a.processes != b.processes || std::abs(b.run - a.run) < std::min(a.run, b.run) / 10) return;
+  const double sign = b.run > a.run ? 1 : -1;
+  const auto gain = [&](const TallyPairing& row) {
+    return sign * (row.b.value_or(Tally{}).ns - row.a.value_or(Tally{}).ns);
+  };
+  const auto phase = std::ranges::max_element(changes.phases, {}, gain);
+  if (phase == changes.phases.end() || gain(*phase) < std::abs(b.run - a.run) / 2) return;
+  out.Print("\nThe code {}{} got {}: from {} to {} over all ranks.\n",
+            phase->key[0] == "?" ? "before " : "between " + phase->key[0] + " and ", phase->key[1],
+            sign > 0 ? "slower" : "faster", TimeOf(phase->a.value_or(Tally{})),
+            TimeOf(phase->b.value_or(Tally{})));
+}
+
 }  // namespace
 
 void PrintComparison(const ComparedRun& a, const ComparedRun& b, bool all, Output& out) {
   const analysis::Comparison changes = analysis::Compare(a.profile, b.profile);
   DiffSections sections(all, out);
   sections.Runs(a.profile, b.profile);
+  PrintLargestChange(a.profile, b.profile, changes, out);
   sections.Texts("Versions", changes.versions, "none");
   sections.Texts("Settings", changes.settings, "not set");
   sections.Counts(a.profile.whole && b.profile.whole
@@ -142,8 +161,11 @@ void PrintComparison(const ComparedRun& a, const ComparedRun& b, bool all, Outpu
                   {{"MESSAGES", CountOf}, {"SIZES", SizesOf}});
   sections.Counts("Transports", changes.transports, {{"TRANSPORT"}, {"DEVICE"}, {"OPERATION"}},
                   {{"COUNT", CountOf}, {"BYTES", BytesOf}});
-  sections.Times("Time in MPI calls, over all ranks", changes.calls, "CALL");
-  sections.Times("Time in regions, over all ranks", changes.regions, "REGION");
+  sections.Times("Time in MPI calls, over all ranks", changes.calls, {{"CALL"}});
+  sections.Times("Time at call sites, over all ranks", changes.sites, {{"CALL"}, {"SITE"}});
+  sections.Times("Time outside MPI, from one call to the next, over all ranks", changes.phases,
+                 {{"MOSTLY FROM"}, {"TO"}});
+  sections.Times("Time in regions, over all ranks", changes.regions, {{"REGION"}});
 }
 
 }  // namespace uctrace::cli

@@ -1,3 +1,7 @@
+#include <cmath>
+
+#include "analysis/totals/pace.h"
+#include "analysis/totals/site_totals.h"
 #include "cli/print/json_writer.h"
 #include "cli/views/annotations.h"
 #include "cli/views/caveat_report.h"
@@ -33,6 +37,37 @@ void WriteTransport(const model::Job& job, const analysis::TransportTotal& row, 
   json.Member("bytes", row.bytes);
   json.Member("retries", row.retries);
   json.Member("errors", row.errors);
+}
+
+void WriteSites(const model::Process& process, JsonWriter& json) {
+  for (const analysis::SiteTotal& total : analysis::CountSites(process)) {
+    json.Object([&] {
+      WriteEnd("rank", process, json);
+      json.Member("name", total.place.call);
+      json.Member("site", TextOrNull(total.place.site));
+      json.Member("count", total.count);
+      json.Member("bytes", total.bytes);
+      json.Member("seconds", total.time / 1e9);
+      json.Member("outside_seconds", total.outside / 1e9);
+      json.Member("previous_name", TextOrNull(total.previous.call));
+      json.Member("previous_site", TextOrNull(total.previous.site));
+    });
+  }
+}
+
+void WriteWindows(const model::Process& process, JsonWriter& json) {
+  const analysis::PaceCurve curve(process);
+  for (size_t at = 1; at < curve.size(); ++at) {
+    const analysis::SpanTotals window = curve.Between(curve.TimeAt(at - 1), curve.TimeAt(at));
+    json.Object([&] {
+      WriteEnd("rank", process, json);
+      json.Member("start_seconds", curve.TimeAt(at - 1) / 1e9);
+      json.Member("seconds", window.time / 1e9);
+      json.Member("outside_seconds", window.outside / 1e9);
+      json.Member("calls", std::llround(window.calls));
+      json.Member("bytes", std::llround(window.bytes));
+    });
+  }
 }
 
 void WriteLosses(const model::Process& process, JsonWriter& json) {
@@ -71,6 +106,12 @@ void WriteStatistics(const model::Job& job, const analysis::Statistics& statisti
       json.Member("waited_seconds", wait.waited / 1e9);
     });
     json.Key("calls").Objects(statistics.mpi_calls, write_call);
+    json.Key("sites").Array([&] {
+      for (const auto index : statistics.processes) WriteSites(job.processes[index], json);
+    });
+    json.Key("windows").Array([&] {
+      for (const auto index : statistics.processes) WriteWindows(job.processes[index], json);
+    });
     json.Key("pairs").Objects(statistics.pairs, [&](const analysis::PairTotal& pair) {
       WriteEnd("src", job.processes[pair.src], json);
       json.Member("dst", RankOrNull(pair.dst_rank));

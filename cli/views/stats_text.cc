@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "analysis/names.h"
+#include "analysis/totals/site_totals.h"
 #include "analysis/totals/time_use.h"
 #include "cli/print/table.h"
 #include "cli/views/annotations.h"
@@ -74,6 +75,34 @@ class Sections {
                     spread ? fmt::format("{} ({})", model::DurationText(row.longest),
                                          analysis::GroupName(job_, {row.sum.process}))
                            : ""};
+          });
+  }
+
+  void Sites(const std::vector<analysis::ProcessIndex>& processes) {
+    using analysis::SiteSummary;
+    std::vector<SiteSummary> rows = analysis::SummarizeSites(job_, processes);
+    std::ranges::stable_sort(rows, std::greater(), [](auto& row) { return row.sum.time; });
+    Print("MPI call sites", rows,
+          {{"CALL"}, {"SITE"}, {"RANKS"}, {"COUNT", kRight}, {"BYTES", kRight}, {"TIME", kRight}},
+          [&](const SiteSummary& row) -> Table::Row {
+            return {std::string(row.sum.place.call),
+                    row.sum.place.site,
+                    analysis::ShortGroupName(job_, row.processes),
+                    to_string(row.sum.count),
+                    SizeUnlessZero(row.sum.bytes),
+                    analysis::TimeSpentText(row.sum.time)};
+          });
+    std::erase_if(rows, [](const SiteSummary& row) { return row.sum.outside == 0; });
+    std::ranges::stable_sort(rows, std::greater(), [](auto& row) { return row.sum.outside; });
+    Print("Time outside MPI, from one call to the next", rows,
+          {{"MOSTLY FROM"}, {"TO"}, {"TIME", kRight}, {"MOST IN ONE RANK"}},
+          [&](const SiteSummary& row) -> Table::Row {
+            return {analysis::PlaceText(row.sum.previous), analysis::PlaceText(row.sum.place),
+                    analysis::TimeSpentText(row.sum.outside),
+                    processes.size() == 1
+                        ? ""
+                        : fmt::format("{} ({})", analysis::TimeSpentText(row.longest_outside),
+                                      analysis::GroupName(job_, {row.most_outside}))};
           });
   }
 
@@ -155,6 +184,7 @@ void PrintStatistics(const model::Job& job, const analysis::Statistics& statisti
   sections.Waits(statistics.waits);
   sections.Annotations(statistics.processes);
   sections.Calls("MPI calls", statistics.mpi_calls);
+  sections.Sites(statistics.processes);
   sections.Pairs(statistics.pairs);
   sections.Calls("UCP calls", statistics.ucp_calls);
   sections.Transports(statistics.transports);

@@ -143,9 +143,11 @@ Status PublishHeld(const Task& task, const fs::path& work_path, symbols::Resolve
 void WriteDump(const Task& task, int segment_fd, symbols::Resolver& resolver,
                const Announce& announce, Reply& reply) {
   model::Report& report = reply.report;
-  const auto snapshot = recorder::TakeSnapshot(segment_fd, task.without_records || task.to_memory
-                                                               ? recorder::Parts::kTables
-                                                               : recorder::Parts::kTablesAndRings);
+  auto snapshot = recorder::TakeSnapshot(segment_fd, task.without_records || task.to_memory
+                                                         ? recorder::Parts::kTables
+                                                         : recorder::Parts::kTablesAndRings);
+  if (snapshot && task.scheduling)
+    snapshot->Append(abi::Table::kScheduling, std::span(&*task.scheduling, 1));
   // The events serve only the text files. The older half tells what the newer was caused by.
   Result<model::Process> process =
       snapshot ? recorder::Decode(*snapshot, 2 * store::kRecordsInText) : snapshot.error();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/report.h"
+#include "recorder/abi_time.h"
 
 namespace uctrace::daemon {
 
@@ -19,6 +20,7 @@ struct Task {
   model::TimeNs stood_until = 0;
   bool in_long_wait = false;  // Its job seems to hang, so the dump keeps the process's output.
   std::vector<model::Usage> usage;
+  std::optional<abi::SchedulingRow> scheduling;
   std::string trace_problem;          // Tracer::ProblemOf.
   std::vector<model::GpuState> gpus;  // GpuWatch fills it.
 

@@ -226,6 +226,7 @@ DumpOrder Node::OrderFor(Watched& process, DumpReason reason) const {
                    .stood_until = process.progress.stood_until(),
                    .in_long_wait = process.job_is_overdue,
                    .usage = process.usage.samples(),
+                   .scheduling = process.scheduling,
                    .trace_problem = tracer_.ProblemOf(*process.segment, process.job_key)},
           .root = process.root};
 }

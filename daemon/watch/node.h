@@ -133,6 +133,8 @@ class Node {
     os::Clock::time_point sampled;
     DumpPace requests;
     UsageLog usage;
+    std::optional<abi::SchedulingRow> scheduling;  // For a process that ends without MPI_Finalize.
+    model::TimeNs scheduling_due = 0;
     std::shared_ptr<const ProcessRoot> root;
     SharedJob job;
     bool is_in_fault = false;  // It stands still in a handler of one.
@@ -169,6 +171,7 @@ class Node {
   void Sample(Watched& process);
   os::Clock::duration SampleAll();
   void SampleUsage(Watched& process, bool memory_has_changed);
+  static void SampleScheduling(Watched& process);
   void CaptureStalls();
   void HoldDump(const SharedWatched& process);
   void DumpStall(const std::vector<SharedWatched>& job);

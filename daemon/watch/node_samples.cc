@@ -7,6 +7,7 @@
 #include "daemon/host/log.h"
 #include "daemon/watch/node.h"
 #include "os/process_usage.h"
+#include "recorder/scheduling.h"
 
 namespace uctrace::daemon {
 namespace {
@@ -61,6 +62,17 @@ void Node::SampleUsage(Watched& process, bool memory_has_changed) {
   }
 }
 
+// Only after progress, and so rarely that the newest sample covers just most of the run.
+void Node::SampleScheduling(Watched& process) {
+  if (process.segment->pid == 0 || process.usage.samples().empty() ||
+      process.progress.last_progress() <= process.scheduling_due) {
+    return;
+  }
+  const model::TimeNs now = RealTime();
+  process.scheduling_due = now + (now - process.usage.samples().front().time) / 4;
+  if (const auto row = recorder::ReadScheduling(process.segment->pid)) process.scheduling = row;
+}
+
 // Returns the time until the next round.
 os::Clock::duration Node::SampleAll() {
   const os::Clock::time_point begun = os::Clock::now();
@@ -79,6 +91,7 @@ os::Clock::duration Node::SampleAll() {
     if (begun - process->sampled < own / 2 || spent_on_owner > kSampleTimePerUser) continue;
     Sample(*process);
     SampleUsage(*process, memory_has_changed);
+    SampleScheduling(*process);
     process->death.Poll();
     spent_on_owner += os::Clock::now() - process->sampled;
   }

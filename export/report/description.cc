@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "analysis/caveats.h"
 #include "analysis/names.h"
 #include "analysis/state/operation.h"
+#include "analysis/totals/pace.h"
 #include "analysis/totals/statistics.h"
 #include "analysis/totals/time_use.h"
 #include "model/facts.h"
@@ -23,6 +25,7 @@ using model::Process;
 using nlohmann::json;
 
 constexpr size_t kMostNotes = 50;
+constexpr int kPaceSteps = 64;
 
 json DescribeFrames(const std::vector<analysis::Caller>& frames) {
   json texts = json::array();
@@ -33,7 +36,7 @@ json DescribeFrames(const std::vector<analysis::Caller>& frames) {
   return texts;
 }
 
-json DescribeFinding(const analysis::Finding& finding) {
+json DescribeFinding(const Setting& setting, const analysis::Finding& finding) {
   json evidence = json::array();
   for (const analysis::Evidence& fact : finding.evidence) {
     evidence.push_back({{"actor", fact.process},
@@ -48,10 +51,32 @@ json DescribeFinding(const analysis::Finding& finding) {
   for (const analysis::Quote& quote : finding.output) {
     output.push_back({{"actors", quote.processes}, {"lines", quote.lines}});
   }
-  return {{"kind", Name(finding.kind)},   {"title", Title(finding.kind)},
-          {"summary", finding.summary},   {"advice", finding.advice},
-          {"culprits", finding.culprits}, {"notes", finding.notes},
-          {"evidence", evidence},         {"output", output}};
+  return {{"kind", Name(finding.kind)},
+          {"title", Title(finding.kind)},
+          {"summary", finding.summary},
+          {"advice", finding.advice},
+          {"culprits", finding.culprits},
+          {"notes", finding.notes},
+          {"evidence", evidence},
+          {"output", output},
+          {"moment", finding.moment != 0 ? json(setting.Relative(finding.moment)) : json()}};
+}
+
+// In equal steps of the job's time.
+json DescribePace(const Setting& setting, const Process& process) {
+  const analysis::PaceCurve curve(process);
+  json steps = json::array();
+  const double step = static_cast<double>(setting.Relative(setting.span.end)) / kPaceSteps;
+  for (int number = 0; number < kPaceSteps && curve.size() > 0; ++number) {
+    const double from = number * step - static_cast<double>(setting.Relative(curve.origin()));
+    const analysis::SpanTotals pace = curve.Between(from, from + step);
+    const bool is_known = pace.time > step / 4;
+    steps.push_back(is_known
+                        ? json{std::round(pace.Rate() * 1e11) / 100,
+                               std::lround(std::clamp(100 * pace.outside / pace.time, 0.0, 100.0))}
+                        : json());
+  }
+  return steps;
 }
 
 json DescribeAwaited(const model::Process& process) {
@@ -137,6 +162,7 @@ class Describer {
                   {"gpus", AddGpus(process)},
                   {"threads", Threads(process, data)},
                   {"awaited", DescribeAwaited(process)},
+                  {"pace", DescribePace(setting_, process)},
                   {"gaps", Gaps(data)},
                   {"labels", Labels(process)}};
     AddRun(index, actor);
@@ -307,8 +333,9 @@ std::string Describe(const Setting& setting, const analysis::Diagnosis& diagnosi
   for (ProcessIndex index = 0; index < processes.size(); ++index) {
     actors.push_back(describer.DescribeActor(index, processes[index]));
   }
-  json findings = json::array({DescribeFinding(diagnosis.verdict)});
-  for (const auto& finding : diagnosis.others) findings.push_back(DescribeFinding(finding));
+  json findings = json::array({DescribeFinding(setting, diagnosis.verdict)});
+  for (const auto& finding : diagnosis.others)
+    findings.push_back(DescribeFinding(setting, finding));
   json columns = json::array();
   for (const Column& column : tables.columns) {
     columns.push_back({{"name", column.name()},

@@ -175,12 +175,12 @@ class HistoryReader {
     row.peer = event.peer;
     row.tag = event.tag;
     row.comm = event.comm;
-    if (analysis::BeginsASend(op, event) && event.peer != kNullPeer) {
+    if (model::BeginsASend(op, event) && event.peer != kNullPeer) {
       series.flags |= kSends;
       series.peer = setting_.ActorOfRank(event.peer);
       setting_.ResolveFarEnd(index_, event.peer, series);
       row.message = message;
-    } else if (analysis::EndsAReceive(op, event)) {
+    } else if (model::EndsAReceive(op, event)) {
       row.flags |= kReceives;
       row.message = message;
     }

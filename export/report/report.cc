@@ -43,6 +43,8 @@ std::vector<int64_t> Anchors(const Setting& setting, const analysis::Diagnosis& 
     } else if (finding.kind == analysis::FindingKind::kLateRank && busiest != culprit.comms.end() &&
                !busiest->recent.empty()) {
       anchors.push_back(setting.Relative(busiest->recent[0].time));
+    } else if (finding.moment != 0) {
+      anchors.push_back(setting.Relative(finding.moment));
     } else if (finding.kind < analysis::FindingKind::kCollectiveMismatch) {
       anchors.push_back(setting.Relative(EndOf(culprit)));  // The others may have gone on.
     }

@@ -4,13 +4,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <climits>
 #include <random>
 #include <thread>
 
 #include "config/variables.h"
 #include "jobs/node_settings.h"
 #include "model/text.h"
+#include "os/host_name.h"
 #include "os/spawn.h"
 #include "os/unix_socket.h"
 #include "recorder/registration.h"
@@ -35,8 +35,7 @@ os::ScopedFd OpenLog(const fs::path& work_path) {
   if (!recorder::ParseSwitch(config::OwnVariable("UCTRACE_LOG")).value_or(false)) return {};
   std::error_code ignored;
   fs::create_directories(work_path, ignored);
-  char host[HOST_NAME_MAX + 1] = {};
-  gethostname(host, sizeof host - 1);
+  const std::string host = os::HostName();
   const fs::path file = work_path / fmt::format("uctraced.{}.log", host);
   return os::ScopedFd(open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
 }

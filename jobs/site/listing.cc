@@ -162,7 +162,7 @@ Result<Listing> ListWithRows(Query query, const model::JobFilter& filter, bool w
     model::JobRow row = JobRowOf(entry);
     parts.push_back({std::move(row), std::make_shared<store::JobEntry>(std::move(entry))});
   }
-  Listing listing{Merged(std::move(parts)), std::move(catalog->problems)};
+  Listing listing{Merged(std::move(parts)), std::move(catalog->problems), !resolved->id.empty()};
   std::map<uint32_t, std::string> names;
   const auto is_here = [](const store::DumpEntry& dump) {
     return dump.live || dump.directory.is_absolute();

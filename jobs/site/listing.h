@@ -17,6 +17,7 @@ struct ListedJob {
 struct Listing {
   std::vector<ListedJob> jobs;  // Oldest first.
   std::vector<model::Problem> problems;
+  bool by_id = false;  // The query has named its one job.
 };
 
 // A path has no rows, so its jobs are judged by their dumps. Nodes are asked for their dumps only

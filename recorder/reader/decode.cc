@@ -120,7 +120,8 @@ void DecodeSites(Decoder& decoder) {
                      .fruitless = row.fruitless,
                      .bytes = row.bytes,
                      .time = decoder.Duration(row.ticks),
-                     .callers = CallersAt(decoder, callers, row.callers)});
+                     .callers = CallersAt(decoder, callers, row.callers),
+                     .outside = decoder.Duration(row.outside_ticks)});
   });
   DecodeScriptSites(decoder);
   PlaceSitesInModules(decoder.process());
@@ -142,6 +143,7 @@ Result<model::Process> Decode(const Snapshot& snapshot, size_t newest) try {
   DecodeApplicationTables(decoder);
   DecodeGpuTables(decoder);
   DecodeThreads(decoder, newest);
+  DecodeTimeTables(decoder);
   if (format1::Has(snapshot.header.preamble)) format1::Complete(snapshot.header, process);
   return process;
 } catch (const std::bad_alloc&) {

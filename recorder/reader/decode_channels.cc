@@ -36,10 +36,10 @@ void AddTo(Channel& sum, const Channel& other) {
 }
 
 void AddTags(Decoder& decoder, std::vector<Channel>& channels) {
-  const TableView signatures = decoder.View<abi::SignatureRow>(abi::Table::kSignatures);
+  const TableView& signatures = decoder.signatures();
   signatures.ForEach<abi::SignatureRow>([&](const abi::SignatureRow& row, uint32_t /*thread*/) {
     decoder.process().signatures.push_back(
-        {row.digest, row.elements, row.bytes, decoder.String(row.name)});
+        {row.digest, row.elements, row.bytes, decoder.String(row.name), row.layout});
   });
   const TableView table = decoder.View<abi::ChannelRow>(abi::Table::kChannels);
   channels.reserve(table.size());

@@ -42,7 +42,9 @@ std::vector<model::RankRange> Members(Decoder& decoder, const TableView& ranges,
 }
 
 model::CollectiveSignature Signature(Decoder& decoder, const abi::CollectiveSignature& row) {
-  return {decoder.Op(row.op), decoder.Checked(row.reduction), decoder.Peer(row.root), row.bytes};
+  return {decoder.Op(row.op), decoder.Checked(row.reduction),
+          static_cast<uint8_t>(decoder.Index(decoder.signatures(), row.type)),
+          decoder.Peer(row.root), row.bytes};
 }
 
 std::vector<model::Collective> Recent(Decoder& decoder, const abi::CommRow& row) {

@@ -45,6 +45,7 @@ Decoder::Decoder(const Snapshot& snapshot, model::Process& process)
       ucp_endpoints_(View<abi::UcpEndpointRow>(abi::Table::kUcpEndpoints)),
       gpus_(View<abi::GpuRow>(abi::Table::kGpus)),
       tag_masks_(View<uint64_t>(abi::Table::kTagMasks)),
+      signatures_(View<abi::SignatureRow>(abi::Table::kSignatures)),
       ns_per_tick_(NsPerTick(snapshot)),
       allowance_(Allowance(snapshot)) {
   process.ops = SharedOpTable(ops_, OtherLayersIn(snapshot));
@@ -60,6 +61,7 @@ Decoder::Decoder(const Snapshot& snapshot, model::Process& process)
 }
 
 model::DurationNs Decoder::Duration(uint64_t ticks) const {
+  if (ticks > -(uint64_t{1} << 32)) return 0;  // Two cores' counters differ a little.
   const Wide ns = (Wide{ticks} * ns_per_tick_) >> kRateShift;
   return BoundedNs(static_cast<uint64_t>(std::min<Wide>(ns, UINT64_MAX)));
 }

@@ -38,6 +38,7 @@ class Decoder {
   const TableView& uct_endpoints() const { return uct_endpoints_; }
   const TableView& ucp_endpoints() const { return ucp_endpoints_; }
   const TableView& gpus() const { return gpus_; }
+  const TableView& signatures() const { return signatures_; }
 
   model::TimeNs Time(uint64_t ticks) const;  // 0 stays 0.
   model::DurationNs Duration(uint64_t ticks) const;
@@ -80,6 +81,7 @@ class Decoder {
   TableView ucp_endpoints_;
   TableView gpus_;
   TableView tag_masks_;
+  TableView signatures_;
   uint64_t ns_per_tick_;  // Fixed point.
   uint64_t allowance_;
   int32_t own_world_size_ = 0;
@@ -95,6 +97,7 @@ void DecodeUcxTables(Decoder& decoder);
 void DecodeGpuTables(Decoder& decoder);
 // Also the requests that they wait for, and their rings.
 void DecodeThreads(Decoder& decoder, size_t newest);
+void DecodeTimeTables(Decoder& decoder);  // After the threads.
 
 // For those who decode the rings in parts, once the tables are decoded. The first adds to the
 // process's events in the order of writing; `tid` has written the last of the rows. The second

@@ -8,6 +8,7 @@
 #include "recorder/packing.h"
 #include "recorder/reader.h"
 #include "recorder/reader/format1.h"
+#include "recorder/reader/ring_summary.h"
 #include "recorder/reader/segment_file.h"
 #include "recorder/reader/table_view.h"
 
@@ -22,15 +23,16 @@ constexpr std::array kReferringTables = {
     Table::kThread,          Table::kAwaited,     Table::kErrors, Table::kRequests,
     Table::kLiveRequests,    Table::kChannels,    Table::kPeers,  Table::kTraffic,
     Table::kCollectiveSites, Table::kHandleSites, Table::kComms,  Table::kLabelTotals,
-    Table::kGpuTraffic,      Table::kException,   Table::kOutput};
+    Table::kGpuTraffic,      Table::kException,   Table::kOutput, Table::kWindows,
+    Table::kScheduling};
 constexpr std::array kReferredTables = {
     Table::kUcpEndpoints, Table::kUctEndpoints, Table::kInterfaces, Table::kHandlers,
     Table::kSites,        Table::kScriptSites,  Table::kCallers,    Table::kRanges,
     Table::kObjects,      Table::kLabels,       Table::kGpus,       Table::kModules,
     Table::kFacts,        Table::kOps,          Table::kLayers,     Table::kSignatures,
     Table::kTagMasks,     Table::kStrings};
-static_assert(kReferringTables.size() + kReferredTables.size() + 5 == abi::kTableLimit - 1,
-              "every table but the rings and the four of a crash is in one of the lists");
+static_assert(kReferringTables.size() + kReferredTables.size() + 7 == abi::kTableLimit - 1,
+              "the lists lack only the rings, their two summaries and the four tables of a crash");
 
 constexpr int kRowAttempts = 16;
 constexpr int kRingAttempts = 8;
@@ -44,7 +46,7 @@ std::vector<size_t> SequenceOffsets(const abi::ChunkHeader& chunk) {
   if (chunk.table == Table::kRequests || chunk.table == Table::kLiveRequests ||
       chunk.table == Table::kComms || chunk.table == Table::kErrors ||
       chunk.table == Table::kCrash || chunk.table == Table::kException ||
-      chunk.table == Table::kPeers) {
+      chunk.table == Table::kPeers || chunk.table == Table::kWindows) {
     offsets = {0};
   }
   if (chunk.table == Table::kChannels) offsets = {offsetof(abi::ChannelRow, sequence)};
@@ -264,6 +266,7 @@ Result<Snapshot> TakeSnapshot(int fd, Parts parts) try {
   if (!file) return file.error();
   Snapshot snapshot = Copier(*file).Copy(parts);
   if (const std::optional<Error>& error = file->error()) return *error;
+  if (parts == Parts::kTablesAndRings) SummarizeRings(snapshot);
   return snapshot;
 } catch (const std::bad_alloc&) {
   return Error{"not enough memory to copy the segment", ErrorCode::kNoMemory};

@@ -4,11 +4,11 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <climits>
 #include <ctime>
 #include <fstream>
 
 #include "model/text.h"
+#include "os/host_name.h"
 #include "recorder/digest.h"
 #include "store/file.h"
 #include "store/format/layout.h"
@@ -66,11 +66,7 @@ void RemoveStaleNotesIn(const fs::path& folder, const fs::path& traces) {
 
 }  // namespace
 
-std::string OwnHost() {
-  char host[HOST_NAME_MAX + 1] = {};
-  gethostname(host, sizeof host - 1);
-  return model::Printable(host);
-}
+std::string OwnHost() { return model::Printable(os::HostName()); }
 
 std::string OwnBoot() {
   std::string boot;

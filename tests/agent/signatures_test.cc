@@ -23,7 +23,7 @@ uint64_t DigestOf(const std::vector<const char*>& elements) {
 }
 
 auto IsBasic(const char* name, uint64_t bytes) {
-  return FieldsAre(DigestOf({name}), 1, bytes, name);
+  return FieldsAre(DigestOf({name}), 1, bytes, name, testing::Ne(0));
 }
 
 TEST_P(Signatures, DependOnTheBasicDatatypesAndTheirOrderAlone) {
@@ -41,13 +41,13 @@ TEST_P(Signatures, DependOnTheBasicDatatypesAndTheirOrderAlone) {
 
   std::vector<const char*> elements(5, "MPI_INT");
   elements.push_back("MPI_DOUBLE");
-  const auto is_particle = FieldsAre(DigestOf(elements), 6, 28, "");
+  const auto is_particle = FieldsAre(DigestOf(elements), 6, 28, "", sent(3).layout);
   for (const int32_t tag : {3, 7}) {
     EXPECT_THAT(sent(tag), is_particle) << tag;
     EXPECT_THAT(received(tag), is_particle) << tag;
   }
   std::swap(elements.front(), elements.back());
-  EXPECT_THAT(received(4), FieldsAre(DigestOf(elements), 6, 28, ""));
+  EXPECT_THAT(received(4), FieldsAre(DigestOf(elements), 6, 28, "", testing::Ne(sent(3).layout)));
   EXPECT_NE(received(4).digest, sent(4).digest);
 
   EXPECT_THAT(sent(5), IsBasic("MPI_SHORT", 2));

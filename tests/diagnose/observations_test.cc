@@ -74,13 +74,77 @@ TEST_P(Observations, HotCall) {
   ExpectWithout("hot-call", "imbalance", {"warm"}, 1);
 }
 
+TEST_P(Observations, LateRankHasItsStretchOfCodeAndItsCause) {
+  const Report asleep = Diagnose("pace", {"sleeps"});
+  ASSERT_NE(asleep.Find("late-rank"), nullptr) << asleep;
+  EXPECT_THAT(asleep.text,
+              testing::ContainsRegex("since MPI_Barrier at " + SiteOf("pace.c", "before") + " +" +
+                                     SiteOf("pace.c", "after")));
+  EXPECT_THAT(asleep.text, HasSubstr("slept or was blocked"));
+  const Report busy = Diagnose("pace", {"computes"});
+  EXPECT_THAT(busy.text, testing::ContainsRegex("rank 1 (computed|waited for a CPU) for"));
+  EXPECT_THAT(busy.text, testing::Not(HasSubstr("slept")));
+}
+
+TEST_P(Observations, StatsAndDiffNameThePhaseThatGotSlower) {
+  for (const char* name : {"even", "sleeps"}) {
+    const Argv job = mpi().Launch(2, {mpi().Program("pace"), name});
+    ASSERT_TRUE(RunCommand(Recorded(name, job)).ok());
+  }
+  const nlohmann::json stats = Ask({"stats", "sleeps", "--rank", "1"});
+  double covered = 0;
+  for (const nlohmann::json& site : stats.at("sites")) {
+    const bool in_run = site.at("name") != "MPI_Init" && site.at("name") != "MPI_Finalize";
+    covered +=
+        site.at("outside_seconds").get<double>() + (in_run ? site.at("seconds").get<double>() : 0);
+    if (site.at("site") != SiteOf("pace.c", "after")) continue;
+    EXPECT_GE(site.at("outside_seconds"), 1.59);
+    EXPECT_EQ(site.at("previous_site"), SiteOf("pace.c", "before"));
+  }
+  double windows = 0;
+  int calls = 0;
+  for (const nlohmann::json& window : stats.at("windows")) {
+    windows += window.at("seconds").get<double>();
+    calls += window.at("calls").get<int>();
+  }
+  EXPECT_EQ(calls, 16);
+  EXPECT_GE(covered, windows - 1e-6);
+  EXPECT_GE(windows, 1.59);
+  EXPECT_THAT(Ctl({"diff", "even/", "sleeps/"}).out,
+              HasSubstr("between MPI_Barrier at " + SiteOf("pace.c", "before") +
+                        " and MPI_Allreduce at " + SiteOf("pace.c", "after") + " got slower"));
+}
+
+TEST_P(Observations, Slowdown) {
+  const Outcome job = RunCommand(CommandOf({"pace", {"throttled"}, 2, {}, "0"}));
+  const nlohmann::json findings = Ask({"diagnose", work()}).at("findings");
+  ASSERT_EQ(findings.at(0).at("kind"), "slowdown") << findings;
+  EXPECT_EQ(findings[0].at("ranks"), nlohmann::json{1});
+  const int64_t turn = std::stoll(job.out.substr(job.out.find("turn ") + 5));
+  EXPECT_LT(std::abs(findings[0].at("time_ns").get<int64_t>() - turn), 500'000'000) << findings;
+  ExpectWithout("slowdown", "pace", {"next-phase"}, 1);
+}
+
+TEST_P(Observations, BusyThreadsOnOneCore) {
+  EXPECT_THAT(With("shared-core", "pace", {"threads-at-once"}, 1).summary,
+              testing::ContainsRegex("[2-5] busy threads of rank 0 had to share CPU"));
+  ExpectWithout("shared-core", "pace", {"threads-in-turn"}, 1);
+}
+
 TEST_P(Observations, TypeMismatch) {
-  const ReportedFinding finding = With("type-mismatch", "types", {"wrong"});
+  const ReportedFinding finding = With("type-mismatch", "types", {"derived"}, 3);
   EXPECT_THAT(finding.summary,
               HasSubstr("rank 0 sent MPI_DOUBLE that rank 1 received as MPI_LONG_LONG"));
   EXPECT_EQ(finding.evidence.size(), 2);
   EXPECT_TRUE(finding.Cites(0, SiteOf("types.c", "send")));
-  ExpectWithout("type-mismatch", "types", {"right"});
+  EXPECT_THAT(With("type-mismatch", "types", {"structure"}, 3).summary,
+              HasSubstr("a structure of 2 elements in 12 B that rank 1 received as another"));
+  EXPECT_TRUE(
+      With("type-mismatch", "types", {"nonblocking"}, 3).Cites(1, SiteOf("types.c", "stream")));
+  const ReportedFinding collective = With("type-mismatch", "types", {"collective"}, 3);
+  EXPECT_THAT(collective.ranks, ElementsAre(2));
+  EXPECT_TRUE(collective.Cites(0, SiteOf("types.c", "broadcast")));
+  ExpectWithout("type-mismatch", "types", {"right"}, 3);
 }
 
 TEST_P(Observations, Serialization) {

@@ -82,8 +82,35 @@ TEST_P(Lammps, IsHealthyAndItsPairsEqualOpenMpisOwnMonitoring) {
   const json diagnosis = Ask({"diagnose", work()});
   EXPECT_EQ(diagnosis.at("verdict"), "healthy") << diagnosis;
   for (const json& finding : diagnosis.at("findings")) {
-    EXPECT_THAT(finding.at("kind"), testing::AnyOf("shared-core", "late-rank")) << finding;
+    EXPECT_THAT(finding.at("kind"), testing::AnyOf("shared-core", "late-rank", "slowdown"))
+        << finding;
   }
+}
+
+class UnbalancedLammps : public IsolatedTest {};
+
+TEST_F(UnbalancedLammps, NamesTheRankThatHasTheAtoms) {
+  WriteFile("melt.in", R"(
+processors 2 1 1
+boundary f p p
+lattice fcc 0.85
+region box block 0 40 0 10 0 10
+region part block 1 11 0 10 0 10
+create_box 1 box
+create_atoms 1 region part
+mass 1 1.0
+pair_style lj/cut 3.5
+pair_coeff 1 1 1.0 1.0
+fix 1 all nve
+run 400
+)");
+  const Outcome job = RunCommand(Recorded(work(), OpenMpi().Launch(2, kLammps)));
+  ASSERT_TRUE(job.ok()) << job;
+  const json findings = Ask({"diagnose", work()}).at("findings");
+  const auto late = std::find_if(findings.begin(), findings.end(),
+                                 [](const json& one) { return one.at("kind") == "late-rank"; });
+  ASSERT_NE(late, findings.end()) << findings;
+  EXPECT_EQ(late->at("ranks"), json{0});
 }
 
 INSTANTIATE_TEST_SUITE_P(, Lammps, testing::Values(2, 4), testing::PrintToStringParamName());

@@ -13,6 +13,10 @@ const std::string kScreenshots = [] {
   const char* folder = std::getenv("UCTRACE_SCREENSHOTS");
   return folder == nullptr ? "" : std::filesystem::absolute(folder).string();
 }();
+const std::string kBrowser = [] {
+  const char* name = std::getenv("UCTRACE_BROWSER");
+  return name == nullptr ? "chromium" : name;
+}();
 
 }  // namespace
 
@@ -23,7 +27,7 @@ Outcome CheckReport(const std::filesystem::path& work, const std::string& scene,
   for (const std::string command : {"stats", "diagnose"}) {
     WriteFile(command + ".json", Ctl({command, work, "--format", "json"}).out);
   }
-  return RunCommand({UCTRACE_NODE, UCTRACE_CHECKS, scene, kScreenshots},
+  return RunCommand({UCTRACE_NODE, UCTRACE_CHECKS, scene, kBrowser, kScreenshots},
                     {.env = {{"NODE_PATH", UCTRACE_NODE_PATH}}, .deadline = 5 * kDeadline / 3});
 }
 

@@ -50,6 +50,16 @@ TEST_F(Report, ShowsALateRank) {
   Succeeds(CheckReport(work(), "late"));
 }
 
+TEST_F(Report, ShowsASlowdownInThePictureOfTheWholeRun) {
+  Succeeds(RunCommand(Scene("slowdown", 2)));
+  Succeeds(CheckReport(work(), "slowdown"));
+}
+
+TEST_F(Report, GivesEachThreadALane) {
+  Succeeds(RunCommand(Scene("threads", 2)));
+  Succeeds(CheckReport(work(), "threads"));
+}
+
 TEST_F(Report, ShowsAMasterWithWorkersAndKeepsMarkupAsText) {
   const std::filesystem::path named = scratch() / "<img src=x>";
   std::filesystem::copy_file(program_, named);
@@ -93,7 +103,7 @@ TEST_F(ReportOfLammps, SaysWhatAWrappedRingCovers) {
 }
 
 TEST_F(Report, ShowsManyRanksOnSeveralNodesThoughOneIsMissing) {
-  Succeeds(RunCommand({TestProgram("make_busy_job"), work(), "128", "16"}));
+  Succeeds(RunCommand({TestProgram("make_busy_job"), work(), "256", "16"}));
   for (const auto& dump : EventDirectories(work(), "exit")) {
     if (dump.filename().string().starts_with("exit_event_1005_")) std::filesystem::remove_all(dump);
   }

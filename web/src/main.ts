@@ -16,6 +16,7 @@ import { findingsElement } from "./views/findings";
 import { headingElement } from "./views/heading";
 import { MessageSizes } from "./views/message_sizes";
 import { Operations } from "./views/operations";
+import { Pace } from "./views/pace";
 import { TimeUse } from "./views/time_use";
 
 function showJob(job: Job, main: HTMLElement): void {
@@ -25,6 +26,14 @@ function showJob(job: Job, main: HTMLElement): void {
   const address: Address = new Address([filterBar, timeline]);
   const views: View[] = [timeline];
   const hasCalls = job.series.kind.includes(Kind.Call);
+  if (job.about.processes.some((process) => process.pace.some(Boolean))) {
+    views.push(
+      new Pace(job, (span) => {
+        timeline.goTo({ span, culprits: [] });
+        timeline.reveal();
+      }),
+    );
+  }
   if (hasCalls) views.push(new TimeUse(job));
   if (hasCalls || job.series.kind.includes(Kind.Uct)) {
     views.push(

@@ -1,15 +1,22 @@
-// A report in headless Chromium, handled as a user would.
+// A report in a headless browser, handled as a user would.
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { chromium, type Browser, type Page } from "playwright-core";
+import playwright, { type Browser, type BrowserType, type Page } from "playwright-core";
 
-export async function launch(): Promise<Browser> {
+export async function launch(name = "chromium"): Promise<Browser> {
   const folders = (process.env.PATH ?? "").split(delimiter);
-  const executablePath = folders.map((folder) => join(folder, "chromium")).find(existsSync);
-  assert(executablePath, "there is no chromium on the PATH");
-  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+  const executablePath = folders.map((folder) => join(folder, name)).find(existsSync);
+  assert(executablePath, `there is no ${name} on the PATH`);
+  if (!name.startsWith("firefox"))
+    return playwright.chromium.launch({
+      executablePath,
+      args: ["--disable-gpu", "--disable-quic"],
+    });
+  // Playwright's typed driver needs a patched Firefox. This one speaks WebDriver BiDi to any.
+  const { _bidiFirefox } = playwright as unknown as { _bidiFirefox: BrowserType };
+  return _bidiFirefox.launch({ executablePath });
 }
 
 /** A table's row: its texts, and the exact values behind its figures. */
@@ -50,6 +57,11 @@ export class Report {
     await this.page.locator('main[aria-busy="false"], [role="alert"].placeholder').waitFor();
     await this.page.evaluate(() => new Promise((drawn) => requestAnimationFrame(drawn)));
     assert.deepEqual(this.troubles, []);
+  }
+
+  async resize(width: number): Promise<void> {
+    await this.page.setViewportSize({ width, height: this.page.viewportSize()?.height ?? 0 });
+    for (let frame = 0; frame < 3; frame++) await this.settle();
   }
 
   async text(selector: string): Promise<string> {
@@ -127,8 +139,8 @@ export class Report {
   }
 
   /** The tooltips along such a line. */
-  async tooltipsAlong(y: number, step = 40): Promise<string> {
-    return this.page.locator(".lanes canvas").evaluate(
+  async tooltipsAlong(y: number, step = 40, within = ".lanes"): Promise<string> {
+    return this.page.locator(`${within} canvas`).evaluate(
       (canvas, [row, pixels]) => {
         const box = canvas.getBoundingClientRect();
         const tooltip = document.querySelector<HTMLElement>(".tooltip");

@@ -1,4 +1,4 @@
-// Usage: node check.cjs SCENE [FOLDER]
+// Usage: node check.cjs SCENE BROWSER [FOLDER]
 // Checks job.html against stats.json and diagnose.json. Leaves the page and pictures in FOLDER.
 import assert from "node:assert/strict";
 import { copyFileSync, readFileSync } from "node:fs";
@@ -14,15 +14,19 @@ interface Diagnosis {
 
 const read = (file: string): unknown => JSON.parse(readFileSync(file, "utf8"));
 
-async function check(scene: string, folder?: string) {
+async function check(scene: string, browserName: string, folder?: string) {
   const stats = read("stats.json") as Stats;
   const { verdict, findings } = read("diagnose.json") as Diagnosis;
-  const browser = await launch();
+  const browser = await launch(browserName);
   try {
     const report = await Report.blank(browser);
     if (folder) copyFileSync("job.html", join(folder, `${scene}.html`));
     await report.open("job.html");
-    if (folder) await report.page.screenshot({ path: join(folder, `${scene}.png`) });
+    for (const width of folder ? [960, 1280, report.page.viewportSize()?.width ?? 0] : []) {
+      await report.resize(width);
+      const path = join(folder ?? "", `${scene}-${width}.png`);
+      await report.page.screenshot({ path, fullPage: true });
+    }
     const kinds = await report.page
       .locator(".finding")
       .evaluateAll((all) => all.map((finding) => finding.dataset.kind));
@@ -38,4 +42,4 @@ async function check(scene: string, folder?: string) {
   }
 }
 
-void check(process.argv[2], process.argv[3]);
+void check(process.argv[2], process.argv[3], process.argv[4]);

@@ -99,6 +99,6 @@ export async function checkTotals(
   exactTimes = true,
 ) {
   await checkCalls(report, stats.calls, exactTimes);
-  await checkPairs(report, stats.pairs);
+  if (stats.pairs.length <= 1000) await checkPairs(report, stats.pairs); // It lists the largest.
   await checkTransports(report, stats.transports);
 }

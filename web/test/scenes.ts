@@ -4,6 +4,7 @@ import type { Report } from "./browser";
 import { checkCalls, checkPairs, checkTotals, checkTransports, checkUctPairs } from "./numbers";
 import type { Stats } from "./numbers";
 import { keepsTheViewInItsAddress, takesKeysAndFiltersAsTyped } from "./handling";
+import { explainsSummedAndBlankLanes, meansWholeCalls, slowdown, threads } from "./lanes";
 
 const markup = "</script><img src=x onerror=alert(1)>{b|x}&amp;";
 
@@ -113,6 +114,8 @@ async function late(report: Report) {
   await report.press("As in timeline");
   const calls = await report.table("Time by call and call site", 1);
   assert.equal(calls.find(({ texts }) => texts[0] === "MPI_Allreduce")?.values[3], 32);
+  await report.press("Clear");
+  await meansWholeCalls(report);
 }
 
 async function farm(report: Report) {
@@ -318,6 +321,7 @@ async function nodes(report: Report, stats: Stats) {
   // The tables of this job alone would leave 250 ms, which hides every wait.
   assert.match(await report.text("#timeline .scope"), /clocks agree to within [\d.]+ µs/);
   assert.match(await report.text(".lacks"), /no readable dump of rank 5/);
+  await explainsSummedAndBlankLanes(report);
   await report.choose("#communication", "By node");
   const nodeOf = (rank: number | null) => (rank === 5 ? "unknown" : `node${(rank ?? 0) >> 6}`);
   await checkPairs(report, stats.pairs, nodeOf);
@@ -327,7 +331,7 @@ async function nodes(report: Report, stats: Stats) {
   await report.pick("Node", "node1");
   await checkCalls(
     report,
-    stats.calls.filter((call) => call.rank >= 64),
+    stats.calls.filter((call) => call.rank >> 6 === 1),
   );
   // These three steps are held one by one: six messages of each rank in each.
   await report.type("From, in seconds", "0.1");
@@ -343,6 +347,7 @@ async function nodes(report: Report, stats: Stats) {
 
 async function fault(report: Report) {
   assert.match(await report.text(".chosen"), /MPI_Waitall on rank 1/);
+  assert.match(await report.tooltipsAlong(bars(44), 1), /MPI_Waitall on rank 1/);
   assert((await report.text('[data-part="output"]')).includes(`ERROR: ${markup}`));
   assert.match(
     await report.text('[data-part="stack"]'),
@@ -373,6 +378,8 @@ export const scenes: Record<string, (report: Report, stats: Stats) => Promise<vo
   deadlock,
   waits,
   late,
+  slowdown,
+  threads,
   farm,
   sizes,
   lammps,

@@ -77,7 +77,11 @@ abi::CollectiveSiteRow* SiteRowOf(ThreadState& state, const CollectiveDescriptor
   if (known.on == nullptr || count == kNoSize) {
     bytes = 0;
   } else if (count != kNoAgreedSize && (!known.on->is_inter() || known.own_size)) {
-    if (count != 0 && known.type_size == kUnknownBytes) known.type_size = TypeSize(type);
+    if (count != 0 && known.type_size == kUnknownBytes) {
+      const Datatype learned = DatatypeOf(type);
+      known.type_size = learned.size;
+      if (learned.signature <= UINT8_MAX) known.signature.type = learned.signature;
+    }
     bytes = BytesOf(count, known.type_size);
     if (!known.own_size) known.signature.bytes = bytes;
   }

@@ -106,6 +106,7 @@ void NoteStarted(Word session) {
     header.void_requests[1] = library.request_empty;
     header.void_requests[2] = complete_send = library.first_complete_handle;
   }
+  RecordScheduling();
   SetPhase(MpiPhase::kRunning);
   process::WatchSignals();
 }
@@ -212,6 +213,9 @@ int Finalize(Thread& thread, const Invocation& invocation) {
       NoteClosing(SessionOf(invocation)) && segment.header().mpi_phase == MpiPhase::kRunning;
   if (last) {
     RecordAffinity();  // The program may have pinned itself since it started.
+    RecordScheduling();
+    CloseWindow(thread);
+    thread.windows.due = UINT64_MAX;
     SetPhase(MpiPhase::kFinalizing);
   }
   Call call = Begin(thread, invocation);

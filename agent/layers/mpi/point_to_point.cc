@@ -64,6 +64,11 @@ const MessageDescriptor& DescribeMessage(Thread& thread, Op call, const Descript
   const Site site = thread.SiteFor(call, PointerOf<void>(key.site));
   const uint32_t number = fresh.on == nullptr ? kNoComm : fresh.on->row->comm;
   const int32_t peer = PeerOf(fresh.on, static_cast<int32_t>(key.rank));
+  if (counted) {
+    const bool only =
+        type.signature != 0 && (site.row->signature == 0 || site.row->signature == type.signature);
+    recorder::Store(site.row->signature, only ? type.signature : abi::kSeveralSignatures);
+  }
   fresh.site = site.row;
   fresh.head = abi::HeadOf(IdOf(call), peer == kAnyPeer ? kFlagAnySource : 0, site.id);
   fresh.partner = abi::PartnerOf(number, peer);

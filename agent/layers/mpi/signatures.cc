@@ -1,5 +1,7 @@
 #include "agent/layers/mpi/signatures.h"
 
+#include <string_view>
+
 #include "agent/record/local_map.h"
 #include "agent/runtime/recording.h"
 #include "recorder/digest.h"
@@ -15,7 +17,22 @@ pthread_mutex_t signatures_mutex = PTHREAD_MUTEX_INITIALIZER;
 constinit recorder::TableWriter<abi::SignatureRow> signature_rows(segment, abi::Table::kSignatures);
 constinit LocalMap<Signature> signatures;
 
+uint64_t LayoutOf(std::string_view name, uint64_t bytes) {
+  const auto has = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
+  const auto element = [](bool floating, uint64_t size) {
+    return recorder::Mix(0, 2 * size + (floating ? 1 : 0)) | 1;
+  };
+  const bool is_pair = name.starts_with("MPI_2") ||
+                       (name.ends_with("_INT") && name != "MPI_INT" && name != "MPI_LONG_LONG_INT");
+  if (is_pair || has("BYTE") || has("PACKED")) return 0;
+  if (has("COMPLEX")) return element(true, bytes / 2) * (1 + abi::PowerOfSignatureBase(bytes / 2));
+  return element(has("FLOAT") || has("DOUBLE") || has("REAL"), bytes);
+}
+
 void Append(Signature& to, Signature more) {
+  const bool holds_anything = more.row.layout == 0 || (to.row.layout == 0 && to.row.bytes != 0);
+  to.row.layout += abi::PowerOfSignatureBase(to.row.bytes) * more.row.layout;
+  if (holds_anything) to.row.layout = 0;
   to.row.digest += to.shift * more.row.digest;
   to.row.elements += more.row.elements;
   to.row.bytes += more.row.bytes;
@@ -37,9 +54,12 @@ const Signature* InternSignature(Signature wanted, const char* name) {
 }  // namespace
 
 const Signature* BasicSignature(const char* name, uint64_t bytes) {
-  return bytes == 0
-             ? nullptr
-             : InternSignature({{recorder::DigestText(name), 1, bytes}, abi::kSignatureBase}, name);
+  if (bytes == 0) return nullptr;
+  const abi::SignatureRow row{.digest = recorder::DigestText(name),
+                              .elements = 1,
+                              .bytes = bytes,
+                              .layout = LayoutOf(name, bytes)};
+  return InternSignature({row, abi::kSignatureBase}, name);
 }
 
 void SignatureBuilder::Add(const Signature& unit, uint64_t bytes) {

@@ -21,7 +21,8 @@ void CompleteEach(Thread& thread, const int* listed, size_t ended, Word status_a
   }
 }
 
-// For the standard ABI, and where there was no memory for statuses.
+}  // namespace
+
 void CompleteOneByOne(Thread& thread, const int* listed, size_t ended, Word status_at,
                       uint64_t time) {
   const Awaited& awaited = StateOf(thread).awaited;
@@ -37,8 +38,6 @@ void CompleteOneByOne(Thread& thread, const int* listed, size_t ended, Word stat
     if (taken != nullptr && taken->active()) CompleteRequest(thread, *taken, nullptr, 0, time);
   }
 }
-
-}  // namespace
 
 size_t MakeRoomToAwait(Thread& thread, size_t count) {
   Awaited& awaited = StateOf(thread).awaited;

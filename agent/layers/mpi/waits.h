@@ -160,13 +160,19 @@ template <typename Handle>
     CompleteAwaited(thread, recorder::Load(*handle), status_at, time);
 }
 
+// CompleteSeveral among threads, for the standard ABI, and where there was no memory for statuses.
+void CompleteOneByOne(Thread& thread, const int* listed, size_t ended, Word status_at,
+                      uint64_t time);
+
 // Of the first `count` awaited requests, which is above 0.
 template <typename Handle>
 [[gnu::always_inline]] inline void CompleteFirst(Thread& thread, size_t count, Word status_at,
                                                  uint64_t time) {
+  if (!IsSoleThread(&thread)) return CompleteOneByOne(thread, nullptr, count, status_at, time);
   const Handle* handle = PointerOf<const Handle>(StateOf(thread).awaited.handles);
   for (const Handle* end = handle + count; true; status_at += kStatusSize<Handle>) {
-    CompleteAt(thread, handle, status_at, time);
+    if (!VeryLikely(TryCompleteAlone(thread, *handle, status_at, time)))
+      CompleteAwaited(thread, recorder::Load(*handle), status_at, time);
     if (++handle == end) return;
   }
 }

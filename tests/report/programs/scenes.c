@@ -1,6 +1,7 @@
-// scenes deadlock|late|farm|sizes|stream|fault: jobs whose reports are opened in a browser. Work is
-// sleep, so that the ranks need no core of their own.
+// scenes SCENE: jobs whose reports are opened in a browser. Work is sleep, so that the ranks need
+// no core of their own.
 #include <mpi.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -53,6 +54,28 @@ static void late(void) {
     MPI_Allreduce(MPI_IN_PLACE, &residual, 1, MPI_DOUBLE, MPI_MAX, WORLD);
     if (rank == 0) uctrace_point("residual", residual);
   }
+}
+
+static void slowdown(void) {
+  for (int step = 0; step < 70; ++step) {
+    usleep(rank == 1 && step >= 50 ? 150000 : 30000);
+    exchange(8);
+  }
+}
+
+static void* talk(void* unused) {
+  for (int step = 0; step < kSteps; ++step) {
+    usleep(rank == 1 ? 40000 : 0);
+    MPI_Sendrecv(out, 8, MPI_CHAR, 1 - rank, 0, in, 8, MPI_CHAR, 1 - rank, 0, WORLD,
+                 MPI_STATUS_IGNORE);
+  }
+  return unused;
+}
+
+static void threads(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, talk, NULL);
+  pthread_join(thread, NULL);
 }
 
 // Everything that a program can name is named with markup.
@@ -109,12 +132,18 @@ int main(int argc, char** argv) {
     usleep(300000);
     uctrace_end("start");
   }
-  MPI_Init(&argc, &argv);
+  if (!strcmp(argv[1], "threads")) {
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &(int){0});
+  } else {
+    MPI_Init(&argc, &argv);
+  }
   MPI_Comm_rank(WORLD, &rank);
   MPI_Comm_size(WORLD, &size);
   if (!strcmp(argv[1], "deadlock")) deadlock();
   if (!strcmp(argv[1], "waits")) waits();
   if (!strcmp(argv[1], "late")) late();
+  if (!strcmp(argv[1], "slowdown")) slowdown();
+  if (!strcmp(argv[1], "threads")) threads();
   if (!strcmp(argv[1], "farm")) farm();
   if (!strcmp(argv[1], "sizes")) sizes();
   if (!strcmp(argv[1], "stream")) stream();

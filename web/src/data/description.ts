@@ -34,6 +34,8 @@ export interface Finding {
   notes: string[];
   evidence: Evidence[];
   output: Quote[];
+  /** Of a slowdown. */
+  moment: number | null;
 }
 
 export interface Gap {
@@ -80,6 +82,8 @@ export interface Process {
   threads: { slot: number; tid: number; helper: boolean }[];
   /** The unfinished requests of a wait that has not returned. */
   awaited: { thread: number; peer: number; text: string }[];
+  /** In equal steps of the job's length, null where it is unknown. Empty in an older record. */
+  pace: ([callsPerSecond: number, percentOutsideMpi: number] | null)[];
   gaps: Gap[];
   labels: LabelTotal[];
   mainThread: number;

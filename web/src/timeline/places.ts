@@ -77,6 +77,11 @@ function rounds(job: Job, master: number): Span | undefined {
   return last > first ? padded(times[first], times[last]) : undefined;
 }
 
+function near(job: Job, moment: number): Span {
+  const reach = job.whole.to / 10;
+  return { from: Math.max(moment - reach, 0), to: Math.min(moment + reach, job.whole.to) };
+}
+
 /** The calls that never returned, with what led to them. */
 function hang(job: Job, finding: Finding): Place | undefined {
   const involved = new Set([...finding.culprits, ...finding.evidence.map((fact) => fact.actor)]);
@@ -131,11 +136,19 @@ function citedCall(job: Job, finding: Finding): Place | undefined {
   return undefined;
 }
 
+/** A call in which another rank waited for the culprits. */
+function waitOf(job: Job, finding: Finding): Place | undefined {
+  const evidence = finding.evidence.filter((fact) => !finding.culprits.includes(fact.actor));
+  return citedCall(job, { ...finding, evidence });
+}
+
 export function placeOf(job: Job, finding: Finding): Place {
   const { kind, culprits } = finding;
   const around = (span?: Span) => span && { span, culprits };
   let place: Place | undefined;
-  if (kind === "late-rank") place = around(lateArrivals(job, culprits));
+  if (finding.moment !== null) place = around(near(job, finding.moment));
+  else if (kind === "late-rank")
+    place = around(lateArrivals(job, culprits)) ?? waitOf(job, finding);
   else if (kind === "serialization") place = around(rounds(job, culprits[0]));
   else if (hangs.includes(kind)) place = hang(job, finding);
   else if (endings.includes(kind) || kind === "gpu-error") place = ending(job, finding);

@@ -62,3 +62,13 @@ export function readPalette() {
 }
 
 export type Palette = ReturnType<typeof readPalette>;
+
+/** So many colours along the ramp. */
+export function shadesOf(palette: Palette, shades: number): string[] {
+  const stops = palette.ramp.map(toRgb);
+  return Array.from({ length: shades }, (_, shade) => {
+    const at = (shade / (shades - 1)) * (stops.length - 1);
+    const stop = Math.min(Math.floor(at), stops.length - 2);
+    return toHex(mixRgb(stops[stop], stops[stop + 1], at - stop));
+  });
+}

@@ -1,22 +1,13 @@
 // The communication matrix, on a canvas.
 import { html, pointIn, prepare } from "../ui/dom";
 import { numberText, shortCountText, sizeText } from "../ui/format";
-import { inkOn, mixRgb, toHex, toRgb, type Palette } from "../ui/palette";
+import { inkOn, shadesOf, type Palette } from "../ui/palette";
 import { addTooltip } from "../ui/tooltip";
 import { transportsOf, type Measure, type Traffic } from "./traffic";
 
 const largestSide = 520;
 const legendWidth = 86;
 const shades = 64;
-
-function shadesOf(palette: Palette): string[] {
-  const stops = palette.ramp.map(toRgb);
-  return Array.from({ length: shades }, (_, shade) => {
-    const at = (shade / (shades - 1)) * (stops.length - 1);
-    const stop = Math.min(Math.floor(at), stops.length - 2);
-    return toHex(mixRgb(stops[stop], stops[stop + 1], at - stop));
-  });
-}
 
 /** Linear from zero, unless the values span several orders of magnitude. */
 function scaleOf(traffic: Traffic, measure: Measure) {
@@ -102,7 +93,7 @@ export class Matrix {
   ): void {
     const { length } = traffic.ends;
     const cell = side / length;
-    const colours = shadesOf(palette);
+    const colours = shadesOf(palette, shades);
     const scale = scaleOf(traffic, measure);
     const text = measure === "bytes" ? sizeText : shortCountText;
     const colourOf = (value: number) => colours[Math.round(scale.share(value) * (shades - 1))];

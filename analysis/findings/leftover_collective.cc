@@ -1,0 +1,116 @@
+// Collectives that were open at MPI_Finalize: only some members called them, or nobody waited.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/findings/rules.h"
+#include "analysis/findings/wording.h"
+#include "model/text.h"
+
+namespace uctrace::analysis {
+namespace {
+
+// A script that an exception has ended never came to its collectives.
+bool HasFinalizedInOrder(const model::Process& process) {
+  return process.mpi_phase >= MpiPhase::kFinalizing && process.failure_count == 0 &&
+         !(process.exception && process.exception->uncaught) && process.losses.malformed == 0 &&
+         process.losses[Drop::kThreads] == 0 && process.losses[Drop::kCommunicators] == 0;
+}
+
+// 0 if the tables no longer tell.
+model::SiteId SiteOfCollective(const model::Process& process, const model::Comm& row,
+                               uint64_t number) {
+  const auto recent = std::ranges::find(row.recent, number, &model::Collective::number);
+  if (recent != row.recent.end()) return recent->site;
+  const auto first = std::ranges::find_if(process.collective_sites, [&](const auto& site) {
+    return site.comm == row.comm && site.first == number;
+  });
+  return first != process.collective_sites.end() ? first->site : 0;
+}
+
+std::optional<Finding> FindUnequalCounts(const Situation& situation, const CommGroup& group) {
+  const model::Job& job = situation.job;
+  const auto count_of = [](const CommMember& member) { return member.row->collectives; };
+  const auto [least, most] = std::ranges::minmax(group, {}, count_of);
+  const auto has_finalized = [&](const CommMember& member) {
+    return HasFinalizedInOrder(job.processes[member.process]);
+  };
+  if (count_of(least) == count_of(most) || !most.row->has_identity ||
+      !std::ranges::all_of(group, has_finalized) ||
+      std::ranges::count(situation.disagreements, &group, &Disagreement::group) > 0) {
+    return std::nullopt;
+  }
+  Finding finding = {.kind = FindingKind::kCollectiveDiffers};
+  std::vector<ProcessIndex> callers;
+  std::vector<ProcessIndex> absent;
+  std::vector<Evidence> of_absent;
+  for (const CommMember& member : group) {
+    const model::Process& process = job.processes[member.process];
+    const std::string count =
+        fmt::format("{} on {}", model::CountText(count_of(member), "collective"),
+                    model::CommName(process, member.row->comm));
+    if (count_of(member) == count_of(least)) {
+      absent.push_back(member.process);
+      of_absent.push_back(
+          {.process = member.process, .call = "MPI_Finalize", .note = "after " + count});
+      continue;
+    }
+    callers.push_back(member.process);
+    model::SiteId site = SiteOfCollective(process, *member.row, count_of(least) + 1);
+    if (site == 0) site = SiteOfCollective(process, *member.row, count_of(member));
+    finding.evidence.push_back(CiteSite(job, member.process, site, "", "made " + count));
+  }
+  const Evidence& first = finding.evidence.front();
+  finding.summary =
+      fmt::format("{} called {}{}, but {} finalized without it.", Who(job, callers), first.call,
+                  first.site.empty() ? "" : " at " + first.site, Who(job, absent));
+  finding.evidence.insert(finding.evidence.end(), of_absent.begin(), of_absent.end());
+  if (callers.size() <= absent.size()) finding.culprits = callers;
+  if (absent.size() <= callers.size())
+    finding.culprits.insert(finding.culprits.end(), absent.begin(), absent.end());
+  finding.culprits = Distinct(finding.culprits);
+  finding.advice =
+      "All members must make each collective. With another library or size, this one may hang.";
+  return finding;
+}
+
+std::optional<Finding> FindUncompleted(const Situation& situation) {
+  const model::Job& job = situation.job;
+  Finding finding = {.kind = FindingKind::kCollectiveDiffers};
+  for (const ProcessIndex index : MpiRanks(situation)) {
+    const model::Process& process = job.processes[index];
+    const auto open = std::ranges::find_if(process.requests, [&](const model::Request& request) {
+      return request.active && process.op(request.op).kind == OpKind::kCollective;
+    });
+    if (open == process.requests.end() || !HasFinalizedInOrder(process)) continue;
+    finding.culprits.push_back(index);
+    finding.evidence.push_back(CiteSite(job, index, open->site,
+                                        "on " + model::CommName(process, open->comm),
+                                        "still open at MPI_Finalize"));
+  }
+  if (finding.culprits.empty()) return std::nullopt;
+  const Evidence& first = finding.evidence.front();
+  finding.summary = fmt::format("{} started a collective and never completed it: {}{}.",
+                                Who(job, finding.culprits), first.call,
+                                first.site.empty() ? "" : " at " + first.site);
+  finding.advice =
+      "Wait for its request. Until then its buffers are undefined, and the other members may hang.";
+  return finding;
+}
+
+}  // namespace
+
+std::vector<Finding> FindLeftoverCollectives(const Situation& situation) {
+  std::vector<Finding> findings;
+  for (const CommGroup& group : situation.comms.groups()) {
+    std::optional<Finding> finding = FindUnequalCounts(situation, group);
+    if (!finding) continue;
+    findings.push_back(std::move(*finding));
+    break;  // Thousands of communicators can share one mistake.
+  }
+  if (std::optional<Finding> finding = FindUncompleted(situation))
+    findings.push_back(std::move(*finding));
+  return findings;
+}
+
+}  // namespace uctrace::analysis

@@ -1,0 +1,46 @@
+#include "analysis/totals/pace.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/totals/time_use.h"
+
+namespace uctrace::analysis {
+
+PaceCurve::PaceCurve(const model::Process& process) {
+  const auto thread =
+      std::ranges::find(process.threads, TimeUseOf(process).thread, &model::Thread::slot);
+  if (thread != process.threads.end() && thread->windows.size() > 1) windows_ = thread->windows;
+}
+
+SpanTotals PaceCurve::UpTo(double time) const {
+  time = std::clamp(time, 0.0, length());
+  const auto after = std::ranges::partition_point(
+      windows_.subspan(1, size() - 2),
+      [&](const model::Window& one) { return static_cast<double>(one.time - origin()) < time; });
+  const model::Window& a = after[-1];
+  const model::Window& b = *after;
+  const double part = (time - static_cast<double>(a.time - origin())) /
+                      std::max(static_cast<double>(b.time - a.time), 1.0);
+  const auto at = [&](auto from, auto to) {
+    return std::lerp(static_cast<double>(from), static_cast<double>(to), part);
+  };
+  return {time,
+          at(a.outside, b.outside),
+          at(a.calls, b.calls),
+          at(a.bytes, b.bytes),
+          {at(a.mix[0], b.mix[0]), at(a.mix[1], b.mix[1])}};
+}
+
+SpanTotals PaceCurve::Between(double from, double to) const {
+  if (windows_.empty()) return {};
+  const SpanTotals a = UpTo(from);
+  const SpanTotals b = UpTo(to);
+  return {b.time - a.time,
+          b.outside - a.outside,
+          b.calls - a.calls,
+          b.bytes - a.bytes,
+          {b.mix[0] - a.mix[0], b.mix[1] - a.mix[1]}};
+}
+
+}  // namespace uctrace::analysis
