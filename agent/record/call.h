@@ -100,17 +100,21 @@ class PackedCall {
   template <std::invocable<abi::RingRecord&> Amend>
   [[gnu::always_inline]] void Leave(Amend amend) {
     recorder::Store(row_.left_time, end_);
-    uint64_t duration = end_ - row_.packed_call.time;
+    uint64_t duration = 0;
     thread_.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
       // A ring outgrows the near caches. The records in between profit too.
       __builtin_prefetch(&record + kPrefetchedRecords, 1);
       record = row_.packed_call;
       const uint64_t bytes = amend(record);
       if (!__builtin_constant_p(bytes) || bytes != 0) recorder::Add(totals_.bytes, bytes);
-      if (Likely(end_ <= thread_.quick_until)) return abi::SetShortDuration(record, duration);
-      thread_.quick_until = end_ + kLongestQuickCall;
-      if (end_ >= thread_.windows.due) thread_.outside[0] = Thread::kNotReady;
-      duration = std::max<int64_t>(static_cast<int64_t>(duration), 0);
+      if (Likely(end_ <= thread_.quick_until)) {
+        duration = Duration();
+        return abi::SetShortDuration(record, duration);
+      }
+      const uint64_t end = recorder::Load(row_.left_time);  // Read again, to save a register.
+      thread_.quick_until = end + kLongestQuickCall;
+      if (end >= thread_.windows.due) thread_.outside[0] = Thread::kNotReady;
+      duration = std::max<int64_t>(static_cast<int64_t>(end - row_.packed_call.time), 0);
       if (duration > kLongestQuickCall) NoteWait(row_, duration);
       record.span |= abi::PackDuration(duration);
     });
