@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 
 #include "analysis/findings/wording.h"
@@ -24,25 +25,31 @@ void CiteStretches(const model::Job& job, ProcessIndex slow, ProcessIndex typica
                    Finding& finding) {
   const model::Process& process = job.processes[slow];
   const std::vector<SiteTotal> usual = CountSites(job.processes[typical]);
-  std::vector<std::pair<double, Evidence>> rows;
+  std::multimap<double, std::vector<Evidence>, std::greater<>> stretches;
   for (const SiteTotal& own : CountSites(process)) {
     const auto found = std::ranges::lower_bound(usual, own.place, {}, &SiteTotal::place);
     const SiteTotal other =
         found != usual.end() && found->place == own.place ? *found : SiteTotal{};
-    const auto add = [&](double more, std::string detail) {
-      if (more < kLeastExplained * extra) return;
-      rows.emplace_back(
-          more, CiteSite(job, slow, own.site, std::move(detail),
-                         fmt::format("{} more than {}", TimeSpentText(more), Who(job, {typical}))));
+    const auto cite = [&](double more, const char* detail) {
+      return CiteSite(job, slow, own.site, detail,
+                      fmt::format("{} more than {}", TimeSpentText(more), Who(job, {typical})));
     };
-    add(own.outside - other.outside, own.previous.call.empty()
-                                         ? "in the code before it"
-                                         : "in the code since " + PlaceText(own.previous));
-    if (process.op(process.sites[own.site].op).kind == OpKind::kFileIo)
-      add(own.time - other.time, "in the call");
+    if (const double more = own.outside - other.outside; more >= kLeastExplained * extra) {
+      std::vector<Evidence>& rows = stretches.insert({more, {}})->second;
+      if (!own.previous.call.empty()) {
+        rows.push_back(
+            {slow, model::Printable(own.previous.call), "from this call", own.previous.site});
+      }
+      rows.push_back(cite(more, rows.empty() ? "before this call" : "up to this call"));
+    }
+    if (const double more = own.time - other.time;
+        more >= kLeastExplained * extra &&
+        process.op(process.sites[own.site].op).kind == OpKind::kFileIo) {
+      stretches.insert({more, {cite(more, "in this call")}});
+    }
   }
-  std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.first; });
-  for (auto& [more, row] : rows) finding.evidence.push_back(std::move(row));
+  for (const auto& [more, rows] : stretches)
+    finding.evidence.insert(finding.evidence.end(), rows.begin(), rows.end());
 }
 
 // What a rank's time outside its waits went to, in nanoseconds, and what the kernel counted.

@@ -92,7 +92,10 @@ class Sections {
                     SizeUnlessZero(row.sum.bytes),
                     analysis::TimeSpentText(row.sum.time)};
           });
-    std::erase_if(rows, [](const SiteSummary& row) { return row.sum.outside == 0; });
+    double longest = 0;
+    for (const SiteSummary& row : rows) longest = std::max(longest, row.sum.outside);
+    const double least = all_ ? 0 : longest / 1000;
+    std::erase_if(rows, [&](const SiteSummary& row) { return row.sum.outside <= least; });
     std::ranges::stable_sort(rows, std::greater(), [](auto& row) { return row.sum.outside; });
     Print("Time outside MPI, from one call to the next", rows,
           {{"MOSTLY FROM"}, {"TO"}, {"TIME", kRight}, {"MOST IN ONE RANK"}},

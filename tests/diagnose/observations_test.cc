@@ -78,8 +78,8 @@ TEST_P(Observations, LateRankHasItsStretchOfCodeAndItsCause) {
   const Report asleep = Diagnose("pace", {"sleeps"});
   ASSERT_NE(asleep.Find("late-rank"), nullptr) << asleep;
   EXPECT_THAT(asleep.text,
-              testing::ContainsRegex("since MPI_Barrier at " + SiteOf("pace.c", "before") + " +" +
-                                     SiteOf("pace.c", "after")));
+              testing::ContainsRegex("from this call +" + SiteOf("pace.c", "before") +
+                                     "\n.*up to this call +" + SiteOf("pace.c", "after")));
   EXPECT_THAT(asleep.text, HasSubstr("slept or was blocked"));
   const Report busy = Diagnose("pace", {"computes"});
   EXPECT_THAT(busy.text, testing::ContainsRegex("rank 1 (computed|waited for a CPU) for"));
