@@ -31,6 +31,7 @@ struct Thread {
   std::optional<Event> retried;
   bool retries_others = false;             // And other receives too.
   std::optional<DurationNs> longest_wait;  // Format 1.1 does not have it.
+  DurationNs longest_outside = 0;
   // What the current wait or the open poll run is about. Indexes Process::requests.
   std::vector<uint32_t> awaited;
   uint32_t untracked_requests = 0;
@@ -174,6 +175,8 @@ struct CollectiveSite {
   DurationNs time = 0;
   DurationNs longest = 0;
   bool mixed = false;
+  uint8_t send_type = 0;  // These index Process::signatures.
+  uint8_t receive_type = 0;
 };
 
 struct HandleSite {

@@ -66,8 +66,7 @@ struct Process {
   std::shared_ptr<const OpTable> ops;  // Shared by the processes of one agent build.
   std::vector<Module> modules;
   std::vector<Site> sites{1};
-  // A site, and the one after which most of its Site::outside began. Sorted.
-  std::vector<std::pair<SiteId, SiteId>> predecessors;
+  std::vector<Predecessor> predecessors;  // Sorted by site.
   std::vector<Thread> threads;
   Shared<Scheduling> scheduling;
 

@@ -17,6 +17,13 @@ struct Window {
   std::array<uint64_t, 2> mix{};
 };
 
+struct Predecessor {
+  SiteId site = 0;
+  SiteId previous = 0;
+  uint64_t count = 0;
+  DurationNs time = 0;
+};
+
 // What the kernel counted from the end of MPI_Init on, for `span`.
 struct Scheduling {
   DurationNs span = 0;  // 0 if nothing is known.

@@ -297,7 +297,8 @@ struct ThreadRow {
   Record polls[kMaxPolls];
   uint64_t longest_wait;  // Word: the ticks of the longest call or loop that ended, MPI_Init aside.
   RetryLoop retries;
-  uint64_t reserved2[2];
+  uint64_t longest_outside;  // Word: the most ticks between two calls, less a few milliseconds.
+  uint64_t reserved2;
 };
 static_assert(sizeof(ThreadRow) == 832);
 

@@ -147,7 +147,7 @@ struct RangeRow {
 struct CollectiveSignature {
   uint16_t op;
   Reduction reduction;
-  uint8_t type;  // A row of kSignatures; 0 if unknown. It is no part of digests.
+  uint8_t type;  // A row of kSignatures, if the call has one datatype. It is no part of digests.
   int32_t root;
   uint64_t bytes;
 };
@@ -200,7 +200,12 @@ struct CollectiveSiteRow {
   uint64_t ticks;          // Counter, raised on return.
   uint64_t longest_ticks;  // Word.
   uint32_t sequence;
-  uint32_t mixed;  // 1 if it counts all of the site's signatures that have no row of their own.
+  uint8_t mixed;  // 1 if it counts all of the site's signatures that have no row of their own.
+  // Of collective number `first`, if it has two datatypes: the rows of kSignatures of those that
+  // matter in this member. Else 0.
+  uint8_t send_type;
+  uint8_t receive_type;
+  uint8_t reserved;
 };
 static_assert(sizeof(CollectiveSiteRow) == 72);
 

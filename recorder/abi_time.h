@@ -41,10 +41,12 @@ struct SchedulingRow {
 };
 static_assert(sizeof(SchedulingRow) == 80);
 
-// The call after which most of a site's SiteRow::outside_ticks began, as far as the ring tells.
+// The part of SiteRow::outside_ticks that followed one other call, as far as the ring holds it.
 struct PredecessorRow {
   uint32_t site;
   uint32_t previous;
+  uint64_t count;
+  uint64_t ticks;
 };
 
 // One end of a message, or a collective that needs all members, in a process that has reached

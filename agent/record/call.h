@@ -112,6 +112,9 @@ class PackedCall {
         return abi::SetShortDuration(record, duration);
       }
       const uint64_t end = recorder::Load(row_.left_time);  // Read again, to save a register.
+      const uint64_t was_in_call = std::max(thread_.quick_until, row_.poll_time);
+      if (thread_.quick_until != 0 && row_.packed_call.time > was_in_call + row_.longest_outside)
+        recorder::Store(row_.longest_outside, row_.packed_call.time - was_in_call);
       thread_.quick_until = end + kLongestQuickCall;
       if (end >= thread_.windows.due) thread_.outside[0] = Thread::kNotReady;
       duration = std::max<int64_t>(static_cast<int64_t>(end - row_.packed_call.time), 0);

@@ -51,6 +51,7 @@ Thread* TakeOver(Thread*& list) {
   recorder::Store(thread.row->tid, recorder::ThreadId());
   recorder::Publish(thread.row->ended, 0);
   thread.scope = {};
+  thread.quick_until = 0;
   thread.MarkNotReady();
   return &thread;
 }

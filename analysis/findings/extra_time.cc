@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <optional>
 
@@ -21,31 +22,36 @@ constexpr double kNsPerMajorFault = 10e6;
 constexpr double kNsPerMinorFault = 10e3;
 constexpr double kNsPerIoByte = 1000;
 
+// Its ends. `last` is the later one's row.
+std::vector<Evidence> CiteStretch(const CallPlace& from, const CallPlace& to, Evidence last) {
+  if (from.call.empty() || from == to) {
+    last.detail = from == to ? "between one such call and the next" : "before this call";
+    return {last};
+  }
+  last.detail = "up to this call";
+  return {{last.process, model::Printable(from.call), "from this call", from.site}, last};
+}
+
 void CiteStretches(const model::Job& job, ProcessIndex slow, ProcessIndex typical, double extra,
                    Finding& finding) {
   const model::Process& process = job.processes[slow];
-  const std::vector<SiteTotal> usual = CountSites(job.processes[typical]);
+  SiteTotals usual = CountSites(job.processes[typical]);
   std::multimap<double, std::vector<Evidence>, std::greater<>> stretches;
-  for (const SiteTotal& own : CountSites(process)) {
-    const auto found = std::ranges::lower_bound(usual, own.place, {}, &SiteTotal::place);
-    const SiteTotal other =
-        found != usual.end() && found->place == own.place ? *found : SiteTotal{};
-    const auto cite = [&](double more, const char* detail) {
-      return CiteSite(job, slow, own.site, detail,
+  for (const auto& [place, own] : CountSites(process)) {
+    const OpKind kind = process.op(process.sites[own.site].op).kind;
+    if (kind == OpKind::kFinalize) continue;  // Nobody waits in a call for what comes after all.
+    const auto cite = [&, site = own.site](double more) {
+      return CiteSite(job, slow, site, "in this call",
                       fmt::format("{} more than {}", TimeSpentText(more), Who(job, {typical})));
     };
-    if (const double more = own.outside - other.outside; more >= kLeastExplained * extra) {
-      std::vector<Evidence>& rows = stretches.insert({more, {}})->second;
-      if (!own.previous.call.empty()) {
-        rows.push_back(
-            {slow, model::Printable(own.previous.call), "from this call", own.previous.site});
-      }
-      rows.push_back(cite(more, rows.empty() ? "before this call" : "up to this call"));
+    for (const auto& [from, time] : own.stretches) {
+      const double more = GainOfStretch(own, usual[place], from);
+      if (more >= kLeastExplained * extra)
+        stretches.emplace(more, CiteStretch(from, place, cite(more)));
     }
-    if (const double more = own.time - other.time;
-        more >= kLeastExplained * extra &&
-        process.op(process.sites[own.site].op).kind == OpKind::kFileIo) {
-      stretches.insert({more, {cite(more, "in this call")}});
+    if (const double more = own.time - usual[place].time;
+        kind == OpKind::kFileIo && more >= kLeastExplained * extra) {
+      stretches.insert({more, {cite(more)}});
     }
   }
   for (const auto& [more, rows] : stretches)
@@ -74,11 +80,15 @@ std::optional<Causes> CausesOf(const model::Process& process, const TimeUse& use
       thread == process.threads.end() || thread->tid != process.own_pid) {
     return std::nullopt;
   }
+  // A call that has not returned is no part of the run, but the counts may reach into it.
+  const auto span = static_cast<double>(counts.span);
+  const bool ends_in_wait = thread->inside && process.mpi_phase == MpiPhase::kRunning;
+  const double beyond = ends_in_wait ? std::max(span - use.run, 0.0) : 0;
   const auto scaled = [&](auto count) {
-    return static_cast<double>(count) * use.run / static_cast<double>(counts.span);
+    return static_cast<double>(count) * use.run / std::max(span - beyond, 1.0);
   };
   const double runnable = std::max(scaled(counts.cpu + counts.delay), 1.0);
-  const double blocked = std::clamp(use.run - runnable, 0.0, use.work);
+  const double blocked = std::clamp(use.run - (runnable - beyond), 0.0, use.work);
   const double delayed = (use.work - blocked) * scaled(counts.delay) / runnable;
   return Causes{.running = use.work - blocked - delayed,
                 .delayed = delayed,
@@ -162,8 +172,11 @@ void ExplainExtraTime(const model::Job& job, ProcessIndex slow, ProcessIndex typ
   const TimeUse own = TimeUseOf(job.processes[slow]);
   const TimeUse other = TimeUseOf(job.processes[typical]);
   const double extra = own.work - other.work;
-  if (extra < kNotableNs / 2) return;
-  CiteStretches(job, slow, typical, extra, finding);
+  const double steady_extra = own.steady_work - other.steady_work;
+  if (std::max(extra, steady_extra) < kNotableNs / 2) return;
+  CiteStretches(job, slow, typical, steady_extra >= kNotableNs / 2 ? steady_extra : extra, finding);
+  // The counts cover all of the run, so one long stretch in either rank could pass for the cause.
+  if (std::abs(extra - steady_extra) > std::abs(extra) / 2) return;
   const std::optional<Causes> causes = CausesOf(job.processes[slow], own);
   const std::optional<Causes> usual = CausesOf(job.processes[typical], other);
   if (!causes || !usual) return;

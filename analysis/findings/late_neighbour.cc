@@ -88,12 +88,12 @@ class NeighbourLateness {
   NeighbourLateness(const model::Job& job, const Neighbours& all) : job_(job), all_(all) {}
 
   void Judge(const std::vector<ProcessIndex>& group) {
-    const auto work_of = [&](ProcessIndex index) { return all_.at(index).use.work; };
+    const auto work_of = [&](ProcessIndex index) { return all_.at(index).use.steady_work; };
     const ProcessIndex median = LowerMedian(group, work_of);
     const ProcessIndex slowest = std::ranges::max(group, {}, work_of);
     const double typical = work_of(median);
     const Neighbour& latest = all_.at(slowest);
-    const double extra = latest.use.work - typical;
+    const double extra = work_of(slowest) - typical;
     if (extra < 2 * kNotableNs || extra < kLeastExtraShare * latest.use.run) return;
     const auto is_late = [&](ProcessIndex index) { return work_of(index) - typical >= extra / 2; };
     // Most of them must have waited for that long, again and again, and notably for messages.
@@ -101,12 +101,13 @@ class NeighbourLateness {
       const Neighbour& one = all_.at(index);
       const double for_messages =
           one.use.in_messages + (one.use.starts_collectives ? 0 : one.use.in_requests);
-      return !is_late(index) && one.steady - latest.wait >= extra / 2 && for_messages >= extra / 4;
+      return !is_late(index) && one.steady - latest.steady >= extra / 2 &&
+             for_messages >= extra / 4;
     };
     if (2 * std::ranges::count_if(group, waited) < std::ssize(group)) return;
     const bool is_first = finding_.culprits.empty();
     for (const ProcessIndex index : group) {
-      is_late(index) ? Blame(index, typical) : Charge(index, latest);
+      is_late(index) ? Blame(index, all_.at(median).use.work) : Charge(index, latest);
     }
     if (is_first) ExplainExtraTime(job_, slowest, median, finding_);
   }
@@ -135,7 +136,9 @@ class NeighbourLateness {
 
   void Charge(ProcessIndex index, const Neighbour& latest) {
     const Neighbour& victim = all_.at(index);
-    const double cost = std::min(victim.wait - latest.wait, latest.use.work - victim.use.work);
+    const double cost = std::max(
+        std::min(victim.wait - latest.wait, latest.use.work - victim.use.work),
+        std::min(victim.steady - latest.steady, latest.use.steady_work - victim.use.steady_work));
     if (cost < kNotableNs / 2) return;
     cost_ += cost;
     runs_ += victim.use.run;

@@ -31,6 +31,7 @@ struct Member {
   double calls = 0;
   double run = 0;
   double work = 0;
+  double steady_work = 0;
   double wait = 0;
   // `wait` without the longest at each site, which start-up or one hiccup may explain.
   double steady = 0;
@@ -95,7 +96,8 @@ void AddMemberships(const Process& process, ProcessIndex index,
     if (comm == nullptr || !comm->has_identity || comm->inter || comm->kind == HandleKind::kFile) {
       continue;
     }
-    Member& member = own.try_emplace(key.first, Member{index, comm, sum.row, 0, use.run, use.work})
+    Member& member = own.try_emplace(key.first, Member{index, comm, sum.row, 0, use.run, use.work,
+                                                       use.steady_work})
                          .first->second;
     const double steady = std::max(0.0, sum.time - sum.longest);
     member.calls += sum.calls;
@@ -140,7 +142,7 @@ bool EnteredLastFewLater(const Member& member, const Member& waiter, double mean
 bool IsLate(const Member& member, const Member& waiter, double typical_work) {
   const double lag = waiter.steady - member.steady;
   return member.steady <= waiter.steady / 2 && waiter.IsNotable(lag) &&
-         member.work - typical_work >= lag / 2 && member.work - waiter.work >= lag / 2 &&
+         member.steady_work - std::max(typical_work, waiter.steady_work) >= lag / 2 &&
          member.calls >= kLeastShareOfCalls * waiter.calls &&
          (!waiter.nonblocking || EnteredLastFewLater(member, waiter, lag / waiter.calls));
 }
@@ -162,15 +164,15 @@ class Lateness {
     if (waiter == nullptr) return;
     // Being above the lower median keeps the late ones to half of the members at most. Where most
     // are "late", the rest merely have less to do.
-    const Member typical = LowerMedian(members, &Member::work);
+    const Member typical = LowerMedian(members, &Member::steady_work);
     const Member* latest = nullptr;
     std::vector<const Member*> others;
     for (const Member& member : members) {
-      if (!IsLate(member, *waiter, typical.work)) {
+      if (!IsLate(member, *waiter, typical.steady_work)) {
         others.push_back(&member);
         continue;
       }
-      if (latest == nullptr || member.work > latest->work) latest = &member;
+      if (latest == nullptr || member.steady_work > latest->steady_work) latest = &member;
       Blame(member, *waiter);
     }
     if (latest == nullptr) return;
@@ -200,7 +202,8 @@ class Lateness {
 
  private:
   static double Cost(const Member& victim, const Member& late) {
-    return std::min(victim.wait - late.wait, late.work - victim.work);
+    return std::max(std::min(victim.wait - late.wait, late.work - victim.work),
+                    std::min(victim.steady - late.steady, late.steady_work - victim.steady_work));
   }
 
   std::string Where(const Member& member) const {

@@ -2,7 +2,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
+#include "analysis/findings/evidence.h"
 #include "analysis/findings/rules.h"
 #include "analysis/findings/wording.h"
 #include "model/text.h"
@@ -17,15 +19,24 @@ bool HasFinalizedInOrder(const model::Process& process) {
          process.losses[Drop::kThreads] == 0 && process.losses[Drop::kCommunicators] == 0;
 }
 
-// 0 if the tables no longer tell.
-model::SiteId SiteOfCollective(const model::Process& process, const model::Comm& row,
-                               uint64_t number) {
-  const auto recent = std::ranges::find(row.recent, number, &model::Collective::number);
-  if (recent != row.recent.end()) return recent->site;
-  const auto first = std::ranges::find_if(process.collective_sites, [&](const auto& site) {
-    return site.comm == row.comm && site.first == number;
-  });
-  return first != process.collective_sites.end() ? first->site : 0;
+// The one line that `ahead` has called more often than `behind`. 0 if there are several, as where a
+// root has calls of its own, and the newest call is not among them.
+model::SiteId SurplusSite(const model::Job& job, const CommMember& ahead,
+                          const CommMember& behind) {
+  std::map<std::string, std::pair<double, model::SiteId>> lines;
+  for (const CommMember* member : {&behind, &ahead}) {
+    const model::Process& process = job.processes[member->process];
+    for (const model::CollectiveSite& row : process.collective_sites) {
+      if (row.comm != member->row->comm) continue;
+      auto& [surplus, site] = lines[model::SiteText(process, row.site)];
+      surplus += (member == &ahead ? 1 : -1) * static_cast<double>(row.count);
+      site = row.site;
+    }
+  }
+  std::erase_if(lines, [](const auto& line) { return line.second.first <= 0; });
+  if (lines.size() == 1) return lines.begin()->second.second;
+  const model::SiteId newest = ahead.row->recent.empty() ? 0 : ahead.row->recent.back().site;
+  return lines.contains(model::SiteText(job.processes[ahead.process], newest)) ? newest : 0;
 }
 
 std::optional<Finding> FindUnequalCounts(const Situation& situation, const CommGroup& group) {
@@ -56,14 +67,14 @@ std::optional<Finding> FindUnequalCounts(const Situation& situation, const CommG
       continue;
     }
     callers.push_back(member.process);
-    model::SiteId site = SiteOfCollective(process, *member.row, count_of(least) + 1);
-    if (site == 0) site = SiteOfCollective(process, *member.row, count_of(member));
+    const model::SiteId site = SurplusSite(job, member, least);
     finding.evidence.push_back(CiteSite(job, member.process, site, "", "made " + count));
   }
   const Evidence& first = finding.evidence.front();
-  finding.summary =
-      fmt::format("{} called {}{}, but {} finalized without it.", Who(job, callers), first.call,
-                  first.site.empty() ? "" : " at " + first.site, Who(job, absent));
+  finding.summary = fmt::format("{} called {}{} more often than {}, which finalized.",
+                                Who(job, callers), first.call.empty() ? "collectives" : first.call,
+                                first.site.empty() ? "" : " at " + first.site, Who(job, absent));
+  NoteWhereItWasMade(job.processes[most.process], most.row->comm, finding);
   finding.evidence.insert(finding.evidence.end(), of_absent.begin(), of_absent.end());
   if (callers.size() <= absent.size()) finding.culprits = callers;
   if (absent.size() <= callers.size())

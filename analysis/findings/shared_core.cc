@@ -138,13 +138,14 @@ std::vector<Finding> FindSharedCores(const Situation& situation) {
   }
   finding.summary = fmt::format("{} busy threads of {} had to share {}.", threads,
                                 Who(job, finding.culprits), shared);
+  finding.advice = "Start fewer threads (OMP_NUM_THREADS), or fewer ranks on a host.";
   if (const size_t all = CpusOfHost(job.processes[crowds[0].ranks[0].process]);
       all > crowds[0].cpus.size()) {
     finding.notes.push_back(fmt::format("The host has {} CPUs.", all));
+    finding.advice =
+        "Give each rank a CPU for each thread (--bind-to none, --map-by slot:PE=N, srun "
+        "--cpus-per-task=N), or start fewer threads (OMP_NUM_THREADS).";
   }
-  finding.advice =
-      "Give each rank a CPU for each thread (--bind-to none, --map-by slot:PE=N, srun "
-      "--cpus-per-task=N), or start fewer threads (OMP_NUM_THREADS).";
   return Only(std::move(finding));
 }
 

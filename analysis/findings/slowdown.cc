@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "analysis/findings/extra_time.h"
@@ -130,6 +131,11 @@ Turn FindTurn(const PaceCurve& curve) {
   return best;
 }
 
+bool KeepsFalling(const PaceCurve& curve, double from, double to) {
+  const double middle = std::midpoint(from, to);
+  return FallOf(curve.Between(from, middle), curve.Between(middle, to)) >= kLeastFallInEachQuarter;
+}
+
 struct RankPace {
   ProcessIndex process = 0;
   SpanTotals before;
@@ -192,12 +198,15 @@ std::vector<Finding> FindSlowdown(const Situation& situation) {
   if (situation.roster.missing() > 0) return {};  // The one that changed may be among those.
   Turn turn;
   model::TimeNs origin = 0;
+  bool is_gradual = false;
   const size_t searched = std::min(ranks.size(), kRanksSearched);
   for (size_t number = 0; number < searched; ++number) {
     const PaceCurve curve(job.processes[ranks[number * ranks.size() / searched]]);
     if (const Turn own = FindTurn(curve); own.score > turn.score) {
       turn = own;
       origin = curve.origin();
+      is_gradual = KeepsFalling(curve, turn.begin, turn.moment) &&
+                   KeepsFalling(curve, turn.moment, turn.end);
     }
   }
   if (turn.score == 0) return {};
@@ -214,8 +223,9 @@ std::vector<Finding> FindSlowdown(const Situation& situation) {
   Finding finding = {.kind = FindingKind::kSlowdown};
   finding.moment = origin + static_cast<model::TimeNs>(turn.moment);
   finding.summary = fmt::format(
-      "the job's pace fell by {} at {}, {} into its run. That cost {} in the next {}.",
-      ShareText(typical.Fall(), 1), model::TimeText(finding.moment), TimeSpentText(turn.moment),
+      "the job's pace {} by {} {} {}, {} into its run. That cost {} in the next {}.",
+      is_gradual ? "kept falling, and was lower" : "fell", ShareText(typical.Fall(), 1),
+      is_gradual ? "after" : "at", model::TimeText(finding.moment), TimeSpentText(turn.moment),
       TimeSpentText(typical.Fall() * typical.after.time), TimeSpentText(typical.after.time));
   BlameChanged(job, slowed, ranks, finding);
   finding.evidence.push_back({.process = typical.process,

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <ranges>
 #include <set>
 #include <tuple>
 
@@ -103,7 +104,8 @@ class TypeMismatches {
   }
 
   // The tables have the datatypes of a channel's last send and last receive. Those are of one
-  // message if there was only one, or if receives end in order.
+  // message if there was only one, or if receives end in order. Else the receiver may still lack
+  // any type that fits.
   void AddChannelsFrom(ProcessIndex from) {
     for (const model::Channel& row : job_.processes[from].channels) {
       const std::optional<ProcessIndex> to = situation_.roster.Find(row.peer);
@@ -115,7 +117,14 @@ class TypeMismatches {
       if (!DisagreeOnMessage(TypeOf(sent), TypeOf(taken), row.last_send_bytes)) continue;
       const Receiving receiving = ReceivingOf(job_.processes[*to]);
       if (receiving.sites.size() == 1) taken.site = receiving.sites.front();
-      if (row.sends == 1 || receiving.in_order) AddMessage(sent, taken, row.tag);
+      const auto fits_none = [&](const Signature& type, ProcessIndex other) {
+        return std::ranges::all_of(job_.processes[other].signatures | std::views::drop(1),
+                                   [&](const Signature& any) {
+                                     return DisagreeOnMessage(type, any, row.last_send_bytes);
+                                   });
+      };
+      if (row.sends == 1 || receiving.in_order || fits_none(TypeOf(sent), *to))
+        AddMessage(sent, taken, row.tag);
     }
   }
 
@@ -134,6 +143,7 @@ class TypeMismatches {
           return AddCollective(group, number, other);
       }
     }
+    AddGathersOf(group);
   }
 
   std::vector<Finding> Finish() {
@@ -155,15 +165,19 @@ class TypeMismatches {
     if (finding_.culprits.empty()) {
       finding_.summary =
           fmt::format("{} sent {} that {} received as {}.", Who(job_, {sent.process}), as_sent,
-                      Who(job_, {taken.process}), as_sent == as_taken ? "another" : as_taken);
+                      sent.process == taken.process ? "it" : Who(job_, {taken.process}),
+                      as_sent == as_taken ? "another" : as_taken);
     }
     finding_.culprits.insert(finding_.culprits.end(), {sent.process, taken.process});
-    finding_.evidence.push_back(CiteSite(
-        job_, sent.process, sent.site,
-        fmt::format("{} to rank {}, tag {}", as_sent, job_.processes[taken.process].rank, tag)));
-    finding_.evidence.push_back(CiteSite(
-        job_, taken.process, taken.site,
-        fmt::format("{} from rank {}, tag {}", as_taken, job_.processes[sent.process].rank, tag)));
+    const auto cite = [&](const TypedEnd& end, const char* way, const TypedEnd& other) {
+      finding_.evidence.push_back(
+          CiteSite(job_, end.process, end.site,
+                   fmt::format("{} {} rank {}{}", TypeText(TypeOf(end)), way,
+                               job_.processes[other.process].rank,
+                               tag == kNoTag ? "" : ", " + model::TagText(tag))));
+    };
+    cite(sent, "to", taken);
+    cite(taken, "from", sent);
   }
 
   // The last few, and the first of each site and size. By their numbers.
@@ -179,6 +193,39 @@ class TypeMismatches {
       if (row.comm == member.row->comm) add({row.first, row.signature, 0, row.site});
     }
     return calls;
+  }
+
+  // In a call with two datatypes, what any member sends must fit what any member receives. There
+  // is one of either, or else all receive alike, so each end is held against one of the other side.
+  void AddGathersOf(const CommGroup& group) {
+    struct GatherEnds {
+      std::vector<TypedEnd> sent;
+      std::vector<TypedEnd> taken;
+      uint64_t bytes = 0;
+    };
+    std::map<uint64_t, GatherEnds> calls;
+    for (const CommMember& member : group) {
+      const model::Process& process = job_.processes[member.process];
+      for (const model::CollectiveSite& row : process.collective_sites) {
+        if (row.comm != member.row->comm || process.failure_count > 0) continue;
+        if (row.send_type == 0 && row.receive_type == 0) continue;
+        GatherEnds& sides = calls[row.first];
+        sides.bytes = process.op(row.signature.op).name.ends_with('v')
+                          ? 1
+                          : row.signature.bytes;  // At least.
+        if (row.send_type != 0) sides.sent.push_back({member.process, row.site, row.send_type});
+        if (row.receive_type != 0)
+          sides.taken.push_back({member.process, row.site, row.receive_type});
+      }
+    }
+    for (const auto& [number, sides] : calls) {
+      const auto judge = [&, bytes = sides.bytes](const TypedEnd& sent, const TypedEnd& taken) {
+        if (DisagreeOnMessage(TypeOf(sent), TypeOf(taken), bytes)) AddMessage(sent, taken, kNoTag);
+      };
+      if (sides.sent.empty() || sides.taken.empty()) continue;
+      for (const TypedEnd& sent : sides.sent) judge(sent, sides.taken.front());
+      for (const TypedEnd& taken : sides.taken) judge(sides.sent.front(), taken);
+    }
   }
 
   // The minority is to blame; all, on a tie.

@@ -7,7 +7,6 @@
 #include <cmath>
 #include <numeric>
 #include <set>
-#include <utility>
 
 #include "analysis/findings/wording.h"
 #include "analysis/link/protocols.h"
@@ -144,52 +143,68 @@ std::vector<TallyPairing> ByChange(const Profile::Tallies& a, const Profile::Tal
 
 // An edit moves lines, and a new build addresses. So where a function has as many sites of a call
 // in both runs, those of `a` take the places that they have in `b`.
-void FollowMovedSites(std::vector<SiteTotal>& a, const std::vector<SiteTotal>& b) {
-  const auto group_of = [](const SiteTotal& one) {
-    return std::pair(one.place.call, one.place.function);
-  };
-  for (auto first = a.begin(); first != a.end();) {
-    const auto own = std::ranges::equal_range(a, group_of(*first), {}, group_of);
-    const auto theirs = std::ranges::equal_range(b, group_of(*first), {}, group_of);
-    const auto has_stayed = [&](const SiteTotal& one) {
-      return std::ranges::binary_search(theirs, one.place, {}, &SiteTotal::place);
-    };
-    first = own.end();
-    if (own.size() != theirs.size() || own.front().place.function.empty() ||
-        std::ranges::all_of(own, has_stayed)) {
-      continue;
-    }
-    for (ptrdiff_t at = 0; at < std::ssize(own); ++at) own[at].place = theirs[at].place;
+SiteTotals WithPlacesOf(const SiteTotals& a, const SiteTotals& b) {
+  using Places = std::vector<const CallPlace*>;
+  std::map<std::pair<std::string_view, std::string_view>, std::pair<Places, Places>> groups;
+  for (const auto& [place, total] : a) groups[{place.call, place.function}].first.push_back(&place);
+  for (const auto& [place, total] : b)
+    groups[{place.call, place.function}].second.push_back(&place);
+  std::map<CallPlace, CallPlace> moves;
+  for (const auto& [key, group] : groups) {
+    if (key.second.empty() || group.first.size() != group.second.size()) continue;
+    for (size_t at = 0; at < group.first.size(); ++at) moves[*group.first[at]] = *group.second[at];
   }
+  const auto moved = [&](const CallPlace& place) {
+    return moves.contains(place) ? moves[place] : place;
+  };
+  SiteTotals placed;
+  for (const auto& [place, total] : a) {
+    SiteTotal& copy = placed[moved(place)] = total;
+    copy.stretches.clear();
+    for (const auto& [from, time] : total.stretches) copy.stretches[moved(from)] = time;
+  }
+  return placed;
 }
 
-void CompareSites(std::vector<SiteTotal> a, const std::vector<SiteTotal>& b,
-                  Comparison& comparison) {
-  FollowMovedSites(a, b);
-  // A phase is told by its end. It begins where it does in the run in which it took longer.
-  std::map<CallPlace, const SiteTotal*> longer;
-  for (const auto* run : {&std::as_const(a), &b}) {
-    for (const SiteTotal& total : *run) {
-      const SiteTotal*& known = longer[total.place];
-      if (known == nullptr || total.outside > known->outside) known = &total;
+// By call and site, and by the ends of each stretch.
+std::pair<Profile::Tallies, Profile::Tallies> TalliesOfSites(const SiteTotals& run) {
+  std::pair<Profile::Tallies, Profile::Tallies> both;
+  for (const auto& [place, total] : run) {
+    both.first[{std::string(place.call), place.site}] = {total.count, total.bytes, total.time};
+    for (const auto& [from, time] : total.stretches)
+      both.second[{PlaceText(from), PlaceText(place)}].ns += time;
+  }
+  return both;
+}
+
+// Of the stretch that is longer by most in `longer`, if by `least`.
+std::optional<Profile::Key> KeyOfLargestGain(const SiteTotals& longer, SiteTotals shorter,
+                                             double least) {
+  std::optional<Profile::Key> key;
+  for (const auto& [place, total] : longer) {
+    for (const auto& [from, time] : total.stretches) {
+      const double gain = GainOfStretch(total, shorter[place], from);
+      if (gain < least) continue;
+      least = gain;
+      key = {PlaceText(from), PlaceText(place)};
     }
   }
-  const auto tally = [&](const std::vector<SiteTotal>& run) {
-    std::pair<Profile::Tallies, Profile::Tallies> both;
-    for (const SiteTotal& total : run) {
-      both.first[{std::string(total.place.call), total.place.site}] = {total.count, total.bytes,
-                                                                       total.time};
-      if (total.outside == 0) continue;
-      both.second[{PlaceText(longer[total.place]->previous), PlaceText(total.place)}] = {
-          .count = total.count, .ns = total.outside};
-    }
-    return both;
-  };
-  const auto [sites_a, phases_a] = tally(a);
-  const auto [sites_b, phases_b] = tally(b);
+  return key;
+}
+
+void CompareSites(const Profile& a, const Profile& b, Comparison& comparison) {
+  const SiteTotals of_a = WithPlacesOf(a.sites, b.sites);
+  const auto [sites_a, phases_a] = TalliesOfSites(of_a);
+  const auto [sites_b, phases_b] = TalliesOfSites(b.sites);
   comparison.sites = ByChange(sites_a, sites_b, &Tally::ns);
-  if (!phases_a.empty() && !phases_b.empty())
-    comparison.phases = ByChange(phases_a, phases_b, &Tally::ns);
+  if (phases_a.empty() || phases_b.empty()) return;
+  comparison.phases = ByChange(phases_a, phases_b, &Tally::ns);
+  // Where a run took longer outside MPI, the waits of other ranks only follow.
+  const double change = std::abs(b.run - a.run);
+  if (a.processes != b.processes || change < std::min(a.run, b.run) / 10) return;
+  const auto key = b.run > a.run ? KeyOfLargestGain(b.sites, of_a, change / 2)
+                                 : KeyOfLargestGain(of_a, b.sites, change / 2);
+  if (key) comparison.cause = *std::ranges::find(comparison.phases, *key, &TallyPairing::key);
 }
 
 }  // namespace
@@ -207,7 +222,10 @@ Profile ProfileOf(const model::Job& job, EventSource& source) {
   for (const LabelStatistics& row : SummarizeLabels(CountLabels(job, members, OpKind::kRegion))) {
     profile.regions[{std::string(row.label)}] = {.count = row.total.count, .ns = row.Sum()};
   }
-  for (SiteSummary& row : SummarizeSites(job, members)) profile.sites.push_back(std::move(row.sum));
+  for (const ProcessIndex index : members) {
+    for (const auto& [place, total] : CountSites(job.processes[index]))
+      profile.sites[place] += total;
+  }
   ProtocolTotals protocols;
   for (const ProcessIndex index : members) {
     CountProtocols(job, links, source, index, protocols);
@@ -233,7 +251,7 @@ Comparison Compare(const Profile& a, const Profile& b) {
                         ByChange(a.transports, b.transports, &Tally::bytes),
                         ByChange(a.calls, b.calls, &Tally::ns),
                         ByChange(a.regions, b.regions, &Tally::ns)};
-  CompareSites(a.sites, b.sites, comparison);
+  CompareSites(a, b, comparison);
   std::vector<TextPairing> binaries = Differing(a.binaries, b.binaries);
   std::erase_if(binaries, [](const TextPairing& row) { return !row.a || !row.b; });
   std::ranges::stable_sort(binaries, {}, [](const auto& row) { return row.key != "program"; });

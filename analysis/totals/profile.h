@@ -42,7 +42,7 @@ struct Profile {
   Tallies transports;  // By transport, device and operation.
   Tallies calls;       // By name.
   Tallies regions;     // By label.
-  std::vector<SiteTotal> sites;  // Ordered by place. They point into the job.
+  SiteTotals sites;    // They point into the job.
 };
 
 Profile ProfileOf(const model::Job& job, EventSource& source);
@@ -79,8 +79,9 @@ struct Comparison {
   std::vector<TallyPairing> transports;
   std::vector<TallyPairing> calls;
   std::vector<TallyPairing> regions;
-  std::vector<TallyPairing> sites;   // By call and site.
-  std::vector<TallyPairing> phases;  // The time outside MPI, by the calls before and after it.
+  std::vector<TallyPairing> sites;    // By call and site.
+  std::vector<TallyPairing> phases;   // The time outside MPI, by the calls before and after it.
+  std::optional<TallyPairing> cause;  // The phase that explains a change of the run's length.
 };
 
 Comparison Compare(const Profile& a, const Profile& b);

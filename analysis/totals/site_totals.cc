@@ -1,12 +1,14 @@
 #include "analysis/totals/site_totals.h"
 
 #include <algorithm>
-#include <map>
 
 #include "model/text.h"
 
 namespace uctrace::analysis {
 namespace {
+
+// Less of a difference between the ring's calls and the older ones is taken for chance.
+constexpr double kLeastExplainedByRing = 0.75;
 
 CallPlace PlaceOfSite(const model::Process& process, model::SiteId id) {
   const model::Site& site = process.sites[id];
@@ -17,17 +19,26 @@ CallPlace PlaceOfSite(const model::Process& process, model::SiteId id) {
   return place;
 }
 
-CallPlace PlaceBefore(const model::Process& process, model::SiteId id) {
-  const auto found = std::ranges::lower_bound(process.predecessors, std::pair(id, model::SiteId{}));
-  const bool known = found != process.predecessors.end() && found->first == id;
-  return known ? PlaceOfSite(process, found->second) : CallPlace{};
-}
-
-void AddSiteTotal(const SiteTotal& part, SiteTotal& sum) {
-  sum.count += part.count;
-  sum.bytes += part.bytes;
-  sum.time += part.time;
-  sum.outside += part.outside;
+std::map<CallPlace, double> StretchesBefore(const model::Process& process, model::SiteId id) {
+  const auto rows =
+      std::ranges::equal_range(process.predecessors, id, {}, &model::Predecessor::site);
+  const auto outside = static_cast<double>(process.sites[id].outside);
+  double calls = 0;
+  double time = 0;
+  for (const model::Predecessor& row : rows) {
+    calls += static_cast<double>(row.count);
+    time += static_cast<double>(row.time);
+  }
+  const double expected =
+      calls > 0 ? time * static_cast<double>(process.sites[id].count) / calls : 0;
+  const double known = expected < kLeastExplainedByRing * outside ? expected : outside;
+  std::map<CallPlace, double> stretches;
+  if (known < outside) stretches[{}] = outside - known;
+  for (const model::Predecessor& row : rows) {
+    if (row.time > 0 && known > 0)
+      stretches[PlaceOfSite(process, row.previous)] += known * static_cast<double>(row.time) / time;
+  }
+  return stretches;
 }
 
 }  // namespace
@@ -37,49 +48,37 @@ std::string PlaceText(const CallPlace& place) {
   return model::Printable(place.call) + (place.site.empty() ? "" : " at " + place.site);
 }
 
-std::vector<SiteTotal> CountSites(const model::Process& process) {
-  std::vector<SiteTotal> parts;
+SiteTotal& SiteTotal::operator+=(const SiteTotal& more) {
+  site = more.site;
+  count += more.count;
+  bytes += more.bytes;
+  time += more.time;
+  outside += more.outside;
+  for (const auto& [from, part] : more.stretches) stretches[from] += part;
+  return *this;
+}
+
+SiteTotals CountSites(const model::Process& process) {
+  SiteTotals totals;
   for (model::SiteId id = 1; id < process.sites.size(); ++id) {
     const model::Site& site = process.sites[id];
     if (site.count == 0 || process.op(site.op).layer != Layer::kMpi) continue;
-    const bool is_first = process.op(site.op).kind == OpKind::kInit;
-    parts.push_back({PlaceOfSite(process, id), PlaceBefore(process, id), id, site.count, site.bytes,
-                     static_cast<double>(site.time),
-                     is_first ? 0 : static_cast<double>(site.outside)});
-  }
-  std::ranges::sort(parts, [](const SiteTotal& a, const SiteTotal& b) {
-    return a.place == b.place ? a.outside > b.outside : a.place < b.place;
-  });
-  std::vector<SiteTotal> totals;
-  for (SiteTotal& part : parts) {
-    if (!totals.empty() && totals.back().place == part.place) {
-      AddSiteTotal(part, totals.back());
-    } else {
-      totals.push_back(std::move(part));
+    SiteTotal own{id, site.count, site.bytes, static_cast<double>(site.time)};
+    if (process.op(site.op).kind != OpKind::kInit) {
+      own.outside = static_cast<double>(site.outside);
+      own.stretches = StretchesBefore(process, id);
     }
+    totals[PlaceOfSite(process, id)] += own;
   }
   return totals;
 }
 
-std::vector<SiteSummary> SummarizeSites(const model::Job& job,
-                                        const std::vector<ProcessIndex>& processes) {
-  std::map<CallPlace, SiteSummary> by_place;
-  for (const ProcessIndex index : processes) {
-    for (SiteTotal& total : CountSites(job.processes[index])) {
-      SiteSummary& summary = by_place[total.place];
-      AddSiteTotal(total, summary.sum);
-      summary.processes.push_back(index);
-      if (summary.processes.size() > 1 && total.outside <= summary.longest_outside) continue;
-      summary.sum.place = std::move(total.place);
-      summary.sum.previous = std::move(total.previous);
-      summary.most_outside = index;
-      summary.longest_outside = total.outside;
-    }
-  }
-  std::vector<SiteSummary> summaries;
-  summaries.reserve(by_place.size());
-  for (auto& [place, summary] : by_place) summaries.push_back(std::move(summary));
-  return summaries;
+double GainOfStretch(const SiteTotal& a, const SiteTotal& b, const CallPlace& from) {
+  const auto part_of = [&](const SiteTotal& total) {
+    const auto found = total.stretches.find(from);
+    return found == total.stretches.end() ? 0 : found->second;
+  };
+  return std::min(part_of(a) - part_of(b), a.outside - b.outside);
 }
 
 }  // namespace uctrace::analysis

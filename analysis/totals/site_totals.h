@@ -1,13 +1,12 @@
-// Lifetime totals by call site, with the time outside MPI that led up to each.
+// Lifetime totals by call site, and of the stretches of code from one call to the next.
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "analysis/link/links.h"
-#include "model/job.h"
+#include "model/process.h"
 
 namespace uctrace::analysis {
 
@@ -24,30 +23,26 @@ struct CallPlace {
 
 std::string PlaceText(const CallPlace& place);  // "MPI_Send at halo.c:17"
 
-// Of one process's threads, and of all the sites that the compiler has made of the call.
+// Times are nanoseconds.
 struct SiteTotal {
-  CallPlace place;
-  CallPlace previous;  // The call after which most of `outside` began.
-  model::SiteId site = 0;
+  model::SiteId site = 0;  // One of those that the compiler and the threads have made of the call.
   uint64_t count = 0;
   uint64_t bytes = 0;
-  double time = 0;     // In nanoseconds.
-  double outside = 0;  // 0 for MPI_Init, and in a record of format 1.1.
+  double time = 0;
+  double outside = 0;  // Before the call. 0 for MPI_Init, and in a record of format 1.1.
+  // The parts of `outside`, by the call before. Where the ring has wrapped they are estimates, and
+  // what its calls do not explain follows the unknown call.
+  std::map<CallPlace, double> stretches;
+
+  SiteTotal& operator+=(const SiteTotal& more);
 };
 
-// Its MPI calls, ordered by place.
-std::vector<SiteTotal> CountSites(const model::Process& process);
+using SiteTotals = std::map<CallPlace, SiteTotal>;
 
-// The same over several processes. `sum.site` means nothing.
-struct SiteSummary {
-  SiteTotal sum;
-  std::vector<ProcessIndex> processes;
-  ProcessIndex most_outside = 0;
-  double longest_outside = 0;  // In that process.
-};
+SiteTotals CountSites(const model::Process& process);  // Of its MPI calls.
 
-// Ordered by place.
-std::vector<SiteSummary> SummarizeSites(const model::Job& job,
-                                        const std::vector<ProcessIndex>& processes);
+// How much longer a stretch is in `a` than in `b`. Errors of its estimate cannot make it exceed the
+// exact difference of all stretches that end at its call.
+double GainOfStretch(const SiteTotal& a, const SiteTotal& b, const CallPlace& from);
 
 }  // namespace uctrace::analysis

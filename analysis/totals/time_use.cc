@@ -77,6 +77,9 @@ TimeUse TimeUseOf(const model::Process& process) {
   }
   use.run = std::max(use.run, waited);
   use.work = use.run - waited;
+  const auto thread = std::ranges::find(process.threads, use.thread, &model::Thread::slot);
+  const model::DurationNs longest = thread == process.threads.end() ? 0 : thread->longest_outside;
+  use.steady_work = std::max(0.0, use.work - static_cast<double>(longest));
   return use;
 }
 

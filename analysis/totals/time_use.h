@@ -19,6 +19,7 @@ struct TimeUse {
   uint16_t thread = 0;
   double run = 0;   // From the end of MPI_Init to MPI_Finalize, or else to its last call.
   double work = 0;  // The part of `run` that it did not wait: outside MPI, or in file access.
+  double steady_work = 0;  // Without its longest stretch, which start-up or one hiccup may explain.
   double in_messages = 0;  // In sends, receives and probes.
   double in_requests = 0;  // In waits and tests.
   uint64_t fruitless_polls = 0;

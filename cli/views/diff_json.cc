@@ -27,13 +27,14 @@ void WriteTexts(std::string_view key, const std::vector<TextPairing>& rows, Json
   });
 }
 
-enum class Extra : uint8_t { kNone, kSeconds, kSizes };
+enum class Extra : uint8_t { kNone, kSeconds, kOnlySeconds, kSizes };
 
 void WriteTallies(std::string_view key, const std::vector<TallyPairing>& rows,
                   const std::vector<std::string_view>& names, Extra extra, JsonWriter& json) {
   const auto write = [&](std::string_view side, const std::optional<analysis::Tally>& tally) {
     if (!tally) return json.Member(side, nullptr);
     json.Key(side).Object([&] {
+      if (extra == Extra::kOnlySeconds) return json.Member("seconds", tally->ns / 1e9);
       json.Member("count", tally->count);
       json.Member("bytes", tally->bytes);
       if (extra == Extra::kSeconds) json.Member("seconds", tally->ns / 1e9);
@@ -65,7 +66,7 @@ void WriteComparison(const ComparedRun& a, const ComparedRun& b, Output& out) {
                  json);
     WriteTallies("calls", changes.calls, {"name"}, Extra::kSeconds, json);
     WriteTallies("sites", changes.sites, {"name", "site"}, Extra::kSeconds, json);
-    WriteTallies("phases", changes.phases, {"from", "to"}, Extra::kSeconds, json);
+    WriteTallies("phases", changes.phases, {"from", "to"}, Extra::kOnlySeconds, json);
     WriteTallies("regions", changes.regions, {"label"}, Extra::kSeconds, json);
   });
 }

@@ -129,20 +129,11 @@ class DiffSections {
   Output& out_;
 };
 
-// Where a run took longer or less long outside MPI, the waits of other ranks only follow.
-void PrintLargestChange(const analysis::Profile& a, const analysis::Profile& b,
-                        const analysis::Comparison& changes, Output& out) {
-  if (a.processes != b.processes || std::abs(b.run - a.run) < std::min(a.run, b.run) / 10) return;
-  const double sign = b.run > a.run ? 1 : -1;
-  const auto gain = [&](const TallyPairing& row) {
-    return sign * (row.b.value_or(Tally{}).ns - row.a.value_or(Tally{}).ns);
-  };
-  const auto phase = std::ranges::max_element(changes.phases, {}, gain);
-  if (phase == changes.phases.end() || gain(*phase) < std::abs(b.run - a.run) / 2) return;
+void PrintCause(const TallyPairing& phase, Output& out) {
+  const auto [a, b] = std::pair(phase.a.value_or(Tally{}), phase.b.value_or(Tally{}));
   out.Print("\nThe code {}{} got {}: from {} to {} over all ranks.\n",
-            phase->key[0] == "?" ? "before " : "between " + phase->key[0] + " and ", phase->key[1],
-            sign > 0 ? "slower" : "faster", TimeOf(phase->a.value_or(Tally{})),
-            TimeOf(phase->b.value_or(Tally{})));
+            phase.key[0] == "?" ? "before " : "between " + phase.key[0] + " and ", phase.key[1],
+            b.ns > a.ns ? "slower" : "faster", TimeOf(a), TimeOf(b));
 }
 
 }  // namespace
@@ -151,7 +142,7 @@ void PrintComparison(const ComparedRun& a, const ComparedRun& b, bool all, Outpu
   const analysis::Comparison changes = analysis::Compare(a.profile, b.profile);
   DiffSections sections(all, out);
   sections.Runs(a.profile, b.profile);
-  PrintLargestChange(a.profile, b.profile, changes, out);
+  if (changes.cause) PrintCause(*changes.cause, out);
   sections.Texts("Versions", changes.versions, "none");
   sections.Texts("Settings", changes.settings, "not set");
   sections.Counts(a.profile.whole && b.profile.whole
@@ -163,8 +154,8 @@ void PrintComparison(const ComparedRun& a, const ComparedRun& b, bool all, Outpu
                   {{"COUNT", CountOf}, {"BYTES", BytesOf}});
   sections.Times("Time in MPI calls, over all ranks", changes.calls, {{"CALL"}});
   sections.Times("Time at call sites, over all ranks", changes.sites, {{"CALL"}, {"SITE"}});
-  sections.Times("Time outside MPI, from one call to the next, over all ranks", changes.phases,
-                 {{"MOSTLY FROM"}, {"TO"}});
+  sections.Counts("Time outside MPI, from one call to the next, over all ranks", changes.phases,
+                  {{"FROM"}, {"TO"}}, {{"TOTAL", TimeOf}});
   sections.Times("Time in regions, over all ranks", changes.regions, {{"REGION"}});
 }
 

@@ -39,18 +39,25 @@ void WriteTransport(const model::Job& job, const analysis::TransportTotal& row, 
   json.Member("errors", row.errors);
 }
 
+void WritePlace(const analysis::CallPlace& place, JsonWriter& json) {
+  json.Member("name", TextOrNull(place.call));
+  json.Member("site", TextOrNull(place.site));
+}
+
 void WriteSites(const model::Process& process, JsonWriter& json) {
-  for (const analysis::SiteTotal& total : analysis::CountSites(process)) {
+  for (const auto& entry : analysis::CountSites(process)) {
+    const analysis::SiteTotal& total = entry.second;
     json.Object([&] {
       WriteEnd("rank", process, json);
-      json.Member("name", total.place.call);
-      json.Member("site", TextOrNull(total.place.site));
+      WritePlace(entry.first, json);
       json.Member("count", total.count);
       json.Member("bytes", total.bytes);
       json.Member("seconds", total.time / 1e9);
       json.Member("outside_seconds", total.outside / 1e9);
-      json.Member("previous_name", TextOrNull(total.previous.call));
-      json.Member("previous_site", TextOrNull(total.previous.site));
+      json.Key("previous").Objects(total.stretches, [&](const auto& stretch) {
+        WritePlace(stretch.first, json);
+        json.Member("outside_seconds", stretch.second / 1e9);
+      });
     });
   }
 }

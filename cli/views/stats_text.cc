@@ -79,33 +79,41 @@ class Sections {
   }
 
   void Sites(const std::vector<analysis::ProcessIndex>& processes) {
-    using analysis::SiteSummary;
-    std::vector<SiteSummary> rows = analysis::SummarizeSites(job_, processes);
-    std::ranges::stable_sort(rows, std::greater(), [](auto& row) { return row.sum.time; });
-    Print("MPI call sites", rows,
+    std::map<analysis::CallPlace, SiteRow> sites;
+    std::map<std::pair<analysis::CallPlace, analysis::CallPlace>, StretchRow> stretches;
+    for (const analysis::ProcessIndex index : processes) {
+      for (const auto& [place, total] : analysis::CountSites(job_.processes[index])) {
+        SiteRow& site = sites.try_emplace(place, SiteRow{place}).first->second;
+        site.sum += total;
+        site.processes.push_back(index);
+        for (const auto& [from, time] : total.stretches) {
+          StretchRow& row =
+              stretches.try_emplace({from, place}, StretchRow{from, place}).first->second;
+          row.time += time;
+          row.longest = std::max(row.longest, {time, index});
+        }
+      }
+    }
+    Print("MPI call sites", Longest(sites, [](const SiteRow& row) { return row.sum.time; }),
           {{"CALL"}, {"SITE"}, {"RANKS"}, {"COUNT", kRight}, {"BYTES", kRight}, {"TIME", kRight}},
-          [&](const SiteSummary& row) -> Table::Row {
-            return {std::string(row.sum.place.call),
-                    row.sum.place.site,
+          [&](const SiteRow& row) -> Table::Row {
+            return {std::string(row.place.call),
+                    row.place.site,
                     analysis::ShortGroupName(job_, row.processes),
                     to_string(row.sum.count),
                     SizeUnlessZero(row.sum.bytes),
                     analysis::TimeSpentText(row.sum.time)};
           });
-    double longest = 0;
-    for (const SiteSummary& row : rows) longest = std::max(longest, row.sum.outside);
-    const double least = all_ ? 0 : longest / 1000;
-    std::erase_if(rows, [&](const SiteSummary& row) { return row.sum.outside <= least; });
-    std::ranges::stable_sort(rows, std::greater(), [](auto& row) { return row.sum.outside; });
-    Print("Time outside MPI, from one call to the next", rows,
-          {{"MOSTLY FROM"}, {"TO"}, {"TIME", kRight}, {"MOST IN ONE RANK"}},
-          [&](const SiteSummary& row) -> Table::Row {
-            return {analysis::PlaceText(row.sum.previous), analysis::PlaceText(row.sum.place),
-                    analysis::TimeSpentText(row.sum.outside),
+    Print("Time outside MPI, from one call to the next",
+          Longest(stretches, [](const StretchRow& row) { return row.time; }),
+          {{"FROM"}, {"TO"}, {"TIME", kRight}, {"MOST IN ONE RANK"}},
+          [&](const StretchRow& row) -> Table::Row {
+            return {analysis::PlaceText(row.from), analysis::PlaceText(row.to),
+                    analysis::TimeSpentText(row.time),
                     processes.size() == 1
                         ? ""
-                        : fmt::format("{} ({})", analysis::TimeSpentText(row.longest_outside),
-                                      analysis::GroupName(job_, {row.most_outside}))};
+                        : fmt::format("{} ({})", analysis::TimeSpentText(row.longest.first),
+                                      analysis::GroupName(job_, {row.longest.second}))};
           });
   }
 
@@ -166,6 +174,31 @@ class Sections {
   }
 
  private:
+  struct SiteRow {
+    analysis::CallPlace place;
+    analysis::SiteTotal sum;
+    std::vector<analysis::ProcessIndex> processes;
+  };
+
+  struct StretchRow {
+    analysis::CallPlace from;
+    analysis::CallPlace to;
+    double time = 0;
+    std::pair<double, analysis::ProcessIndex> longest;
+  };
+
+  // The longest first. Without --all, none under a thousandth of that.
+  template <typename Key, typename Row, typename Time>
+  std::vector<Row> Longest(const std::map<Key, Row>& by_key, const Time& time_of) const {
+    std::vector<Row> rows;
+    rows.reserve(by_key.size());
+    for (const auto& [key, row] : by_key) rows.push_back(row);
+    std::ranges::stable_sort(rows, std::greater(), time_of);
+    const double least = all_ || rows.empty() ? 0 : time_of(rows.front()) / 1000;
+    std::erase_if(rows, [&](const Row& row) { return time_of(row) < least; });
+    return rows;
+  }
+
   template <typename Item, typename MakeRow>
   void Print(std::string_view title, const std::vector<Item>& items, std::vector<Column> columns,
              const MakeRow& make_row) {

@@ -1,5 +1,7 @@
 #include "jobs/slurm/controller.h"
 
+#include <tuple>
+
 #include "jobs/slurm/tool.h"
 
 namespace uctrace::jobs {
@@ -30,7 +32,8 @@ std::string ShownField(const std::string& number, const std::string& name, const
 }
 
 Status AddToComment(const std::string& number, const std::string& text) {
-  if (!IsNumeric(number)) return Ok{};
+  // Of a job that Slurm has forgotten, the user's own comment would be lost.
+  if (!IsNumeric(number) || ShownField(number, "JobState", " \n").empty()) return Ok{};
   std::string comment = ShownField(number, "Comment", "\n");
   comment.erase(comment.find_last_not_of(' ') + 1);
   if (comment.size() > kLongestComment) return Ok{};
@@ -41,13 +44,16 @@ Status AddToComment(const std::string& number, const std::string& text) {
       task.empty() ? number : ShownField(number, "ArrayJobId", " \n") + "_" + task;
   const Result<ToolOutput> updated =
       RunTool({"scontrol", "update", "JobId=" + id, "Comment=" + comment}, kControllerTimeout);
-  if (updated) return Ok{};
-  // Once the job has ended, only its record in accounting can be changed.
-  const Result<ToolOutput> stored = RunTool({"sacctmgr", "--immediate", "modify", "job", "where",
-                                             "JobId=" + number, "set", "Comment=" + comment},
-                                            kControllerTimeout);
-  if (stored || updated.error().message.find("already finished") != std::string::npos) return Ok{};
-  return updated.error();
+  // Accounting takes the comment as the job ends, and later only from sacctmgr.
+  const Result<ToolOutput> running =
+      RunTool({"squeue", "--noheader", "--states=RUNNING", "--jobs=" + id}, kControllerTimeout);
+  if (running && !running->out.empty()) return updated ? Status(Ok{}) : updated.error();
+  if (comment.find_first_of("'\"") != std::string::npos) return Ok{};  // It would end the text.
+  // This fails at a site without accounting.
+  std::ignore = RunTool({"sacctmgr", "--immediate", "modify", "job", "where", "JobId=" + number,
+                         "set", "Comment=" + comment},
+                        kControllerTimeout);
+  return Ok{};
 }
 
 Status CancelStep(const std::string& step) {

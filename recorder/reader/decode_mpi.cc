@@ -41,9 +41,12 @@ std::vector<model::RankRange> Members(Decoder& decoder, const TableView& ranges,
   return members;
 }
 
+uint8_t TypeIndex(Decoder& decoder, uint8_t id) {
+  return static_cast<uint8_t>(decoder.Index(decoder.signatures(), id));
+}
+
 model::CollectiveSignature Signature(Decoder& decoder, const abi::CollectiveSignature& row) {
-  return {decoder.Op(row.op), decoder.Checked(row.reduction),
-          static_cast<uint8_t>(decoder.Index(decoder.signatures(), row.type)),
+  return {decoder.Op(row.op), decoder.Checked(row.reduction), TypeIndex(decoder, row.type),
           decoder.Peer(row.root), row.bytes};
 }
 
@@ -91,10 +94,11 @@ void DecodeSiteTotals(Decoder& decoder) {
   decoder.View<abi::CollectiveSiteRow>(Table::kCollectiveSites)
       .ForEach<abi::CollectiveSiteRow>([&](const abi::CollectiveSiteRow& row, uint32_t /*thread*/) {
         if (row.count == 0 || row.sequence % 2 != 0) return;  // It was taken back or retired.
-        process.collective_sites.push_back({Signature(decoder, row.signature), row.comm,
-                                            decoder.Site(row.site), row.first, row.last, row.count,
-                                            decoder.Duration(row.ticks),
-                                            decoder.Duration(row.longest_ticks), row.mixed != 0});
+        process.collective_sites.push_back(
+            {Signature(decoder, row.signature), row.comm, decoder.Site(row.site), row.first,
+             row.last, row.count, decoder.Duration(row.ticks), decoder.Duration(row.longest_ticks),
+             row.mixed != 0, TypeIndex(decoder, row.send_type),
+             TypeIndex(decoder, row.receive_type)});
       });
   decoder.View<abi::HandleSiteRow>(Table::kHandleSites)
       .ForEach<abi::HandleSiteRow>([&](const abi::HandleSiteRow& row, uint32_t /*thread*/) {

@@ -129,6 +129,7 @@ model::Thread DecodeThread(Decoder& decoder, const abi::ThreadRow& row, uint16_t
   const bool polls_steady = (row.poll_sequence & 1) == 0;
   thread.busy = !call_steady || !polls_steady;
   thread.longest_wait = decoder.Duration(row.longest_wait);
+  thread.longest_outside = decoder.Duration(row.longest_outside);
   if (call_steady) DecodeCall(decoder, row, thread);
   if (polls_steady) DecodePolls(decoder, row, thread);
   if (!WaitsForRequests(decoder.process(), thread)) return thread;

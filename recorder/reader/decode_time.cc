@@ -60,9 +60,10 @@ void DecodeRingSummaries(Decoder& decoder) {
   model::Process& process = decoder.process();
   decoder.View<abi::PredecessorRow>(Table::kPredecessors)
       .ForEach<abi::PredecessorRow>([&](const abi::PredecessorRow& row, uint32_t /*thread*/) {
-        process.predecessors.emplace_back(decoder.Site(row.site), decoder.Site(row.previous));
+        process.predecessors.push_back({decoder.Site(row.site), decoder.Site(row.previous),
+                                        row.count, decoder.Duration(row.ticks)});
       });
-  std::ranges::sort(process.predecessors);
+  std::ranges::sort(process.predecessors, {}, &model::Predecessor::site);
   decoder.View<abi::ExchangeRow>(Table::kExchanges)
       .ForEach<abi::ExchangeRow>([&](const abi::ExchangeRow& row, uint32_t /*thread*/) {
         process.exchanges.push_back(

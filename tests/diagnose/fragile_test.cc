@@ -27,9 +27,11 @@ TEST_P(Fragile, IsFoundAndItsTwinIsNot) {
 const std::vector<Case> kFragileCases = {
     {"fragile", "ring", "unsafe-send", {0, 1, 2}, "would have deadlocked"},
     {"fragile", "pair_after_many_messages", "unsafe-send", {0, 1}, "received only later"},
+    {"fragile", "waits_for_isend", "unsafe-send", {0, 1}, "buffered MPI_Isend"},
+    {"fragile", "persistent", "unsafe-send", {0, 1}, "buffered MPI_Start"},
     {"fragile", "tags_out_of_order", "unsafe-send", {0, 1}, "sent only later"},
     {"fragile", "across_a_barrier", "unsafe-send", {0, 2}, "comes before its receive"},
-    {"fragile", "only_the_root", "collective-differs", {0}, "ranks 1-2 finalized without it"},
+    {"fragile", "only_the_root", "collective-differs", {0}, "more often than ranks 1-2"},
     {"fragile", "never_completed", "collective-differs", {2}, "never completed it"},
 };
 

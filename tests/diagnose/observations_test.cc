@@ -49,6 +49,10 @@ TEST_P(Observations, LateRank) {
   ExpectWithout("late-rank", "imbalance", {"even"});
 }
 
+TEST_P(Observations, AnotherRanksSlowStartHidesNoLateRank) {
+  EXPECT_THAT(With("late-rank", "imbalance", {"late-after-slow-start"}).ranks, ElementsAre(1));
+}
+
 TEST_P(Observations, LateRankAtANonblockingCollective) {
   const ReportedFinding finding = With("late-rank", "imbalance", {"late-nonblocking"});
   EXPECT_THAT(finding.ranks, ElementsAre(1));
@@ -99,7 +103,7 @@ TEST_P(Observations, StatsAndDiffNameThePhaseThatGotSlower) {
         site.at("outside_seconds").get<double>() + (in_run ? site.at("seconds").get<double>() : 0);
     if (site.at("site") != SiteOf("pace.c", "after")) continue;
     EXPECT_GE(site.at("outside_seconds"), 1.59);
-    EXPECT_EQ(site.at("previous_site"), SiteOf("pace.c", "before"));
+    EXPECT_EQ(site.at("previous").size(), 3);  // With MPI_Init.
   }
   double windows = 0;
   int calls = 0;
@@ -107,11 +111,11 @@ TEST_P(Observations, StatsAndDiffNameThePhaseThatGotSlower) {
     windows += window.at("seconds").get<double>();
     calls += window.at("calls").get<int>();
   }
-  EXPECT_EQ(calls, 16);
+  EXPECT_EQ(calls, 24);
   EXPECT_GE(covered, windows - 1e-6);
   EXPECT_GE(windows, 1.59);
   EXPECT_THAT(Ctl({"diff", "even/", "sleeps/"}).out,
-              HasSubstr("between MPI_Barrier at " + SiteOf("pace.c", "before") +
+              HasSubstr("between MPI_Bcast at " + SiteOf("pace.c", "before") +
                         " and MPI_Allreduce at " + SiteOf("pace.c", "after") + " got slower"));
 }
 
@@ -144,6 +148,8 @@ TEST_P(Observations, TypeMismatch) {
   const ReportedFinding collective = With("type-mismatch", "types", {"collective"}, 3);
   EXPECT_THAT(collective.ranks, ElementsAre(2));
   EXPECT_TRUE(collective.Cites(0, SiteOf("types.c", "broadcast")));
+  EXPECT_THAT(With("type-mismatch", "types", {"gathered"}, 3).ranks, ElementsAre(0, 1, 2));
+  EXPECT_THAT(With("type-mismatch", "types", {"varying"}, 3).ranks, ElementsAre(0, 2));
   ExpectWithout("type-mismatch", "types", {"right"}, 3);
 }
 

@@ -66,6 +66,8 @@ abi::CollectiveSiteRow* SiteRowOf(ThreadState& state, const CollectiveDescriptor
   abi::CollectiveSiteRow fresh{known.signature, known.record.comm, known.site.id};
   if (mixed) fresh.signature = {known.signature.op, Reduction::kNone, 0, kNoPeer, kUnknownBytes};
   fresh.mixed = mixed ? 1 : 0;
+  fresh.send_type = known.types[0];
+  fresh.receive_type = known.types[1];
   return rows.TryAdd(place, first == nullptr ? 0 : mixed ? 1 : known.digest, fresh);
 }
 
@@ -80,7 +82,8 @@ abi::CollectiveSiteRow* SiteRowOf(ThreadState& state, const CollectiveDescriptor
     if (count != 0 && known.type_size == kUnknownBytes) {
       const Datatype learned = DatatypeOf(type);
       known.type_size = learned.size;
-      if (learned.signature <= UINT8_MAX) known.signature.type = learned.signature;
+      if (!known.has_two_types && learned.signature <= UINT8_MAX)
+        known.signature.type = learned.signature;
     }
     bytes = BytesOf(count, known.type_size);
     if (!known.own_size) known.signature.bytes = bytes;
@@ -94,6 +97,7 @@ abi::CollectiveSiteRow* SiteRowOf(ThreadState& state, const CollectiveDescriptor
   known.kind = KindOf(known.signature);
   known.digest = DigestOfSignature(known.signature, known.kind);
   known.totals = known.on != nullptr ? SiteRowOf(state, known) : &state.uncounted_site;
+  known.types = {};
   if (known.totals != nullptr && known.totals == state.collective_sites.Find(PlaceOf(known), 0)) {
     known.first_totals = known.totals;
     known.first_count = count;
@@ -102,6 +106,21 @@ abi::CollectiveSiteRow* SiteRowOf(ThreadState& state, const CollectiveDescriptor
   segment.CountDrop(Drop::kCollectiveSites);
   known.totals = &state.uncounted_site;
   known.count = kNotCountedYet;
+}
+
+// Of a gather, scatter or MPI_Alltoall. MPI ignores the others, so their handles may be anything.
+std::array<uint8_t, 2> TypesThatMatter(const Invocation& invocation, bool is_root) {
+  if (invocation.Is(kTraitNeighbour) || (invocation.Has(sendcounts) && invocation.Has(recvcounts)))
+    return {};
+  const auto type_of = [&](bool matters, Parameter buffer, Parameter elements, Parameter type) {
+    const bool in_place = invocation[buffer] == 1 || invocation[buffer] == ~Word{0};  // By ABI.
+    const bool is_empty = invocation.Has(elements) && invocation.Count(elements) <= 0;
+    const uint32_t id =
+        matters && !in_place && !is_empty ? DatatypeOf(invocation[type]).signature : 0;
+    return static_cast<uint8_t>(id <= UINT8_MAX ? id : 0);
+  };
+  return {type_of(is_root || !invocation.Is(kTraitFromRoot), sendbuf, sendcount, sendtype),
+          type_of(is_root || !invocation.Is(kTraitToRoot), recvbuf, recvcount, recvtype)};
 }
 
 Word BufferOf(const Invocation& invocation) {
@@ -161,6 +180,9 @@ CollectiveDescriptor& DescribeCollective(Thread& thread, const Invocation& invoc
     call.mpi.reduction = library.ReductionOf(invocation[op]);
     if (!on->is_inter()) fresh.signature.reduction = call.mpi.reduction;
   }
+  fresh.has_two_types = invocation.Has(sendtype) && invocation.Has(recvtype);
+  if (fresh.has_two_types && !on->is_inter())
+    fresh.types = TypesThatMatter(invocation, fresh.signature.root == own_rank);
   fresh.record = abi::PackMpi(call);
   return fresh;
 }

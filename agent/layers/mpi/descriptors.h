@@ -2,6 +2,7 @@
 // round their neighbours. Nothing is counted here, so the table may forget at any time.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <span>
 
@@ -133,9 +134,11 @@ struct MessageDescriptor {
 struct CollectiveDescriptor {
   static constexpr bool kHasOther = true;
   DescriptorKey key;
-  bool own_size;     // Each member accesses as much as it likes.
-  bool counts_sent;  // The size that members agree on is that of its send buffer.
-  uint64_t kind;     // The part of `digest` that is the same for any size.
+  bool own_size;                 // Each member accesses as much as it likes.
+  bool counts_sent;              // The size that members agree on is that of its send buffer.
+  std::array<uint8_t, 2> types;  // As in CollectiveSiteRow, until its first call has been counted.
+  bool has_two_types;
+  uint64_t kind;  // The part of `digest` that is the same for any size.
   Site site;
   Comm* on;
   abi::CommRow* row;     // One of the thread's own if the communicator is not known.

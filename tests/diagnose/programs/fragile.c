@@ -31,6 +31,30 @@ static void pair_after_many_messages(void) {
   }
 }
 
+// The sound twin waits for the previous step's send, and first for none.
+static void waits_for_isend(void) {
+  MPI_Request requests[2] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+  for (int step = 0; step < 6 && rank < 2; ++step) {
+    MPI_Isend(out, 1, MPI_INT, 1 - rank, 0, WORLD, &requests[step % 2]);  // waits_for_isend: 0 1
+    MPI_Wait(&requests[(step + !faulty) % 2], IGNORE);
+    MPI_Recv(in, 1, MPI_INT, 1 - rank, 0, WORLD, IGNORE);
+  }
+  if (!faulty) MPI_Wait(&requests[1], IGNORE);
+}
+
+static void persistent(void) {
+  MPI_Request send;
+  if (rank == 2) return;
+  MPI_Send_init(out, 1, MPI_INT, 1 - rank, 0, WORLD, &send);
+  for (int step = 0; step < 3; ++step) {
+    MPI_Start(&send);  // persistent: 0 1
+    if (faulty) MPI_Wait(&send, IGNORE);
+    MPI_Recv(in, 1, MPI_INT, 1 - rank, 0, WORLD, IGNORE);
+    if (!faulty) MPI_Wait(&send, IGNORE);
+  }
+  MPI_Request_free(&send);
+}
+
 static void tags_out_of_order(void) {
   for (int tag = 1; tag <= 2; ++tag) {
     if (rank == 0) MPI_Send(out, 1, MPI_INT, 1, tag, WORLD);  // tags_out_of_order: 0
@@ -56,6 +80,7 @@ static MPI_Comm Duplicate(void) {
 static void only_the_root(void) {
   const MPI_Comm comm = Duplicate();
   if (rank == 0 || !faulty) MPI_Bcast(out, 1, MPI_INT, 0, comm);  // only_the_root: 0
+  MPI_Bcast(out, 1, MPI_INT, 0, comm);
 }
 
 static void never_completed(void) {
@@ -65,11 +90,9 @@ static void never_completed(void) {
 }
 
 int main(int argc, char** argv) {
-  static const Case cases[] = {CASE(ring),
-                               CASE(pair_after_many_messages),
-                               CASE(tags_out_of_order),
-                               CASE(across_a_barrier),
-                               CASE(only_the_root),
-                               CASE(never_completed)};
+  static const Case cases[] = {
+      CASE(ring),          CASE(pair_after_many_messages), CASE(waits_for_isend),
+      CASE(persistent),    CASE(tags_out_of_order),        CASE(across_a_barrier),
+      CASE(only_the_root), CASE(never_completed)};
   return RUN_CASES(cases);
 }

@@ -84,6 +84,9 @@ int main(int argc, char** argv) {
     allreduce(1, kSteps);
   } else if (!strcmp(name, "slow-start")) {
     allreduce(1, 1);
+  } else if (!strcmp(name, "late-after-slow-start")) {
+    if (rank == 0) sleep(2);
+    allreduce(1, kSteps);
   } else if (!strcmp(name, "even")) {
     allreduce(-1, 0);
   } else if (!strcmp(name, "late-nonblocking")) {

@@ -39,13 +39,16 @@ static void turn(int last, int same_code) {
   }
 }
 
-// The second stretch of each step may be long in rank 1.
+// Two stretches of code lead to one call. In rank 1, the one that is shorter in rank 0 may be long.
 static void phases(int sleeps, int computes) {
-  for (int step = 0; step < 8; ++step) {
-    usleep(10000);
-    MPI_Barrier(MPI_COMM_WORLD);  // before
-    if (rank == 1 && computes) compute(NULL);
-    usleep(rank == 1 && sleeps ? 200000 : 1000);
+  for (int step = 0; step < 16; ++step) {
+    if (step % 2 == 0) {
+      usleep(40000);
+    } else {
+      MPI_Bcast(&(int){0}, 1, MPI_INT, 0, MPI_COMM_WORLD);  // before
+      if (rank == 1 && computes) compute(NULL);
+      usleep(rank == 1 && sleeps ? 200000 : 1000);
+    }
     MPI_Allreduce(MPI_IN_PLACE, &(int){0}, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);  // after
   }
 }

@@ -67,6 +67,13 @@ int main(int argc, char** argv) {
   stream(in_case("nonblocking", MPI_INT, MPI_FLOAT));
   const MPI_Datatype mine = rank == 2 ? in_case("collective", MPI_LONG_LONG, MPI_DOUBLE) : column;
   MPI_Bcast(buffers[0], rank == 2 ? 4 : 1, mine, 0, MPI_COMM_WORLD);  // broadcast
+  MPI_Allgather(buffers[0], 2, MPI_INT, buffers[1], 2, in_case("gathered", MPI_FLOAT, MPI_INT),
+                MPI_COMM_WORLD);
+  MPI_Gatherv(buffers[0], rank == 1 ? 0 : 1,
+              rank == 1 ? MPI_FLOAT : in_case("varying", MPI_FLOAT, MPI_INT), buffers[1],
+              (int[]){1, 0, 1}, (int[]){0, 1, 2}, rank == 0 ? MPI_INT : MPI_DOUBLE, 0,
+              MPI_COMM_WORLD);
+  MPI_Allgather(MPI_IN_PLACE, 1, MPI_FLOAT, buffers[1], 1, MPI_INT, MPI_COMM_WORLD);
   for (int step = 0; step < 20; ++step) MPI_Barrier(MPI_COMM_WORLD);
   return MPI_Finalize();
 }
