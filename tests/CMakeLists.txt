@@ -22,9 +22,6 @@ function(uctrace_test name)
 endfunction()
 
 foreach(folder support model recorder config agent store symbols analysis aging daemon cli diagnose
-               e2e annotations export report layers cluster slurm gpu trace fuzz)
+               e2e annotations export report layers cluster slurm gpu trace fuzz bench)
   add_subdirectory(${folder})
 endforeach()
-if(NOT UCTRACE_CONDA)
-  add_subdirectory(bench)
-endif()

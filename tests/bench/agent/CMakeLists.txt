@@ -1,3 +1,7 @@
+if(UCTRACE_CONDA)
+  return()  # It is measured against Debian's LTTng.
+endif()
+
 find_package(benchmark REQUIRED)
 pkg_check_modules(LTTNG_UST REQUIRED IMPORTED_TARGET lttng-ust)
 
