@@ -1,6 +1,7 @@
 #include "analysis/findings/extra_time.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
