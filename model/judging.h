@@ -25,7 +25,8 @@ struct JudgeTask {
   std::vector<std::string> tables;      // Of the node's living ranks, as from store::Hold.
   bool has_failed_here = false;
   bool is_last_attempt = false;
-  std::string announced;  // The verdict, if any. Then a look is only for cancelling.
+  bool stands_by = false;  // It concludes only if the node of rank 0 is silent.
+  std::string announced;   // The verdict, if any. Then a look is only for cancelling.
   bool may_cancel = false;
   int32_t speaker = 0;  // The process whose standard error gets a live verdict; 0 for none.
   bool told = false;    // That has had the verdict.
@@ -40,8 +41,8 @@ struct JudgeTask {
   uint16_t port = 0;
 };
 UCTRACE_FIELDS(JudgeTask, kind, key, launcher, start_time, work_paths, tables, has_failed_here,
-               is_last_attempt, announced, may_cancel, speaker, told, sets_comment, cores_per_rank,
-               socket, settings_file, nodes, authority, port)
+               is_last_attempt, stands_by, announced, may_cancel, speaker, told, sets_comment,
+               cores_per_rank, socket, settings_file, nodes, authority, port)
 
 struct Judgement {
   JobRows rows;             // Empty if nothing is certain yet.

@@ -143,6 +143,7 @@ class Judge {
   void Conclude() {
     const std::optional<store::JobEntry> entry = TryFind();
     if (!entry) return;
+    if (task_.stands_by) return ConcludeForSilentNode(*entry);
     model::JobRow row = jobs::JobRowOf(*entry);
     row.cores_per_rank = task_.cores_per_rank;
     judgement_.others_run = row.running;
@@ -155,6 +156,14 @@ class Judge {
     if (loaded) Give(*loaded, analysis::Diagnose(loaded->job));
     if (!loaded) judgement_.rows.push_back(row);
     judgement_.rows.back().running = false;  // Nobody is going to look again.
+  }
+
+  void ConcludeForSilentNode(const store::JobEntry& entry) {
+    if (std::ranges::count(entry.dumps, 0, &store::DumpEntry::rank) > 0) return;
+    const Result<jobs::LoadedJob> loaded = Load({});
+    if (!loaded || loaded->job.silent_hosts.empty()) return;
+    Give(*loaded, analysis::Diagnose(loaded->job));
+    judgement_.rows.back().running = false;
   }
 
   void Cancel() {

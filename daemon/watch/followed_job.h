@@ -26,6 +26,7 @@ struct FollowedJob {
   model::JudgeTask task;  // What all of its tasks have in common.
   std::string run_id;
   bool leads = false;          // This node has rank 0, and so gives the verdict.
+  bool stands_by = false;      // It has the last rank, and gives it if that node has fallen silent.
   bool shares_tables = false;  // Else the API gives them to the node that leads.
   bool has_hook = false;       // A `run` waits for its verdict.
   int32_t world_size = 0;

@@ -51,6 +51,8 @@ Node::SharedJob Node::Follow(const Segment& segment, const model::Process& outli
   job->has_own_row = false;
   job->world_size = std::max(job->world_size, outline.world_size);
   job->leads |= outline.rank <= 0 && model::SpawnOf(outline) == 0;
+  job->stands_by |= outline.rank == outline.world_size - 1 && model::SpawnOf(outline) == 0 &&
+                    !job->task.nodes.empty();
   job->has_hook |= runs_.WantVerdicts(segment.owner.uid, process.run_id);
   return job;
 }
@@ -97,8 +99,8 @@ void Node::Conclude(const SharedJob& job) {
   const uint32_t uid = job->user.credentials.uid;
   if (job->ended.empty()) return Forget(*job);
   model::JobRow row = job->OwnRow();
-  const bool judged =
-      job->leads && !row.whole && !shutdown_ && (job->has_hook || !config()->is_private);
+  const bool judged = (job->leads || (job->stands_by && row.failed)) && !row.whole && !shutdown_ &&
+                      (job->has_hook || !config()->is_private);
   if (!std::exchange(job->has_own_row, true) && !config()->is_private) {
     const bool announces = job->leads && !judged && (job->verdict.empty() || row.whole);
     // It is busy until then, so that the judge's row comes after this one.
@@ -128,6 +130,7 @@ void Node::Judge(const SharedJob& job, Kind kind) {
   task.kind = kind;
   task.has_failed_here = job->first_failure.has_value();
   task.is_last_attempt = job->attempts >= kAttemptsForMissingRanks;
+  task.stands_by = !job->leads;
   task.announced = job->verdict;
   task.told = job->told || job->stalled;
   if (job->arrived >= job->world_size) task.nodes.clear();
@@ -186,7 +189,7 @@ void Node::NoteJudgement(const SharedJob& job, Kind kind, const model::Judgement
   if (kind == Kind::kConclude && job->watched == 0) {
     const int most = judgement.others_run && !config()->is_private ? kAttemptsForRunningRanks
                                                                    : kAttemptsForMissingRanks;
-    if (!judgement.rows.empty() || job->attempts >= most) return Forget(*job);
+    if (!judgement.rows.empty() || job->attempts >= most || !job->leads) return Forget(*job);
     job->not_before = now + 1s * (1 << job->attempts++);
   }
   if (kind == Kind::kCancel && judgement.cancel) LogInfo("Slurm has cancelled job " + job->id);
