@@ -46,6 +46,7 @@ void AddPredecessors(Decoder& decoder, const Chunk& ring, std::vector<abi::Prede
   });
   // The shortest are left out. Their calls still count, or the ring would seem to lack them.
   std::vector<abi::PredecessorRow> own;
+  own.reserve(by_sites.size());
   for (const auto& [sites, row] : by_sites) own.push_back(row);
   std::ranges::sort(own, std::greater(), &abi::PredecessorRow::ticks);
   std::map<uint32_t, size_t> longest_of_site;

@@ -8,6 +8,7 @@
 
 #include "agent/layers/mpi/invocation.h"
 #include "agent/runtime/allocate.h"
+#include "recorder/digest.h"
 
 namespace uctrace::agent::mpi {
 
@@ -54,6 +55,7 @@ class DescriptorTable {
     if (slot->key.site == 0) {
       // While it may grow, it stays so empty that few searches take a second step.
       if (++size_ * (homes_ < kMostHomes ? 8 : 2) >= homes_) MakeRoom();
+      if (size_ <= kFew && respreads_left_ != 0 && &SlotFor(key) != Home(key)) Respread();
       slot = homes_ == 0 ? &unkept_ : &SlotFor(key);
     }
     *slot = {key};
@@ -64,6 +66,7 @@ class DescriptorTable {
   static_assert(std::has_single_bit(sizeof(Descriptor)));
   static constexpr uint64_t kFirstHomes = 64;
   static constexpr uint64_t kMostHomes = (2 << 20) / sizeof(Descriptor);
+  static constexpr uint64_t kFew = 16;
 
   [[gnu::always_inline]] Descriptor* Home(const DescriptorKey& key) const {
     const uint64_t sum =
@@ -99,15 +102,28 @@ class DescriptorTable {
       homes_ = homes;
       offsets_ = (homes - 1) * sizeof(Descriptor);
     } else {
-      for (Descriptor& slot : std::span(slots_, homes_ * 3 / 2)) slot.key = {};
+      Forget();
     }
   }
 
+  // Among few descriptors, each is used often, and another hash is likely to leave each at home.
+  void Respread() {
+    --respreads_left_;
+    spread_ = recorder::Mix(0, spread_) | 1;
+    size_ = 1;
+    Forget();
+  }
+
+  void Forget() {
+    for (Descriptor& slot : std::span(slots_, homes_ * 3 / 2)) slot.key = {};
+  }
+
   Descriptor* slots_ = &empty_;
-  uint64_t offsets_ = 0;                  // The bits that a home's offset may have.
-  uint64_t spread_ = 0x9e3779b97f4a7c15;  // A constant would take one more instruction.
+  uint64_t offsets_ = 0;  // The bits that a home's offset may have.
+  uint64_t spread_ = 0x9e3779b97f4a7c15;
   uint64_t homes_ = 0;
   uint64_t size_ = 0;
+  uint64_t respreads_left_ = 16;
   Descriptor empty_{};
   Descriptor unkept_{};  // For when there is no memory.
 };

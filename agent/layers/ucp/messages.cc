@@ -53,6 +53,8 @@ template <Op kOp, auto kAny, typename... Arguments>
         __attribute__((always_inline)) {
       void* result = next.Found()(arguments..., used);
       if (TryCloseScope<kOp>(*thread, result, has_callback)) return result;
+      if (kOp == Op::ucp_tag_recv_nbx && result == nullptr)
+        return CloseArrivedReceive(*thread, OwnRequestOf(*used));
       return CloseAnyScope(*thread, result, has_callback, OwnRequestOf(*used));
     };
     if (TrySize(operation, count, DatatypeOf(*param))) {

@@ -45,6 +45,27 @@ void OpenScope(Thread& thread, Op op, const abi::RingRecord& call, const Operati
   abi::SetMemory(thread.scope, found.memory, found.gpu);
 }
 
+[[gnu::always_inline]] inline void NoteReceived(abi::RingRecord& record, uint64_t bytes,
+                                                uint64_t tag) {
+  record.flags &= ~abi::kHasUnknownBytes;
+  abi::SetBytes(record, bytes);
+  if (bytes != kUnknownBytes) record.address = tag;
+}
+
+[[gnu::always_inline]] inline void NoteArrived(abi::RingRecord& record, void* own_request) {
+  ucp_tag_recv_info_t info{};
+  const bool known = own_request != nullptr && TryReadReceive(own_request, info);
+  NoteReceived(record, known ? info.length : kUnknownBytes, info.sender_tag);
+}
+
+[[gnu::always_inline]] inline void EndScope(Thread& thread, const abi::RingRecord& record) {
+  thread.ring.Append(record);
+  abi::SiteRow& totals = *StateOf(thread).inner_totals[abi::OpOf(record)];
+  recorder::Add(totals.count, 1);
+  recorder::Add(totals.bytes, record.size & abi::kMostBytes);
+  abi::SetHead(thread.scope, 0);
+}
+
 // Returns the scope's record with how its call stands. A request in flight is followed.
 [[gnu::always_inline]] inline abi::RingRecord NoteResult(Thread& thread, void* result,
                                                          bool has_callback, void* own_request) {
@@ -60,22 +81,15 @@ void OpenScope(Thread& thread, Op op, const abi::RingRecord& call, const Operati
     return record;
   }
   if (sends) recorder::Store(*thread.send_state, static_cast<abi::SendState>(SendProgress::kDone));
-  const auto received = [&](uint64_t bytes, uint64_t tag) {
-    record.flags &= ~abi::kHasUnknownBytes;
-    abi::SetBytes(record, bytes);
-    if (bytes != kUnknownBytes) record.address = tag;
-  };
   if (UCS_PTR_IS_ERR(result)) {
     abi::AddUcxStatus(record, UCS_PTR_STATUS(result));
   } else if (result != nullptr) {
     const EarlyCompletion& early = StateOf(thread).early;
     if (!IsSoleThread(&thread)) DiscardLeft(result);
-    if (receives) received(early.bytes, early.tag);
+    if (receives) NoteReceived(record, early.bytes, early.tag);
     abi::AddUcxStatus(record, early.status);
   } else if (receives && op != Op::ucp_am_recv_data_nbx) {
-    ucp_tag_recv_info_t info{};
-    const bool known = own_request != nullptr && TryReadReceive(own_request, info);
-    received(known ? info.length : kUnknownBytes, info.sender_tag);
+    NoteArrived(record, own_request);
   }
   return record;
 }
@@ -104,14 +118,14 @@ void OpenScope(Thread& thread, Op op, const abi::RingRecord& call, const Operati
 
 [[gnu::noinline]] void* CloseAnyScope(Thread& thread, void* result, bool has_callback,
                                       void* own_request) {
-  const auto op = static_cast<Op>(abi::OpOf(thread.scope));
-  const abi::RingRecord record = NoteResult(thread, result, has_callback, own_request);
-  thread.ring.Append(record);
-  abi::SiteRow& totals = *StateOf(thread).inner_totals[IdOf(op)];
-  recorder::Add(totals.count, 1);
-  recorder::Add(totals.bytes, record.size & abi::kMostBytes);
-  abi::SetHead(thread.scope, 0);
+  EndScope(thread, NoteResult(thread, result, has_callback, own_request));
   return result;
+}
+
+[[gnu::noinline]] void* CloseArrivedReceive(Thread& thread, void* own_request) {
+  NoteArrived(thread.scope, own_request);
+  EndScope(thread, thread.scope);
+  return nullptr;
 }
 
 void* RecordAny(Thread& thread, Op op, const void* return_address, const Operation& operation,

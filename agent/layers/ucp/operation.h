@@ -147,6 +147,9 @@ template <Op kOp>
 // Records an operation inside another call, whatever its `result`, which it returns.
 void* CloseAnyScope(Thread& thread, void* result, bool has_callback, void* own_request);
 
+// The same for a tag receive whose result is null, since its message was there.
+void* CloseArrivedReceive(Thread& thread, void* own_request);
+
 [[gnu::always_inline]] inline void CloseScope(Thread& thread, Op op, uint16_t flags) {
   thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
     record = thread.scope;
