@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -155,7 +156,7 @@ TEST_F(Writer, AtFullSpeedGivesSnapshotsWithoutATornRecord) {
 
 TEST_F(Writer, KeepsItsSegmentPrivateAndLockedForAsLongAsItLives) {
   const pid_t writer = StartWriter(
-      16, [] { umask(0); }, [] { close_range(3, ~0U, 0); });
+      16, [] { umask(0); }, [] { syscall(SYS_close_range, 3, ~0U, 0); });
   ASSERT_TRUE(WaitUntil([&] { return steps() > 0; }));
   EXPECT_THAT(OnlySegment().filename().string(),
               testing::MatchesRegex("uctrace\\." + std::to_string(geteuid()) + "\\." +

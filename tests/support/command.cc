@@ -1,11 +1,12 @@
 #include "tests/support/command.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <sstream>
 #include <stdexcept>
@@ -47,37 +48,40 @@ std::vector<char*> Pointers(std::vector<std::string>& strings) {
   return pointers;
 }
 
+// Returns only if it fails.
+void Become(char* const* argv, char* const* variables, const char* directory,
+            const std::array<int, 3>& streams) {
+  setpgid(0, 0);
+  for (int fd = 0; fd < 3; ++fd) dup2(streams[fd], fd);
+  syscall(SYS_close_range, 3, ~0U, 0);
+  // Whoever started the tests may have blocked or ignored signals, as a shell does for `&`.
+  for (int number = 1; number < NSIG; ++number) signal(number, SIG_DFL);
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  if (*directory == 0 || chdir(directory) == 0) execvpe(argv[0], argv, variables);
+}
+
 pid_t Spawn(Argv argv, const CommandOptions& options, int out, int err) {
   const int in = NewStream();
   WriteFile(PathOf(in), options.input);
 
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, in, STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, err, STDERR_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-  if (!options.directory.empty()) {
-    posix_spawn_file_actions_addchdir_np(&actions, options.directory.c_str());
-  }
-
-  // Whoever started the tests may have blocked or ignored signals, as a shell does for `&`.
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
   std::vector<std::string> environment = Environment(options);
-  pid_t pid = 0;
-  const int error = posix_spawnp(&pid, argv.at(0).c_str(), &actions, &attributes,
-                                 Pointers(argv).data(), Pointers(environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
+  const std::vector<char*> arguments = Pointers(argv);
+  const std::vector<char*> variables = Pointers(environment);
+
+  // The posix_spawn of glibc 2.28 can neither change the directory nor close all descriptors.
+  // NOLINTBEGIN(clang-analyzer-*,bugprone-unsafe-functions,cert-*)
+  volatile int error = 0;
+  const pid_t pid = vfork();
+  if (pid == 0) {
+    Become(arguments.data(), variables.data(), options.directory.c_str(), {in, out, err});
+    error = errno;
+    _exit(127);
+  }
+  // NOLINTEND(clang-analyzer-*,bugprone-unsafe-functions,cert-*)
+  if (pid < 0) error = errno;
+  if (pid > 0 && error != 0) waitpid(pid, nullptr, 0);
   close(in);
   if (error != 0) throw std::system_error(error, std::generic_category(), "cannot run " + argv[0]);
   return pid;
