@@ -54,15 +54,16 @@ uses_conda() { [[ -d build/conda/bin ]]; }
 
 # Puts conda-forge's tools on the PATH, with its compilers and MPIs under Debian's names.
 enter_conda() {
-  local root=$PWD/build/conda tool mpi
+  local root=$PWD/build/conda tool mpi stack
   mkdir -p "$root/bin"
   for tool in gcc g++; do ln -sf "$root/build/bin/x86_64-conda-linux-gnu-$tool" "$root/bin/$tool"; done
   for mpi in openmpi mpich; do
-    for tool in mpicc mpirun; do
-      printf '#!/usr/bin/env bash\nOMPI_CC=gcc MPICH_CC=gcc exec %q "$@"\n' \
-        "$PWD/build/stacks/${mpi}5/bin/$tool" >"$root/bin/$tool.$mpi"
-      chmod +x "$root/bin/$tool.$mpi"
-    done
+    stack=$PWD/build/stacks/${mpi}5
+    # MPICH's wrapper leaves it to the environment to find its library.
+    printf '#!/usr/bin/env bash\nOMPI_CC=gcc MPICH_CC=gcc exec %q "$@" %q\n' \
+      "$stack/bin/mpicc" "-Wl,-rpath,$stack/lib" >"$root/bin/mpicc.$mpi"
+    printf '#!/usr/bin/env bash\nexec %q "$@"\n' "$stack/bin/mpirun" >"$root/bin/mpirun.$mpi"
+    chmod +x "$root/bin"/mpi{cc,run}."$mpi"
   done
   [[ $PATH == "$root/bin:"* ]] || export PATH=$root/bin:$root/build/bin:$root/test/bin:$PATH
 }
