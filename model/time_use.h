@@ -14,7 +14,7 @@ struct Window {
   DurationNs outside = 0;
   uint64_t calls = 0;
   uint64_t bytes = 0;
-  std::array<uint64_t, 2> mix{};
+  std::array<uint64_t, 6> mix{};
 };
 
 struct Predecessor {

@@ -1,6 +1,7 @@
 // The rows that say how a process's time went. The rules at the top of abi.h hold for them.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "model/vocabulary.h"
@@ -18,11 +19,11 @@ struct WindowRow {
   uint64_t outside_ticks;
   uint64_t calls;  // Without those whose number depends on timing: polls, and waits for any.
   uint64_t bytes;
-  // The sums of `calls` with two weights below 256 for each site. Their means for a call stay the
+  // The sums of `calls` with six weights below 256 for each site. Their means for a call stay the
   // same while the same code runs.
-  uint64_t mix[2];
+  std::array<uint64_t, 6> mix;
 };
-static_assert(sizeof(WindowRow) == 56);
+static_assert(sizeof(WindowRow) == 88);
 
 // What the kernel has counted since the process started. The agent adds a row after MPI_Init and
 // one before MPI_Finalize. Failing that, a copy gets the daemon's newest. Times are nanoseconds.

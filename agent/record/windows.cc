@@ -21,8 +21,8 @@ abi::WindowRow SumOfSites(const Thread& thread) {
     const uint64_t weights = recorder::Mix(recorder::Mix(0, site->id), 0);
     sum.calls += row.count;
     sum.bytes += row.bytes;
-    sum.mix[0] += row.count * (weights >> 56);
-    sum.mix[1] += row.count * (weights >> 48 & 0xff);
+    for (size_t i = 0; i < sum.mix.size(); ++i)
+      sum.mix[i] += row.count * (weights >> (56 - 8 * i) & 0xff);
   }
   return sum;
 }

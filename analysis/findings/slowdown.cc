@@ -45,11 +45,11 @@ double FallOf(const SpanTotals& before, const SpanTotals& after) {
 // The parts begin and end amid a step, which matters less the more calls they have.
 bool AreOfTheSameCode(const SpanTotals& a, const SpanTotals& b) {
   const double edge = 1 / std::max(std::min(a.calls, b.calls), 1.0);
-  const auto is_alike = [&](size_t kind) {
-    return std::abs(a.mix[kind] / a.calls - b.mix[kind] / b.calls) <= 2 + 400 * edge;
+  const auto is_alike = [&](double in_a, double in_b) {
+    return std::abs(in_a / a.calls - in_b / b.calls) <= 2 + 400 * edge;
   };
   const auto [less, more] = std::minmax({a.bytes / a.calls, b.bytes / b.calls});
-  return is_alike(0) && is_alike(1) && more <= less * (1.25 + 4 * edge);
+  return std::ranges::equal(a.mix, b.mix, is_alike) && more <= less * (1.25 + 4 * edge);
 }
 
 // Whether the rate is lower all through, and not because of a pause or two.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "analysis/totals/time_use.h"
 
@@ -25,22 +26,18 @@ SpanTotals PaceCurve::UpTo(double time) const {
   const auto at = [&](auto from, auto to) {
     return std::lerp(static_cast<double>(from), static_cast<double>(to), part);
   };
-  return {time,
-          at(a.outside, b.outside),
-          at(a.calls, b.calls),
-          at(a.bytes, b.bytes),
-          {at(a.mix[0], b.mix[0]), at(a.mix[1], b.mix[1])}};
+  SpanTotals sum{time, at(a.outside, b.outside), at(a.calls, b.calls), at(a.bytes, b.bytes)};
+  std::ranges::transform(a.mix, b.mix, sum.mix.begin(), at);
+  return sum;
 }
 
 SpanTotals PaceCurve::Between(double from, double to) const {
   if (windows_.empty()) return {};
   const SpanTotals a = UpTo(from);
   const SpanTotals b = UpTo(to);
-  return {b.time - a.time,
-          b.outside - a.outside,
-          b.calls - a.calls,
-          b.bytes - a.bytes,
-          {b.mix[0] - a.mix[0], b.mix[1] - a.mix[1]}};
+  SpanTotals part{b.time - a.time, b.outside - a.outside, b.calls - a.calls, b.bytes - a.bytes};
+  std::ranges::transform(b.mix, a.mix, part.mix.begin(), std::minus());
+  return part;
 }
 
 }  // namespace uctrace::analysis

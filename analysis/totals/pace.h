@@ -13,7 +13,7 @@ struct SpanTotals {
   double outside = 0;
   double calls = 0;
   double bytes = 0;
-  std::array<double, 2> mix{};
+  std::array<double, 6> mix{};
 
   double Rate() const { return time > 0 ? calls / time : 0; }
 };

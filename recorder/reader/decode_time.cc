@@ -19,11 +19,8 @@ void DecodeWindows(Decoder& decoder) {
             thread->windows.size() == abi::kMostWindows) {
           return;
         }
-        thread->windows.push_back({decoder.Time(row.time),
-                                   decoder.Duration(row.outside_ticks),
-                                   row.calls,
-                                   row.bytes,
-                                   {row.mix[0], row.mix[1]}});
+        thread->windows.push_back({decoder.Time(row.time), decoder.Duration(row.outside_ticks),
+                                   row.calls, row.bytes, row.mix});
       });
   for (model::Thread& thread : threads) {
     std::ranges::sort(thread.windows, {}, &model::Window::time);

@@ -188,7 +188,7 @@ TEST_P(Observations, SettingsDiffer) {
 }
 
 TEST_P(Observations, UcxUnused) {
-  ExpectWithout("ucx-unused", "surroundings", {});
+  ExpectWithout("ucx-unused", "surroundings", {"01", "MPIR_CVAR_NOLOCAL=1"});
   // Debian's MPICH has no way round UCX.
   if (mpi().name != "openmpi") return;
   // Open MPI may choose, loads UCX, finds none of the transports that it wants, and passes it over.
