@@ -6,7 +6,7 @@ namespace uctrace::daemon {
 namespace {
 
 // Enough to overlap the waits for the disk. Each holds a snapshot and debug information.
-constexpr size_t kUsualWorkers = 4;
+constexpr size_t kUsualWorkers = 3;
 // A user can make their own workers hang, so one who has none gets one beyond the usual.
 constexpr size_t kMostWorkers = 32;
 
