@@ -101,7 +101,7 @@ struct Process {
   std::optional<Fault> fault;
   std::optional<Termination> termination;
   std::optional<BadCopy> bad_copy;
-  std::optional<Exception> exception;
+  Shared<Exception> exception;
   Output out;
   Output err;
 

@@ -49,6 +49,7 @@ class Shared {
     return box_ != nullptr ? box_->value : blank;
   }
   const T* operator->() const { return &**this; }
+  explicit operator bool() const { return box_ != nullptr; }  // Whether it was given a value.
 
   // The reference must not be written to once this has been copied.
   T& Edit() {

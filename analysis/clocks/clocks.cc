@@ -114,7 +114,7 @@ void Clocks::Correct(ProcessIndex index, model::Process& process) const {
   if (process.abort) correct(process.abort->time);
   if (process.fault) correct(process.fault->time);
   if (process.termination) correct(process.termination->time);
-  if (process.exception) correct(process.exception->time);
+  if (process.exception) correct(process.exception.Edit().time);
   std::ranges::for_each(process.events, correct_event);
   for (model::Thread& thread : process.threads) {
     correct(thread.left_time);

@@ -81,7 +81,7 @@ bool IsStillInHandler(const Process& process, const Failure& failure) {
 
 // Python goes on to MPI_Finalize, or waits for its threads, but the script is over.
 const Failure* FailureThatEndedScript(const Process& process) {
-  const std::optional<model::Exception>& raised = process.exception;
+  const model::Shared<model::Exception>& raised = process.exception;
   if (!raised || !raised->uncaught) return nullptr;
   for (const Failure& failure : process.failures | std::views::reverse) {
     if (failure.layer != Layer::kMpi || failure.time > raised->time) continue;

@@ -202,7 +202,7 @@ class StackTaker {
     if (exception == 0 || process_.exception) return;
     abi::ExceptionRow row{.tid = stack.tid};
     python_.ReadException(exception, python_.TracebackOf(exception), row);
-    process_.exception = recorder::ExceptionOf(row);
+    process_.exception.Edit() = recorder::ExceptionOf(row);
   }
 
   model::Process& process_;

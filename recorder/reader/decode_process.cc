@@ -50,7 +50,8 @@ void DecodeException(Decoder& decoder) {
   const auto row = RowOf<abi::ExceptionRow>(decoder.snapshot(), Table::kException);
   // A program that throws all the time has lost nothing if this row is caught changing.
   if ((row.sequence & 1) != 0 || row.state == abi::ExceptionState::kOver) return;
-  model::Exception& exception = decoder.process().exception.emplace(ExceptionOf(row));
+  model::Exception& exception = decoder.process().exception.Edit();
+  exception = ExceptionOf(row);
   exception.time = decoder.Time(row.time);
   exception.stack = decoder.Site(row.stack);
   if (row.is_mangled != 0) exception.type = DemangledType(exception.type);

@@ -259,10 +259,10 @@ Status ApplyDumpSection(std::string_view untrusted, model::Process& process, boo
   if (process.dump.trace) process.losses.overwritten = process.dump.trace->missing;
   if (in.has_exception()) {
     const stored::Exception& found = in.exception();
-    process.exception = {.tid = found.tid(),
-                         .type = found.type(),
-                         .text = found.text(),
-                         .place = Decode(found.place())};
+    process.exception.Edit() = {.tid = found.tid(),
+                                .type = found.type(),
+                                .text = found.text(),
+                                .place = Decode(found.place())};
   }
   ApplySites(in, process.sites);
   process.modules.clear();
