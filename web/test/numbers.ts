@@ -55,13 +55,22 @@ export async function checkCalls(report: Report, calls: Stats["calls"], exactTim
   });
 }
 
+/** The table lists those with the most bytes. */
 async function checkFlows(report: Report, expected: Entry[]) {
-  const shown = await report.table("Pairs");
-  assert(expected.length > 0);
-  assert.deepEqual(
-    summed(shown.map(({ texts, values }) => [`${texts[0]} ${texts[1]}`, values[3], values[4]])),
-    summed(expected),
+  const rows = await report.table("Pairs");
+  const shown = summed(
+    rows.map(({ texts, values }) => [`${texts[0]} ${texts[1]}`, values[3], values[4]]),
   );
+  const all = summed(expected);
+  assert(all.length > 0);
+  assert.equal(shown.length, Math.min(all.length, 1000));
+  const keys = new Set(shown.map(([key]) => key));
+  assert.deepEqual(
+    shown,
+    all.filter(([key]) => keys.has(key)),
+  );
+  const least = Math.min(...shown.map(([, , bytes]) => bytes));
+  assert(all.every(([key, , bytes]) => keys.has(key) || bytes <= least));
 }
 
 const rankName = (rank: number | null) => (rank === null ? "unknown" : `rank ${rank}`);
@@ -99,6 +108,6 @@ export async function checkTotals(
   exactTimes = true,
 ) {
   await checkCalls(report, stats.calls, exactTimes);
-  if (stats.pairs.length <= 1000) await checkPairs(report, stats.pairs); // It lists the largest.
+  await checkPairs(report, stats.pairs);
   await checkTransports(report, stats.transports);
 }
