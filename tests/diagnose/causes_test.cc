@@ -117,7 +117,7 @@ TEST_P(Causes, ASearchThatProbesIsNoDeadlock) {
   const Report report = KillLater(work(), CommandOf(WithDefaults("processes", "search", "faulty")),
                                   [](const Report&) { return true; });
   EXPECT_EQ(report.verdict, "killed") << report;
-  EXPECT_THAT(report.findings.at(0).ranks, IsEmpty());
+  EXPECT_THAT(report.findings.at(0).ranks, IsEmpty()) << report;
 }
 
 TEST_P(Causes, RanksThatHadLongBeenSilentAreNotAcquitted) {
