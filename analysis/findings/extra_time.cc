@@ -76,9 +76,9 @@ struct Causes {
 // the rank that waits, which only hides a difference.
 std::optional<Causes> CausesOf(const model::Process& process, const TimeUse& use) {
   const model::Scheduling& counts = *process.scheduling;
-  const auto thread = std::ranges::find(process.threads, use.thread, &model::Thread::slot);
-  if (counts.span == 0 || static_cast<double>(counts.span) < use.run / 2 ||
-      thread == process.threads.end() || thread->tid != process.own_pid) {
+  const model::Thread* thread = use.state;
+  if (counts.span == 0 || static_cast<double>(counts.span) < use.run / 2 || thread == nullptr ||
+      thread->tid != process.own_pid) {
     return std::nullopt;
   }
   // A call that has not returned is no part of the run, but the counts may reach into it.

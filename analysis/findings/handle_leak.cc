@@ -163,8 +163,8 @@ std::vector<Finding> FindHandleLeaks(const Situation& situation) {
   }
   finding.culprits = Distinct(finding.culprits);
   const Evidence& worst = finding.evidence.front();
-  const std::string handles = fmt::format("{} from {}{}", worst.detail, worst.call,
-                                          worst.site.empty() ? "" : " at " + worst.site);
+  const std::string handles =
+      fmt::format("{} from {}{}", worst.detail, worst.call, AtSiteOf(worst));
   finding.summary =
       leaks.size() == 1
           ? fmt::format("{} had not released {}.", Who(job, finding.culprits), handles)

@@ -32,9 +32,8 @@ Neighbour NeighbourOf(const Situation& situation, ProcessIndex index) {
   const model::Process& process = situation.job.processes[index];
   Neighbour own{.use = TimeUseOf(process)};
   own.wait = own.use.run - own.use.work;
-  const auto thread = std::ranges::find(process.threads, own.use.thread, &model::Thread::slot);
-  if (thread == process.threads.end() || !thread->longest_wait || process.losses.malformed > 0)
-    return own;
+  const model::Thread* thread = own.use.state;
+  if (thread == nullptr || !thread->longest_wait || process.losses.malformed > 0) return own;
   own.steady = std::max(0.0, own.wait - static_cast<double>(*thread->longest_wait));
   std::map<int32_t, std::pair<uint64_t, uint64_t>> counts;
   for (const model::Channel& channel : process.channels) {
@@ -136,9 +135,7 @@ class NeighbourLateness {
 
   void Charge(ProcessIndex index, const Neighbour& latest) {
     const Neighbour& victim = all_.at(index);
-    const double cost = std::max(
-        std::min(victim.wait - latest.wait, latest.use.work - victim.use.work),
-        std::min(victim.steady - latest.steady, latest.use.steady_work - victim.use.steady_work));
+    const double cost = CostOfLateness(victim, latest);
     if (cost < kNotableNs / 2) return;
     cost_ += cost;
     runs_ += victim.use.run;

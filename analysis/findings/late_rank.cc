@@ -29,9 +29,7 @@ struct Member {
   const model::Comm* comm = nullptr;
   const CollectiveSite* longest = nullptr;  // A row of the site with the most steady waiting.
   double calls = 0;
-  double run = 0;
-  double work = 0;
-  double steady_work = 0;
+  TimeUse use;
   double wait = 0;
   // `wait` without the longest at each site, which start-up or one hiccup may explain.
   double steady = 0;
@@ -39,7 +37,7 @@ struct Member {
   bool nonblocking = false;   // `wait` includes its waits for requests.
 
   bool IsNotable(double time) const {
-    return time >= kNotableNs && time >= kLeastShareOfRun * (run - (wait - steady));
+    return time >= kNotableNs && time >= kLeastShareOfRun * (use.run - (wait - steady));
   }
 };
 
@@ -96,9 +94,7 @@ void AddMemberships(const Process& process, ProcessIndex index,
     if (comm == nullptr || !comm->has_identity || comm->inter || comm->kind == HandleKind::kFile) {
       continue;
     }
-    Member& member = own.try_emplace(key.first, Member{index, comm, sum.row, 0, use.run, use.work,
-                                                       use.steady_work})
-                         .first->second;
+    Member& member = own.try_emplace(key.first, Member{index, comm, sum.row, 0, use}).first->second;
     const double steady = std::max(0.0, sum.time - sum.longest);
     member.calls += sum.calls;
     member.wait += sum.time;
@@ -142,7 +138,7 @@ bool EnteredLastFewLater(const Member& member, const Member& waiter, double mean
 bool IsLate(const Member& member, const Member& waiter, double typical_work) {
   const double lag = waiter.steady - member.steady;
   return member.steady <= waiter.steady / 2 && waiter.IsNotable(lag) &&
-         member.steady_work - std::max(typical_work, waiter.steady_work) >= lag / 2 &&
+         member.use.steady_work - std::max(typical_work, waiter.use.steady_work) >= lag / 2 &&
          member.calls >= kLeastShareOfCalls * waiter.calls &&
          (!waiter.nonblocking || EnteredLastFewLater(member, waiter, lag / waiter.calls));
 }
@@ -164,15 +160,16 @@ class Lateness {
     if (waiter == nullptr) return;
     // Being above the lower median keeps the late ones to half of the members at most. Where most
     // are "late", the rest merely have less to do.
-    const Member typical = LowerMedian(members, &Member::steady_work);
+    const Member typical =
+        LowerMedian(members, [](const Member& one) { return one.use.steady_work; });
     const Member* latest = nullptr;
     std::vector<const Member*> others;
     for (const Member& member : members) {
-      if (!IsLate(member, *waiter, typical.steady_work)) {
+      if (!IsLate(member, *waiter, typical.use.steady_work)) {
         others.push_back(&member);
         continue;
       }
-      if (latest == nullptr || member.steady_work > latest->steady_work) latest = &member;
+      if (latest == nullptr || member.use.steady_work > latest->use.steady_work) latest = &member;
       Blame(member, *waiter);
     }
     if (latest == nullptr) return;
@@ -201,11 +198,6 @@ class Lateness {
   }
 
  private:
-  static double Cost(const Member& victim, const Member& late) {
-    return std::max(std::min(victim.wait - late.wait, late.work - victim.work),
-                    std::min(victim.steady - late.steady, late.steady_work - victim.steady_work));
-  }
-
   std::string Where(const Member& member) const {
     return "on " + model::CommName(job_.processes[member.process], member.comm->comm);
   }
@@ -213,19 +205,19 @@ class Lateness {
   void Blame(const Member& late, const Member& waiter) {
     const Process& process = job_.processes[late.process];
     finding_.culprits.push_back(late.process);
-    finding_.evidence.push_back(
-        CiteSite(job_, late.process, MatchingSite(process, late, waiter), Where(late),
-                 fmt::format("late by {} over {:.0f} collectives",
-                             TimeSpentText(std::max(Cost(waiter, late), 0.0)), late.calls)));
+    finding_.evidence.push_back(CiteSite(
+        job_, late.process, MatchingSite(process, late, waiter), Where(late),
+        fmt::format("late by {} over {:.0f} collectives",
+                    TimeSpentText(std::max(CostOfLateness(waiter, late), 0.0)), late.calls)));
   }
 
   void Charge(const Member& victim, const Member& late) {
-    const double cost = Cost(victim, late);
+    const double cost = CostOfLateness(victim, late);
     if (cost < kNotableNs / 2) return;
     cost_ += cost;
-    victims_[victim.process] = victim.run;
+    victims_[victim.process] = victim.use.run;
     waits_.push_back(CiteSite(job_, victim.process, victim.longest->site, Where(victim),
-                              fmt::format("lost {} of its run", ShareText(cost, victim.run))));
+                              fmt::format("lost {} of its run", ShareText(cost, victim.use.run))));
   }
 
   const model::Job& job_;

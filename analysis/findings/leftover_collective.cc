@@ -73,7 +73,7 @@ std::optional<Finding> FindUnequalCounts(const Situation& situation, const CommG
   const Evidence& first = finding.evidence.front();
   finding.summary = fmt::format("{} called {}{} more often than {}, which finalized.",
                                 Who(job, callers), first.call.empty() ? "collectives" : first.call,
-                                first.site.empty() ? "" : " at " + first.site, Who(job, absent));
+                                AtSiteOf(first), Who(job, absent));
   NoteWhereItWasMade(job.processes[most.process], most.row->comm, finding);
   finding.evidence.insert(finding.evidence.end(), of_absent.begin(), of_absent.end());
   if (callers.size() <= absent.size()) finding.culprits = callers;
@@ -102,8 +102,7 @@ std::optional<Finding> FindUncompleted(const Situation& situation) {
   if (finding.culprits.empty()) return std::nullopt;
   const Evidence& first = finding.evidence.front();
   finding.summary = fmt::format("{} started a collective and never completed it: {}{}.",
-                                Who(job, finding.culprits), first.call,
-                                first.site.empty() ? "" : " at " + first.site);
+                                Who(job, finding.culprits), first.call, AtSiteOf(first));
   finding.advice =
       "Wait for its request. Until then its buffers are undefined, and the other members may hang.";
   return finding;

@@ -117,13 +117,11 @@ class TypeMismatches {
       if (!DisagreeOnMessage(TypeOf(sent), TypeOf(taken), row.last_send_bytes)) continue;
       const Receiving receiving = ReceivingOf(job_.processes[*to]);
       if (receiving.sites.size() == 1) taken.site = receiving.sites.front();
-      const auto fits_none = [&](const Signature& type, ProcessIndex other) {
-        return std::ranges::all_of(job_.processes[other].signatures | std::views::drop(1),
-                                   [&](const Signature& any) {
-                                     return DisagreeOnMessage(type, any, row.last_send_bytes);
-                                   });
+      const auto is_unfit = [&](const Signature& type) {
+        return DisagreeOnMessage(TypeOf(sent), type, row.last_send_bytes);
       };
-      if (row.sends == 1 || receiving.in_order || fits_none(TypeOf(sent), *to))
+      if (row.sends == 1 || receiving.in_order ||
+          std::ranges::all_of(job_.processes[*to].signatures | std::views::drop(1), is_unfit))
         AddMessage(sent, taken, row.tag);
     }
   }

@@ -147,8 +147,7 @@ std::vector<Finding> FindUnsafeSends(const Situation& situation) {
   if (finding.evidence.empty()) return {};
   const Evidence& first = finding.evidence.front();
   finding.summary = fmt::format("{} would have deadlocked if MPI had not buffered {}{}.",
-                                Who(job, finding.culprits), first.call,
-                                first.site.empty() ? "" : " at " + first.site);
+                                Who(job, finding.culprits), first.call, AtSiteOf(first));
   finding.evidence.insert(finding.evidence.end(), others.begin(), others.end());
   finding.advice =
       "Larger messages are not buffered. Use MPI_Sendrecv, or post MPI_Irecv before sending.";

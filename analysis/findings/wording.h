@@ -28,4 +28,9 @@ std::string Who(const model::Job& job, const std::vector<ProcessIndex>& processe
 Evidence CiteSite(const model::Job& job, ProcessIndex process, model::SiteId site,
                   std::string detail, std::string note = "");
 
+// " at halo.c:17", or nothing if its site is unknown.
+inline std::string AtSiteOf(const Evidence& evidence) {
+  return evidence.site.empty() ? "" : " at " + evidence.site;
+}
+
 }  // namespace uctrace::analysis

@@ -9,9 +9,8 @@
 namespace uctrace::analysis {
 
 PaceCurve::PaceCurve(const model::Process& process) {
-  const auto thread =
-      std::ranges::find(process.threads, TimeUseOf(process).thread, &model::Thread::slot);
-  if (thread != process.threads.end() && thread->windows.size() > 1) windows_ = thread->windows;
+  const model::Thread* thread = TimeUseOf(process).state;
+  if (thread != nullptr && thread->windows.size() > 1) windows_ = thread->windows;
 }
 
 SpanTotals PaceCurve::UpTo(double time) const {

@@ -54,8 +54,8 @@ void CountCalls(const model::Process& process, ProcessIndex index, Statistics& s
 WaitTotal CountWaits(const model::Process& process, ProcessIndex index) {
   const TimeUse use = TimeUseOf(process);
   WaitTotal total = {index, use.run, use.run - use.work};
-  const auto thread = std::ranges::find(process.threads, use.thread, &model::Thread::slot);
-  if (process.mpi_phase != MpiPhase::kRunning || thread == process.threads.end()) return total;
+  const model::Thread* thread = use.state;
+  if (process.mpi_phase != MpiPhase::kRunning || thread == nullptr) return total;
   if (thread->inside && thread->call && thread->polls.empty()) {
     const auto open = static_cast<double>(thread->call->duration);
     total.run += open;

@@ -27,9 +27,8 @@ uint16_t MainThread(const model::Process& process) {
   return most == times.end() ? 0 : most->first;
 }
 
-model::TimeNs EndOf(const model::Process& process, uint16_t slot) {
-  const auto thread = std::ranges::find(process.threads, slot, &model::Thread::slot);
-  if (thread == process.threads.end()) return MpiStartOf(process);
+model::TimeNs EndOf(const model::Process& process, const model::Thread* thread) {
+  if (thread == nullptr) return MpiStartOf(process);
   // An open run of polls is already in its sites' totals.
   return std::max(LastCallTime(*thread), thread->polls.empty() ? 0 : thread->poll_time);
 }
@@ -55,7 +54,9 @@ model::TimeNs LastCallTime(const model::Thread& thread) {
 
 TimeUse TimeUseOf(const model::Process& process) {
   TimeUse use = {.thread = MainThread(process)};
-  use.run = static_cast<double>(EndOf(process, use.thread) - MpiStartOf(process));
+  const auto thread = std::ranges::find(process.threads, use.thread, &model::Thread::slot);
+  if (thread != process.threads.end()) use.state = &*thread;
+  use.run = static_cast<double>(EndOf(process, use.state) - MpiStartOf(process));
   double waited = 0;
   for (const model::Site& site : process.sites) {
     const model::Op& op = process.op(site.op);
@@ -77,8 +78,7 @@ TimeUse TimeUseOf(const model::Process& process) {
   }
   use.run = std::max(use.run, waited);
   use.work = use.run - waited;
-  const auto thread = std::ranges::find(process.threads, use.thread, &model::Thread::slot);
-  const model::DurationNs longest = thread == process.threads.end() ? 0 : thread->longest_outside;
+  const model::DurationNs longest = use.state == nullptr ? 0 : use.state->longest_outside;
   use.steady_work = std::max(0.0, use.work - static_cast<double>(longest));
   return use;
 }

@@ -17,6 +17,7 @@ inline constexpr double kNotableNs = 150e6;
 // dump cannot overflow. A call that has not returned counts nowhere, so a hang distorts nothing.
 struct TimeUse {
   uint16_t thread = 0;
+  const model::Thread* state = nullptr;  // That thread's, if the record has it.
   double run = 0;   // From the end of MPI_Init to MPI_Finalize, or else to its last call.
   double work = 0;  // The part of `run` that it did not wait: outside MPI, or in file access.
   double steady_work = 0;  // Without its longest stretch, which start-up or one hiccup may explain.

@@ -40,8 +40,7 @@ std::string Sentence(GapCause cause, const Total& total, model::TimeNs last) {
     return fmt::format(
         "the rings have wrapped and {} are gone; the timeline is whole for its last {}, from {}. "
         "UCTRACE_BUFFER_SIZE sets how much is kept, and `run --trace` keeps all. A rank that ends "
-        "well "
-        "without `run` keeps only its last events, unless UCTRACE_FULL_HISTORY is 1.",
+        "well without `run` keeps only its last events, unless UCTRACE_FULL_HISTORY is 1.",
         CountText(total.records, "older event"),
         model::DurationText(std::max<int64_t>(last - total.end, 0)),
         model::PreciseTimeText(total.end));
