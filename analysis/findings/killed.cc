@@ -109,9 +109,17 @@ std::optional<ProcessIndex> FirstDespiteCleanUp(const Situation& situation, Proc
     if (waits.empty()) outside.push_back(index);
   }
   const std::vector<ProcessIndex>& suspects = outside.empty() ? free : outside;
-  if (suspects.size() == 1 && suspects[0] == hung_up) return hung_up;
+  // Of ranks that all poll, a measurement's noise can make one seem to work and the rest to wait.
+  const auto polls = [&](ProcessIndex index) {
+    const model::Thread* thread = situation.activities[index].newest;
+    return thread != nullptr && !thread->polls.empty();
+  };
+  const bool stands_out =
+      suspects.size() == 1 &&
+      (!polls(suspects[0]) || std::ranges::count_if(situation.roster.members(), polls) == 1);
+  if (stands_out && suspects[0] == hung_up) return hung_up;
   // A rank that the others had long been waiting for was late, which does not make it the first.
-  if (suspects.size() == 1 && std::ranges::count(free, hung_up) == 0 && longest_wait < kSecond)
+  if (stands_out && std::ranges::count(free, hung_up) == 0 && longest_wait < kSecond)
     return suspects[0];
   const auto largest = std::ranges::max_element(free, {}, [&](ProcessIndex index) {
     const std::vector<model::Usage>& usage = situation.job.processes[index].dump.usage;

@@ -9,16 +9,18 @@
 namespace uctrace::store {
 namespace {
 
-// A dying job dumps all ranks of a node at once, so speed counts for more than size.
-constexpr int kCompressionLevel = 1;
+constexpr int kFastLevel = 1;
+constexpr int kTightLevel = 16;
+constexpr size_t kLargestTight = 256 << 10;  // That takes a tenth of a second.
 
 }  // namespace
 
-Result<std::string> Compress(std::string_view bytes) {
+Result<std::string> Compress(std::string_view bytes, Packing packing) {
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
                                                                                   ZSTD_freeCCtx);
   if (!context) return Error{"not enough memory to compress it", ErrorCode::kNoMemory};
-  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, kCompressionLevel);
+  const bool tight = packing == Packing::kTight && bytes.size() <= kLargestTight;
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, tight ? kTightLevel : kFastLevel);
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
   std::string frame(ZSTD_compressBound(bytes.size()), '\0');
   const size_t size =

@@ -7,7 +7,6 @@
 #include "recorder/abi.h"
 #include "recorder/digest.h"
 #include "store/format/bytes.h"
-#include "store/format/compression.h"
 
 namespace uctrace::store {
 namespace {
@@ -52,11 +51,12 @@ Error NewerFormatError(uint64_t major) {
                       kDumpFormatMajor)};
 }
 
-Result<std::string> EncodeSectionFile(uint64_t dump_id, const std::vector<Section>& sections) {
+Result<std::string> EncodeSectionFile(uint64_t dump_id, const std::vector<Section>& sections,
+                                      Packing packing) {
   std::vector<SectionEntry> entries;
   std::string frames;
   for (const Section& section : sections) {
-    const Result<std::string> frame = Compress(section.bytes);
+    const Result<std::string> frame = Compress(section.bytes, packing);
     if (!frame) return frame.error();
     entries.push_back({section.kind, 0, frame->size(), section.bytes.size()});
     frames += *frame;

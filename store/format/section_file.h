@@ -8,6 +8,7 @@
 
 #include "model/result.h"
 #include "store/file.h"
+#include "store/format/compression.h"
 
 namespace uctrace::store {
 
@@ -48,7 +49,8 @@ struct Section {
   std::string bytes;
 };
 
-Result<std::string> EncodeSectionFile(uint64_t dump_id, const std::vector<Section>& sections);
+Result<std::string> EncodeSectionFile(uint64_t dump_id, const std::vector<Section>& sections,
+                                      Packing packing = Packing::kFast);
 
 class SectionFile {
  public:

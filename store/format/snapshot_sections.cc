@@ -20,6 +20,7 @@ struct TablesLead {
   uint32_t header_size;  // Of the abi::Header that follows it.
   abi::ClockSample taken;
   uint64_t malformed_chunks;
+  uint64_t by_column;  // 1 if the rows of each table of numbers are Transposed.
 };
 
 // Follows an abi::ChunkHeader.
@@ -57,6 +58,17 @@ void AppendRows(std::string_view bytes, Chunk& chunk) {
   chunk.rows.insert(chunk.rows.end(), first, first + bytes.size());
 }
 
+// The first byte of each of so many rows, then the second, and so on. The bytes of a column differ
+// little, so they compress better.
+std::string Transposed(std::string_view bytes, size_t rows) {
+  std::string columns(bytes.size(), '\0');
+  const size_t width = bytes.empty() ? 0 : bytes.size() / rows;
+  for (size_t at = 0; at < bytes.size(); ++at) columns[at % width * rows + at / width] = bytes[at];
+  return columns;
+}
+
+bool IsOfNumbers(const Chunk& chunk) { return chunk.header.table != Table::kOps; }
+
 Layer FileOf(uint16_t op, const model::OpTable& ops) {
   const Layer layer = op < ops.size() ? ops[op].layer : Layer::kNone;
   return layer == Layer::kNone || layer == Layer::kApplication ? kStoredLayers.front() : layer;
@@ -90,17 +102,19 @@ bool TryPlaceAll(const std::vector<Placed>& records, Chunk& ring) {
 
 }  // namespace
 
-std::string EncodeTables(const Snapshot& snapshot) {
+std::string EncodeTables(const Snapshot& snapshot, Packing packing) {
+  const bool by_column = packing == Packing::kTight;
   std::string bytes;
   AppendBytes(bytes, TablesLead{sizeof(TablesLead), sizeof(abi::Header), snapshot.taken,
-                                snapshot.malformed_chunks});
+                                snapshot.malformed_chunks, by_column ? 1U : 0U});
   AppendBytes(bytes, snapshot.header);
   for (const Chunk& chunk : snapshot.chunks) {
     if (!IsStored(chunk.header.table) || IsOfExceptionThatIsOver(chunk)) continue;
     const size_t rows = IsRing(chunk) ? 0 : chunk.size();
     AppendBytes(bytes, chunk.header);
     AppendBytes(bytes, ChunkLead{rows, chunk.first_position});
-    bytes += RowBytes(chunk, 0, rows);
+    const std::string_view plain = RowBytes(chunk, 0, rows);
+    bytes += by_column && IsOfNumbers(chunk) ? std::string_view(Transposed(plain, rows)) : plain;
   }
   return bytes;
 }
@@ -117,7 +131,10 @@ Result<Snapshot> DecodeTables(std::string_view untrusted) {
     const auto chunk_lead = reader.Read<ChunkLead>();
     const std::string_view rows = reader.Take(chunk_lead.rows, chunk.header.row_size);
     chunk.first_position = chunk_lead.first_position;
-    if (!IsRing(chunk)) AppendRows(rows, chunk);
+    const bool by_column = lead.by_column != 0 && IsOfNumbers(chunk);
+    if (!IsRing(chunk))
+      AppendRows(by_column ? std::string_view(Transposed(rows, chunk.header.row_size)) : rows,
+                 chunk);
     snapshot.chunks.push_back(std::move(chunk));
   }
   if (!reader.ok()) return Error{"corrupt: its tables end too early"};

@@ -8,12 +8,13 @@
 
 #include "model/result.h"
 #include "recorder/reader.h"
+#include "store/format/compression.h"
 #include "store/format/record_files.h"
 
 namespace uctrace::store {
 
 // The header, all tables, and the rings without their records.
-std::string EncodeTables(const recorder::Snapshot& snapshot);
+std::string EncodeTables(const recorder::Snapshot& snapshot, Packing packing = Packing::kFast);
 Result<recorder::Snapshot> DecodeTables(std::string_view untrusted);
 
 // The records of one of RecordFilesOf. A thread's records of no known layer go with the first.

@@ -33,13 +33,14 @@ Result<Staging> StageIn(const fs::path& work_path) {
   return Staging::Create(work_path / kTracesFolder);
 }
 
-// A `file` of no layer gets all records.
+// A `file` of no layer is a compact dump's, and gets all records.
 Result<std::string> EncodeFile(const recorder::Snapshot& snapshot, const model::Process& process,
                                const RecordFile& file) {
+  const Packing packing = file.layer == Layer::kNone ? Packing::kTight : Packing::kFast;
   std::vector<Section> sections;
   if (file.layer == kStoredLayers.front() || file.layer == Layer::kNone) {
     sections.push_back({SectionKind::kDump, EncodeDumpSection(process)});
-    sections.push_back({SectionKind::kTables, EncodeTables(snapshot)});
+    sections.push_back({SectionKind::kTables, EncodeTables(snapshot, packing)});
     if (std::string output = EncodeOutput(process); !output.empty()) {
       sections.push_back({SectionKind::kOutput, std::move(output)});
     }
@@ -49,7 +50,7 @@ Result<std::string> EncodeFile(const recorder::Snapshot& snapshot, const model::
   const uint64_t dump_id =
       recorder::DigestBytes(&snapshot.taken, sizeof snapshot.taken,
                             snapshot.header.start.realtime_ns + snapshot.header.pid);
-  return EncodeSectionFile(dump_id, sections);
+  return EncodeSectionFile(dump_id, sections, packing);
 }
 
 Status AddRecords(const recorder::Snapshot& snapshot, const model::Process& process,

@@ -107,6 +107,33 @@ Job Killed(Job job) {
   return job;
 }
 
+TEST(Kill, BlamesNoRankForSeemingToWorkBetweenItsPolls) {
+  Job job = Killed(FinishedJob(3));
+  for (Process& process : job.processes) {
+    process.facts[fact::kLauncher] = "hydra";
+    process.dump.death->order = process.rank + 1;
+    model::Thread& thread = process.threads[0];
+    thread.left_time = process.dump.time - kSecond / 2;
+    thread.poll_time = process.dump.time;
+    thread.polls = {{.time = thread.left_time,
+                     .duration = kSecond / 4,
+                     .extra = 1000,
+                     .site = AddSite(process, "MPI_Iprobe", 12),
+                     .comm = kWorldComm,
+                     .peer = kAnyPeer,
+                     .tag = 9,
+                     .op = OpNamed("MPI_Iprobe"),
+                     .layer = Layer::kMpi}};
+  }
+  Process& first = job.processes[0];
+  first.dump.stacks = {{.tid = first.threads[0].tid, .work_percent = 50}};
+  const Finding finding = FindKill(Situation(job)).at(0);
+  EXPECT_THAT(finding.culprits, IsEmpty());
+  EXPECT_THAT(finding.notes, testing::Contains(HasSubstr("is not known")));
+  first.threads[0].polls.clear();
+  EXPECT_THAT(Culprits(FindKill, job), ElementsAre(0));
+}
+
 TEST(Backlog, IsAShareOfTheTrafficAndNotAWindowInFlight) {
   const Finding finding = Apply(FindBacklogs, Killed(Stream(50'000, 10'000)));
   EXPECT_THAT(finding.summary, HasSubstr("40000 messages from rank 0 had piled up"));

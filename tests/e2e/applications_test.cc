@@ -63,6 +63,19 @@ class Applications : public IsolatedTest {
   }
 };
 
+// With a block for each of its two directories and its manifest, that makes 32 KiB.
+TEST_F(Applications, AHealthyLammpsRankLeavesARecordOfFiveBlocks) {
+  WriteFile("melt.in", std::string(kMelt) + "run 2000\n");
+  const auto daemon = StartDaemon(work());
+  ASSERT_TRUE(RunCommand(OpenMpi().Launch(2, Preloaded(kLammps))).ok());
+  ASSERT_TRUE(WaitUntil([&] { return EventDirectories(work(), "exit").size() == 2; }));
+  for (const std::filesystem::path& dump : EventDirectories(work(), "exit")) {
+    EXPECT_EQ(std::distance(std::filesystem::directory_iterator(dump), {}), 2);
+    EXPECT_LE(std::filesystem::file_size(dump / "manifest.json"), 4096);
+    EXPECT_LE(std::filesystem::file_size(dump / "schedule_tracer_mpi.bin"), 5 * 4096);
+  }
+}
+
 TEST_F(Applications, LammpsLosesAtoms) {
   WriteFile("melt.in",
             std::string(kMelt) + "neigh_modify check no\ntimestep 0.1\nthermo 10\nrun 200\n");

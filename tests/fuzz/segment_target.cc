@@ -34,6 +34,9 @@ void Encode(const recorder::Snapshot& snapshot, const model::Process& process) {
 
   const Result<recorder::Snapshot> stored = store::DecodeTables(store::EncodeTables(snapshot));
   if (!stored) throw std::logic_error("its tables would not load: " + stored.error().message);
+  const auto tight = store::DecodeTables(store::EncodeTables(snapshot, store::Packing::kTight));
+  if (!tight || store::EncodeTables(*tight) != store::EncodeTables(*stored))
+    throw std::logic_error("its tables would change in a compact dump");
   for (const store::RecordFile& file : store::RecordFilesOf(snapshot)) {
     if (!store::IsEventFileName(file.BinaryName())) throw std::logic_error("a name is not safe");
     store::RecordText(process, file);
