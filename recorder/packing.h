@@ -24,6 +24,11 @@ constexpr uint64_t HeadOf(uint16_t op, uint16_t flags, uint32_t site) {
   std::memcpy(&record, &head, sizeof head);
 }
 
+[[gnu::always_inline]] inline void SetOpAndFlags(RingRecord& record, uint16_t op, uint16_t flags) {
+  const auto both = static_cast<uint32_t>(HeadOf(op, flags, 0));
+  std::memcpy(&record, &both, sizeof both);
+}
+
 // `comm` and `peer`, as one word.
 constexpr uint64_t PartnerOf(uint32_t comm, int32_t peer) {
   return comm | uint64_t{static_cast<uint32_t>(peer) & kIdMask} << 32;
@@ -72,10 +77,31 @@ inline void SetMemory(RingRecord& record, MemoryKind memory, uint8_t gpu) {
   std::memcpy(reinterpret_cast<char*>(&record.span) + kDurationShift / 8, &ticks, sizeof ticks);
 }
 
+// Copies a record and adds `flags`. Adding them afterwards would wait for the copy to reach the
+// cache. `plain` gets a copy without them, unless it is null.
+[[gnu::always_inline]] inline void CopyWithFlags(RingRecord& to, const RingRecord& from,
+                                                 uint16_t flags, RingRecord* plain = nullptr) {
+  using Part = uint64_t __attribute__((vector_size(16), aligned(8), may_alias));
+#pragma GCC unroll 3
+  for (size_t i = 0; i < sizeof from / sizeof(Part); ++i) {
+    const Part part = reinterpret_cast<const Part*>(&from)[i];
+    if (plain != nullptr) reinterpret_cast<Part*>(plain)[i] = part;
+    reinterpret_cast<Part*>(&to)[i] = i == 0 ? part | Part{HeadOf(0, flags, 0), 0} : part;
+  }
+}
+
 // `site` and `call`.
 [[gnu::always_inline]] inline void CopyOrigin(RingRecord& to, const RingRecord& from) {
   std::memcpy(reinterpret_cast<char*>(&to) + offsetof(RingRecord, site),
               reinterpret_cast<const char*>(&from) + offsetof(RingRecord, site), 8);
+}
+
+// The same from a record whose `site` has nothing in its top byte, which gets `op`.
+[[gnu::always_inline]] inline void CopyOrigin(RingRecord& to, const RingRecord& from, uint8_t op) {
+  uint64_t origin = 0;
+  std::memcpy(&origin, reinterpret_cast<const char*>(&from) + offsetof(RingRecord, site), 8);
+  origin |= uint64_t{op} << kIdBits;
+  std::memcpy(reinterpret_cast<char*>(&to) + offsetof(RingRecord, site), &origin, 8);
 }
 
 [[gnu::always_inline]] inline void SetUcpOp(RingRecord& record, uint8_t op) {
@@ -91,6 +117,12 @@ constexpr uint64_t PackDuration(uint64_t ticks) {
   if (ticks < kIsCoarse >> kDurationShift && !IsNegativeShortDuration(ticks))
     return ticks << kDurationShift;
   return ticks >> kDurationShift << kDurationShift | kIsCoarse;
+}
+
+// For a record that has no duration yet. Reading `span` just after it was written would stall.
+[[gnu::always_inline]] inline void SetDuration(RingRecord& record, uint64_t ticks) {
+  if (__builtin_expect(ticks <= INT32_MAX, 1)) return SetShortDuration(record, ticks);
+  record.span |= PackDuration(ticks);
 }
 
 // A program's callback may fail with any code, also one whose class would be that of success.

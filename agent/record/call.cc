@@ -87,7 +87,6 @@ void CloseOpenCalls(Thread& thread) {
     recorder::Publish(row.sequence, (row.sequence | (abi::kThreadStateStep - 1)) + 1);
     // The operation may yet go on, and then needs its record.
     abi::SetUcpOp(thread.scope, 0);
-    thread.send_state = &row.send_state;
   }
   thread.MarkOutside();
 }

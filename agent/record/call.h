@@ -28,6 +28,13 @@ abi::Record& CountFruitless(Thread& thread, abi::SiteRow& totals, bool timed);
   if (ticks > row.longest_wait) recorder::Store(row.longest_wait, ticks);
 }
 
+// A read of the cycle counter waits for all that comes before it, but not the other way round. As a
+// call's first step, it lets the look-ups that follow run beside itself and the library's work.
+[[gnu::always_inline]] inline void ReadCyclesEarly(Thread& thread) {
+  thread.reusable_time = recorder::ReadCycles();
+  KeepInMemory(thread.reusable_time);
+}
+
 // Before a call begins.
 inline void MakeWayFor(Thread& thread, Op op) {
   const abi::ThreadRow& row = *thread.row;
@@ -37,8 +44,8 @@ inline void MakeWayFor(Thread& thread, Op op) {
 }
 
 // Begin it, fill all of record() but its number and time, Enter, forward the call, Return, then
-// Leave. `frame` is an address in the wrapper's stack frame. With `has_cycles`, the caller knows
-// that the thread's clock is the cycle counter.
+// Leave. `frame` is an address in the wrapper's stack frame. With `has_cycles`, the thread's clock
+// is the cycle counter, and the caller has used ReadCyclesEarly unless the call is a poll.
 class PackedCall {
  public:
   // Without Begin, it stands for the thread's current call.
@@ -59,11 +66,9 @@ class PackedCall {
   }
 
   // For a call that is about no communicator.
-  [[gnu::always_inline]] void BeginPlain(Op op, uint32_t site, uint64_t extra) {
+  [[gnu::always_inline]] void BeginPlain(uint64_t head, uint64_t extra) {
     abi::RingRecord& record = Begin();
-    record.op = IdOf(op);
-    record.flags = 0;
-    record.site = site;
+    abi::SetHead(record, head);
     record.tag = kNoTag;
     record.comm = kNoComm;
     recorder::Store(record.peer, static_cast<uint32_t>(kNoPeer) & abi::kIdMask);
@@ -81,9 +86,15 @@ class PackedCall {
     return has_cycles_ ? recorder::ReadCycles() : thread_.Now();
   }
 
-  [[gnu::always_inline]] void Enter() { EnterAt(Now()); }
+  // For EnterAt.
+  [[gnu::always_inline]] uint64_t StartTime() const {
+    return has_cycles_ ? thread_.reusable_time : thread_.Now();
+  }
+
+  [[gnu::always_inline]] void Enter() { EnterAt(StartTime()); }
 
   [[gnu::always_inline]] void EnterAt(uint64_t time) {
+    if (!has_cycles_) thread_.reusable_time = time;
     MarkInside(time);
     recorder::Add(totals_.outside_ticks, time - row_.left_time);
   }
@@ -98,13 +109,11 @@ class PackedCall {
 
   // `amend` adds the results to the ring's copy of record(), and returns the bytes to count.
   template <std::invocable<abi::RingRecord&> Amend>
-  [[gnu::always_inline]] void Leave(Amend amend) {
+  [[gnu::always_inline]] void Leave(Amend amend, uint16_t flags = 0) {
     recorder::Store(row_.left_time, end_);
     uint64_t duration = 0;
     thread_.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
-      // A ring outgrows the near caches. The records in between profit too.
-      __builtin_prefetch(&record + kPrefetchedRecords, 1);
-      record = row_.packed_call;
+      abi::CopyWithFlags(record, row_.packed_call, flags);
       const uint64_t bytes = amend(record);
       if (!__builtin_constant_p(bytes) || bytes != 0) recorder::Add(totals_.bytes, bytes);
       if (Likely(end_ <= thread_.quick_until)) {
@@ -126,10 +135,8 @@ class PackedCall {
   }
 
   [[gnu::always_inline]] void Leave(uint64_t bytes, uint16_t flags = 0) {
-    Leave([=](abi::RingRecord & record) __attribute__((always_inline)) {
-      record.flags |= flags;
-      return bytes;
-    });
+    Leave(
+        [=](abi::RingRecord & /*record*/) __attribute__((always_inline)) { return bytes; }, flags);
   }
 
   // With the record's own size.
@@ -147,7 +154,7 @@ class PackedCall {
   // A clock read would double the cost of a poll, so only a sample of those in a run is timed.
   [[gnu::always_inline]] void EnterPoll() {
     timed_ = row_.poll_count == 0 || --thread_.poll_countdown <= 0;
-    if (timed_) return MarkInside(Now());
+    if (timed_) return MarkInside(thread_.reusable_time = Now());
     record().flags |= kFlagUntimed;
     MarkInside(row_.poll_time);
     thread_.reusable_time = 0;
@@ -183,12 +190,10 @@ class PackedCall {
   }
 
  private:
-  static constexpr int kPrefetchedRecords = 24;
   static constexpr uint64_t kLongestQuickCall = 1 << 24;  // Some milliseconds are no wait.
 
   [[gnu::always_inline]] void MarkInside(uint64_t time) {
     row_.packed_call.time = time;
-    thread_.reusable_time = time;
     thread_.frame = frame_;
     recorder::OrderStores();
     recorder::Add(row_.sequence, abi::kThreadInside - abi::kThreadWriting);

@@ -88,7 +88,6 @@ Thread* TryAddSlot(Role role) {
   }
   thread->clock = segment.header().clock;
   thread->row = recorder::RowsOf<abi::ThreadRow>(chunk);
-  thread->send_state = &thread->row->send_state;
   thread->row->tid = recorder::ThreadId();
   thread->row->packed = 1;
   thread->row->helper = helper ? 1 : 0;
@@ -157,16 +156,9 @@ Site* Thread::TryAddSite(uintptr_t key, const abi::SiteRow& fresh) {
   return site;
 }
 
-Site Thread::FindSite(Op op, const void* return_address, size_t place) {
+Site Thread::AddSite(Op op, const void* return_address) {
   const auto address = reinterpret_cast<uintptr_t>(return_address);
-  const Site* site = sites.Find(address, IdOf(op));
-  if (site == nullptr) site = TryAddSite(address, {address, IdOf(op)});
-  if (site != nullptr) {
-    recent_keys[place] = KeyOfSite(op, return_address);
-    recent_rows[place] = site->row;
-    recent_ids[place] = site->id;
-    return *site;
-  }
+  if (const Site* site = TryAddSite(address, {address, IdOf(op)})) return *site;
   if (address == 0) return {&uncounted_row};
   segment.CountDrop(Drop::kSites);
   return SiteFor(op, nullptr);

@@ -38,10 +38,6 @@ struct Windows {
   std::array<uint8_t, abi::kMostWindows> by_time{};
 };
 
-[[gnu::always_inline]] inline uint64_t KeyOfSite(Op op, const void* return_address) {
-  return (reinterpret_cast<uintptr_t>(return_address) << abi::kOpBits) + IdOf(op);
-}
-
 // When something happened inside a call.
 struct Stamp {
   uint64_t time = 0;
@@ -113,11 +109,9 @@ struct Thread : ThreadGate {
     return {now, 0};
   }
 
-  [[gnu::always_inline]] Site SiteFor(Op op, const void* return_address) {
-    const uint64_t key = KeyOfSite(op, return_address);
-    const size_t place = static_cast<uint32_t>(key) * 0x9e3779b9 >> 24;
-    if (VeryLikely(recent_keys[place] == key)) return {recent_rows[place], recent_ids[place]};
-    return FindSite(op, return_address, place);
+  Site SiteFor(Op op, const void* return_address) {
+    const Site* known = sites.Find(reinterpret_cast<uintptr_t>(return_address), IdOf(op));
+    return known != nullptr ? *known : AddSite(op, return_address);
   }
 
   // A site that SiteFor finds by `key`, which need not be its address. Null if there is no room.
@@ -133,7 +127,6 @@ struct Thread : ThreadGate {
   abi::Clock clock = abi::Clock::kMonotonicNs;
   bool knows_mpi = false;     // It has called an MPI of a known ABI.
   uint32_t* link = &no_link;  // Gets the first transport endpoint that is used in the scope.
-  abi::SendState* send_state = nullptr;  // Where a lower layer shows how the call's send stands.
   cuda::ThreadState* cuda = nullptr;
 
   int32_t poll_stride = 1;     // One poll in so many is timed.
@@ -154,11 +147,7 @@ struct Thread : ThreadGate {
   Thread* next_ended = nullptr;
 
  private:
-  [[gnu::cold]] Site FindSite(Op op, const void* return_address, size_t place);
-
-  std::array<uint64_t, 256> recent_keys{};
-  std::array<abi::SiteRow*, 256> recent_rows{};
-  std::array<uint32_t, 256> recent_ids{};
+  [[gnu::cold]] Site AddSite(Op op, const void* return_address);
 };
 
 inline constinit ThreadGate closed_gate{.scope = {.op = kNoOrigin}};

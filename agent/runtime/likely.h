@@ -11,4 +11,10 @@ namespace uctrace::agent {
   return __builtin_expect_with_probability(condition, 1, 0.998);
 }
 
+// Its next use reads it from memory, so that no register is held for it until then.
+template <typename T>
+[[gnu::always_inline]] inline void KeepInMemory(T& object) {
+  asm volatile("" : "+m"(object));
+}
+
 }  // namespace uctrace::agent

@@ -56,6 +56,7 @@ void Channels::RetireFreedComms() {
       const recorder::ScopedChange change(channel->tagged->sequence);
       RetireTag(*channel, *channel->tagged);
       channel->all = nullptr;
+      channel->partner = no_channel.partner;
       channel->tagged->peer = kNoPeer;
     }
   }
@@ -74,8 +75,9 @@ void Channels::RetireFreedComms() {
   });
 }
 
-[[gnu::always_inline]] inline Channel& Channels::Assign(Channel& idle, uint64_t partner,
-                                                        int32_t tag, abi::PeerRow& all) {
+[[gnu::always_inline]] inline Channel& Channels::Assign(Channel& idle, const uint64_t& partner,
+                                                        int32_t tag, const uint32_t& salt,
+                                                        abi::PeerRow& all) {
   abi::ChannelRow& row = *idle.tagged;
   recorder::Add(row.sequence, 1);
   recorder::OrderStores();
@@ -88,7 +90,7 @@ void Channels::RetireFreedComms() {
   row.flags = row.send_signature = row.receive_signature = 0;
   recorder::OrderStores();
   recorder::Add(row.sequence, 1);
-  Channel*& chain = ChainOf(partner, tag);
+  Channel*& chain = ChainOf(tag, salt);
   idle.all = &all;
   idle.partner = partner;
   idle.tag = tag;
@@ -110,7 +112,7 @@ bool Channels::TryAddRows() {
   }();
   abi::ChannelRow* row = tag_rows_.TryAddAll(kFreeRows).row;
   for (Channel& channel : std::span(fresh, kRowsAtOnce)) {
-    channel.tagged = row++;
+    channel = {.tagged = row++};
     channel.next_in_turn = &channel + 1;
   }
   fresh[kRowsAtOnce - 1].next_in_turn = std::exchange(turn_->next_in_turn, fresh);
@@ -120,7 +122,7 @@ bool Channels::TryAddRows() {
 [[gnu::noinline]] Channel& Channels::AddAny(uint64_t partner, int32_t tag, abi::PeerRow& all) {
   while (&all != &nobody_) {
     Channel& next = *turn_->next_in_turn;
-    if (!next.used) return Assign(*(turn_ = &next), partner, tag, all);
+    if (!next.used) return Assign(*(turn_ = &next), partner, tag, SaltOf(partner), all);
     if (&next == &untagged_ && TryAddRows()) continue;
     if (&next == turn_) break;  // There is no row at all.
     next.used = &next == &untagged_;
@@ -131,14 +133,15 @@ bool Channels::TryAddRows() {
   return untagged_;
 }
 
-[[gnu::noinline]] Channel& Channels::Add(uint64_t partner, int32_t tag, abi::PeerRow& all) {
+[[gnu::noinline]] Channel& Channels::Add(const MessageDescriptor& known, int32_t tag) {
   Channel& next = *turn_->next_in_turn;
-  if (!VeryLikely(!next.used) || !VeryLikely(&all != &nobody_)) return AddAny(partner, tag, all);
-  return Assign(*(turn_ = &next), partner, tag, all);
+  if (!VeryLikely(!next.used) || !VeryLikely(known.totals != &nobody_))
+    return AddAny(known.partner, tag, *known.totals);
+  return Assign(*(turn_ = &next), known.partner, tag, known.salt, *known.totals);
 }
 
-Channel& Channels::Add(uint64_t partner, int32_t tag) {
-  return Add(partner, tag, WithPeer(static_cast<uint32_t>(partner), abi::PeerIn(partner)));
+Channel& Channels::AddAny(uint64_t partner, int32_t tag) {
+  return AddAny(partner, tag, WithPeer(static_cast<uint32_t>(partner), abi::PeerIn(partner)));
 }
 
 void TakeBackSend(ThreadState& state, const abi::Record& send) {

@@ -1,7 +1,7 @@
 // A thread's point-to-point totals: by communicator and peer for good, and by tag for recent tags.
 #pragma once
 
-#include "agent/layers/mpi/library.h"
+#include "agent/layers/mpi/descriptors.h"
 #include "agent/layers/mpi/rows_by_comm.h"
 #include "recorder/packing.h"
 
@@ -11,13 +11,19 @@ namespace uctrace::agent::mpi {
 struct Channel {
   abi::PeerRow* all = nullptr;  // Null while it is free.
   abi::ChannelRow* tagged = nullptr;
-  uint64_t partner = 0;
+  uint64_t partner = UINT64_MAX;  // So that no message is taken for one of a free channel.
   int32_t tag = 0;
   bool used = false;  // Since its last turn.
   Channel* next = nullptr;
   Channel** link = nullptr;  // What points to it.
   Channel* next_in_turn = nullptr;
+
+  [[gnu::always_inline]] bool Is(uint64_t other_partner, int32_t other_tag) const {
+    return VeryLikely(tag == other_tag) && VeryLikely(partner == other_partner);
+  }
 };
+
+inline constinit Channel no_channel;
 
 // A channel stays its tag's until the next tag is asked for but one.
 class Channels {
@@ -27,10 +33,15 @@ class Channels {
   // The row stays this peer's until a communicator is freed and another peer is asked for.
   abi::PeerRow& WithPeer(uint32_t comm, int32_t peer);
 
-  // Null unless the tag is recent. `partner` is abi::PartnerOf a communicator and a peer.
-  [[gnu::always_inline]] Channel* Find(uint64_t partner, int32_t tag) {
-    Channel* known = ChainOf(partner, tag);
-    while (!VeryLikely(known->tag == tag) || !VeryLikely(known->partner == partner)) {
+  // The partner's part of a channel's hash. `partner` is abi::PartnerOf a communicator and a peer.
+  [[gnu::always_inline]] static uint32_t SaltOf(uint64_t partner) {
+    return partner * 0x2545f4914f6cdd1d >> 32;
+  }
+
+  // Null unless the tag is recent.
+  [[gnu::always_inline]] Channel* Find(uint64_t partner, int32_t tag, uint32_t salt) {
+    Channel* known = ChainOf(tag, salt);
+    while (!known->Is(partner, tag)) {
       if (known == &end_) return nullptr;
       known = known->next;
     }
@@ -38,15 +49,27 @@ class Channels {
     return known;
   }
 
-  // `all` is a reference to the peer's row, so that it is read only for a new tag.
-  [[gnu::always_inline]] Channel& Of(uint64_t partner, int32_t tag, abi::PeerRow* const& all) {
-    Channel* known = Find(partner, tag);
-    return VeryLikely(known != nullptr) ? *known : Add(partner, tag, *all);
+  [[gnu::always_inline]] Channel* Find(uint64_t partner, int32_t tag) {
+    return Find(partner, tag, SaltOf(partner));
+  }
+
+  // The same where it is probably `guess`, which is no other thread's.
+  [[gnu::always_inline]] Channel* Find(uint64_t partner, int32_t tag, Channel& guess) {
+    if (!guess.Is(partner, tag)) return Find(partner, tag);
+    guess.used = true;
+    return &guess;
+  }
+
+  // `partner` is the descriptor's.
+  [[gnu::always_inline]] Channel& Of(uint64_t partner, int32_t tag,
+                                     const MessageDescriptor& message) {
+    Channel* known = Find(partner, tag, message.salt);
+    return VeryLikely(known != nullptr) ? *known : Add(message, tag);
   }
 
   [[gnu::always_inline]] Channel& Of(uint64_t partner, int32_t tag) {
     Channel* known = Find(partner, tag);
-    return Likely(known != nullptr) ? *known : Add(partner, tag);
+    return Likely(known != nullptr) ? *known : AddAny(partner, tag);
   }
 
   Channel& Of(const abi::MpiFields& fields) {
@@ -54,7 +77,7 @@ class Channels {
   }
 
   // For a tag that Find has not found.
-  Channel& Add(uint64_t partner, int32_t tag, abi::PeerRow& all);
+  Channel& Add(const MessageDescriptor& known, int32_t tag);
 
   // For MPI_PROC_NULL, and for what is counted nowhere.
   abi::PeerRow& nobody() { return nobody_; }
@@ -62,17 +85,17 @@ class Channels {
  private:
   static constexpr int kChainBits = 12;
 
-  [[gnu::always_inline]] Channel*& ChainOf(uint64_t partner, int32_t tag) {
-    const uint64_t key = partner * 0x2545f491 + static_cast<uint32_t>(tag);
-    return chains_[key * spread_ >> (64 - kChainBits)];
+  [[gnu::always_inline]] Channel*& ChainOf(int32_t tag, uint32_t salt) {
+    return chains_[(static_cast<uint32_t>(tag) * 0x9e3779b9 + salt) >> (32 - kChainBits)];
   }
 
   abi::PeerRow* TryAddPeer(uint32_t comm, int32_t peer);
   void RetireFreedComms();
-  Channel& Add(uint64_t partner, int32_t tag);
   bool TryAddRows();
+  Channel& AddAny(uint64_t partner, int32_t tag);
   Channel& AddAny(uint64_t partner, int32_t tag, abi::PeerRow& all);
-  Channel& Assign(Channel& idle, uint64_t partner, int32_t tag, abi::PeerRow& all);
+  Channel& Assign(Channel& idle, const uint64_t& partner, int32_t tag, const uint32_t& salt,
+                  abi::PeerRow& all);
 
   RowsByComm<abi::PeerRow> peers_;
   // They form a circle, in which the one after `turn_` is retired next. `untagged_` is in it too.
@@ -82,8 +105,7 @@ class Channels {
   abi::PeerRow nobody_{};
   abi::ChannelRow no_tag_{};
   Channel untagged_{.all = &nobody_, .tagged = &no_tag_, .used = true, .next_in_turn = &untagged_};
-  Channel end_{.partner = UINT64_MAX};    // Of every chain.
-  uint64_t spread_ = 0x9e3779b97f4a7c15;  // A constant would take one more instruction.
+  Channel end_;  // Of every chain.
   std::array<Channel*, 1 << kChainBits> chains_;
 };
 

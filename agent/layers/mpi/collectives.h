@@ -109,7 +109,7 @@ template <typename Integer>
   record = known->record;
   record.call = call_number;
   if (invocation.MayUseGpu()) MarkBuffers(thread, record, invocation.Copy());
-  const uint64_t time = call.Now();
+  const uint64_t time = call.StartTime();
   abi::CommRow& row = *known->row;
   abi::CollectiveSiteRow& totals = *known->totals;
   StateOf(thread).overwritten = row.recent[row.collectives % abi::kRecentCollectives];
@@ -131,8 +131,10 @@ template <typename Integer>
     recorder::Store(known->totals->longest_ticks, duration);
   if (!VeryLikely(result == 0)) return FinishFailedCollective(call.Copy(), *known, result);
   if (invocation.Is(kTraitNonblocking) && invocation.Has(recvbuf)) {
-    TrackRequest(thread, invocation.op, call.record(), library.HandleAt(invocation[request]),
-                 {number, invocation[recvbuf]});
+    if (Word handle = 0; TryReadPending(invocation.op, invocation[request], handle)) {
+      SetDetails(NextRequest(StateOf(thread)), {number, invocation[recvbuf]});
+      TrackRequest(thread, invocation.op, call.record(), handle);
+    }
   } else if (invocation.Has(request) || invocation.Has(copy) || invocation.Has(newcomm) ||
              invocation.Has(intercomm) || invocation.Has(foreign) || invocation.Has(newwin) ||
              invocation.Has(newfh)) {

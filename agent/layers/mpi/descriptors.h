@@ -13,38 +13,36 @@
 namespace uctrace::agent::mpi {
 
 struct DescriptorKey {
-  uint64_t site = 0;  // The return address. 0 in a free slot.
-  uint64_t call = 0;  // An address in the agent that stands for the wrapper, plus the handle_epoch.
+  uint64_t site = 0;  // The return address and the wrapper. 0 in a free slot.
+  uint64_t rank = 0;  // A peer or a root. In the table, plus the handle_epoch.
   Word comm = 0;      // Handles are as they were passed, with an upper half that may mean nothing.
   Word datatype = 0;
-  Word other = 0;     // Of a collective: its reduction, or its second datatype.
-  uint32_t rank = 0;  // A peer or a root.
+  Word other = 0;  // Of a collective: its reduction, or its second datatype.
 };
 
 // A usual call finds only what was described before any GPU could be used, and for a wrapper whose
 // definition is known. So it checks neither.
 [[gnu::always_inline]] inline DescriptorKey KeyOf(const Invocation& invocation, Word comm,
                                                   Word datatype, int32_t rank, Word other = 0) {
-  const uint64_t epoch =
-      invocation.is_usual ? handle_epoch : __atomic_load_n(&handle_epoch, __ATOMIC_ACQUIRE);
-  const void* call = invocation.next;
-  if (invocation.MayUseGpu()) call = &invocation.positions;
-  return {reinterpret_cast<uintptr_t>(invocation.return_address),
-          reinterpret_cast<uintptr_t>(call) + epoch,
-          comm,
-          datatype,
-          other,
-          static_cast<uint32_t>(rank)};
+  constexpr uint64_t kStride = 2 * Definition::kNumbers + 83;  // A shift would take a copy first.
+  const uint64_t wrapper =
+      invocation.next->number + (invocation.MayUseGpu() ? Definition::kNumbers : 0);
+  return {reinterpret_cast<uintptr_t>(invocation.return_address) * kStride + wrapper,
+          static_cast<uint32_t>(rank), comm, datatype, other};
 }
 
-// A Descriptor has the member `DescriptorKey key`, and says whether that `kHasOther`.
+// Which of a key's words matter.
+enum class KeyedBy : uint8_t { kSite, kMessage, kAll };
+
+// A Descriptor has the members `DescriptorKey key` and `kKeyedBy`.
 template <typename Descriptor>
 class DescriptorTable {
  public:
   // Null unless it is there and no handle has been freed since it was filled.
   [[gnu::always_inline]] Descriptor* Find(const DescriptorKey& key) {
-    for (Descriptor* slot = Home(key);; ++slot) {
-      if (Is(slot->key, key) && VeryLikely(slot->key.call == key.call)) return slot;
+    Descriptor* slot = Home(key);
+    for (const uint64_t rank = key.rank + handle_epoch;; ++slot) {
+      if (Is(slot->key, key) && (kBySite || VeryLikely(slot->key.rank == rank))) return slot;
       if (recorder::Load(slot->key.site) == 0) return nullptr;  // Read again, to save a register.
     }
   }
@@ -59,34 +57,34 @@ class DescriptorTable {
       slot = homes_ == 0 ? &unkept_ : &SlotFor(key);
     }
     *slot = {key};
+    slot->key.rank += __atomic_load_n(&handle_epoch, __ATOMIC_ACQUIRE);
     return *slot;
   }
 
  private:
   static_assert(std::has_single_bit(sizeof(Descriptor)));
+  static constexpr bool kBySite = Descriptor::kKeyedBy == KeyedBy::kSite;
   static constexpr uint64_t kFirstHomes = 64;
   static constexpr uint64_t kMostHomes = (2 << 20) / sizeof(Descriptor);
   static constexpr uint64_t kFew = 16;
 
   [[gnu::always_inline]] Descriptor* Home(const DescriptorKey& key) const {
-    const uint64_t sum =
-        key.comm + key.other + key.datatype * 2 + key.site * 8 + uint64_t{key.rank} * 0x2545f491;
+    const uint64_t sum = key.comm + key.other + key.datatype * 2 + key.site + key.rank * 0x2545f491;
     return reinterpret_cast<Descriptor*>(reinterpret_cast<char*>(slots_) +
                                          (sum * spread_ >> 40 & offsets_));
   }
 
-  // But for `call`.
+  // But for `rank`.
   [[gnu::always_inline]] static bool Is(const DescriptorKey& a, const DescriptorKey& b) {
-    return VeryLikely(a.site == b.site) && VeryLikely(a.rank == b.rank) &&
-           VeryLikely(a.comm == b.comm) && VeryLikely(a.datatype == b.datatype) &&
-           (!Descriptor::kHasOther || VeryLikely(a.other == b.other));
+    return VeryLikely(a.site == b.site) &&
+           (kBySite || (VeryLikely(a.comm == b.comm) && VeryLikely(a.datatype == b.datatype))) &&
+           (Descriptor::kKeyedBy != KeyedBy::kAll || VeryLikely(a.other == b.other));
   }
 
   // Also one of an earlier epoch.
   Descriptor& SlotFor(const DescriptorKey& key) {
     Descriptor* slot = Home(key);
-    while (slot->key.site != 0 &&
-           !(Is(slot->key, key) && (slot->key.call - key.call) % kEpochStep == 0))
+    while (slot->key.site != 0 && !(Is(slot->key, key) && slot->key.rank % kEpochStep == key.rank))
       ++slot;
     return *slot;
   }
@@ -129,12 +127,21 @@ class DescriptorTable {
 };
 
 // For one that is to serve the current call alone.
-inline void Expire(DescriptorKey& key) { key.call -= kEpochStep; }
+inline void Expire(DescriptorKey& key) { key.rank -= kEpochStep; }
 
 struct Comm;
 
+// Of a wait, test or start.
+struct SiteDescriptor {
+  static constexpr KeyedBy kKeyedBy = KeyedBy::kSite;
+  DescriptorKey key;
+  uint64_t head;  // Of its records.
+  abi::SiteRow* site;
+  uint64_t padding;  // To a power of two.
+};
+
 struct MessageDescriptor {
-  static constexpr bool kHasOther = false;
+  static constexpr KeyedBy kKeyedBy = KeyedBy::kMessage;
   DescriptorKey key;
   uint64_t head;  // Of its records.
   uint64_t partner;
@@ -143,12 +150,13 @@ struct MessageDescriptor {
   uint64_t type_size;
   uint64_t count_limit;  // From so many elements on, the size is unknown.
   uint32_t signature;
+  uint32_t salt;  // Channels::SaltOf(partner).
   Comm* on;
-  uint64_t padding[2];  // To a power of two.
+  uint64_t padding[3];  // To a power of two.
 };
 
 struct CollectiveDescriptor {
-  static constexpr bool kHasOther = true;
+  static constexpr KeyedBy kKeyedBy = KeyedBy::kAll;
   DescriptorKey key;
   bool own_size;                 // Each member accesses as much as it likes.
   bool counts_sent;              // The size that members agree on is that of its send buffer.
@@ -168,7 +176,7 @@ struct CollectiveDescriptor {
   abi::CollectiveSignature signature;
   uint64_t digest;
   abi::CollectiveSiteRow* totals;
-  uint64_t padding[5];
+  uint64_t padding[6];
 };
 
 }  // namespace uctrace::agent::mpi

@@ -21,12 +21,12 @@ struct Caller {
 };
 
 // Before a call, unless the thread's gate is open.
-Caller Admit(Op op, Next<void>& definition, const void* return_address, const void* frame);
+Caller Admit(Op op, Definition& definition, const void* return_address, const void* frame);
 
 // After Admit, for a call that is not usual. `invocation` has the caller's return address.
 int RecordAdmitted(Thread* thread, const Invocation& invocation, Handler* handler);
 
-// For a usual call that has found no descriptor.
+// For a usual call that has found no descriptor, or is otherwise not usual after all.
 [[gnu::cold]] int RecordAgain(Thread& thread, const Invocation& invocation, Handler* handler);
 
 // Admit and RecordAdmitted.

@@ -74,12 +74,21 @@ constexpr Positions PositionsOf(Op op) {
   return positions;
 }
 
+// What one wrapper forwards to.
+struct Definition : Next<void> {
+  constexpr Definition(const char* name, Op op)
+      : Next(name), number(IdOf(op) * 2 + (name[0] == 'P' ? 1 : 0)) {}
+
+  static constexpr uint64_t kNumbers = 2 << abi::kOpBits;
+  uint64_t number;  // Of the wrapper.
+};
+
 // For a handler that is inlined into its wrapper, all of this but the arguments folds away.
 struct Invocation {
   Op op;
   const Positions& positions;
   int (*forward)(void* next, const Word* arguments);
-  Next<void>* next;
+  Definition* next;
   const void* return_address;
   Word* arguments;  // On the wrapper's stack. Thread::frame points here during the call.
   // The clock is the cycle counter, and no buffer can be on a GPU. A wrapper's own copy of its

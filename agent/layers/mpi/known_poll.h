@@ -7,10 +7,12 @@
 
 namespace uctrace::agent::mpi {
 
+struct Definition;
+
 // One of the polls in the thread's open run. It ends with the run.
 struct KnownPoll {
   const void* return_address = nullptr;  // Null if there is no such poll.
-  const void* next = nullptr;
+  Definition* next = nullptr;
   KnownPoll* successor = this;  // The one that followed it last time.
   Thread* thread = nullptr;
   abi::ThreadRow* row = nullptr;

@@ -103,8 +103,14 @@ struct Library {
 
   [[gnu::always_inline]] Status StatusAt(Word array, size_t index = 0) const {
     const Word address = array + index * status_size;
-    if (Likely(is_open_mpi)) return OpenMpiStatusAt(address);
-    return Likely(abi == MpiAbi::kMpich) ? MpichStatusAt(address) : MpichStatusAt(address, true);
+    // Each field by itself, so that the compiler keeps those that are used in registers.
+    const auto field = [&](auto Status::*member) __attribute__((always_inline)) {
+      if (Likely(is_open_mpi)) return OpenMpiStatusAt(address).*member;
+      return Likely(abi == MpiAbi::kMpich) ? MpichStatusAt(address).*member
+                                           : MpichStatusAt(address, true).*member;
+    };
+    return {field(&Status::source), field(&Status::tag), field(&Status::error),
+            field(&Status::cancelled), field(&Status::bytes)};
   }
 
   ThreadLevel ThreadLevelOf(int level) const;
@@ -127,7 +133,7 @@ inline constinit Library library;
 // It rises when a communicator or datatype is freed, since its handle may then come to mean
 // another, and when a GPU's driver is loaded.
 inline constinit uint64_t handle_epoch = 0;
-inline constexpr uint64_t kEpochStep = 1 << 28;  // More than the agent's addresses differ by.
+inline constexpr uint64_t kEpochStep = uint64_t{1} << 32;  // It leaves room for a rank.
 inline void ForgetMeaningsOfHandles() {
   __atomic_add_fetch(&handle_epoch, kEpochStep, __ATOMIC_SEQ_CST);
 }

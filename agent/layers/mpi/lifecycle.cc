@@ -155,7 +155,7 @@ ThreadState::ThreadState(uint32_t slot)
       gpu_traffic_rows(segment, abi::Table::kGpuTraffic, slot),
       channels(slot) {}
 
-Caller Admit(Op op, Next<void>& definition, const void* return_address, const void* frame) {
+Caller Admit(Op op, Definition& definition, const void* return_address, const void* frame) {
   if (definition.Get() == nullptr) return {};
   Thread* thread = current_thread;
   if (thread == nullptr || !thread->knows_mpi) thread = AttachMpiThread(op);
@@ -184,6 +184,7 @@ int RecordAdmitted(Thread* thread, const Invocation& invocation, Handler* handle
 }
 
 int RecordAgain(Thread& thread, const Invocation& invocation, Handler* handler) {
+  thread.reusable_time = 0;
   if (invocation.next->Get() == nullptr) return kNoLibrary;
   return handler(thread, invocation);
 }

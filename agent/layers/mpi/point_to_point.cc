@@ -50,7 +50,8 @@ abi::Record FailedReceive(abi::Record posted, int result) {
 
 }  // namespace
 
-const MessageDescriptor& DescribeMessage(Thread& thread, Op call, const DescriptorKey& key) {
+const MessageDescriptor& DescribeMessage(Thread& thread, Op call, const void* return_address,
+                                         const DescriptorKey& key) {
   ThreadState& state = StateOf(thread);
   MessageDescriptor& fresh = state.messages.Claim(key);
   const Word type_handle = library.Handle(key.datatype);
@@ -61,7 +62,7 @@ const MessageDescriptor& DescribeMessage(Thread& thread, Op call, const Descript
   fresh.type_size = sized ? type.size : 0;
   fresh.count_limit = !sized ? 1 : abi::kMostBytes / std::max<uint64_t>(type.size, 1) + 1;
   fresh.on = FindComm(library.Handle(key.comm));
-  const Site site = thread.SiteFor(call, PointerOf<void>(key.site));
+  const Site site = thread.SiteFor(call, return_address);
   const uint32_t number = fresh.on == nullptr ? kNoComm : fresh.on->row->comm;
   const int32_t peer = PeerOf(fresh.on, static_cast<int32_t>(key.rank));
   if (counted) {
@@ -72,6 +73,7 @@ const MessageDescriptor& DescribeMessage(Thread& thread, Op call, const Descript
   fresh.site = site.row;
   fresh.head = abi::HeadOf(IdOf(call), peer == kAnyPeer ? kFlagAnySource : 0, site.id);
   fresh.partner = abi::PartnerOf(number, peer);
+  fresh.salt = Channels::SaltOf(fresh.partner);
   fresh.totals = counted ? &state.channels.WithPeer(number, peer) : &state.channels.nobody();
   // One that loses something is not kept, so that each message counts as a drop.
   const bool is_lost = counted && peer != kNullPeer &&
@@ -104,7 +106,6 @@ int FinishFailedMessage(PackedCall call, int result) {
   if (!call.Return()) return result;
   Thread& thread = call.thread();
   TakeBackMessages(thread);
-  thread.send_state = &thread.row->send_state;
   const OpInfo& info = kOps[thread.LastCall().op];
   if (info.kind == OpKind::kSendReceive) {
     abi::Record part = FailedReceive(abi::ReceiveOf(*thread.row), result);
@@ -171,7 +172,7 @@ int ReceiveMatched(Thread& thread, const Invocation& invocation) {
   const uint64_t bytes = BytesOf(invocation.Count(count), TypeSize(invocation[datatype]));
   const Site site = thread.SiteFor(invocation.op, invocation.return_address);
   PackedCall call = CallAt(*site.row, thread, invocation);
-  call.BeginPlain(invocation.op, site.id, 0);
+  call.BeginPlain(abi::HeadOf(IdOf(invocation.op), 0, site.id), 0);
   abi::RingRecord& posted = call.record();
   abi::SetBytes(posted, bytes);
   const MatchedMessage matched =

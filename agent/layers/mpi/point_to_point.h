@@ -9,6 +9,7 @@
 namespace uctrace::agent::mpi {
 
 [[gnu::cold]] const MessageDescriptor& DescribeMessage(Thread& thread, Op op,
+                                                       const void* return_address,
                                                        const DescriptorKey& key);
 
 // `datatype` is 0 for a call that is counted on no channel. The next look-up may change the result.
@@ -17,8 +18,8 @@ namespace uctrace::agent::mpi {
                                                                     Word datatype, int32_t peer) {
   const DescriptorKey key = KeyOf(invocation, invocation[Parameter::comm], datatype, peer);
   if (const MessageDescriptor* known = StateOf(thread).messages.Find(key)) return *known;
-  return DescribeMessage(thread, invocation.op,
-                         {key.site, key.call, key.comm, key.datatype, 0, key.rank});
+  return DescribeMessage(thread, invocation.op, invocation.return_address,
+                         {key.site, key.rank, key.comm, key.datatype});
 }
 
 // The same for a call's first look-up. Null if it needs RecordAgain.
@@ -39,11 +40,12 @@ namespace uctrace::agent::mpi {
     if (tag == library.any_tag) record.flags |= kFlagAnyTag;
     tag = tag == library.any_tag ? kAnyTag : kNoTag;
   }
-  uint64_t bytes = record.size = count * known.type_size;
-  if (!VeryLikely(static_cast<uint64_t>(count) < known.count_limit)) {
+  uint64_t bytes = kUnknownBytes;
+  if (VeryLikely(static_cast<uint64_t>(count) < known.count_limit)) {
+    bytes = record.size = count * known.type_size;
+  } else {
     record.flags |= abi::kHasUnknownBytes;
     record.size = 0;
-    bytes = kUnknownBytes;
   }
   asm("" : "+r"(tag));  // Else each use of it gets a copy of the branch above.
   abi::SetPartner(record, known.partner);
@@ -58,10 +60,10 @@ namespace uctrace::agent::mpi {
   const uint64_t bytes = Describe(record, known, count, tag);
   call.row().send_state = 0;
   Channels& channels = StateOf(call.thread()).channels;
-  if (const Channel* channel = channels.Find(abi::PartnerOf(record), record.tag);
+  if (const Channel* channel = channels.Find(abi::PartnerOf(record), record.tag, known.salt);
       VeryLikely(channel != nullptr))
     return CountSend(*channel, record, bytes, known.signature);
-  const Channel& added = channels.Add(known.partner, record.tag, *known.totals);
+  const Channel& added = channels.Add(known, record.tag);
   return CountSend(added, record, abi::BytesIn(record), known.signature);
 }
 
@@ -82,9 +84,9 @@ namespace uctrace::agent::mpi {
                                                      const Channel& posted_on,
                                                      const MessageDescriptor& known,
                                                      Word status_at) {
-  const Status status = library.StatusAt(status_at);
   const Channel* channel = &posted_on;
   if (!Likely(posted.flags == 0) || !Likely(abi::IsInHostMemory(posted))) {
+    const Status status = library.StatusAt(status_at);
     uint64_t partner = known.partner;
     if ((posted.flags & kFlagAnySource) != 0 && Likely(known.on != nullptr))
       partner = abi::PartnerOf(posted.comm, known.on->peers->WorldRank(status.source));
@@ -92,14 +94,15 @@ namespace uctrace::agent::mpi {
     if (channel == nullptr || (posted.flags & abi::kHasUnknownBytes) != 0 ||
         !abi::IsInHostMemory(posted)) {
       FinishUnusualReceive(state, record, posted_on, known, status_at);
-      return status.bytes;
+      return library.StatusAt(status_at).bytes;
     }
     abi::SetPartner(record, partner);
     record.tag = status.tag;
   }
-  CountReceived(*channel, status.bytes, known.signature);
-  abi::SetBytesAndExtra(record, status.bytes, posted.size);
-  return status.bytes;
+  const uint64_t bytes = library.StatusAt(status_at).bytes;
+  CountReceived(*channel, bytes, known.signature);
+  abi::SetBytesAndExtra(record, bytes, posted.size);
+  return bytes;
 }
 
 [[gnu::always_inline]] inline int Send(Thread& thread, const Invocation& invocation) {
@@ -113,15 +116,16 @@ namespace uctrace::agent::mpi {
   if (invocation.MayUseGpu())
     MarkSend(thread, call.record(), invocation[buf], invocation[datatype], number);
   const bool blocks = !invocation.Is(kTraitNonblocking);
-  if (!blocks) WatchNextRequest(thread);
   call.Enter();
   const int result = invocation.Forward();
   if (!VeryLikely(result == 0)) return FinishFailedMessage(call.Copy(), result);
   if (!call.Return()) return 0;
-  const bool in_progress =
-      !blocks && TrackRequest(thread, invocation.op, call.record(),
-                              library.HandleAt(invocation[request]), {number, invocation[buf]});
-  if (!blocks) thread.send_state = &call.row().send_state;
+  bool in_progress = false;
+  if (Word handle = 0; !blocks && TryReadPending(invocation.op, invocation[request], handle)) {
+    Request& next = NextRequest(StateOf(thread));
+    SetDetails(next, {number, invocation[buf]});
+    in_progress = TrackRequest(thread, invocation.op, call.record(), handle);
+  }
   call.LeaveStarted(in_progress);
   return 0;
 }
@@ -135,13 +139,17 @@ namespace uctrace::agent::mpi {
   PackedCall call = CallAt(*known.site, thread, invocation);
   abi::RingRecord& posted = call.Begin();
   Describe(posted, known, invocation.Count(count), invocation.Int(tag));
-  const Channel& channel =
-      StateOf(thread).channels.Of(abi::PartnerOf(posted), posted.tag, known.totals);
-  const uint64_t number = CountPosted(channel);
+  Channel& channel = StateOf(thread).channels.Of(abi::PartnerOf(posted), posted.tag, known);
   if (invocation.MayUseGpu()) MarkBuffer(thread, posted, invocation[buf], invocation[datatype]);
   StatusBuffer own;
   const bool blocks = !invocation.Is(kTraitNonblocking);
-  if (blocks) invocation.UseStatus(own);
+  if (blocks) {
+    CountPosted(channel);
+    invocation.UseStatus(own);
+  } else {
+    Request& next = NextRequest(StateOf(thread));
+    SetDetails(next, {CountPosted(channel), invocation[buf], known.on, known.signature, &channel});
+  }
   call.Enter();
   const int result = invocation.Forward();
   if (!VeryLikely(result == 0)) return FinishFailedMessage(call.Copy(), result);
@@ -152,10 +160,9 @@ namespace uctrace::agent::mpi {
     });
     return 0;
   }
-  const bool in_progress =
-      TrackRequest(thread, invocation.op, posted, library.HandleAt(invocation[request]),
-                   {number, invocation[buf], known.on, known.signature});
-  call.LeaveStarted(in_progress);
+  Word handle = 0;
+  call.LeaveStarted(TryReadPending(invocation.op, invocation[request], handle) &&
+                    TrackRequest(thread, invocation.op, posted, handle));
   return 0;
 }
 
@@ -177,7 +184,7 @@ namespace uctrace::agent::mpi {
   abi::RingRecord& posted = thread.row->packed_receive;
   posted.call = thread.calls();
   Describe(posted, in, invocation.Count(one_buffer ? count : recvcount), invocation.Int(recvtag));
-  const Channel& channel = StateOf(thread).channels.Of(in.partner, posted.tag, in.totals);
+  const Channel& channel = StateOf(thread).channels.Of(in.partner, posted.tag, in);
   const uint64_t number = CountPosted(channel);
   if (invocation.MayUseGpu()) {
     MarkSend(thread, call.record(), invocation[one_buffer ? buf : sendbuf], invocation[send_type],
@@ -187,7 +194,7 @@ namespace uctrace::agent::mpi {
   StatusBuffer own;
   const bool blocks = !invocation.Is(kTraitNonblocking);
   if (blocks) invocation.UseStatus(own);
-  call.EnterAt(posted.time = call.Now());
+  call.EnterAt(posted.time = call.StartTime());
   const int result = invocation.Forward();
   if (!VeryLikely(result == 0)) return FinishFailedMessage(call.Copy(), result);
   if (!call.Return()) return 0;
@@ -197,10 +204,9 @@ namespace uctrace::agent::mpi {
                                    {number, invocation[receive_buffer], in.on, in.signature});
   const uint16_t flags = in_progress ? kFlagInProgress : 0;
   thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
-    record = posted;
+    abi::CopyWithFlags(record, posted, kFlagPart | flags);
     if (blocks) FinishReceive(StateOf(thread), record, posted, channel, in, invocation[status]);
-    record.flags |= kFlagPart | flags;
-    record.span |= abi::PackDuration(call.Duration());
+    abi::SetDuration(record, call.Duration());
   });
   call.Leave(call.record().size, flags);
   return 0;
@@ -211,15 +217,14 @@ void NoteMatched(ThreadState& state, const abi::RingRecord& found, Word message)
 
 // After the call has returned. It leaves the call.
 [[gnu::always_inline]] inline void FinishProbe(PackedCall& call, const Invocation& invocation,
-                                               Word status_at, int result) {
+                                               const MessageDescriptor& known, Word status_at,
+                                               int result) {
   if (result != 0) return call.Copy().LeaveFailed(result);
   call.Leave([&](abi::RingRecord & record) __attribute__((always_inline)) {
     const Status found = library.StatusAt(status_at);
     const int32_t peer = abi::PeerIn(abi::PartnerOf(call.record()));
-    if (peer == kAnyPeer) {
-      const Comm* on = FindComm(library.Handle(invocation[Parameter::comm]));
-      abi::SetPartner(record, abi::PartnerOf(record.comm, PeerOf(on, found.source)));
-    }
+    if (peer == kAnyPeer)
+      abi::SetPartner(record, abi::PartnerOf(record.comm, PeerOf(known.on, found.source)));
     if (peer != kNullPeer) record.tag = found.tag;
     abi::SetBytes(record, found.bytes);
     if (invocation.Is(kTraitMatched))
@@ -247,7 +252,7 @@ void NoteMatched(ThreadState& state, const abi::RingRecord& found, Word message)
   if (polls && result == 0 && FoundNothing(invocation)) {
     LeaveKnown(call.Copy(), invocation.Copy());
   } else if (polls ? call.ReturnFromPoll() : call.Return()) {
-    FinishProbe(call, invocation, status_at, result);
+    FinishProbe(call, invocation, known, status_at, result);
   }
   return result;
 }

@@ -78,13 +78,12 @@ int FinishRepeatedPoll(const KnownPoll& known, const Invocation& invocation, int
     const Word status_at = given == library.status_ignore ? 0 : given;
     if (invocation.Has(source)) {
       // Another thread may have given the communicator's handle a new meaning during the run.
-      abi::SetPartner(call.record(),
-                      DescriptorOf(thread, invocation, 0, invocation.Int(source)).partner);
-    }
-    std::ignore = call.ReturnFromPoll();
-    if (invocation.Has(source)) {
-      FinishProbe(call, invocation, status_at, result);
+      const MessageDescriptor& probe = DescriptorOf(thread, invocation, 0, invocation.Int(source));
+      abi::SetPartner(call.record(), probe.partner);
+      std::ignore = call.ReturnFromPoll();
+      FinishProbe(call, invocation, probe, status_at, result);
     } else {
+      std::ignore = call.ReturnFromPoll();
       FinishWait(call, invocation, StateOf(thread).awaited.count(), status_at, result);
     }
   }

@@ -86,15 +86,14 @@ void Link(Thread& thread, Request& newest) {
 }
 
 bool LearnCompleteSend(Thread& thread, Word handle) {
-  const bool is_done = abi::ProgressOf(recorder::Load(*thread.send_state)) == SendProgress::kDone;
+  const bool is_done =
+      abi::ProgressOf(recorder::Load(thread.row->send_state)) == SendProgress::kDone;
   if (library.is_open_mpi && !is_done) return false;
   const bool is_static = library.is_open_mpi && ExtentOf(PointerOf<void>(handle)).end != 0;
   complete_send = is_static ? handle : library.request_null;
   recorder::Store(segment.header().void_requests[2], complete_send);
   return is_static;
 }
-
-}  // namespace
 
 Request* TryFindSpareRow(ThreadState& state) {
   if (Request* spare = state.requests.Peek()) return spare;
@@ -109,6 +108,13 @@ Request* TryFindSpareRow(ThreadState& state) {
   return request;
 }
 
+}  // namespace
+
+Request& FindSpare(ThreadState& state) {
+  Request* spare = TryFindSpareRow(state);
+  return spare != nullptr ? *spare : state.rowless;
+}
+
 CommsOfRequests::CommsOfRequests() : rows_(rows_made), numbers_(rows_ + 1) {
   if (!numbers_) return;
   for (const Request* request = newest_row; request != nullptr && size_ < rows_;
@@ -119,20 +125,23 @@ CommsOfRequests::CommsOfRequests() : rows_(rows_made), numbers_(rows_ + 1) {
   std::sort(numbers_.get(), numbers_.get() + size_);
 }
 
-bool TrackAnyRequest(Thread& thread, const abi::RingRecord& record, Word handle,
-                     const RequestDetails& details) {
+bool TrackAnyRequest(Thread& thread, const abi::RingRecord& record, Word handle) {
   const OpInfo& op = kOps[abi::OpOf(record)];
   const bool sends = op.kind == OpKind::kSend && !op.Has(kTraitPersistent);
   if (sends && complete_send == 0 && LearnCompleteSend(thread, handle)) return false;
   Pool<Request>& pool = StateOf(thread).requests;
-  Request* request = pool.TryTake();
-  if (request == nullptr && TryFindSpareRow(StateOf(thread)) != nullptr) request = pool.TryTake();
-  if (request == nullptr) {
+  Request* request = pool.Top();
+  if (request != nullptr) {
+    pool.Pop(*request);
+  } else {
     segment.CountDrop(Drop::kRequests);
     if ((request = pool.TryMakeForOnce()) == nullptr) return true;
+    const Request& details = StateOf(thread).rowless;
+    request->row = details.row;
+    request->comm = details.comm;
   }
   request->row.waiter = 0;
-  FillRequest(thread, *request, op, record, handle, details);
+  FillRequest(thread, *request, op, record, handle);
   if (!request->has_row()) request->row.ending = kEndsOtherwise;
   Link(thread, *request);
   return true;
@@ -141,8 +150,9 @@ bool TrackAnyRequest(Thread& thread, const abi::RingRecord& record, Word handle,
 bool TrackOtherRequest(Thread& thread, const abi::RingRecord& record, Word handle_at,
                        const RequestDetails& details) {
   const Word handle = library.HandleAt(handle_at);
-  return handle != library.request_null && !IsCompleteHandle(handle) &&
-         TrackAnyRequest(thread, record, handle, details);
+  if (handle == library.request_null || IsCompleteHandle(handle)) return false;
+  SetDetails(NextRequest(StateOf(thread)), details);
+  return TrackAnyRequest(thread, record, handle);
 }
 
 abi::Record RecordOf(const Request& request, uint16_t flags) {

@@ -4,41 +4,10 @@
 #include "agent/layers/cuda/memory.h"
 #include "agent/layers/mpi/comms.h"
 #include "agent/layers/mpi/thread_state.h"
+#include "agent/layers/ucp/pending.h"
 #include "agent/record/handle_table.h"
 
 namespace uctrace::agent::mpi {
-
-// What is to be done when a request ends well.
-enum Ending : uint8_t {
-  kEndsSimply,     // A copy of its record says so.
-  kEndsAsReceive,  // Its status is counted on a channel.
-  kEndsOtherwise,  // Also any that has no row.
-};
-
-// It lies in the segment, unless that has no room. The totals stay exact then too.
-struct Request {
-  abi::LiveRequest row;
-  // A wildcard receive's, to translate its source; or the series that a persistent collective owns.
-  Comm* comm;
-  Request* next;
-  // A library may give a handle to another thread before the wait that ended it has returned. That
-  // wait knows its own request by the order in which they were made.
-  uint64_t serial;
-  Pool<Request>* pool;
-  void* slab;
-  Request* made_before;  // Among those that have a row.
-
-  Word key() const { return row.handle; }
-  bool has_row() const { return slab == nullptr; }
-  bool active() const { return row.state != abi::RequestState::kInactive; }
-  bool persistent() const { return row.persistent != 0; }
-  OpKind kind() const { return kOps[abi::OpOf(row.call)].kind; }
-  // On a channel, as a receive that was posted there.
-  bool counted() const {
-    return (kind() == OpKind::kReceive || kind() == OpKind::kSendReceive) &&
-           !kOps[abi::OpOf(row.call)].Has(kTraitMatched);
-  }
-};
 
 inline constinit HandleTable<Request> requests_by_handle;
 inline constinit std::atomic<uint64_t> newest_serial{0};  // It rises only among many threads.
@@ -46,9 +15,9 @@ inline constinit std::atomic<uint64_t> newest_serial{0};  // It rises only among
 inline constinit std::atomic<Word> complete_send{0};
 
 // Whether it is a handle that the library gives to every operation that was complete at once.
-[[gnu::always_inline]] inline bool IsCompleteHandle(Word handle, bool may_send = true) {
-  if (may_send && recorder::Holds(complete_send, handle)) return true;
-  return !Likely(handle - library.first_complete_handle >= library.complete_handles);
+[[gnu::always_inline]] inline bool IsCompleteHandle(Word handle) {
+  return recorder::Holds(complete_send, handle) ||
+         !Likely(handle - library.first_complete_handle >= library.complete_handles);
 }
 
 // The newest that was made by `serial`. With `take`, it is no longer found unless it is persistent.
@@ -68,16 +37,12 @@ inline constinit std::atomic<Word> complete_send{0};
       });
 }
 
-// The pool's next request. Null if there is no room for a row.
-[[gnu::cold]] Request* TryFindSpareRow(ThreadState& state);
+[[gnu::cold]] Request& FindSpare(ThreadState& state);
 
-// Has the layer below show in the row of the next request how its send stands. That may change on
-// another thread before the call has returned.
-[[gnu::always_inline]] inline void WatchNextRequest(Thread& thread) {
-  Request* next = StateOf(thread).requests.Top();
-  if (!VeryLikely(next != nullptr) && (next = TryFindSpareRow(StateOf(thread))) == nullptr) return;
-  thread.send_state = &next->row.send_state;
-  recorder::Store(next->row.send_state, 0);
+// The one that TrackRequest takes, or else the thread's `rowless` one.
+[[gnu::always_inline]] inline Request& NextRequest(ThreadState& state) {
+  Request* spare = state.requests.Top();
+  return VeryLikely(spare != nullptr) ? *spare : FindSpare(state);
 }
 
 // What a request has that the record of its call does not say.
@@ -86,7 +51,17 @@ struct RequestDetails {
   Word buffer = 0;
   Comm* comm = nullptr;  // Request's.
   uint32_t signature = 0;
+  Channel* channel = &no_channel;  // Request's.
 };
+
+// For NextRequest. This may come before the call, so that no registers have to keep them.
+[[gnu::always_inline]] inline void SetDetails(Request& next, const RequestDetails& details) {
+  next.row.number = details.number;
+  next.row.buffer = details.buffer;
+  next.row.signature = details.signature;
+  next.comm = details.comm;
+  next.channel = details.channel;
+}
 
 constexpr Ending EndingOf(const OpInfo& op) {
   if (op.kind == OpKind::kReceive && !op.Has(kTraitMatched)) return kEndsAsReceive;
@@ -94,52 +69,58 @@ constexpr Ending EndingOf(const OpInfo& op) {
 }
 
 [[gnu::always_inline]] inline void FillRequest(Thread& thread, Request& request, const OpInfo& op,
-                                               const abi::RingRecord& record, Word handle,
-                                               const RequestDetails& details) {
+                                               const abi::RingRecord& record, Word handle) {
   const bool persistent = op.Has(kTraitPersistent);
   abi::LiveRequest& row = request.row;
+  if (op.kind == OpKind::kSend && !persistent && request.has_row()) {
+    ucp::ShowSendIn(thread, row.send_state);
+  } else {
+    row.send_state = 0;
+  }
   const recorder::ScopedChange change(row.sequence);
   row.state = persistent ? abi::RequestState::kInactive : abi::RequestState::kActive;
   row.cancelled = 0;
   row.ending = EndingOf(op);
   row.persistent = persistent ? 1 : 0;
   row.call = record;
-  row.number = details.number;
-  row.buffer = details.buffer;
   row.handle = handle;
-  if (op.kind != OpKind::kSend || !Likely(thread.send_state == &row.send_state)) row.send_state = 0;
-  row.signature = details.signature;
-  request.comm = details.comm;
 }
 
 // TrackRequest for any thread, and whether or not there is a spare.
-bool TrackAnyRequest(Thread& thread, const abi::RingRecord& record, Word handle,
-                     const RequestDetails& details);
+bool TrackAnyRequest(Thread& thread, const abi::RingRecord& record, Word handle);
 
-// After the call that made the request, whose record describes it. Returns whether the operation is
-// still to be waited for.
+// Reads the handle that a call has made. False if it IsCompleteHandle.
+[[gnu::always_inline]] inline bool TryReadPending(Op op, Word handle_at, Word& handle) {
+  if (!library.HasOpenMpisAbi()) {
+    KeepInMemory(library.abi);
+    return !IsCompleteHandle(handle = library.HandleAt(handle_at));
+  }
+  handle = *PointerOf<Word>(handle_at);
+  if (InfoOf(op).kind == OpKind::kSend && recorder::Holds(complete_send, handle)) return false;
+  return Likely(handle != library.request_empty);
+}
+
+// After SetDetails and the call that made the request, whose record describes it. Returns whether
+// the operation is still to be waited for.
 [[gnu::always_inline]] inline bool TrackRequest(Thread& thread, Op op,
-                                                const abi::RingRecord& record, Word handle,
-                                                const RequestDetails& details) {
+                                                const abi::RingRecord& record, Word handle) {
   const bool sends = InfoOf(op).kind == OpKind::kSend;
-  if (IsCompleteHandle(handle, InfoOf(op).kind != OpKind::kReceive)) return false;
   Pool<Request>& pool = StateOf(thread).requests;
   Request*& chain = requests_by_handle.ChainOf(handle);
   if (!IsSoleThread(&thread) || !VeryLikely(chain == nullptr) ||
       !VeryLikely(pool.Top() != nullptr) ||
       (sends && !VeryLikely(!recorder::Holds(complete_send, 0)))) {
-    return TrackAnyRequest(thread, record, handle,
-                           {details.number, details.buffer, details.comm, details.signature});
+    return TrackAnyRequest(thread, record, handle);
   }
   Request& request = *pool.Top();
   pool.Pop(request);
   request.next = nullptr;
   chain = &request;
-  FillRequest(thread, request, InfoOf(op), record, handle, details);
+  FillRequest(thread, request, InfoOf(op), record, handle);
   return true;
 }
 
-// The same for the rarer calls.
+// All three steps, after one of the rarer calls.
 bool TrackOtherRequest(Thread& thread, const abi::RingRecord& record, Word handle_at,
                        const RequestDetails& details);
 

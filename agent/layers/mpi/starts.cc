@@ -27,18 +27,19 @@ namespace {
   abi::LiveRequest& row = request.row;
   if (!Likely(row.cancelled == 0) && request.has_row())
     row.ending = EndingOf(kOps[abi::OpOf(row.call)]);
-  const Channel* channel =
+  Channel& guess = IsSoleThread(&thread) ? *request.channel : no_channel;
+  Channel* channel =
       Likely(row.ending != kEndsOtherwise)
-          ? StateOf(thread).channels.Find(abi::PartnerOf(row.call), row.call.tag)
+          ? StateOf(thread).channels.Find(abi::PartnerOf(row.call), row.call.tag, guess)
           : nullptr;
+  if (Likely(channel != nullptr)) request.channel = channel;
   const uint64_t number = !Likely(channel != nullptr) ? CountUnusualStart(thread, request)
                           : row.ending == kEndsAsReceive
                               ? CountPosted(*channel)
                               : CountSend(*channel, start, abi::BytesIn(row.call), row.signature);
   const recorder::ScopedChange change(row.sequence);
   thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
-    record = row.call;
-    record.flags |= kFlagPart | kFlagInProgress;
+    abi::CopyWithFlags(record, row.call, kFlagPart | kFlagInProgress);
     record.time = row.call.time = start.time;
     record.site = row.call.site = start.site;
     record.call = row.call.call = start.call;
@@ -47,7 +48,7 @@ namespace {
   });
   row.state = abi::RequestState::kActive;
   row.cancelled = 0;
-  if (thread.send_state != &row.send_state) row.send_state = 0;
+  row.send_state = 0;
   row.number = number;
 }
 
@@ -62,6 +63,8 @@ void ActivateAll(Thread& thread, const Handle* given) {
     } else if (Likely(request->persistent())) {
       if (*given != *noted) MoveRequest(thread, *request, *given);
       Activate(thread, *request);
+      if (started.count() == 1 && request->row.ending == kEndsSimply)
+        ucp::ShowSendIn(thread, request->row.send_state);
     }
   }
 }

@@ -11,28 +11,21 @@ void ActivateAwaited(Thread& thread, Word given);
 
 [[gnu::always_inline]] inline int Start(Thread& thread, const Invocation& invocation) {
   const size_t number = CountOf(invocation);
-  const Site site = thread.SiteFor(invocation.op, invocation.return_address);
-  PackedCall call = CallAt(*site.row, thread, invocation);
-  call.BeginPlain(invocation.op, site.id, number);
+  const SiteDescriptor* known = SiteDescriptorOf(thread, invocation);
+  if (!VeryLikely(known != nullptr)) return RecordAgain(thread, invocation.Copy(), Start);
+  PackedCall call = CallAt(*known->site, thread, invocation);
+  call.BeginPlain(known->head, number);
   NoteAwaited(thread, invocation[Parameter::requests], number);
   recorder::Store(thread.row->send_state, 0);
-  Request* only = number == 1
-                      ? FindRequest(thread, library.HandleAt(invocation[Parameter::requests]))
-                      : nullptr;
-  if (only != nullptr && only->row.ending == kEndsSimply && only->has_row() && !only->active()) {
-    thread.send_state = &only->row.send_state;
-    recorder::Store(*thread.send_state, 0);
-  }
   call.Enter();
   const int result = invocation.Forward();
   if (call.Return()) {
     if (result == 0) ActivateAwaited(thread, invocation[Parameter::requests]);
     call.Leave([result](abi::RingRecord & record) __attribute__((always_inline)) {
-      abi::AddMpiStatus(record, result);
+      if (!VeryLikely(result == 0)) abi::AddMpiStatus(record, result);
       return 0;
     });
   }
-  thread.send_state = &thread.row->send_state;
   return result;
 }
 

@@ -4,13 +4,11 @@
 #include "agent/layers/mpi/channels.h"
 #include "agent/layers/mpi/descriptors.h"
 #include "agent/layers/mpi/known_poll.h"
+#include "agent/layers/mpi/request.h"
 #include "agent/layers/ucp/thread_state.h"
-#include "agent/record/pool.h"
 #include "recorder/abi_gpu.h"
 
 namespace uctrace::agent::mpi {
-
-struct Request;
 
 // The requests that the current wait, test or start was given. MPI overwrites the program's array,
 // so this is a copy. It lies in the segment, where a reader sees what the thread waits for.
@@ -41,11 +39,13 @@ struct ThreadState {
 
   DescriptorTable<MessageDescriptor> messages;
   DescriptorTable<CollectiveDescriptor> collectives;
+  DescriptorTable<SiteDescriptor> waits;
   Pool<Request> requests;
   Awaited awaited;
   Scratch<StatusBuffer> statuses;
 
   recorder::TableWriter<Request> request_rows;
+  Request rowless{};  // Holds the details of the next request if that will have no row.
   RowsByComm<abi::CollectiveSiteRow> collective_sites;
   abi::CommRow unknown_comm{};
   abi::CollectiveSiteRow uncounted_site{};

@@ -23,6 +23,14 @@ void CompleteEach(Thread& thread, const int* listed, size_t ended, Word status_a
 
 }  // namespace
 
+const SiteDescriptor& DescribeSite(Thread& thread, const Invocation& invocation) {
+  SiteDescriptor& fresh = StateOf(thread).waits.Claim(KeyOf(invocation, 0, 0, 0));
+  const Site site = thread.SiteFor(invocation.op, invocation.return_address);
+  fresh.head = abi::HeadOf(IdOf(invocation.op), 0, site.id);
+  fresh.site = site.row;
+  return fresh;
+}
+
 void CompleteOneByOne(Thread& thread, const int* listed, size_t ended, Word status_at,
                       uint64_t time) {
   const Awaited& awaited = StateOf(thread).awaited;
@@ -67,6 +75,11 @@ size_t MakeRoomToAwait(Thread& thread, size_t count) {
   }
   const Status outcome = library.StatusAt(status_at);
   CompleteRequest(thread, *request, &outcome, 0, time);
+}
+
+void CompleteAwaitedAt(Thread& thread, size_t index, Word status_at, uint64_t time) {
+  CompleteAwaited(thread, library.HandleAt(StateOf(thread).awaited.handles, index), status_at,
+                  time);
 }
 
 void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word status_at,

@@ -22,6 +22,15 @@ namespace uctrace::agent::mpi {
          (invocation.Has(index) && *PointerOf<int>(invocation[index]) == kMpiUndefined);
 }
 
+[[gnu::cold]] const SiteDescriptor& DescribeSite(Thread& thread, const Invocation& invocation);
+
+// Null if the call needs RecordAgain.
+[[gnu::always_inline]] inline const SiteDescriptor* SiteDescriptorOf(Thread& thread,
+                                                                     const Invocation& invocation) {
+  const SiteDescriptor* known = StateOf(thread).waits.Find(KeyOf(invocation, 0, 0, 0));
+  return known != nullptr || invocation.is_usual ? known : &DescribeSite(thread, invocation.Copy());
+}
+
 // Returns how many handles there is room for now: `count`, or 0.
 [[gnu::cold]] size_t MakeRoomToAwait(Thread& thread, size_t count);
 
@@ -44,14 +53,23 @@ namespace uctrace::agent::mpi {
   CopyAwaited(awaited, handles, count);
 }
 
+// For a usual wait. False if the program ignores its statuses, and the agent has no room for them.
+[[gnu::always_inline]] inline bool TryUseOwnStatuses(ThreadState& state,
+                                                     const Invocation& invocation, size_t number) {
+  Word& given = invocation[Parameter::statuses];
+  if (!Likely(given == library.status_ignore)) return true;
+  if (!VeryLikely(state.statuses.Holds(number))) return false;
+  given = reinterpret_cast<Word>(state.statuses.items());
+  return true;
+}
+
 // Where a wait's statuses will be, or 0 if there is no memory for the agent's own.
 [[gnu::always_inline]] inline Word UseStatuses(ThreadState& state, const Invocation& invocation,
                                                size_t number, StatusBuffer& own) {
   using enum Parameter;
   if (invocation.Has(status)) return invocation.UseStatus(own);
   Word& given = invocation[statuses];
-  if (given != library.status_ignore) return given;
-  if (invocation.is_usual) return given = reinterpret_cast<Word>(state.statuses.items());
+  if (invocation.is_usual || given != library.status_ignore) return given;
   StatusBuffer* room = state.statuses.TryGet(number);
   return room == nullptr ? 0 : given = reinterpret_cast<Word>(room);
 }
@@ -80,21 +98,11 @@ void CompleteSuccessesOfFailedWait(Thread& thread, Op op, Word* arguments);
 template <typename Handle>
 inline constexpr size_t kStatusSize = sizeof(Handle) == sizeof(Word) ? 24 : 20;
 
-// Counts and records the end of an active request, unless that is unusual. More is usual if it
-// `may_call` other functions.
+// TryRecordEnd for a request that kEndsAsReceive.
 template <typename Handle>
-[[gnu::always_inline]] inline bool TryRecordEnd(Thread& thread, const Request& request,
-                                                Word status_at, uint64_t time, bool may_call) {
+[[gnu::always_inline]] inline bool TryRecordReceived(Thread& thread, const Request& request,
+                                                     Word status_at, uint64_t time, bool may_call) {
   const abi::RingRecord& posted = request.row.call;
-  if (!Likely(request.row.ending == kEndsAsReceive)) {
-    if (!VeryLikely(recorder::Load(request.row.ending) == kEndsSimply)) return false;
-    thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
-      record = posted;
-      record.flags |= kFlagCompletion;
-      record.time = time;
-    });
-    return true;
-  }
   const auto status = [status_at]() __attribute__((always_inline)) {
     return sizeof(Handle) == sizeof(Word) ? Library::OpenMpiStatusAt(status_at)
                                           : Library::MpichStatusAt(status_at);
@@ -109,11 +117,13 @@ template <typename Handle>
   }
   // No channel is that of MPI_PROC_NULL, or has a kind of memory in its partner.
   const int32_t tag = status().tag;
-  const Channel* channel = StateOf(thread).channels.Find(partner, tag);
+  Channels& channels = StateOf(thread).channels;
+  const Channel* channel =
+      may_call ? channels.Find(partner, tag) : channels.Find(partner, tag, *request.channel);
   if (!VeryLikely(channel != nullptr)) {
     if (!may_call || abi::PeerIn(partner) == kNullPeer || !abi::IsInHostMemory(posted))
       return false;
-    channel = &StateOf(thread).channels.Of(partner, tag);
+    channel = &channels.Of(partner, tag);
   }
   const uint64_t bytes = status().bytes;
   CountReceived(*channel, bytes, request.row.signature);
@@ -128,27 +138,47 @@ template <typename Handle>
   return true;
 }
 
+// Counts and records the end of an active request, unless that is unusual. More is usual if it
+// `may_call` other functions; if not, it is the sole thread.
+template <typename Handle>
+[[gnu::always_inline]] inline bool TryRecordEnd(Thread& thread, const Request& request,
+                                                Word status_at, uint64_t time, bool may_call) {
+  if (request.row.ending == kEndsAsReceive)
+    return TryRecordReceived<Handle>(thread, request, status_at, time, may_call);
+  if (!VeryLikely(recorder::Load(request.row.ending) == kEndsSimply)) return false;
+  thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
+    abi::CopyWithFlags(record, request.row.call, kFlagCompletion);
+    record.time = time;
+  });
+  return true;
+}
+
 // Records the end of an awaited request, which a call saw at `time`.
 void CompleteAwaited(Thread& thread, Word handle, Word status_at, uint64_t time);
+void CompleteAwaitedAt(Thread& thread, size_t index, Word status_at, uint64_t time);
 
 // The same for the sole thread, and without a call. False if it has done nothing.
 template <typename Handle>
 [[gnu::always_inline]] inline bool TryCompleteAlone(Thread& thread, Handle handle, Word status_at,
                                                     uint64_t time) {
+  if (sizeof(Handle) == sizeof(Word) && recorder::Holds(complete_send, handle)) return true;
   Request*& chain = requests_by_handle.ChainOf(handle);
   Request* request = chain;
   if (request == nullptr) return true;
-  if (!VeryLikely(request->row.handle == handle) || !VeryLikely(request->active()) ||
-      !TryRecordEnd<Handle>(thread, *request, status_at, time, /*may_call=*/false)) {
+  if (!VeryLikely(request->row.handle == handle)) return false;
+  if (Likely(request->IsPlainReceive())) {
+    if (!TryRecordReceived<Handle>(thread, *request, status_at, time, /*may_call=*/false))
+      return false;
+  } else if (!VeryLikely(request->active()) ||
+             !TryRecordEnd<Handle>(thread, *request, status_at, time, /*may_call=*/false)) {
     return false;
-  }
-  if (!Likely(!request->persistent())) {
+  } else if (request->persistent()) {
     recorder::Store(request->row.state, abi::RequestState::kInactive);
-  } else {
-    recorder::Store(request->row.state, abi::RequestState::kFree);
-    chain = request->next;
-    StateOf(thread).requests.Push(*request);
+    return true;
   }
+  recorder::Store(request->row.state, abi::RequestState::kFree);
+  chain = request->next;
+  StateOf(thread).requests.Push(*request);
   return true;
 }
 
@@ -181,9 +211,10 @@ template <typename Handle>
 [[gnu::always_inline]] inline void CompleteOne(Thread& thread, size_t index, Word status_at,
                                                uint64_t time) {
   const Word handles = StateOf(thread).awaited.handles;
-  if (library.HasOpenMpisAbi())
-    return CompleteAt(thread, PointerOf<Word>(handles) + index, status_at, time);
-  CompleteAwaited(thread, library.HandleAt(handles, index), status_at, time);
+  if (!library.HasOpenMpisAbi() || !IsSoleThread(&thread) ||
+      !VeryLikely(TryCompleteAlone(thread, PointerOf<Word>(handles)[index], status_at, time))) {
+    CompleteAwaitedAt(thread, index, status_at, time);
+  }
 }
 
 // Those that are `listed`, or without a list the first. There is a status for each, or none.
@@ -206,8 +237,8 @@ void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word statu
     } else {
       CompleteSeveral(thread, nullptr, noted, status_at, call.end());
     }
-  } else if (const size_t at = invocation.Has(index) ? *PointerOf<int>(invocation[index]) : 0;
-             Likely(at < noted)) {
+  } else if (const int64_t at = invocation.Has(index) ? *PointerOf<int>(invocation[index]) : 0;
+             Likely(at >= 0) && (invocation.is_usual || static_cast<size_t>(at) < noted)) {
     CompleteOne(thread, at, status_at, call.end());
   }
   call.Leave(0);
@@ -224,23 +255,22 @@ void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word statu
   // A usual wait has some requests, and room for them and their statuses.
   Awaited& awaited = StateOf(thread).awaited;
   const size_t given = invocation.Has(count) ? static_cast<uint32_t>(invocation.Int(count)) : 1;
+  const SiteDescriptor* known = SiteDescriptorOf(thread, invocation);
   if (invocation.is_usual &&
-      (!VeryLikely(invocation[requests] != 0) ||
+      (!VeryLikely(known != nullptr) || !VeryLikely(invocation[requests] != 0) ||
        (invocation.Has(count) && !VeryLikely(given - 1 < awaited.capacity)) ||
-       (invocation.Has(statuses) && invocation[statuses] == library.status_ignore &&
-        !StateOf(thread).statuses.Holds(given)))) {
+       (invocation.Has(statuses) && !TryUseOwnStatuses(StateOf(thread), invocation, given)))) {
     return RecordAgain(thread, invocation.Copy(), Wait);
   }
   const size_t number = invocation.is_usual ? given : CountOf(invocation);
-  const Site site = thread.SiteFor(invocation.op, invocation.return_address);
-  PackedCall call = CallAt(*site.row, thread, invocation);
-  call.BeginPlain(invocation.op, site.id, number);
+  PackedCall call = CallAt(*known->site, thread, invocation);
+  call.BeginPlain(known->head, number);
   const size_t noted = invocation.is_usual || number <= std::max<size_t>(awaited.capacity, 1)
                            ? number
                            : MakeRoomToAwait(thread, number);
   CopyAwaited(awaited, invocation[requests], noted);
   StatusBuffer own;
-  const Word status_at = UseStatuses(StateOf(thread), invocation, number, own);
+  Word status_at = UseStatuses(StateOf(thread), invocation, number, own);
   if (invocation.Has(statuses)) awaited.statuses = status_at;
   const bool polls = invocation.Is(kTraitPoll);
   if (polls) {
@@ -249,6 +279,7 @@ void CompleteSeveral(Thread& thread, const int* listed, size_t ended, Word statu
     call.Enter();
   }
   const int result = invocation.Forward();
+  if (invocation.Has(status)) status_at = invocation[status];  // Read again, to save a register.
   if (!polls) {
     if (!VeryLikely(result == 0))
       return ReturnFromFailedWait(call.Copy(), invocation.CopyWithoutSite(), status_at, result);

@@ -23,7 +23,7 @@ template <size_t>
 using WordAt = Word;
 
 template <size_t... kIndex>
-int ForwardWords(void* next, [[maybe_unused]] const Word* arguments) {
+inline int ForwardWords(void* next, [[maybe_unused]] const Word* arguments) {
   return reinterpret_cast<int (*)(WordAt<kIndex>...)>(next)(arguments[kIndex]...);
 }
 
@@ -51,7 +51,7 @@ consteval bool IsFrequent() {
 }
 
 template <Op kOp, Handler* kHandler, size_t kCount>
-[[gnu::noinline, gnu::cold]] int RecordUnusual(Caller caller, Next<void>& definition,
+[[gnu::noinline, gnu::cold]] int RecordUnusual(Caller caller, Definition& definition,
                                                Word* arguments) {
   return RecordAdmitted(
       caller.thread,
@@ -60,14 +60,12 @@ template <Op kOp, Handler* kHandler, size_t kCount>
 }
 
 template <Op kOp, Handler* kHandler, size_t kCount>
-[[gnu::always_inline]] inline int Record(Next<void>& definition, const void* return_address,
+[[gnu::always_inline]] inline int Record(Definition& definition, const void* return_address,
                                          Word* arguments) {
   // From here on the arguments are read from memory, where they have to be anyway.
   asm volatile("" : : "r"(arguments) : "memory");
-  constexpr bool kHasDescriptor =
-      InfoOf(kOp).kind != OpKind::kWait && InfoOf(kOp).kind != OpKind::kStart;
   ThreadGate* gate = current_gate;
-  if (!VeryLikely(gate->frame == 0) || !VeryLikely(kHasDescriptor || definition.IsFound())) {
+  if (!VeryLikely(gate->frame == 0)) {
     const Caller caller = Admit(kOp, definition, return_address, arguments);
     if (caller.thread == nullptr || caller.thread->clock != abi::Clock::kCycles)
       return RecordUnusual<kOp, kHandler, kCount>(caller, definition, arguments);
@@ -75,6 +73,7 @@ template <Op kOp, Handler* kHandler, size_t kCount>
     return_address = caller.return_address;
   }
   Thread& thread = static_cast<Thread&>(*gate);
+  if (!InfoOf(kOp).Has(kTraitPoll)) ReadCyclesEarly(thread);
   ScopedUnwindGuard guard;
   const int result = kHandler(thread, {kOp, kPositions<kOp>, kForward<kCount>, &definition,
                                        return_address, arguments, /*is_usual=*/true});
@@ -83,7 +82,7 @@ template <Op kOp, Handler* kHandler, size_t kCount>
 }
 
 template <Op kOp, Handler* kHandler, size_t kCount>
-[[gnu::noinline]] int RecordApart(Next<void>& definition, const void* return_address,
+[[gnu::noinline]] int RecordApart(Definition& definition, const void* return_address,
                                   Word* arguments) {
   return Record<kOp, kHandler, kCount>(definition, return_address, arguments);
 }
@@ -91,13 +90,13 @@ template <Op kOp, Handler* kHandler, size_t kCount>
 template <Op kOp, size_t kCount>
 [[gnu::noinline]] int FinishPoll(const KnownPoll& known, Word* arguments, int result) {
   return FinishRepeatedPoll(
-      known, {kOp, kPositions<kOp>, kForward<kCount>, nullptr, known.return_address, arguments},
+      known, {kOp, kPositions<kOp>, kForward<kCount>, known.next, known.return_address, arguments},
       result);
 }
 
 // For a poll that is not the expected one, or is of other requests.
 template <Op kOp, Handler* kHandler, size_t kCount>
-[[gnu::noinline]] int PollApart(Next<void>& definition, const void* return_address,
+[[gnu::noinline]] int PollApart(Definition& definition, const void* return_address,
                                 Word* arguments) {
   if (IsInFortranCall(arguments)) return_address = fortran_call.return_address;
   const Invocation invocation{kOp,         kPositions<kOp>, kForward<kCount>,
@@ -113,7 +112,7 @@ template <Op kOp, Handler* kHandler, size_t kCount>
 }
 
 template <Op kOp, Handler* kHandler, size_t kCount>
-[[gnu::always_inline]] inline int Poll(Next<void>& definition, Word* arguments) {
+[[gnu::always_inline]] inline int Poll(Definition& definition, Word* arguments) {
   const Invocation invocation{
       kOp, kPositions<kOp>, kForward<kCount>, &definition, __builtin_return_address(0), arguments};
   KnownPoll& expected = *last_poll->successor;
@@ -124,7 +123,7 @@ template <Op kOp, Handler* kHandler, size_t kCount>
 }
 
 template <Op kOp, Handler* kHandler, typename... Words>
-[[gnu::always_inline]] inline int Dispatch(Next<void>& definition, Words... words) {
+[[gnu::always_inline]] inline int Dispatch(Definition& definition, Words... words) {
   constexpr size_t kCount = sizeof...(words);
   Word arguments[std::max<size_t>(kCount, 1)] = {words...};
   if constexpr (IsRepeatable(kOp)) {
@@ -154,7 +153,7 @@ template <Op kOp, Handler* kHandler, typename... Words>
 
 #define UCTRACE_WRAPPER(symbol, op, handler, ...)                        \
   UCTRACE_EXPORT int symbol(UCTRACE_WORDS(__VA_ARGS__)) {                \
-    static constinit Next<void> definition(#symbol);                     \
+    static constinit Definition definition(#symbol, op);                 \
     return Dispatch<op, handler>(definition __VA_OPT__(, ) __VA_ARGS__); \
   }
 

@@ -102,7 +102,9 @@ template <Results kResults>
     callback(request, status, third, fourth);
   }
   // Only now, since the callback may make calls of its own.
-  if (is_early) StateOf(*thread).early = {handle, outcome.status, outcome.bytes, outcome.tag};
+  if (is_early)
+    StateOf(*thread).early = {handle, thread->scope.ucp, outcome.status, outcome.bytes,
+                              outcome.tag};
 }
 
 // For a success. `op` is a spare by now, and has yet to be used again.

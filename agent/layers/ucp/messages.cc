@@ -14,13 +14,29 @@ namespace {
 // Adds the size of `count` elements of its buffer to an operation, unless that is a list.
 [[gnu::always_inline]] inline bool TrySize(Operation& operation, size_t count,
                                            ucp_datatype_t datatype) {
-  const uint64_t type_class = datatype & UCP_DATATYPE_CLASS_MASK;
-  if (Likely(type_class == UCP_DATATYPE_CONTIG)) {
+  if (Likely((datatype & UCP_DATATYPE_CLASS_MASK) == UCP_DATATYPE_CONTIG)) {
     operation.bytes = count * (datatype >> UCP_DATATYPE_SHIFT);
     return true;
   }
   operation.bytes = count == 0 ? 0 : kUnknownBytes;  // Only the program's own callbacks know.
-  return type_class != UCP_DATATYPE_IOV;
+  return (datatype & UCP_DATATYPE_CLASS_MASK) != UCP_DATATYPE_IOV;
+}
+
+// The same for a usual operation, as the first step of opening its scope. False if it is not usual.
+template <Op kOp>
+[[gnu::always_inline]] inline bool TrySizeScope(abi::RingRecord& scope, size_t count,
+                                                const ucp_datatype_t* datatype) {
+  if (datatype != nullptr) {
+    if (!Likely((*datatype & UCP_DATATYPE_CLASS_MASK) == UCP_DATATYPE_CONTIG)) {
+      abi::SetOpAndFlags(scope, RecordedOp(kOp), kFlagTimeReused | abi::kHasUnknownBytes);
+      scope.size = 0;
+      return VeryLikely(count != 0) && VeryLikely((~*datatype & UCP_DATATYPE_GENERIC) == 0);
+    }
+    count *= *datatype >> UCP_DATATYPE_SHIFT;
+  }
+  abi::SetOpAndFlags(scope, RecordedOp(kOp), kFlagTimeReused);
+  scope.size = count;
+  return VeryLikely(count <= INT32_MAX);
 }
 
 Operation Sized(Operation operation, size_t count, ucp_datatype_t datatype) {
@@ -57,13 +73,16 @@ template <Op kOp, auto kAny, typename... Arguments>
         return CloseArrivedReceive(*thread, OwnRequestOf(*used));
       return CloseAnyScope(*thread, result, has_callback, OwnRequestOf(*used));
     };
-    if (TrySize(operation, count, DatatypeOf(*param))) {
+    const bool is_typed = (param->op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE) != 0;
+    if (is_typed ? TrySizeScope<kOp>(thread->scope, count, &param->datatype)
+                 : TrySizeScope<kOp>(thread->scope, count, nullptr)) {
       if (!HasCallback(*param)) {
         if (TryOpenScope<kOp>(*thread, operation)) return forward(param, false);
       } else if (replace_callback() && TryOpenScope<kOp>(*thread, operation)) {
         return forward(&copy, true);
       }
     }
+    abi::SetHead(thread->scope, 0);
   } else if (IsUcpsOwnCall(__builtin_return_address(0)) && next.IsFound()) {
     return next.Found()(arguments..., param);
   }
@@ -77,9 +96,10 @@ template <Op kOp, auto kAny, typename Callback, typename... Arguments>
                                                     Arguments... arguments) {
   Thread* thread = UsualThread();
   Callback used = callback;
-  if (thread == nullptr || !TrySize(operation, count, datatype) ||
+  if (thread == nullptr || !TrySizeScope<kOp>(thread->scope, count, &datatype) ||
       !CompletionStandIns<ResultsOf<kOp>()>::TryReplace(used) ||
       !TryOpenScope<kOp>(*thread, operation)) {
+    if (thread != nullptr) abi::SetHead(thread->scope, 0);
     return kAny(arguments..., callback, __builtin_return_address(0));
   }
   void* result = next_of<kOp, void*(Arguments..., Callback)>.Found()(arguments..., used);
@@ -228,14 +248,16 @@ UCTRACE_EXPORT ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t
   ucp_tag_message_h message = next(worker, tag, tag_mask, remove, info);
   if (message == nullptr) [[likely]]
     return message;
-  if (Thread* thread = UsualThread();
-      thread != nullptr &&
-      TryOpenScope<Op::ucp_tag_probe_nb>(
-          *thread, {nullptr, nullptr, info->length, info->sender_tag, 0, tag_mask})) {
-    CloseScope(*thread, Op::ucp_tag_probe_nb, 0);
-  } else {
-    RecordAnyProbe(*info, tag_mask, __builtin_return_address(0));
+  if (Thread* thread = UsualThread()) {
+    constexpr Op kOp = Op::ucp_tag_probe_nb;
+    if (TrySizeScope<kOp>(thread->scope, info->length, nullptr) &&
+        TryOpenScope<kOp>(*thread, {.address = info->sender_tag, .tag_mask = tag_mask})) {
+      CloseScope(*thread, kOp);
+      return message;
+    }
+    abi::SetHead(thread->scope, 0);
   }
+  RecordAnyProbe(*info, tag_mask, __builtin_return_address(0));
   return message;
 }
 

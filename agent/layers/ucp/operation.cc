@@ -25,7 +25,10 @@ uint16_t IdOfTagMask(uint64_t mask) {
 void OpenScope(Thread& thread, Op op, const abi::RingRecord& call, const Operation& operation) {
   const Stamp stamp = thread.MakeStamp();
   thread.scope.time = stamp.time;
-  FillScope(thread, op, call, operation, stamp.flags);
+  abi::SetOpAndFlags(thread.scope, RecordedOp(op), stamp.flags);
+  abi::SetBytes(thread.scope, operation.bytes);
+  FillScope(thread, op, call, operation);
+  abi::SetUcpOp(thread.scope, IdOf(op));  // `call` may be UCP's too.
   const Endpoint* endpoint =
       operation.ep != nullptr ? EndpointOf(operation.ep) : operation.endpoint;
   if (layer.tag_masks[1] == 0) IdOfTagMask(UINT64_MAX);  // The commonest comes first.
@@ -73,6 +76,8 @@ void OpenScope(Thread& thread, Op op, const abi::RingRecord& call, const Operati
   const auto op = static_cast<Op>(abi::OpOf(record));
   const bool sends = InfoOf(op).kind == OpKind::kSend;
   const bool receives = InfoOf(op).kind == OpKind::kReceive;
+  EarlyCompletion& early = StateOf(thread).early;
+  if (early.ucp != record.ucp) early.request = nullptr;
   const bool in_flight = IsInFlight(thread, result);
   if (in_flight) Track(thread, sends, result, has_callback);
   // The nbi forms give no request: only a flush says that they are complete.
@@ -80,11 +85,11 @@ void OpenScope(Thread& thread, Op op, const abi::RingRecord& call, const Operati
     record.flags |= kFlagInProgress;
     return record;
   }
-  if (sends) recorder::Store(*thread.send_state, static_cast<abi::SendState>(SendProgress::kDone));
+  if (sends)
+    recorder::Store(thread.row->send_state, static_cast<abi::SendState>(SendProgress::kDone));
   if (UCS_PTR_IS_ERR(result)) {
     abi::AddUcxStatus(record, UCS_PTR_STATUS(result));
   } else if (result != nullptr) {
-    const EarlyCompletion& early = StateOf(thread).early;
     if (!IsSoleThread(&thread)) DiscardLeft(result);
     if (receives) NoteReceived(record, early.bytes, early.tag);
     abi::AddUcxStatus(record, early.status);

@@ -82,25 +82,25 @@ constexpr bool HasTagMask(Op op) {
   return InfoOf(op).kind == OpKind::kReceive || InfoOf(op).kind == OpKind::kProbe;
 }
 
-// Puts the operation's record in force as the thread's scope, but for its `endpoint` and `time`.
-// `call` is the application's.
+constexpr uint16_t RecordedOp(Op op) {
+  return IdOf(op) | abi::kHasUcxFields | (HasTagMask(op) ? abi::kHasTagMask : 0);
+}
+
+// Puts the operation's record in force as the thread's scope, but for its `op`, `flags`, `size`,
+// `endpoint` and `time`. `call` is the application's.
 [[gnu::always_inline]] inline void FillScope(Thread& thread, Op op, const abi::RingRecord& call,
-                                             const Operation& operation, uint16_t flags) {
+                                             const Operation& operation) {
   const bool is_message = InfoOf(op).kind == OpKind::kSend || InfoOf(op).kind == OpKind::kReceive;
   abi::RingRecord& record = thread.scope;
-  record.op = IdOf(op) | abi::kHasUcxFields | (HasTagMask(op) ? abi::kHasTagMask : 0);
-  record.flags = flags;
-  abi::SetBytes(record, operation.bytes);
-  abi::CopyOrigin(record, call);
-  abi::SetUcpOp(record, IdOf(op));
+  abi::CopyOrigin(record, call, IdOf(op));
   recorder::Add(StateOf(thread).calls, 1);
   record.ucp = StateOf(thread).calls;
   record.key = is_message ? static_cast<uint32_t>(reinterpret_cast<uintptr_t>(operation.buffer))
                           : operation.key;
   record.address = operation.address;
-  StateOf(thread).early.request = nullptr;
 }
 
+// It may also be false for a request at the address of an earlier operation's EarlyCompletion.
 [[gnu::always_inline]] inline bool IsInFlight(Thread& thread, void* result) {
   // Between these lie the requests, and outside them the statuses.
   const uintptr_t above_statuses = reinterpret_cast<uintptr_t>(result) - (UCS_INPROGRESS + 1);
@@ -119,7 +119,8 @@ constexpr bool HasTagMask(Op op) {
   return static_cast<Thread*>(gate);
 }
 
-// False if the operation needs Record, as each op does the first time.
+// The scope has its `op`, `flags` and `size`. False if the operation needs Record, as each op does
+// the first time.
 template <Op kOp>
 [[gnu::always_inline]] inline bool TryOpenScope(Thread& thread, const Operation& operation) {
   if constexpr (HasTagMask(kOp)) {
@@ -140,7 +141,7 @@ template <Op kOp>
     thread.link = &endpoint->row->uct_endpoint;
   }
   if (!VeryLikely(StateOf(thread).inner_totals[IdOf(kOp)] != nullptr)) return false;
-  FillScope(thread, kOp, thread.row->packed_call, operation, kFlagTimeReused);
+  FillScope(thread, kOp, thread.row->packed_call, operation);
   return true;
 }
 
@@ -150,10 +151,14 @@ void* CloseAnyScope(Thread& thread, void* result, bool has_callback, void* own_r
 // The same for a tag receive whose result is null, since its message was there.
 void* CloseArrivedReceive(Thread& thread, void* own_request);
 
-[[gnu::always_inline]] inline void CloseScope(Thread& thread, Op op, uint16_t flags) {
+// `pending` gets the record too, if the operation is in flight.
+[[gnu::always_inline]] inline void CloseScope(Thread& thread, Op op, PendingOp* pending = nullptr) {
   thread.ring.Write([&](abi::RingRecord & record) __attribute__((always_inline)) {
-    record = thread.scope;
-    if (flags != 0) record.flags |= flags;
+    if (pending == nullptr) {
+      record = thread.scope;
+    } else {
+      abi::CopyWithFlags(record, thread.scope, kFlagInProgress, &pending->record);
+    }
   });
   abi::SiteRow& totals = *StateOf(thread).inner_totals[IdOf(op)];
   recorder::Add(totals.count, 1);
@@ -166,8 +171,8 @@ template <Op kOp>
 [[gnu::always_inline]] inline bool TryCloseScope(Thread& thread, void* result, bool has_callback) {
   constexpr bool kSends = InfoOf(kOp).kind == OpKind::kSend;
   if (kSends && Likely(result == nullptr)) {
-    recorder::Store(*thread.send_state, static_cast<abi::SendState>(SendProgress::kDone));
-    CloseScope(thread, kOp, 0);
+    recorder::Store(thread.row->send_state, static_cast<abi::SendState>(SendProgress::kDone));
+    CloseScope(thread, kOp);
     return true;
   }
   Pool<PendingOp>& pool = StateOf(thread).pending_ops;
@@ -181,7 +186,7 @@ template <Op kOp>
   op.next = nullptr;
   chain = &op;
   FillPending(thread, op, kSends, result, has_callback);
-  CloseScope(thread, kOp, kFlagInProgress);
+  CloseScope(thread, kOp, &op);
   return true;
 }
 

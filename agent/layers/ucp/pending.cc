@@ -96,6 +96,7 @@ void Track(Thread& thread, bool sends, void* request, bool has_callback) {
   PendingOp* op = pool.TryTake();
   if (op == nullptr && (op = pool.TryMake()) == nullptr)
     return segment.CountDrop(Drop::kCompletions);
+  op->record = thread.scope;
   FillPending(thread, *op, sends, request, has_callback);
   // A request in the caller's own memory may have been used before without being looked at.
   if (PendingOp* stale = pending_by_request.Put(&thread, *op))
@@ -105,6 +106,18 @@ void Track(Thread& thread, bool sends, void* request, bool has_callback) {
   std::atomic_thread_fence(std::memory_order_seq_cst);  // Pairs with that in LeaveOutcome.
   if (const auto left = Leftover::For(request).Take(request, thread.scope.time))
     TryComplete(&thread, request, *left);
+}
+
+void MovePendingSend(Thread& thread, abi::SendState& state) {
+  const uintptr_t request = StateOf(thread).last_send;
+  const bool moved = pending_by_request.WithChain(&thread, request, [&](PendingOp* op) {
+    while (op != nullptr && op->request != request) op = op->next;
+    if (op == nullptr || op->send_state != &thread.row->send_state) return false;
+    op->send_state = &state;
+    return true;
+  });
+  // Else another thread has just ended it.
+  if (!moved) recorder::Store(state, static_cast<abi::SendState>(SendProgress::kDone));
 }
 
 // Either Track finds the outcome, or the second try finds what Track has added.

@@ -29,15 +29,25 @@ inline abi::SendState PendingState(const abi::RingRecord& send) {
   return send.ucp << 2 | static_cast<uint32_t>(SendProgress::kPending);
 }
 
-// For the operation in the thread's scope, whose call has just returned a request.
+// For the operation in the thread's scope, whose call has just returned a request. It leaves out
+// `record`.
 [[gnu::always_inline]] inline void FillPending(Thread& thread, PendingOp& op, bool sends,
                                                void* request, bool has_callback) {
-  op.record = thread.scope;
   op.request = reinterpret_cast<uintptr_t>(request);
   op.has_callback = has_callback;
   if (!sends) return;
-  op.send_state = thread.send_state;
-  recorder::Store(*thread.send_state, PendingState(thread.scope));
+  op.send_state = &thread.row->send_state;
+  recorder::Store(thread.row->send_state, PendingState(thread.scope));
+  StateOf(thread).last_send = op.request;
+}
+
+void MovePendingSend(Thread& thread, abi::SendState& state);
+
+// From now on, `state` shows how the send of the thread's call stands, instead of the thread's row.
+[[gnu::always_inline]] inline void ShowSendIn(Thread& thread, abi::SendState& state) {
+  const abi::SendState now = recorder::Load(thread.row->send_state);
+  recorder::Store(state, now);
+  if (abi::ProgressOf(now) == SendProgress::kPending) MovePendingSend(thread, state);
 }
 
 // Follows that operation. Another thread may end it at any moment.

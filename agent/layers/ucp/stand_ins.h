@@ -31,12 +31,11 @@ class StandIns {
   [[gnu::always_inline]] static bool TryReplace(Callback& callback) {
     const auto wanted = As<AnyCallback>(callback);
     const auto is = [&](size_t index, AnyCallback stand_in) __attribute__((always_inline)) {
-      if (!Likely(recorder::Holds(callbacks_[index], wanted))) return false;
+      if (!Likely(recorder::Holds<AnyCallback>(callbacks_[index], wanted))) return false;
       callback = As<Callback>(stand_in);
       return true;
     };
-    return VeryLikely(wanted != nullptr) &&
-           (is(0, At<0>) || is(1, At<1>) || is(2, At<2>) || is(3, At<3>));
+    return is(0, At<0>) || is(1, At<1>) || is(2, At<2>) || is(3, At<3>);
   }
 
  private:
@@ -54,7 +53,7 @@ class StandIns {
     (std::make_index_sequence<kCount>());
     for (size_t i = 0; i < kCount; ++i) {
       AnyCallback known = callbacks_[i].load(std::memory_order_relaxed);
-      if (known == nullptr && callbacks_[i].compare_exchange_strong(known, wanted)) known = wanted;
+      if (known == Free && callbacks_[i].compare_exchange_strong(known, wanted)) known = wanted;
       if (known == wanted) return kFunctions[i];
     }
     return wanted;
@@ -65,7 +64,15 @@ class StandIns {
     kOnCall(first, second, third, fourth, callbacks_[kIndex].load(std::memory_order_relaxed));
   }
 
-  static inline std::array<std::atomic<AnyCallback>, kCount> callbacks_;
+  // In a place that is not taken. Null would be found by a null callback.
+  static void Free(uintptr_t /*first*/, uintptr_t /*second*/, uintptr_t /*third*/,
+                   uintptr_t /*fourth*/) {}
+
+  struct Place : std::atomic<AnyCallback> {
+    constexpr Place() : atomic(Free) {}
+  };
+
+  static inline constinit std::array<Place, kCount> callbacks_;
 };
 
 }  // namespace uctrace::agent::ucp

@@ -15,6 +15,7 @@ struct PendingOp;
 // A completion callback that ran before the call that it belongs to had returned its request.
 struct EarlyCompletion {
   void* request = nullptr;
+  uint32_t ucp = 0;  // The number of the operation whose call it ran in.
   int32_t status = 0;
   uint64_t bytes = 0;
   uint64_t tag = 0;
@@ -23,6 +24,7 @@ struct EarlyCompletion {
 struct ThreadState {
   uint32_t calls = 0;
   EarlyCompletion early;
+  uintptr_t last_send = 0;  // The request of the last send that was left in flight.
   Pool<PendingOp> pending_ops;
   std::array<abi::SiteRow*, EndOf(Layer::kUcp)> inner_totals{};  // UCP calls inside other calls.
 

@@ -62,11 +62,15 @@ template <Op kOp, typename Function, typename Callback, typename Forward>
 [[gnu::always_inline]] inline bool TryCopy(const ucp_request_param_t& param,
                                            ucp_request_param_t& copy) {
   constexpr uint32_t kNewerFields = 0xffff & ~(2 * UCP_OP_ATTR_FIELD_MEMH - 1);
-  if (!VeryLikely((param.op_attr_mask & (kNewerFields | UCP_OP_ATTR_FIELD_MEMH)) == 0)) {
+  constexpr uint32_t kLateFields =
+      UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_RECV_INFO | UCP_OP_ATTR_FIELD_MEMH;
+  if (!Likely((param.op_attr_mask & (kNewerFields | kLateFields)) == 0)) {
     if ((param.op_attr_mask & kNewerFields) != 0) return false;
-    copy.memh = param.memh;
+    if ((param.op_attr_mask & UCP_OP_ATTR_FIELD_MEMH) != 0) copy.memh = param.memh;
+    copy.memory_type = param.memory_type;
+    copy.recv_info = param.recv_info;
   }
-  memcpy(&copy, &param, offsetof(ucp_request_param_t, memh));
+  memcpy(&copy, &param, offsetof(ucp_request_param_t, memory_type));
   return true;
 }
 
