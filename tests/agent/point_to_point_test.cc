@@ -61,6 +61,25 @@ TEST_P(PointToPoint, RequestsAreFollowedToTheirEnd) {
   EXPECT_THAT(halves, ElementsAre(FieldsAre(1, 4, 5), FieldsAre(1, 4, 6)));
 }
 
+TEST_P(PointToPoint, ARequestShowsWhetherUcpHasFinishedItsSend) {
+  for (const char* mode : {"unwaited", "threads_unwaited"}) {
+    const Recording job = Record(stack(), 2, kSource, mode);
+    ASSERT_EQ(CallCounts(job[0])["MPI_Barrier"], 1) << job.outcome;
+    if (std::ranges::none_of(job[0].sites, [&](const model::Site& site) {
+          return job[0].op(site.op).layer == Layer::kUcp && site.bytes >= 1 << 20;
+        })) {
+      GTEST_SKIP() << "this MPI does not send to its own host through UCP";
+    }
+    std::vector<std::pair<int32_t, SendProgress>> sends;
+    for (const model::Request& request : job[0].requests)
+      sends.emplace_back(request.tag, request.send_progress);
+    EXPECT_THAT(sends, UnorderedElementsAre(
+                           FieldsAre(0, SendProgress::kPending), FieldsAre(1, SendProgress::kDone),
+                           FieldsAre(2, SendProgress::kPending), FieldsAre(3, SendProgress::kDone)))
+        << mode;
+  }
+}
+
 TEST_P(PointToPoint, ARunOfFruitlessPollsIsOneRecord) {
   const Recording job = Succeed(2, "probes");
   const Event run = Only(job[1], "MPI_Iprobe");

@@ -20,14 +20,18 @@ struct DescriptorKey {
   Word other = 0;  // Of a collective: its reduction, or its second datatype.
 };
 
-// A usual call finds only what was described before any GPU could be used, and for a wrapper whose
-// definition is known. So it checks neither.
+// A usual call finds only what was described for a wrapper whose definition is known, so it does
+// not check that.
+[[gnu::always_inline]] inline DescriptorKey KeyOfSite(const Invocation& invocation) {
+  constexpr uint64_t kStride = 2 * Definition::kNumbers + 83;  // A shift would take a copy first.
+  return {reinterpret_cast<uintptr_t>(invocation.return_address) * kStride +
+          invocation.next->number};
+}
+
+// Nor does it find what was described once a GPU could be used.
 [[gnu::always_inline]] inline DescriptorKey KeyOf(const Invocation& invocation, Word comm,
                                                   Word datatype, int32_t rank, Word other = 0) {
-  constexpr uint64_t kStride = 2 * Definition::kNumbers + 83;  // A shift would take a copy first.
-  const uint64_t wrapper =
-      invocation.next->number + (invocation.MayUseGpu() ? Definition::kNumbers : 0);
-  return {reinterpret_cast<uintptr_t>(invocation.return_address) * kStride + wrapper,
+  return {KeyOfSite(invocation).site + (invocation.MayUseGpu() ? Definition::kNumbers : 0),
           static_cast<uint32_t>(rank), comm, datatype, other};
 }
 

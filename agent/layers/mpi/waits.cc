@@ -24,7 +24,7 @@ void CompleteEach(Thread& thread, const int* listed, size_t ended, Word status_a
 }  // namespace
 
 const SiteDescriptor& DescribeSite(Thread& thread, const Invocation& invocation) {
-  SiteDescriptor& fresh = StateOf(thread).waits.Claim(KeyOf(invocation, 0, 0, 0));
+  SiteDescriptor& fresh = StateOf(thread).waits.Claim(KeyOfSite(invocation));
   const Site site = thread.SiteFor(invocation.op, invocation.return_address);
   fresh.head = abi::HeadOf(IdOf(invocation.op), 0, site.id);
   fresh.site = site.row;

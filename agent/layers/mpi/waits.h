@@ -27,7 +27,7 @@ namespace uctrace::agent::mpi {
 // Null if the call needs RecordAgain.
 [[gnu::always_inline]] inline const SiteDescriptor* SiteDescriptorOf(Thread& thread,
                                                                      const Invocation& invocation) {
-  const SiteDescriptor* known = StateOf(thread).waits.Find(KeyOf(invocation, 0, 0, 0));
+  const SiteDescriptor* known = StateOf(thread).waits.Find(KeyOfSite(invocation));
   return known != nullptr || invocation.is_usual ? known : &DescribeSite(thread, invocation.Copy());
 }
 

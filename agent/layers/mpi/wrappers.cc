@@ -2,6 +2,7 @@
 // both are wrapped; each forwards to the next definition of its own name, and the outermost
 // records.
 #include <array>
+#include <type_traits>
 #include <utility>
 
 #include "agent/layers/mpi/callers.h"
@@ -33,21 +34,27 @@ constexpr auto kForward = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
 }
 (std::make_index_sequence<kCount>());
 
+// With the sanitizers, comparing the addresses of functions is no constant expression.
+template <Handler* kFirst, Handler* kSecond>
+constexpr bool kIs = std::is_same_v<std::integral_constant<Handler*, kFirst>,
+                                    std::integral_constant<Handler*, kSecond>>;
+
 // The wrapper of a frequent call has its own copy of the handler, in which the look-ups of
-// arguments fold away. The others share one.
-template <Op kOp>
+// arguments fold away. The others share one. Only a handler that looks for a descriptor may be
+// usual, since that proves that the wrapper's definition was found.
+template <Op kOp, Handler* kHandler>
 consteval bool IsFrequent() {
   constexpr OpInfo kInfo = InfoOf(kOp);
   constexpr auto has = [](Parameter name) {
     return kPositions<kOp>[static_cast<size_t>(name)] >= 0;
   };
   if (kInfo.large || kInfo.Has(kTraitPersistent) || kInfo.Has(kTraitNeighbour)) return false;
-  if (kInfo.kind == OpKind::kCollective) {
+  if (kIs<kHandler, Collective>) {
     return has(Parameter::sendbuf) || has(Parameter::root) || kOp == Op::MPI_Barrier ||
            kOp == Op::MPI_Ibarrier;
   }
-  return has(Parameter::dest) || has(Parameter::source) || kInfo.kind == OpKind::kWait ||
-         kInfo.kind == OpKind::kStart;
+  return kIs<kHandler, Send> || kIs<kHandler, Receive> || kIs<kHandler, SendReceive> ||
+         kIs<kHandler, Probe> || kIs<kHandler, Wait> || kIs<kHandler, Start>;
 }
 
 template <Op kOp, Handler* kHandler, size_t kCount>
@@ -128,7 +135,7 @@ template <Op kOp, Handler* kHandler, typename... Words>
   Word arguments[std::max<size_t>(kCount, 1)] = {words...};
   if constexpr (IsRepeatable(kOp)) {
     return Poll<kOp, kHandler, kCount>(definition, arguments);
-  } else if constexpr (IsFrequent<kOp>()) {
+  } else if constexpr (IsFrequent<kOp, kHandler>()) {
     return Record<kOp, kHandler, kCount>(definition, __builtin_return_address(0), arguments);
   } else {
     Invocation invocation{

@@ -71,6 +71,26 @@ static void several_matched(void) {
     MPI_Mrecv(in, 1, MPI_INT, &messages[i], MPI_STATUS_IGNORE);
 }
 
+// Rank 0 exits with sends of tags 0 to 3 in flight or unwaited. Only the odd ones were received.
+static void unwaited(void) {
+  MPI_Request sends[4];
+  for (int tag = 0; rank == 0 && tag < 2; ++tag)
+    MPI_Isend(out, kLarge, MPI_BYTE, 1, tag, WORLD, &sends[tag]);
+  for (int tag = 2; rank == 0 && tag < 4; ++tag) {
+    MPI_Send_init(out, kLarge, MPI_BYTE, 1, tag, WORLD, &sends[tag]);
+    MPI_Start(&sends[tag]);
+  }
+  for (int tag = 1; rank == 1 && tag < 4; tag += 2)
+    MPI_Recv(in, kLarge, MPI_BYTE, 0, tag, WORLD, MPI_STATUS_IGNORE);
+  for (int tag = 1; rank == 0 && tag < 4; tag += 2) {
+    for (int ended = 0; !ended;) MPI_Request_get_status(sends[tag], &ended, MPI_STATUS_IGNORE);
+  }
+  MPI_Barrier(WORLD);
+  exit(0);
+}
+
+static void threads_unwaited(void) { unwaited(); }
+
 static void many_tags(void) {
   for (int tag = 0; tag < 6000; ++tag) {
     if (rank == 0) MPI_Send(out, 2, MPI_INT, 1, tag, WORLD);
@@ -154,6 +174,8 @@ int main(int argc, char** argv) {
                                MODE(requests),
                                MODE(probes),
                                MODE(several_matched),
+                               MODE(unwaited),
+                               MODE(threads_unwaited),
                                MODE(many_tags),
                                MODE(greedy),
                                MODE(threads),
