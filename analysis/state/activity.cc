@@ -60,7 +60,7 @@ class Observer {
     std::vector<Stance> stances;
     TimeNs newest = 0;
     for (const Thread& thread : process_.threads) {
-      if (thread.helper) continue;
+      if (thread.helper || OnlyAnsweredSignal(thread)) continue;
       const ThreadState state = StateOf(thread);
       activity.since = std::max(activity.since, state.since);
       if (thread.ended) continue;
@@ -87,6 +87,12 @@ class Observer {
     if (death->time != 0) return death->time;
     const Process* earlier = StacksSince(job_, index_, 0);
     return std::max(LastSignOfLife(process_), earlier != nullptr ? earlier->dump.time : 0);
+  }
+
+  // A signal's handler may run on any thread, which its MPI_Abort then makes look like a new one.
+  bool OnlyAnsweredSignal(const Thread& thread) const {
+    return !thread.call && !thread.busy && process_.termination &&
+           thread.left_time >= process_.termination->time;
   }
 
   ThreadState StateOf(const Thread& thread) const {

@@ -1,6 +1,8 @@
 // The findings that count messages, handles and traffic, or compare facts, at their edges.
 #include <gmock/gmock.h>
 
+#include <csignal>
+
 #include "analysis/findings/rules.h"
 #include "model/facts.h"
 #include "tests/analysis/made_up_job.h"
@@ -132,6 +134,28 @@ TEST(Kill, BlamesNoRankForSeemingToWorkBetweenItsPolls) {
   EXPECT_THAT(finding.notes, testing::Contains(HasSubstr("is not known")));
   first.threads[0].polls.clear();
   EXPECT_THAT(Culprits(FindKill, job), ElementsAre(0));
+}
+
+TEST(Deadlock, HoldsIfTheHandlerOfALaterSignalRunsOnAnotherThread) {
+  Job job = Killed(FinishedJob(2));
+  for (Process& process : job.processes) {
+    const int32_t peer = 1 - process.rank;
+    process.termination = {.time = process.dump.time - kSecond, .signal = SIGTERM};
+    process.channels = {{.comm = kWorldComm, .peer = peer, .tag = 7, .posted = 1}};
+    model::Thread& thread = process.threads[0];
+    thread.left_time = kJobStart + kSecond;
+    thread.inside = true;
+    thread.call = {.time = thread.left_time,
+                   .site = AddSite(process, "MPI_Recv", 12),
+                   .comm = kWorldComm,
+                   .peer = peer,
+                   .tag = 7,
+                   .op = OpNamed("MPI_Recv"),
+                   .layer = Layer::kMpi};
+  }
+  Process& second = job.processes[1];
+  second.threads.push_back({.slot = 2, .tid = 77, .left_time = second.dump.time - kSecond / 2});
+  EXPECT_THAT(Culprits(FindDeadlock, job), ElementsAre(0, 1));
 }
 
 TEST(Backlog, IsAShareOfTheTrafficAndNotAWindowInFlight) {
