@@ -63,13 +63,9 @@ TEST_P(PointToPoint, RequestsAreFollowedToTheirEnd) {
 
 TEST_P(PointToPoint, ARequestShowsWhetherUcpHasFinishedItsSend) {
   for (const char* mode : {"unwaited", "threads_unwaited"}) {
-    const Recording job = Record(stack(), 2, kSource, mode);
+    // Else a newer MPICH sends to its own host without UCX.
+    const Recording job = Record(stack(), 2, kSource, mode, {"MPIR_CVAR_NOLOCAL=1"});
     ASSERT_EQ(CallCounts(job[0])["MPI_Barrier"], 1) << job.outcome;
-    if (std::ranges::none_of(job[0].sites, [&](const model::Site& site) {
-          return job[0].op(site.op).layer == Layer::kUcp && site.bytes >= 1 << 20;
-        })) {
-      GTEST_SKIP() << "this MPI does not send to its own host through UCP";
-    }
     std::vector<std::pair<int32_t, SendProgress>> sends;
     for (const model::Request& request : job[0].requests)
       sends.emplace_back(request.tag, request.send_progress);
