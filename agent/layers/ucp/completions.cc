@@ -186,11 +186,10 @@ UCTRACE_EXPORT void ucp_request_free(void* request) {
 // Unlike ucp_request_free, this leaves the callback in force.
 UCTRACE_EXPORT void ucp_request_release(void* request) {
   const auto key = reinterpret_cast<uintptr_t>(request);
-  const bool will_call =
-      pending_by_request.WithChain(current_thread, key, [key](const PendingOp* op) {
-        while (op != nullptr && op->request != key) op = op->next;
-        return op != nullptr && op->has_callback;
-      });
+  const bool will_call = pending_by_request.WithChain(current_thread, key, [key](PendingOp* chain) {
+    const PendingOp* op = FindIn(chain, key);
+    return op != nullptr && op->has_callback;
+  });
   if (!will_call || next_check.Get()(request) != UCS_INPROGRESS) EndIfTracked(request);
   if (auto* next = next_release.Get()) next(request);
 }

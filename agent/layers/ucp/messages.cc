@@ -6,23 +6,12 @@
 namespace uctrace::agent::ucp {
 namespace {
 
-[[gnu::always_inline]] inline ucp_datatype_t DatatypeOf(const ucp_request_param_t& param) {
-  return (param.op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE) != 0 ? param.datatype
-                                                                : ucp_dt_make_contig(1);
+[[gnu::always_inline]] inline bool HasDatatype(const ucp_request_param_t& param) {
+  return (param.op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE) != 0;
 }
 
-// Adds the size of `count` elements of its buffer to an operation, unless that is a list.
-[[gnu::always_inline]] inline bool TrySize(Operation& operation, size_t count,
-                                           ucp_datatype_t datatype) {
-  if (Likely((datatype & UCP_DATATYPE_CLASS_MASK) == UCP_DATATYPE_CONTIG)) {
-    operation.bytes = count * (datatype >> UCP_DATATYPE_SHIFT);
-    return true;
-  }
-  operation.bytes = count == 0 ? 0 : kUnknownBytes;  // Only the program's own callbacks know.
-  return (datatype & UCP_DATATYPE_CLASS_MASK) != UCP_DATATYPE_IOV;
-}
-
-// The same for a usual operation, as the first step of opening its scope. False if it is not usual.
+// The first step of opening a usual operation's scope: its op, its flags, and the size of `count`
+// elements. False if it is not usual.
 template <Op kOp>
 [[gnu::always_inline]] inline bool TrySizeScope(abi::RingRecord& scope, size_t count,
                                                 const ucp_datatype_t* datatype) {
@@ -40,7 +29,13 @@ template <Op kOp>
 }
 
 Operation Sized(Operation operation, size_t count, ucp_datatype_t datatype) {
-  if (TrySize(operation, count, datatype) || operation.buffer == nullptr) return operation;
+  const uint64_t type_class = datatype & UCP_DATATYPE_CLASS_MASK;
+  if (type_class == UCP_DATATYPE_CONTIG) {
+    operation.bytes = count * (datatype >> UCP_DATATYPE_SHIFT);
+    return operation;
+  }
+  operation.bytes = count == 0 ? 0 : kUnknownBytes;  // Only the program's own callbacks know.
+  if (type_class != UCP_DATATYPE_IOV || operation.buffer == nullptr) return operation;
   operation.bytes = 0;
   operation.is_list = count != 0;
   for (const auto& part : std::span(static_cast<const ucp_dt_iov_t*>(operation.buffer), count)) {
@@ -50,7 +45,8 @@ Operation Sized(Operation operation, size_t count, ucp_datatype_t datatype) {
 }
 
 Operation Sized(const Operation& operation, size_t count, const ucp_request_param_t* param) {
-  return Sized(operation, count, param != nullptr ? DatatypeOf(*param) : ucp_dt_make_contig(1));
+  return Sized(operation, count,
+               param != nullptr && HasDatatype(*param) ? param->datatype : ucp_dt_make_contig(1));
 }
 
 // An nbx form that MPI calls for each message. kAny records it in whatever state.
@@ -73,9 +69,8 @@ template <Op kOp, auto kAny, typename... Arguments>
         return CloseArrivedReceive(*thread, OwnRequestOf(*used));
       return CloseAnyScope(*thread, result, has_callback, OwnRequestOf(*used));
     };
-    const bool is_typed = (param->op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE) != 0;
-    if (is_typed ? TrySizeScope<kOp>(thread->scope, count, &param->datatype)
-                 : TrySizeScope<kOp>(thread->scope, count, nullptr)) {
+    if (HasDatatype(*param) ? TrySizeScope<kOp>(thread->scope, count, &param->datatype)
+                            : TrySizeScope<kOp>(thread->scope, count, nullptr)) {
       if (!HasCallback(*param)) {
         if (TryOpenScope<kOp>(*thread, operation)) return forward(param, false);
       } else if (replace_callback() && TryOpenScope<kOp>(*thread, operation)) {

@@ -60,8 +60,8 @@ bool TryComplete(Thread* thread, void* request, const Outcome& outcome) {
 using Origin = std::optional<abi::RingRecord>;
 
 Origin OriginOf(const Thread& thread, uint64_t request) {
-  return pending_by_request.WithChain(&thread, request, [request](const PendingOp* op) {
-    while (op != nullptr && op->request != request) op = op->next;
+  return pending_by_request.WithChain(&thread, request, [request](PendingOp* chain) {
+    const PendingOp* op = FindIn(chain, request);
     return op == nullptr ? Origin() : op->record;
   });
 }
@@ -110,8 +110,8 @@ void Track(Thread& thread, bool sends, void* request, bool has_callback) {
 
 void MovePendingSend(Thread& thread, abi::SendState& state) {
   const uintptr_t request = StateOf(thread).last_send;
-  const bool moved = pending_by_request.WithChain(&thread, request, [&](PendingOp* op) {
-    while (op != nullptr && op->request != request) op = op->next;
+  const bool moved = pending_by_request.WithChain(&thread, request, [&](PendingOp* chain) {
+    PendingOp* op = FindIn(chain, request);
     if (op == nullptr || op->send_state != &thread.row->send_state) return false;
     op->send_state = &state;
     return true;

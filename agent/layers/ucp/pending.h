@@ -22,6 +22,12 @@ struct PendingOp {
 
 inline constinit HandleTable<PendingOp> pending_by_request;
 
+// Null unless this chain of the table has the request.
+inline PendingOp* FindIn(PendingOp* chain, uintptr_t request) {
+  while (chain != nullptr && chain->request != request) chain = chain->next;
+  return chain;
+}
+
 // The bytes of UCP's own part of a request, which lies just below the pointer that users get.
 void SetRequestSize(size_t bytes);
 
